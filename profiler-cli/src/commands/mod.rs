@@ -1,0 +1,7 @@
+//! One module for each subcommand.
+
+pub mod daemon;
+pub mod handlers;
+pub mod record;
+pub mod status;
+pub mod top;

@@ -1,0 +1,81 @@
+//! `--jitdump`: makes a browser write V8's names, into a folder that goes when the recording ends.
+
+use super::caller::Caller;
+use crate::{failure, output::note};
+use anyhow::{Context, ensure};
+use renderprof_daemon::{holds_chrome, v8::PROFILING_FLAGS};
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    fs::File,
+    path::Path,
+};
+use tempfile::TempDir;
+
+/// Packaged browsers start through a script, which only its name gives away.
+const BROWSER_NAMES: [&str; 9] = [
+    "chrome",
+    "chromium",
+    "headless_shell",
+    "headless-shell",
+    "electron",
+    "msedge",
+    "microsoft-edge",
+    "brave",
+    "vivaldi",
+];
+
+pub fn check_is_browser(program: &OsStr) -> anyhow::Result<()> {
+    let program = Path::new(program);
+    let name = program.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let is_launcher = name.contains("driver") || name.contains("launcher");
+    let search_path = env::var_os("PATH").unwrap_or_default();
+    let file = match program.components().count() {
+        1 => env::split_paths(&search_path)
+            .map(|folder| folder.join(program))
+            .find(|file| file.is_file()),
+        _ => Some(program.to_owned()).filter(|file| file.is_file()),
+    };
+    if !is_launcher && BROWSER_NAMES.iter().any(|known| name.contains(known))
+        || file.and_then(|file| File::open(file).ok()).is_some_and(|file| holds_chrome(&file))
+    {
+        return Ok(());
+    }
+    let message = format!(
+        "--jitdump needs COMMAND to be a browser, and {} is not one\n\
+         Leave it out, and have your launcher start the browser with:\n  \
+         --no-sandbox --js-flags=\"{PROFILING_FLAGS}\"\n\
+         To profile Node itself, give it the quoted flags.",
+        program.display()
+    );
+    Err(failure::with_status(failure::WRONG_USAGE, message))
+}
+
+/// Adds the flags to a browser's arguments. The folder is removed when the result is dropped.
+pub fn add_flags(
+    arguments: &mut Vec<OsString>,
+    caller: Option<&Caller>,
+) -> anyhow::Result<TempDir> {
+    let folder =
+        TempDir::with_prefix("renderprof-").context("cannot make a folder for V8's files")?;
+    caller.map(|caller| caller.give(folder.path())).transpose()?;
+    let path = folder.path().display().to_string();
+    ensure!(
+        !path.contains([' ', ',']),
+        "V8's flags can't name {path}: set TMPDIR to a path with no space or comma"
+    );
+
+    // Chrome takes only the last --js-flags, and V8 drops all flags after one that it does not know.
+    let mut flags = format!(
+        "--js-flags={PROFILING_FLAGS} --perf-basic-prof-path={path} --perf-prof-path={path}"
+    );
+    let own_flags =
+        |argument: &OsString| Some(argument.to_str()?.strip_prefix("--js-flags=")?.to_owned());
+    if let Some(own) = arguments.iter().rev().find_map(own_flags) {
+        flags = format!("{flags} {}", own.trim_matches('"'));
+    }
+    arguments.retain(|argument| own_flags(argument).is_none());
+    arguments.splice(..0, ["--no-sandbox".into(), flags.into()]);
+    note("--jitdump adds V8's profiling flags and --no-sandbox: load only pages that you trust");
+    Ok(folder)
+}

@@ -1,0 +1,195 @@
+//! `renderprof record`
+
+mod caller;
+mod jitdump;
+mod progress;
+mod recording;
+mod target;
+
+use crate::{
+    arguments, failure,
+    output::{self, note, ranking::Ranking},
+    sampling::{self, StopSignals},
+};
+use anyhow::Context;
+use caller::Caller;
+use indicatif::HumanBytes;
+use progress::Progress;
+use recording::Recording;
+use renderprof_core::analysis::{
+    Selection, Totals,
+    top::{Grouping, Top},
+};
+use renderprof_daemon::{key, pipeline::Report, process::Scope, profiler::Profiler};
+use std::{ffi::OsString, io, path::PathBuf, pin::pin, process::ExitCode, time::Duration};
+use target::Target;
+
+const DEFAULT_FREQUENCY: u32 = 999;
+const TOP_ROWS: usize = 15;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("target").required(true).args(["pid", "command"]))]
+pub struct Arguments {
+    /// Profile this running process and its descendants, whatever they are
+    #[arg(long, short)]
+    pid: Option<u32>,
+    /// Stop after this long, and end COMMAND
+    #[arg(long, short, value_name = "D", value_parser = arguments::duration)]
+    duration: Option<Duration>,
+    /// Where to write the recording [default: renderprof-DATE-TIME.rprof]
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Add V8's profiling flags and --no-sandbox to COMMAND, which must be a browser
+    #[arg(long, conflicts_with = "pid")]
+    jitdump: bool,
+    /// Profile all of COMMAND's processes, and not only Chrome's
+    #[arg(long)]
+    all_processes: bool,
+    #[command(flatten)]
+    sampling: sampling::Options,
+    /// The command to run; under sudo it runs as the user who called sudo
+    #[arg(last = true)]
+    command: Vec<OsString>,
+}
+
+/// What a recording has come to.
+struct Outcome {
+    top: Top,
+    totals: Totals,
+    report: Report,
+    /// The target's, if it ended by itself.
+    status: u8,
+}
+
+pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let (program, mut program_arguments) = match arguments.command.split_first() {
+        Some((program, rest)) => (program.clone(), rest.to_vec()),
+        None => Default::default(),
+    };
+    if arguments.jitdump {
+        jitdump::check_is_browser(&program)?;
+    }
+    let scope = match arguments.pid {
+        Some(root) => Scope::Tree { root },
+        None => Scope::Descendants { parent: std::process::id(), all: arguments.all_processes },
+    };
+    let settings = arguments.sampling.settings(scope, key::random()?)?;
+    let frequency = arguments.sampling.frequency_or(DEFAULT_FREQUENCY);
+    let default_path =
+        || jiff::ZonedDateTime::now().strftime("renderprof-%Y%m%d-%H%M%S.rprof").to_string().into();
+    let path = arguments.output.clone().unwrap_or_else(default_path);
+    let cannot_write = || format!("cannot write {}", path.display());
+    let attached = arguments.pid.map(Target::attach).transpose()?;
+
+    let prepared = async {
+        let caller = Caller::find()?;
+        let signals = StopSignals::new()?;
+        let profiler = Profiler::start(frequency, settings).await?;
+        let recording =
+            Recording::create(&path, frequency, caller.as_ref()).with_context(cannot_write)?;
+        let v8_folder =
+            arguments.jitdump.then(|| jitdump::add_flags(&mut program_arguments, caller.as_ref()));
+        anyhow::Ok((signals, profiler, recording, v8_folder.transpose()?, caller))
+    };
+    let (signals, profiler, mut recording, _v8_folder, caller) =
+        prepared.await.map_err(|error| failure::with_status(failure::CANNOT_SAMPLE, error))?;
+    note(format!("recording at {frequency} Hz to {}; Ctrl-C stops", path.display()));
+    let mut target = match attached {
+        Some(target) => target,
+        None => Target::start(&program, &program_arguments, caller.as_ref())?,
+    };
+
+    let outcome = collect(profiler, &mut recording, &mut target, signals, arguments.duration).await;
+    // Whatever went wrong, what was written so far is kept and the command is ended.
+    let bytes = recording.finish().with_context(cannot_write);
+    let stopped = target.stop().await.context("cannot end the command");
+    let (outcome, bytes) =
+        (outcome.with_context(|| format!("{} ends early", path.display()))?, bytes?);
+    stopped?;
+
+    let printed = print_top(&outcome);
+    explain(&outcome, &arguments);
+    note(format!(
+        "wrote {} ({}); see more with `renderprof top` and `renderprof handlers`",
+        path.display(),
+        HumanBytes(bytes)
+    ));
+    // A closed pipe must not hide the command's status.
+    printed.or_else(
+        |error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) },
+    )?;
+    Ok(ExitCode::from(outcome.status))
+}
+
+async fn collect(
+    mut profiler: Profiler,
+    recording: &mut Recording,
+    target: &mut Target,
+    mut signals: StopSignals,
+    duration: Option<Duration>,
+) -> anyhow::Result<Outcome> {
+    let (mut top, mut totals, everything) =
+        (Top::new(Grouping::Function), Totals::default(), Selection::default());
+    let mut progress = Progress::new();
+    let mut end = pin!(async {
+        tokio::select! {
+            // Ctrl-C reaches the command too, and its death by that is no failure.
+            biased;
+            () = signals.received() => Ok(0),
+            status = target.ended() => status,
+            () = tokio::time::sleep(duration.unwrap_or(Duration::MAX)) => Ok(0),
+        }
+    });
+    let mut status = None;
+    loop {
+        tokio::select! {
+            ended = &mut end, if status.is_none() => {
+                status = Some(ended?);
+                profiler.stop();
+            }
+            update = profiler.next() => {
+                let update = update?;
+                for chunk in &update.chunks {
+                    recording.append(chunk)?;
+                    top.add(chunk, &everything);
+                    totals.add(chunk, &everything);
+                }
+                if update.is_last {
+                    return Ok(Outcome { top, totals, report: update.report, status: status.unwrap_or(0) });
+                }
+                progress.show(&update.report);
+            }
+        }
+    }
+}
+
+fn print_top(outcome: &Outcome) -> io::Result<()> {
+    output::print(output::summary(&outcome.totals))?;
+    Ranking::of_top(&outcome.totals, &outcome.top, TOP_ROWS).print_top(&Grouping::Function)
+}
+
+fn explain(Outcome { report, totals, .. }: &Outcome, arguments: &Arguments) {
+    for diagnosis in &report.diagnoses {
+        note(format!("names are missing in {}", output::diagnosis(diagnosis, totals.all.samples)));
+    }
+    output::note_cut_stacks(totals);
+    if report.damaged_records > 0 {
+        note(format!("skipped {} damaged records in V8's files", report.damaged_records));
+    }
+    if report.lost_process_events > 0 {
+        note(format!(
+            "{} process events were lost, so brief processes may be missing",
+            report.lost_process_events
+        ));
+    }
+    if !report.met_renderer && totals.in_v8 == 0 {
+        note(match arguments.pid {
+            Some(_) => "met no renderer: neither the process nor a descendant is one",
+            None => {
+                "met no renderer: the command may start no Chrome, or use one that was already running \
+                 (use --pid, or a fresh --user-data-dir), or its renderers may have crashed; \
+                 --all-processes profiles other programs, such as Node"
+            }
+        });
+    }
+}

@@ -1,0 +1,168 @@
+//! `renderprof status`
+
+use crate::{
+    client,
+    output::{
+        self, percent, print,
+        table::{self, Column},
+    },
+};
+use indicatif::HumanBytes;
+use renderprof_core::profile::UnixNs;
+use renderprof_daemon::service::{Address, wire};
+use renderprof_proto::{
+    Diagnosis, GetStatusRequest, GetStatusResponse, ListProcessesRequest, ProcessStatus,
+};
+use serde_json::{Value, json};
+use std::{io, time::Duration};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The daemon's address: unix:PATH or HOST:PORT
+    #[arg(long, value_name = "ADDR", default_value_t)]
+    server: Address,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let mut client = client::connect(&arguments.server).await?;
+    let status =
+        client.get_status(GetStatusRequest {}).await.map_err(client::call_failed)?.into_inner();
+    let listing = client
+        .list_processes(ListProcessesRequest::default())
+        .await
+        .map_err(client::call_failed)?;
+    let processes = listing.into_inner().processes;
+    if arguments.json {
+        output::print_json(&to_json(&status, &processes))?;
+    } else {
+        print_summary(&status)?;
+        print_processes(&processes)?;
+    }
+    Ok(())
+}
+
+fn own_cpu_time(status: &GetStatusResponse) -> Duration {
+    status.cpu_time.and_then(|time| time.try_into().ok()).unwrap_or_default()
+}
+
+fn print_summary(status: &GetStatusResponse) -> io::Result<()> {
+    let time = |time| output::local_time(UnixNs::floor(wire::time(time), Duration::from_secs(1)));
+    let samples = status.samples.clone().unwrap_or_default();
+    let reasons = samples.lost_by_reason.iter().filter(|(_, count)| **count > 0);
+    let reasons: String = reasons.map(|(reason, count)| format!(", {count} by {reason}")).collect();
+    let started = status.start_time.map(time).unwrap_or_default();
+    let own_ns = own_cpu_time(status).as_nanos() as u64;
+
+    print(format!(
+        "renderprof {}, sampling at {} Hz since {started}",
+        status.version, status.frequency_hz
+    ))?;
+    print(format!(
+        "samples   {} taken = {} stored + {} lost{reasons}",
+        samples.taken, samples.stored, samples.lost
+    ))?;
+    print(format!(
+        "held      {}",
+        status.held_since.map_or("nothing yet".to_owned(), |held| format!("since {}", time(held)))
+    ))?;
+    print(format!(
+        "cost      {} of CPU for {:.1} s profiled, {} of memory",
+        output::cpu_time(own_ns),
+        samples.cpu_nanoseconds as f64 / 1e9,
+        HumanBytes(status.resident_bytes)
+    ))?;
+    for (count, what) in [
+        (samples.cut, "stacks were too deep, and are cut at the root"),
+        (status.damaged_records, "damaged records in V8's files were skipped"),
+        (status.lost_process_events, "process events were lost, and made up for from /proc"),
+    ] {
+        if count > 0 {
+            print(format!("note      {count} {what}"))?;
+        }
+    }
+    for diagnosis in &status.diagnoses {
+        print(format!("names     {}", output::diagnosis(diagnosis, samples.stored)))?;
+    }
+    print("")
+}
+
+fn print_processes(processes: &[ProcessStatus]) -> io::Result<()> {
+    if processes.is_empty() {
+        return print("no Chrome process is running");
+    }
+    use Column::{Number, Text};
+    let columns = [
+        Number("PID"),
+        Text("TYPE"),
+        Text("NAME"),
+        Number("SAMPLES"),
+        Number("UNNAMED"),
+        Text("NAMES FROM"),
+        Text("PROBLEM"),
+    ];
+    let rows = processes.iter().map(|status| {
+        let process = status.process.clone().unwrap_or_default();
+        let sources = status
+            .name_sources
+            .iter()
+            .map(|source| format!("{} {}", source.format, HumanBytes(source.bytes)));
+        [
+            process.pid.to_string(),
+            process.process_type,
+            process.name,
+            status.samples.to_string(),
+            percent(status.unnamed_samples, status.samples),
+            sources.collect::<Vec<_>>().join(", "),
+            status.diagnoses.first().map(|diagnosis| diagnosis.code.clone()).unwrap_or_default(),
+        ]
+    });
+    table::print(columns, rows)
+}
+
+/// The field names are a stable interface.
+fn to_json(status: &GetStatusResponse, processes: &[ProcessStatus]) -> Value {
+    let time = |time| output::rfc3339(wire::time(time));
+    let diagnoses = |diagnoses: &[Diagnosis]| -> Value {
+        let to_json = |Diagnosis { code, message, samples }: &Diagnosis| json!({"code": code, "message": message, "samples": samples});
+        diagnoses.iter().map(to_json).collect()
+    };
+    let processes = processes.iter().map(|status| {
+        let process = status.process.clone().unwrap_or_default();
+        let sources = (status.name_sources.iter())
+            .map(|source| json!({"format": source.format, "bytes": source.bytes, "damaged_records": source.damaged_records}));
+        json!({
+            "pid": process.pid,
+            "start_time": process.start_time.map(time),
+            "name": process.name,
+            "process_type": process.process_type,
+            "labels": process.labels,
+            "samples": status.samples,
+            "unnamed_samples": status.unnamed_samples,
+            "name_sources": sources.collect::<Value>(),
+            "diagnoses": diagnoses(&status.diagnoses),
+        })
+    });
+    let samples = status.samples.clone().unwrap_or_default();
+    json!({
+        "version": status.version,
+        "start_time": status.start_time.map(time),
+        "frequency_hz": status.frequency_hz,
+        "taken": samples.taken,
+        "stored": samples.stored,
+        "lost": samples.lost,
+        "lost_by_reason": samples.lost_by_reason,
+        "unnamed_samples": samples.unnamed,
+        "cut_samples": samples.cut,
+        "cpu_seconds": samples.cpu_nanoseconds as f64 / 1e9,
+        "held_since": status.held_since.map(time),
+        "daemon_cpu_seconds": own_cpu_time(status).as_secs_f64(),
+        "daemon_resident_bytes": status.resident_bytes,
+        "damaged_records": status.damaged_records,
+        "lost_process_events": status.lost_process_events,
+        "diagnoses": diagnoses(&status.diagnoses),
+        "processes": processes.collect::<Value>(),
+    })
+}

@@ -1,0 +1,103 @@
+//! How results look: on standard output as tables or JSON, with notes on standard error.
+
+pub mod ranking;
+pub mod table;
+
+use jiff::{Timestamp, tz::TimeZone};
+use renderprof_core::{analysis::Totals, profile::UnixNs, text::printable};
+use serde::Serialize;
+use std::io::{self, Write};
+
+/// A line on standard error. Unlike `eprintln!`, it survives that being closed.
+pub fn note(text: impl AsRef<str>) {
+    let _ = writeln!(io::stderr(), "{}", printable(text.as_ref()));
+}
+
+pub fn print(text: impl AsRef<str>) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", printable(text.as_ref()))
+}
+
+/// One line of JSON.
+pub fn print_json(value: &impl Serialize) -> io::Result<()> {
+    let json = serde_json::to_string(value)?;
+    // JSON allows these raw inside strings, but a terminal may obey them.
+    let mut line = String::with_capacity(json.len());
+    for character in json.chars() {
+        match character {
+            '\u{7f}'..='\u{9f}' => line.push_str(&format!("\\u{:04x}", u32::from(character))),
+            _ => line.push(character),
+        }
+    }
+    writeln!(io::stdout(), "{line}")
+}
+
+pub fn percent(part: u64, whole: u64) -> String {
+    format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
+}
+
+/// A dash when the source does not say how long its samples are.
+pub fn cpu_time(nanoseconds: u64) -> String {
+    match nanoseconds {
+        0 => "-".to_owned(),
+        1..1_000_000_000 => format!("{:.0} ms", nanoseconds as f64 / 1e6),
+        _ => format!("{:.2} s", nanoseconds as f64 / 1e9),
+    }
+}
+
+pub fn rfc3339(time: UnixNs) -> String {
+    timestamp(time).to_string()
+}
+
+pub fn local_time(time: UnixNs) -> String {
+    timestamp(time)
+        .to_zoned_datetime(TimeZone::system())
+        .strftime("%Y-%m-%d %H:%M:%S%.f")
+        .to_string()
+}
+
+fn timestamp(time: UnixNs) -> Timestamp {
+    // Every `i64` of nanoseconds is within jiff's range.
+    Timestamp::from_nanosecond(time.0.into()).unwrap_or_default()
+}
+
+/// The line above a table.
+pub fn summary(totals: &Totals) -> String {
+    let cpu = match totals.all.cpu_ns {
+        0 => String::new(),
+        nanoseconds => format!(", {} of CPU", cpu_time(nanoseconds)),
+    };
+    format!("{} samples{cpu}, {} lost", totals.all.samples, totals.lost)
+}
+
+/// Says what limits the trust in a result.
+pub fn note_caveats(totals: &Totals) {
+    let share = |samples| percent(samples, totals.all.samples);
+    if totals.all.samples > 0 && totals.in_v8 == 0 {
+        note(
+            "no sample is in V8, as far as names tell: it names its code only with its profiling flags",
+        );
+    }
+    if totals.unnamed > 0 {
+        note(format!(
+            "{} samples ({}) have generated code with no name",
+            totals.unnamed,
+            share(totals.unnamed)
+        ));
+    }
+    note_cut_stacks(totals);
+}
+
+pub fn note_cut_stacks(totals: &Totals) {
+    if totals.cut > 0 {
+        let share = percent(totals.cut, totals.all.samples);
+        note(format!(
+            "{} samples ({share}) were too deep, and their stacks are cut at the root",
+            totals.cut
+        ));
+    }
+}
+
+pub fn diagnosis(diagnosis: &renderprof_proto::Diagnosis, all_samples: u64) -> String {
+    let renderprof_proto::Diagnosis { samples, message, .. } = diagnosis;
+    format!("{samples} samples ({}): {message}", percent(*samples, all_samples))
+}

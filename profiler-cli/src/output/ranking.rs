@@ -1,0 +1,215 @@
+//! The rows of `top` and `handlers`, as a table or as JSON.
+
+use super::{
+    cpu_time, percent,
+    table::{self, Column},
+};
+use renderprof_core::{
+    analysis::{
+        Count, Totals,
+        top::{Grouping, Subject, Tally, Top},
+    },
+    profile::{Frame, FrameKind},
+};
+use serde::Serialize;
+use std::{cmp::Reverse, collections::BTreeMap, io};
+
+/// The field names are a stable interface.
+#[derive(Serialize)]
+pub struct Ranking {
+    samples: u64,
+    lost: u64,
+    cpu_seconds: f64,
+    unnamed_samples: u64,
+    cut_samples: u64,
+    rows: Vec<Row>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Row {
+    name: String,
+    url: String,
+    line: Option<u32>,
+    column: Option<u32>,
+    #[serde(rename = "self")]
+    own: u64,
+    total: u64,
+    self_seconds: f64,
+    total_seconds: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kind: Option<FrameKind>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    module: String,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    tiers: BTreeMap<&'static str, u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pid: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tid: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    process_type: Option<String>,
+    #[serde(skip)]
+    place: String,
+    #[serde(skip)]
+    own_ns: u64,
+}
+
+impl Row {
+    pub fn new(name: &str, own: Count, total: Count) -> Self {
+        Self {
+            name: name.to_owned(),
+            own: own.samples,
+            total: total.samples,
+            self_seconds: own.seconds(),
+            total_seconds: total.seconds(),
+            own_ns: own.cpu_ns,
+            ..Self::default()
+        }
+    }
+
+    fn of(subject: &Subject, tally: &Tally) -> Self {
+        let named = |name: &str| Self::new(name, tally.own, tally.total);
+        match (subject, &tally.thread) {
+            (Subject::Group(name), _) => named(name),
+            (Subject::Code(frame), _) => Self {
+                url: frame.url.clone(),
+                line: Some(frame.line).filter(|line| *line > 0),
+                column: Some(frame.column).filter(|column| *column > 0),
+                kind: Some(frame.kind),
+                module: frame.module.clone(),
+                tiers: tally.tiers.iter().map(|(tier, samples)| (tier.word(), *samples)).collect(),
+                place: place(frame),
+                // Unnamed leaves differ only in their offsets.
+                ..if frame.file_offset > 0 {
+                    named(&frame.location())
+                } else {
+                    named(frame.display_name())
+                }
+            },
+            (_, None) => named(""),
+            (_, Some(thread)) => {
+                let process = &thread.process;
+                let row = match subject {
+                    Subject::Thread { tid, .. } => Self {
+                        tid: Some(*tid),
+                        place: process.title(),
+                        ..named(&format!("{} {tid}", thread.name))
+                    },
+                    _ => Self {
+                        module: process.name.clone(),
+                        place: process.name.clone(),
+                        ..named(&process.title())
+                    },
+                };
+                Self {
+                    pid: Some(process.pid),
+                    process_type: Some(process.process_type.clone()),
+                    ..row
+                }
+            }
+        }
+    }
+
+    /// Such as `turbofan 80%, interpreted 20%`.
+    fn tier_split(&self) -> String {
+        let mut tiers: Vec<_> = self.tiers.iter().collect();
+        tiers.sort_by_key(|(_, samples)| Reverse(**samples));
+        match tiers[..] {
+            [(tier, _)] => (*tier).to_owned(),
+            _ => {
+                let share = |(tier, samples): &(&&str, &u64)| {
+                    format!("{tier} {:.0}%", 100.0 * **samples as f64 / self.own as f64)
+                };
+                tiers.iter().map(share).collect::<Vec<_>>().join(", ")
+            }
+        }
+    }
+}
+
+fn place(frame: &Frame) -> String {
+    match frame.kind {
+        FrameKind::Handler => "bytecode handler",
+        FrameKind::Builtin => "builtin",
+        FrameKind::Stub => "stub",
+        FrameKind::Wasm => "wasm",
+        FrameKind::Kernel => "kernel",
+        FrameKind::Native => &frame.module,
+        FrameKind::Javascript if frame.url.is_empty() => {
+            return format!("(no URL){}", frame.location());
+        }
+        _ => return frame.location().into_owned(),
+    }
+    .to_owned()
+}
+
+impl Ranking {
+    pub fn new(totals: &Totals, rows: Vec<Row>) -> Self {
+        Self {
+            samples: totals.all.samples,
+            lost: totals.lost,
+            cpu_seconds: totals.all.seconds(),
+            unnamed_samples: totals.unnamed,
+            cut_samples: totals.cut,
+            rows,
+        }
+    }
+
+    /// A limit of 0 gives every row.
+    pub fn of_top(totals: &Totals, top: &Top, limit: usize) -> Self {
+        let rows = top.rows().into_iter().take(if limit == 0 { usize::MAX } else { limit });
+        Self::new(totals, rows.map(|(subject, tally)| Row::of(subject, tally)).collect())
+    }
+
+    pub fn print_top(&self, grouping: &Grouping) -> io::Result<()> {
+        let (title, has_callers) = match grouping {
+            Grouping::Function | Grouping::Line => ("FUNCTION", true),
+            Grouping::Frame => ("FRAME", true),
+            Grouping::Tier => ("TIER", false),
+            Grouping::Process => ("PROCESS", false),
+            Grouping::Thread => ("THREAD", false),
+            Grouping::Label(_) => ("LABEL", false),
+        };
+        if !has_callers {
+            return self.print_flat(title);
+        }
+        use Column::{Location, Number, Text};
+        let columns = [
+            Number("SELF"),
+            Number("TIME"),
+            Number("TOTAL"),
+            Text(title),
+            Location("WHERE"),
+            Text("TIER"),
+        ];
+        let share = |samples| percent(samples, self.samples);
+        let cells = |row: &Row| {
+            [
+                share(row.own),
+                cpu_time(row.own_ns),
+                share(row.total),
+                row.name.clone(),
+                row.place.clone(),
+                row.tier_split(),
+            ]
+        };
+        table::print(columns, self.rows.iter().map(cells))
+    }
+
+    /// For rows that have no callers, and so no total of their own.
+    pub fn print_flat(&self, title: &'static str) -> io::Result<()> {
+        use Column::{Number, Text};
+        let cells = |row: &Row| {
+            [
+                percent(row.own, self.samples),
+                cpu_time(row.own_ns),
+                row.own.to_string(),
+                row.name.clone(),
+                row.place.clone(),
+            ]
+        };
+        table::print(
+            [Number("SHARE"), Number("TIME"), Number("SAMPLES"), Text(title), Text("IN")],
+            self.rows.iter().map(cells),
+        )
+    }
+}

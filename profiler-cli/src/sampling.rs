@@ -1,0 +1,94 @@
+//! The options that `record` and `daemon` share, and the signals that stop them.
+
+use crate::{arguments, failure};
+use renderprof_core::profile::{Process, Redactor};
+use renderprof_daemon::{capture, pipeline::Settings, process::Scope};
+use std::{collections::BTreeMap, io, str::FromStr};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+const MAX_LABELS: usize = 64;
+const MAX_LABEL_BYTES: usize = 1024;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Frequency(pub u32);
+
+impl FromStr for Frequency {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let max = capture::max_frequency();
+        let hertz = if text.eq_ignore_ascii_case("max") { Some(max) } else { text.parse().ok() };
+        let in_range = hertz.filter(|hertz| (1..=max).contains(hertz));
+        in_range
+            .map(Self)
+            .ok_or_else(|| format!("a frequency is from 1 to {max} on this host, or `max`"))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Samples per second of each busy CPU, or `max` [default: 999 for record, 99 for daemon]
+    #[arg(long, short = 'F', value_name = "HZ")]
+    pub frequency: Option<Frequency>,
+    /// Put a label on every process (repeatable)
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = arguments::label)]
+    pub labels: Vec<(String, String)>,
+    /// Never read V8's heap: JavaScript is named from V8's perf map and jitdump alone
+    #[arg(long)]
+    no_heap: bool,
+    /// Keep URL queries, fragments and user parts, data: bodies, home paths and RegExp sources
+    #[arg(long)]
+    pub no_redact: bool,
+}
+
+impl Options {
+    /// The default gives way on a host whose kernel allows less.
+    pub fn frequency_or(&self, default: u32) -> u32 {
+        self.frequency
+            .map_or_else(|| default.min(capture::max_frequency()), |frequency| frequency.0)
+    }
+
+    pub fn settings(&self, scope: Scope, key: [u8; 16]) -> anyhow::Result<Settings> {
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let mut labels = BTreeMap::from([("host".to_owned(), host)]);
+        labels.extend(self.labels.iter().cloned());
+        labels.retain(|_, value| !value.is_empty());
+        let too_long = labels.iter().any(|(key, value)| key.len() + value.len() > MAX_LABEL_BYTES);
+        if labels.len() > MAX_LABELS || too_long {
+            let message =
+                format!("at most {MAX_LABELS} labels of {MAX_LABEL_BYTES} bytes each are allowed");
+            return Err(failure::with_status(failure::WRONG_USAGE, message));
+        }
+        if labels.contains_key(Process::TYPE_LABEL) {
+            return Err(failure::with_status(
+                failure::WRONG_USAGE,
+                "the label process_type can't be set",
+            ));
+        }
+        let redactor =
+            if self.no_redact { Redactor::keep_everything() } else { Redactor::with_key(key) };
+        Ok(Settings { scope, labels, redactor, proc_root: "/proc".into() })
+    }
+}
+
+/// From the moment that this is made, SIGINT and SIGTERM no longer kill the process.
+pub struct StopSignals {
+    interrupt: Signal,
+    terminate: Signal,
+}
+
+impl StopSignals {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self {
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+        })
+    }
+
+    pub async fn received(&mut self) {
+        tokio::select! {
+            _ = self.interrupt.recv() => {}
+            _ = self.terminate.recv() => {}
+        }
+    }
+}

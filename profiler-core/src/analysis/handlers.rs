@@ -1,0 +1,117 @@
+//! Charges each sample to a bytecode handler, or to a bucket that says why there is none.
+
+use super::{Count, Selection};
+use crate::profile::{Chunk, Frame, FrameKind, Process, Sample, Tier, UnixNs};
+use std::{cmp::Reverse, collections::BTreeMap, ops::Range, sync::Arc, time::Duration};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bucket<'a> {
+    Handler(&'a str),
+    EntryTrampoline,
+    Misattributed,
+    Compiler,
+    Gc,
+    Jit,
+    Other,
+}
+
+impl<'a> Bucket<'a> {
+    pub fn name(self) -> &'a str {
+        match self {
+            Self::Handler(name) => name,
+            Self::EntryTrampoline => "[entry trampoline]",
+            Self::Misattributed => "[misattributed]",
+            Self::Compiler => "[compiler]",
+            Self::Gc => "[gc]",
+            Self::Jit => "[jit]",
+            Self::Other => "[other]",
+        }
+    }
+}
+
+/// Whether a bucket's name stands for time in the interpreter.
+pub fn is_shown_by_default(name: &str) -> bool {
+    !name.starts_with('[') || name == Bucket::EntryTrampoline.name()
+}
+
+/// Reads a stack from its leaf; the first match decides. Also says how many frames, from the
+/// leaf, ran on the bucket's behalf.
+pub fn classify<'a>(stack: impl ExactSizeIterator<Item = &'a Frame>) -> (Bucket<'a>, usize) {
+    let depth = stack.len();
+    let mut compiling = false;
+    for (index, frame) in stack.enumerate() {
+        // An interpreted function's frame is its own copy of the trampoline.
+        if frame.is_shared_trampoline() || frame.tier == Some(Tier::Interpreted) {
+            let bucket = if index == 0 { Bucket::EntryTrampoline } else { Bucket::Misattributed };
+            return (bucket, index);
+        }
+        match frame.kind {
+            FrameKind::Handler => return (Bucket::Handler(&frame.name), index),
+            FrameKind::Javascript | FrameKind::Wasm => return (Bucket::Jit, index + 1),
+            _ if compiling && frame.is_c_entry() => return (Bucket::Compiler, index),
+            _ if frame.is_garbage_collector() => return (Bucket::Gc, index + 1),
+            _ => compiling |= frame.is_compiler(),
+        }
+    }
+    (Bucket::Other, depth)
+}
+
+/// Samples by bucket name.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct HandlerCounts(BTreeMap<String, Count>);
+
+impl HandlerCounts {
+    pub fn add(&mut self, chunk: &Chunk, sample: &Sample<'_>) {
+        let name = classify(chunk.stack(sample)).0.name();
+        match self.0.get_mut(name) {
+            Some(count) => count.add(sample),
+            None => self.0.entry(name.to_owned()).or_default().add(sample),
+        }
+    }
+
+    /// The largest first.
+    pub fn rows(&self) -> Vec<(&str, Count)> {
+        let mut rows: Vec<_> = self.0.iter().map(|(name, count)| (name.as_str(), *count)).collect();
+        rows.sort_by_key(|(_, count)| Reverse(*count));
+        rows
+    }
+}
+
+/// The counts of one process over one step of time.
+#[derive(Debug)]
+pub struct Interval {
+    pub span: Range<UnixNs>,
+    pub process: Arc<Process>,
+    pub counts: HandlerCounts,
+}
+
+/// Handler counts per process and step. Steps begin at multiples of their length.
+pub struct HandlerSeries {
+    step: Duration,
+    intervals: BTreeMap<(UnixNs, (u32, i64)), Interval>,
+}
+
+impl HandlerSeries {
+    pub fn new(step: Duration) -> Self {
+        Self { step, intervals: BTreeMap::new() }
+    }
+
+    pub fn add(&mut self, chunk: &Chunk, selection: &Selection) {
+        for sample in selection.samples(chunk) {
+            let (start, process) = (sample.time.floor(self.step), &sample.thread.process);
+            let interval =
+                self.intervals.entry((start, process.identity())).or_insert_with(|| Interval {
+                    span: start..start.plus(self.step),
+                    process: Arc::clone(process),
+                    counts: HandlerCounts::default(),
+                });
+            interval.counts.add(chunk, &sample);
+        }
+    }
+
+    /// Takes out the steps that end by `time`, in order of time and then pid.
+    pub fn take_until(&mut self, time: UnixNs) -> Vec<Interval> {
+        let ended = self.intervals.extract_if(.., |_, interval| interval.span.end <= time);
+        ended.map(|(_, interval)| interval).collect()
+    }
+}

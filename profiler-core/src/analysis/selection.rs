@@ -1,0 +1,38 @@
+//! Narrows a source by time, process and label.
+
+use crate::profile::{Chunk, Process, Sample, UnixNs};
+use std::ops::Range;
+
+/// The default selects everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Selection {
+    pub since: Option<UnixNs>,
+    /// Not included.
+    pub until: Option<UnixNs>,
+    /// Any of these.
+    pub pids: Vec<u32>,
+    /// All of these.
+    pub labels: Vec<(String, String)>,
+}
+
+impl Selection {
+    pub fn overlaps(&self, span: &Range<UnixNs>) -> bool {
+        self.since.is_none_or(|since| since < span.end)
+            && self.until.is_none_or(|until| span.start < until)
+    }
+
+    pub fn includes(&self, process: &Process) -> bool {
+        (self.pids.is_empty() || self.pids.contains(&process.pid))
+            && self.labels.iter().all(|(key, value)| process.label(key) == Some(value))
+    }
+
+    pub fn samples<'a>(&'a self, chunk: &'a Chunk) -> impl Iterator<Item = Sample<'a>> {
+        let threads: Vec<bool> =
+            chunk.threads().iter().map(|thread| self.includes(&thread.process)).collect();
+        chunk.samples().filter(move |sample| {
+            threads[sample.thread_id.0 as usize]
+                && self.since.is_none_or(|since| since <= sample.time)
+                && self.until.is_none_or(|until| sample.time < until)
+        })
+    }
+}

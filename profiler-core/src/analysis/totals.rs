@@ -1,0 +1,49 @@
+//! How many samples there are, and how far they can be trusted.
+
+use super::Selection;
+use crate::profile::{Chunk, FrameKind, Sample};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Count {
+    pub samples: u64,
+    pub cpu_ns: u64,
+}
+
+impl Count {
+    pub fn add(&mut self, sample: &Sample<'_>) {
+        self.samples += 1;
+        self.cpu_ns = self.cpu_ns.saturating_add(sample.weight_ns.into());
+    }
+
+    pub fn seconds(self) -> f64 {
+        self.cpu_ns as f64 / 1e9
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Totals {
+    pub all: Count,
+    /// Of any process: a lost sample can't say whose it was.
+    pub lost: u64,
+    /// Samples with a named V8 frame.
+    pub in_v8: u64,
+    /// Samples with generated code that has no name.
+    pub unnamed: u64,
+    /// Samples whose stack was deeper than the limit.
+    pub cut: u64,
+}
+
+impl Totals {
+    pub fn add(&mut self, chunk: &Chunk, selection: &Selection) {
+        if selection.overlaps(&chunk.span) {
+            self.lost = self.lost.saturating_add(chunk.lost);
+        }
+        for sample in selection.samples(chunk) {
+            let kinds = || chunk.stack(&sample).map(|frame| frame.kind);
+            self.all.add(&sample);
+            self.in_v8 += u64::from(kinds().any(FrameKind::is_v8));
+            self.unnamed += u64::from(kinds().any(|kind| kind == FrameKind::UnnamedJit));
+            self.cut += u64::from(kinds().next_back() == Some(FrameKind::Cut));
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Folded stacks, the input of flame graph tools: `root;caller;leaf COUNT` on each line.
+
+use crate::{
+    analysis::handlers::{self, Bucket},
+    profile::{Chunk, Frame, FrameKind, Sample},
+    text::printable,
+};
+use std::{collections::BTreeMap, io};
+
+/// The frames that ran on behalf of each handler or bucket, with that as their root.
+#[derive(Default)]
+pub struct HandlerStacks {
+    counts: BTreeMap<String, u64>,
+}
+
+impl HandlerStacks {
+    pub fn add(&mut self, chunk: &Chunk, sample: &Sample<'_>, show_all: bool) {
+        let (bucket, kept) = handlers::classify(chunk.stack(sample));
+        if !show_all && !handlers::is_shown_by_default(bucket.name()) {
+            return;
+        }
+        let mut line = match bucket {
+            Bucket::Handler(name) => label(&Frame::named(FrameKind::Handler, name)),
+            _ => bucket.name().to_owned(),
+        };
+        for frame in chunk.stack(sample).take(kept).rev() {
+            line.push(';');
+            line.push_str(&label(frame));
+        }
+        *self.counts.entry(line).or_default() += 1;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.counts.is_empty()
+    }
+
+    pub fn write(&self, output: &mut impl io::Write) -> io::Result<()> {
+        self.counts.iter().try_for_each(|(stack, count)| writeln!(output, "{stack} {count}"))
+    }
+}
+
+fn label(frame: &Frame) -> String {
+    let name = frame.display_name();
+    let text = match frame.kind {
+        FrameKind::Handler => format!("BytecodeHandler:{name}"),
+        FrameKind::Builtin => format!("Builtin:{name}"),
+        FrameKind::Stub => format!("Stub:{name}"),
+        FrameKind::Javascript => format!("{name} {}", frame.location()),
+        FrameKind::Native if frame.name.is_empty() => format!("{name} {}", frame.module),
+        _ => name.to_owned(),
+    };
+    // The format has no quoting, and a semicolon would split the frame in two.
+    printable(text.trim_end()).replace(';', r"\u{3b}")
+}

@@ -1,0 +1,10 @@
+//! The profile model, its analyses and its files. Portable, and needs no privileges.
+//!
+//! Internal to renderprof: nothing here is stable between releases.
+#![forbid(unsafe_code)]
+
+pub mod analysis;
+pub mod format;
+pub mod profile;
+pub mod store;
+pub mod text;

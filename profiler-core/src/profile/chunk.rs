@@ -1,0 +1,152 @@
+//! A run of samples with all that they refer to: a second of live data, or a part of a file.
+
+use super::{Frame, FrameId, Process, UnixNs};
+use indexmap::IndexSet;
+use rustc_hash::FxHashMap;
+use std::{ops::Range, sync::Arc};
+
+/// The deepest stack that any source may bring.
+pub const MAX_DEPTH: usize = 65_536;
+const MAX_STACK_ENTRIES: usize = 1 << 25;
+const MAX_SAMPLES: usize = 1 << 22;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ChunkError {
+    #[error("a sample refers to a frame or thread that does not exist")]
+    Dangling,
+    #[error("a stack is deeper than the limit of {MAX_DEPTH} frames")]
+    TooDeep,
+    #[error("a chunk is over the limit of {MAX_SAMPLES} samples or {MAX_STACK_ENTRIES} frames")]
+    Full,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Thread {
+    pub process: Arc<Process>,
+    pub tid: u32,
+    pub name: String,
+}
+
+/// An index into [`Chunk::threads`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ThreadId(pub u32);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Sample<'a> {
+    pub time: UnixNs,
+    /// The CPU time that the sample stands for. Zero if its source does not say.
+    pub weight_ns: u32,
+    pub thread_id: ThreadId,
+    pub thread: &'a Thread,
+    /// Leaf first, as indices into [`Chunk::frames`].
+    pub stack: &'a [FrameId],
+}
+
+#[derive(Debug)]
+struct StoredSample {
+    time: UnixNs,
+    weight_ns: u32,
+    thread: ThreadId,
+    stack: Range<usize>,
+}
+
+/// Only [`ChunkBuilder`] makes one, so every index in it is valid.
+#[derive(Debug, Default)]
+pub struct Chunk {
+    pub span: Range<UnixNs>,
+    /// `CLOCK_MONOTONIC` at the start of the span, which V8's logs and traces use. Zero if unknown.
+    pub monotonic_start_ns: u64,
+    /// Samples that were taken but are not here.
+    pub lost: u64,
+    frames: Vec<Arc<Frame>>,
+    threads: Vec<Thread>,
+    samples: Vec<StoredSample>,
+    stacks: Vec<FrameId>,
+}
+
+impl Chunk {
+    pub fn frames(&self) -> &[Arc<Frame>] {
+        &self.frames
+    }
+
+    pub fn threads(&self) -> &[Thread] {
+        &self.threads
+    }
+
+    pub fn samples(&self) -> impl ExactSizeIterator<Item = Sample<'_>> {
+        self.samples.iter().map(|sample| Sample {
+            time: sample.time,
+            weight_ns: sample.weight_ns,
+            thread_id: sample.thread,
+            thread: &self.threads[sample.thread.0 as usize],
+            stack: &self.stacks[sample.stack.clone()],
+        })
+    }
+
+    /// The frames of one of this chunk's samples, leaf first.
+    pub fn stack<'a>(
+        &'a self,
+        sample: &Sample<'a>,
+    ) -> impl DoubleEndedIterator<Item = &'a Frame> + ExactSizeIterator + Clone + use<'a> {
+        sample.stack.iter().map(|id| &*self.frames[id.index()])
+    }
+}
+
+/// Copies samples into a chunk, and with them the frames that they use from a larger table.
+pub struct ChunkBuilder<'table> {
+    table: &'table [Arc<Frame>],
+    local_ids: FxHashMap<FrameId, FrameId>,
+    threads: IndexSet<Thread>,
+    chunk: Chunk,
+}
+
+impl<'table> ChunkBuilder<'table> {
+    pub fn new(table: &'table [Arc<Frame>]) -> Self {
+        Self {
+            table,
+            local_ids: FxHashMap::default(),
+            threads: IndexSet::new(),
+            chunk: Chunk::default(),
+        }
+    }
+
+    pub fn thread(&mut self, thread: Thread) -> ThreadId {
+        ThreadId(self.threads.insert_full(thread).0 as u32)
+    }
+
+    /// `stack` is leaf first, and indexes the table given to [`Self::new`].
+    pub fn push(
+        &mut self,
+        time: UnixNs,
+        weight_ns: u32,
+        thread: ThreadId,
+        stack: &[FrameId],
+    ) -> Result<(), ChunkError> {
+        let chunk = &mut self.chunk;
+        let start = chunk.stacks.len();
+        if stack.len() > MAX_DEPTH {
+            return Err(ChunkError::TooDeep);
+        }
+        if start + stack.len() > MAX_STACK_ENTRIES || chunk.samples.len() >= MAX_SAMPLES {
+            return Err(ChunkError::Full);
+        }
+        if thread.0 as usize >= self.threads.len()
+            || stack.iter().any(|id| id.index() >= self.table.len())
+        {
+            return Err(ChunkError::Dangling);
+        }
+        chunk.stacks.extend(stack.iter().map(|id| {
+            *self.local_ids.entry(*id).or_insert_with(|| {
+                chunk.frames.push(Arc::clone(&self.table[id.index()]));
+                FrameId(chunk.frames.len() as u32 - 1)
+            })
+        }));
+        let stack = start..chunk.stacks.len();
+        chunk.samples.push(StoredSample { time, weight_ns, thread, stack });
+        Ok(())
+    }
+
+    pub fn finish(self, span: Range<UnixNs>, lost: u64) -> Chunk {
+        Chunk { span, lost, threads: self.threads.into_iter().collect(), ..self.chunk }
+    }
+}

@@ -1,0 +1,148 @@
+//! The grammar of the code names that V8 writes to its perf map and jitdump.
+
+use super::{Frame, FrameKind, Redactor, Tier};
+
+/// V8 builds a name in a buffer of this size, and cuts off what does not fit.
+const NAME_BUFFER_BYTES: usize = 4096;
+
+const SCRIPT_TAGS: [&str; 9] = [
+    "JS",
+    "Script",
+    "Eval",
+    "Function",
+    "LazyCompile",
+    "InterpretedFunction",
+    "NativeFunction",
+    "NativeLazyCompile",
+    "NativeScript",
+];
+const STUB_TAGS: [&str; 7] =
+    ["Stub", "Handler", "Callback", "LoadIC", "StoreIC", "KeyedLoadIC", "KeyedStoreIC"];
+
+/// `o` marks on-stack replacement and `'` a specialized version. Longer marks come first.
+const TIER_MARKS: [(&str, Tier); 10] = [
+    ("o*'", Tier::Turbofan),
+    ("o+'", Tier::Maglev),
+    ("o*", Tier::Turbofan),
+    ("o+", Tier::Maglev),
+    ("*'", Tier::Turbofan),
+    ("+'", Tier::Maglev),
+    ("*", Tier::Turbofan),
+    ("+", Tier::Maglev),
+    ("^", Tier::Sparkplug),
+    ("~", Tier::Interpreted),
+];
+
+/// Schemes that no `//` follows.
+const OPAQUE_SCHEMES: [&str; 7] =
+    ["data", "blob", "about", "node", "javascript", "filesystem", "extensions"];
+
+impl Frame {
+    /// Reads a name from a perf map or jitdump, whichever runtime wrote it.
+    pub fn from_code_name(name: &str, redactor: &Redactor) -> Self {
+        Self::from_v8_name(name, redactor).unwrap_or_else(|| {
+            // It may still hold a path or URL.
+            let (before, url) = name.split_at(find_url(name).unwrap_or(0));
+            let (url, redacted_hash) = redactor.url(url);
+            Self { redacted_hash, ..Self::named(FrameKind::Jit, &format!("{before}{url}")) }
+        })
+    }
+
+    /// `None` if the name has none of V8's forms.
+    pub fn from_v8_name(name: &str, redactor: &Redactor) -> Option<Self> {
+        if let Some(rest) = name.strip_prefix("RegExp.< src: '") {
+            let (source, flags) = rest.rsplit_once("' flags: '").unwrap_or((rest, ""));
+            return Some(regexp(&format!("/{source}/{}", flags.trim_end_matches('\'')), redactor));
+        }
+        let (tag, rest) = name.split_once(':')?;
+        Some(match tag {
+            // A C++ scope, such as `Script::Run`.
+            _ if rest.starts_with(':') && tag != "RegExp" => return None,
+            "RegExp" => regexp(&format!("/{rest}/"), redactor),
+            "BytecodeHandler" => engine_code(FrameKind::Handler, rest, redactor),
+            "Builtin" => engine_code(FrameKind::Builtin, rest, redactor),
+            _ if STUB_TAGS.contains(&tag) => engine_code(FrameKind::Stub, rest, redactor),
+            _ if SCRIPT_TAGS.contains(&tag) => {
+                let cut_off = name.len() + 4 > NAME_BUFFER_BYTES;
+                wasm(rest).unwrap_or_else(|| script(rest, cut_off, redactor))
+            }
+            _ => return None,
+        })
+    }
+}
+
+fn regexp(literal: &str, redactor: &Redactor) -> Frame {
+    let (name, redacted_hash) = redactor.secret(literal);
+    Frame { name, redacted_hash, ..Frame::unnamed(FrameKind::Regexp) }
+}
+
+/// A map line forged with a newline in a function's name ends in that function's URL.
+fn engine_code(kind: FrameKind, name: &str, redactor: &Redactor) -> Frame {
+    match find_url(name) {
+        Some(start) => {
+            Frame::named(kind, &[&name[..start], &redactor.url(&name[start..]).0].concat())
+        }
+        None => Frame::named(kind, name),
+    }
+}
+
+/// `NAME-INDEX-TIER`
+fn wasm(text: &str) -> Option<Frame> {
+    let (text, tier) = text.rsplit_once('-')?;
+    let tier = match tier {
+        "liftoff" => Tier::Liftoff,
+        "turbofan" => Tier::Turbofan,
+        _ => return None,
+    };
+    let (name, index) = text.rsplit_once('-')?;
+    index.parse::<u32>().ok()?;
+    // A script's name that was cut off might end the same way, and must be redacted.
+    if find_url(name).is_some() {
+        return None;
+    }
+    let name = if name.is_empty() { &format!("wasm-function[{index}]") } else { name };
+    Some(Frame { tier: Some(tier), ..Frame::named(FrameKind::Wasm, name) })
+}
+
+/// `MARK NAME URL:LINE:COLUMN`, with a space before the URL only.
+fn script(text: &str, cut_off: bool, redactor: &Redactor) -> Frame {
+    // No mark means an interpreted function that may never be optimized.
+    let (text, tier) = TIER_MARKS
+        .iter()
+        .find_map(|(mark, tier)| Some((text.strip_prefix(mark)?, *tier)))
+        .unwrap_or((text, Tier::Interpreted));
+
+    let (text, line, column) = match split_number(text).filter(|_| !cut_off) {
+        Some((rest, last)) => {
+            split_number(rest).map_or((rest, last, 0), |(rest, line)| (rest, line, last))
+        }
+        None => (text, 0, 0),
+    };
+    let last_word = || text.rfind(' ').filter(|_| line > 0).map(|space| space + 1);
+    let (name, url) = match find_url(text).or_else(last_word) {
+        Some(start) => (&text[..start - 1], &text[start..]),
+        None => (text, ""),
+    };
+    let (url, redacted_hash) = redactor.url(url);
+    let tier = Some(tier);
+    Frame { url, redacted_hash, line, column, tier, ..Frame::named(FrameKind::Javascript, name) }
+}
+
+fn split_number(text: &str) -> Option<(&str, u32)> {
+    let (rest, digits) = text.rsplit_once(':')?;
+    Some((rest, digits.parse().ok()?))
+}
+
+/// Names and URLs may both hold spaces. Taking the first word that looks like a URL errs
+/// toward redacting too much.
+fn find_url(text: &str) -> Option<usize> {
+    text.match_indices(' ').map(|(space, _)| space + 1).find(|&start| {
+        let word = text[start..].split(' ').next().unwrap_or_default();
+        let is_opaque =
+            |scheme: &str| OPAQUE_SCHEMES.iter().any(|s| s.eq_ignore_ascii_case(scheme));
+        (word.starts_with('/') && word[1..].contains('/'))
+            || word
+                .split_once(':')
+                .is_some_and(|(scheme, rest)| rest.starts_with("//") || is_opaque(scheme))
+    })
+}

@@ -1,0 +1,148 @@
+//! One named entry of a stack. Field and variant names are part of the `.rprof` format.
+
+use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FrameKind {
+    Javascript,
+    Wasm,
+    Regexp,
+    /// One of the interpreter's bytecode handlers.
+    Handler,
+    Builtin,
+    /// Glue code that V8 generated.
+    Stub,
+    /// Generated code with a name that is not V8's.
+    Jit,
+    /// Generated code that nothing names: most likely a JavaScript function.
+    UnnamedJit,
+    Native,
+    Kernel,
+    /// Stands for the part of a stack beyond the depth limit.
+    Cut,
+    /// An address in no known code.
+    #[default]
+    Unknown,
+}
+
+impl FrameKind {
+    /// Code that a page or program supplied, as opposed to the engine that runs it.
+    pub fn is_guest_code(self) -> bool {
+        matches!(self, Self::Javascript | Self::Wasm | Self::Regexp | Self::Jit | Self::UnnamedJit)
+    }
+
+    pub fn is_v8(self) -> bool {
+        use FrameKind::{Builtin, Handler, Javascript, Regexp, Stub, Wasm};
+        matches!(self, Javascript | Wasm | Regexp | Handler | Builtin | Stub)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tier {
+    Interpreted,
+    Sparkplug,
+    Liftoff,
+    Maglev,
+    Turbofan,
+}
+
+impl Tier {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Interpreted => "interpreted",
+            Self::Sparkplug => "sparkplug",
+            Self::Liftoff => "liftoff",
+            Self::Maglev => "maglev",
+            Self::Turbofan => "turbofan",
+        }
+    }
+}
+
+/// The source text that was running. It lies in another function, or another script, when
+/// that one was inlined.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Position {
+    pub url: String,
+    pub line: u32,
+    pub column: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Frame {
+    pub kind: FrameKind,
+    /// Without V8's prefix and tier mark. Empty when anonymous or not known.
+    #[serde(skip_serializing_if = "is_default")]
+    pub name: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub url: String,
+    /// A keyed hash of what redaction removed, which keeps `load?m=a` and `load?m=b` apart.
+    #[serde(skip_serializing_if = "is_default")]
+    pub redacted_hash: u64,
+    /// Where the function starts, from 1. Zero if unknown.
+    #[serde(skip_serializing_if = "is_default")]
+    pub line: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub column: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tier: Option<Tier>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub position: Option<Position>,
+    /// The file name of a native frame's executable or library.
+    #[serde(skip_serializing_if = "is_default")]
+    pub module: String,
+    /// Where in `module` a native frame with no name lies.
+    #[serde(skip_serializing_if = "is_default")]
+    pub file_offset: u64,
+}
+
+fn is_default<Value: Default + PartialEq>(value: &Value) -> bool {
+    *value == Value::default()
+}
+
+impl Frame {
+    pub fn unnamed(kind: FrameKind) -> Self {
+        Self { kind, ..Self::default() }
+    }
+
+    pub fn named(kind: FrameKind, name: &str) -> Self {
+        Self { kind, name: name.to_owned(), ..Self::default() }
+    }
+
+    /// What all frames of one function have in common.
+    pub fn function(&self) -> Self {
+        Self { tier: None, position: None, file_offset: 0, ..self.clone() }
+    }
+
+    /// The name, or what stands in for a missing one.
+    pub fn display_name(&self) -> &str {
+        match self.kind {
+            _ if !self.name.is_empty() => &self.name,
+            FrameKind::Javascript | FrameKind::Wasm => "(anonymous)",
+            FrameKind::Regexp => "(regexp)",
+            FrameKind::UnnamedJit => "[unnamed JIT code]",
+            FrameKind::Cut => "[stack cut]",
+            _ => "[unknown]",
+        }
+    }
+
+    /// `url:line:column` or the module, as far as they are known.
+    pub fn location(&self) -> Cow<'_, str> {
+        match (self.line, self.column, self.file_offset) {
+            (0, _, 0) if self.url.is_empty() => Cow::Borrowed(&self.module),
+            (0, _, 0) => Cow::Borrowed(&self.url),
+            (0, _, offset) => format!("{}+{offset:#x}", self.module).into(),
+            (line, 0, _) => format!("{}:{line}", self.url).into(),
+            (line, column, _) => format!("{}:{line}:{column}", self.url).into(),
+        }
+    }
+
+    /// The interpreter's entry, shared by every function that has no copy of its own.
+    pub fn is_shared_trampoline(&self) -> bool {
+        self.kind == FrameKind::Builtin && self.name.starts_with("InterpreterEntryTrampoline")
+    }
+}

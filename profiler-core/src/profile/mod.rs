@@ -1,0 +1,17 @@
+//! The one model that every source produces and every analysis reads: a stream of [`Chunk`]s.
+
+mod chunk;
+mod code_name;
+mod frame;
+mod frame_table;
+mod native_name;
+mod process;
+mod redact;
+mod time;
+
+pub use chunk::{Chunk, ChunkBuilder, ChunkError, MAX_DEPTH, Sample, Thread, ThreadId};
+pub use frame::{Frame, FrameKind, Position, Tier};
+pub use frame_table::{FrameId, FrameTable};
+pub use process::Process;
+pub use redact::Redactor;
+pub use time::UnixNs;

@@ -1,0 +1,48 @@
+//! A profiled process.
+
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// One life of a pid: exec begins another. Field names are part of the `.rprof` format.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Process {
+    pub pid: u32,
+    /// When this life began, by fork or exec, in Unix nanoseconds. Zero if unknown.
+    pub started_ns: i64,
+    /// The executable's file name.
+    pub name: String,
+    /// `browser`, or the value of Chrome's `--type`, such as `renderer`. Empty if unknown.
+    pub process_type: String,
+    pub labels: BTreeMap<String, String>,
+}
+
+impl Process {
+    pub const RENDERER: &str = "renderer";
+    /// A browser that runs its pages itself.
+    pub const SINGLE_PROCESS: &str = "single-process";
+    /// The label that every process has, with its type as the value.
+    pub const TYPE_LABEL: &str = "process_type";
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        if key == Self::TYPE_LABEL && !self.process_type.is_empty() {
+            return Some(&self.process_type);
+        }
+        self.labels.get(key).map(String::as_str)
+    }
+
+    pub fn runs_pages(&self) -> bool {
+        [Self::RENDERER, Self::SINGLE_PROCESS].contains(&self.process_type.as_str())
+    }
+
+    /// Tells this life from all others, whatever was learned about it later.
+    pub fn identity(&self) -> (u32, i64) {
+        (self.pid, self.started_ns)
+    }
+
+    /// A short description, such as `renderer 4242`.
+    pub fn title(&self) -> String {
+        let known_type = !matches!(self.process_type.as_str(), "" | "other");
+        format!("{} {}", if known_type { &self.process_type } else { &self.name }, self.pid)
+    }
+}

@@ -1,0 +1,22 @@
+//! Wall-clock time.
+
+use std::time::Duration;
+
+/// Nanoseconds since the Unix epoch. Files with no wall clock count from their own origin.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct UnixNs(pub i64);
+
+impl UnixNs {
+    /// The last multiple of `step` at or before this time.
+    pub fn floor(self, step: Duration) -> Self {
+        Self(self.0.saturating_sub(self.0.rem_euclid(nanoseconds(step).max(1))))
+    }
+
+    pub fn plus(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(nanoseconds(duration)))
+    }
+}
+
+fn nanoseconds(duration: Duration) -> i64 {
+    i64::try_from(duration.as_nanos()).unwrap_or(i64::MAX)
+}

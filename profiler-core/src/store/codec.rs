@@ -1,0 +1,134 @@
+//! Turns frames, threads and stacks into the compressed blobs of the format, and back.
+
+use crate::profile::{Chunk, ChunkBuilder, FrameId, Process, Thread, ThreadId, UnixNs};
+use indexmap::IndexSet;
+use prost::Message;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use std::{
+    io::{self, Read},
+    sync::Arc,
+};
+
+const MAX_BLOB_BYTES: u64 = 128 << 20;
+const COMPRESSION_LEVEL: i32 = 3;
+
+#[derive(Serialize, Deserialize)]
+pub struct Threads {
+    processes: Vec<Arc<Process>>,
+    /// The index of the process, the thread id and the name.
+    threads: Vec<(usize, u32, String)>,
+}
+
+/// One value per sample in each column, but for `fresh_frames`. Most stacks are distinct, yet
+/// share most of their root with the thread's previous one, so that is what is left out.
+#[derive(Message)]
+pub struct Stacks {
+    /// Microseconds after the previous sample, or after the start of the chunk.
+    #[prost(sint64, repeated, tag = "1")]
+    time_deltas: Vec<i64>,
+    #[prost(uint32, repeated, tag = "2")]
+    weights_ns: Vec<u32>,
+    #[prost(uint32, repeated, tag = "3")]
+    threads: Vec<u32>,
+    #[prost(uint32, repeated, tag = "4")]
+    shared_depths: Vec<u32>,
+    #[prost(uint32, repeated, tag = "5")]
+    fresh_depths: Vec<u32>,
+    /// The frames that are not shared, each sample's leaf first.
+    #[prost(uint32, repeated, tag = "6")]
+    fresh_frames: Vec<u32>,
+}
+
+impl Threads {
+    pub fn of(chunk: &Chunk) -> Self {
+        let mut processes = IndexSet::new();
+        let threads = chunk.threads().iter().map(|thread| {
+            (processes.insert_full(Arc::clone(&thread.process)).0, thread.tid, thread.name.clone())
+        });
+        Self { threads: threads.collect(), processes: processes.into_iter().collect() }
+    }
+}
+
+impl Stacks {
+    /// `file_ids` has the id in the file of each of the chunk's frames.
+    pub fn of(chunk: &Chunk, file_ids: &[FrameId]) -> Self {
+        let mut columns = Self::default();
+        let mut previous: Vec<&[FrameId]> = vec![&[]; chunk.threads().len()];
+        let mut previous_time = 0;
+        for sample in chunk.samples() {
+            let previous = &mut previous[sample.thread_id.0 as usize];
+            let from_root = sample.stack.iter().rev().zip(previous.iter().rev());
+            let shared = from_root.take_while(|(frame, earlier)| frame == earlier).count();
+            let fresh = &sample.stack[..sample.stack.len() - shared];
+            let time = sample.time.0.saturating_sub(chunk.span.start.0) / 1000;
+            columns.time_deltas.push(time - previous_time);
+            columns.weights_ns.push(sample.weight_ns);
+            columns.threads.push(sample.thread_id.0);
+            columns.shared_depths.push(shared as u32);
+            columns.fresh_depths.push(fresh.len() as u32);
+            columns.fresh_frames.extend(fresh.iter().map(|id| file_ids[id.index()].0));
+            (*previous, previous_time) = (sample.stack, time);
+        }
+        columns
+    }
+
+    /// `None` if the columns contradict each other.
+    pub fn fill(
+        &self,
+        builder: &mut ChunkBuilder<'_>,
+        threads: Threads,
+        start: UnixNs,
+    ) -> Option<()> {
+        let mut states: Vec<(ThreadId, Vec<FrameId>)> = Vec::new();
+        for (process, tid, name) in threads.threads {
+            let process = Arc::clone(threads.processes.get(process)?);
+            states.push((builder.thread(Thread { process, tid, name }), Vec::new()));
+        }
+        let mut fresh_frames = self.fresh_frames.as_slice();
+        let mut time = start.0;
+        for (index, delta) in self.time_deltas.iter().enumerate() {
+            time = time.checked_add(delta.checked_mul(1000)?)?;
+            let (thread, stack) = states.get_mut(*self.threads.get(index)? as usize)?;
+            let fresh = fresh_frames.split_off(..*self.fresh_depths.get(index)? as usize)?;
+            let stale = stack.len().checked_sub(*self.shared_depths.get(index)? as usize)?;
+            stack.splice(..stale, fresh.iter().copied().map(FrameId));
+            builder.push(UnixNs(time), *self.weights_ns.get(index)?, *thread, stack).ok()?;
+        }
+        Some(())
+    }
+
+    pub fn unpack(blob: &[u8]) -> Option<Self> {
+        Self::decode(decompress(blob)?.as_slice()).ok()
+    }
+}
+
+/// Keeps its compression context, which is costly to set up.
+pub struct Packer(zstd::bulk::Compressor<'static>);
+
+impl Packer {
+    pub fn new() -> io::Result<Self> {
+        let mut compressor = zstd::bulk::Compressor::new(COMPRESSION_LEVEL)?;
+        // SQLite has no checksums, and a flipped bit must not become a wrong name.
+        compressor.include_checksum(true)?;
+        Ok(Self(compressor))
+    }
+
+    pub fn json(&mut self, value: &(impl Serialize + ?Sized)) -> io::Result<Vec<u8>> {
+        self.0.compress(&serde_json::to_vec(value)?)
+    }
+
+    pub fn stacks(&mut self, stacks: &Stacks) -> io::Result<Vec<u8>> {
+        self.0.compress(&stacks.encode_to_vec())
+    }
+}
+
+pub fn unpack_json<Value: DeserializeOwned>(blob: &[u8]) -> Option<Value> {
+    serde_json::from_slice(&decompress(blob)?).ok()
+}
+
+fn decompress(blob: &[u8]) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let decoder = zstd::Decoder::with_buffer(blob).ok()?;
+    let length = decoder.take(MAX_BLOB_BYTES + 1).read_to_end(&mut bytes).ok()?;
+    (length as u64 <= MAX_BLOB_BYTES).then_some(bytes)
+}

@@ -1,0 +1,116 @@
+//! One perf event on each CPU. It ticks the sampler, and reports forks, execs, mappings and exits.
+
+use super::Error;
+use crate::{
+    clock::MonotonicNs,
+    event::{Batch, Change, Event},
+    process::{FileId, Mapping},
+};
+use perf_event::{Builder, Clock, SampleFlag, Sampler, data::Record, events::Software};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    io,
+    os::fd::{AsRawFd, BorrowedFd},
+};
+
+/// `PERF_RECORD_MISC_COMM_EXEC`: the name changed because of exec.
+const COMM_FROM_EXEC: u16 = 1 << 13;
+
+pub fn online_cpus() -> Result<Vec<u32>, Error> {
+    aya::util::online_cpus().map_err(|(_, cause)| Error::CpuList(cause))
+}
+
+pub struct CpuEvents {
+    period_ns: u64,
+    by_cpu: BTreeMap<u32, Sampler>,
+}
+
+impl CpuEvents {
+    pub fn new(frequency: u32) -> Self {
+        Self { period_ns: 1_000_000_000 / u64::from(frequency.max(1)), by_cpu: BTreeMap::new() }
+    }
+
+    pub fn cover_online_cpus(&mut self, program: BorrowedFd<'_>) -> Result<(), Error> {
+        let online = online_cpus()?;
+        // An event stays dead once its CPU has been offline.
+        self.by_cpu.retain(|cpu, _| online.contains(cpu));
+        // A start of Chrome writes some 15 KB. Small hosts get more, as bursts spread less.
+        let buffer_bytes = if online.len() <= 16 { 256 << 10 } else { 64 << 10 };
+        for cpu in online {
+            if let Entry::Vacant(entry) = self.by_cpu.entry(cpu) {
+                let event = open(cpu, self.period_ns, buffer_bytes, program);
+                entry.insert(event.map_err(|cause| Error::perf_event(cpu, cause))?);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn disable(&mut self) {
+        for event in self.by_cpu.values_mut() {
+            // An event that stays on is closed in a moment.
+            let _ = event.disable();
+        }
+    }
+
+    pub fn drain(&mut self, batch: &mut Batch) {
+        for event in self.by_cpu.values_mut() {
+            while let Some(record) = event.next_record() {
+                let bytes = record.to_contiguous();
+                // Each record ends in the one field that `open` asks for: its time.
+                let time = bytes.last_chunk().map_or(0, |time| u64::from_ne_bytes(*time));
+                match record.parse_record() {
+                    Ok(parsed) => add(batch, MonotonicNs(time), record.misc(), parsed),
+                    Err(_) => batch.lost_process_events += 1,
+                }
+            }
+        }
+    }
+}
+
+fn open(
+    cpu: u32,
+    period_ns: u64,
+    buffer_bytes: usize,
+    program: BorrowedFd<'_>,
+) -> io::Result<Sampler> {
+    // The software clock, since virtual machines seldom have hardware counters.
+    let mut event = Builder::new(Software::CPU_CLOCK)
+        .any_pid()
+        .one_cpu(cpu as usize)
+        .sample_period(period_ns)
+        .include_kernel()
+        .exclude_idle(true)
+        .clockid(Clock::MONOTONIC)
+        .sample(SampleFlag::TIME)
+        .sample_id_all(true)
+        .task(true)
+        .comm(true)
+        .comm_exec(true)
+        .mmap(true)
+        .mmap2(true)
+        .build()?
+        .sampled(buffer_bytes)?;
+    event.set_bpf(program.as_raw_fd())?;
+    event.enable()?;
+    Ok(event)
+}
+
+fn add(batch: &mut Batch, time: MonotonicNs, misc: u16, record: Record<'_>) {
+    let (pid, change) = match record {
+        Record::Fork(fork) if fork.pid != fork.ppid => {
+            (fork.pid, Change::Forked { parent: fork.ppid })
+        }
+        Record::Comm(comm) if misc & COMM_FROM_EXEC != 0 => (comm.pid, Change::Executed),
+        Record::Exit(exit) if exit.pid == exit.tid => (exit.pid, Change::Exited),
+        Record::Mmap2(map) => {
+            let device = rustix::fs::makedev(map.maj().unwrap_or(0), map.min().unwrap_or(0));
+            let file = FileId { device, inode: map.ino().unwrap_or(0) };
+            let range = map.addr..map.addr.saturating_add(map.len);
+            (map.pid, Change::Mapped(Box::new(Mapping::new(range, map.pgoff, file, &map.filename))))
+        }
+        Record::Lost(lost) => return batch.lost_process_events += lost.lost,
+        Record::Throttle(_) => return batch.losses.throttled += 1,
+        _ => return,
+    };
+    batch.events.push(Event::Process { time, pid, change });
+}

@@ -1,0 +1,16 @@
+//! Everything that needs privileges or a socket: sampling, naming frames, and serving them.
+//!
+//! Internal to renderprof: nothing here is stable between releases.
+
+pub mod capture;
+pub mod clock;
+pub mod event;
+pub mod key;
+mod native;
+pub mod pipeline;
+pub mod process;
+pub mod profiler;
+pub mod service;
+pub mod v8;
+
+pub use native::holds_chrome;

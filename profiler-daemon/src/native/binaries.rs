@@ -1,0 +1,79 @@
+//! The executables and libraries that profiled processes map, each opened once for all of them.
+
+use super::{elf, symbols::Symbols};
+use crate::process::{Backing, FileId, Mapping, ProcDir, modified};
+use renderprof_core::profile::{Frame, FrameKind, UnixNs};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::{cell::OnceCell, fs::File};
+
+/// No build of Chromium has less code than this, so smaller files are not searched.
+pub const MIN_CHROME_CODE_BYTES: u64 = 32 << 20;
+/// Each takes two descriptors.
+const MAX_OPEN: usize = 256;
+
+struct Binary {
+    /// Holding it open keeps its inode from going to another file.
+    file: File,
+    version: Option<(u64, UnixNs)>,
+    is_chrome: OnceCell<bool>,
+    symbols: OnceCell<Option<Symbols>>,
+    last_use: u64,
+}
+
+fn version(file: &File) -> Option<(u64, UnixNs)> {
+    file.metadata().ok().map(|metadata| (metadata.len(), modified(&metadata)))
+}
+
+#[derive(Default)]
+pub struct Binaries {
+    open: FxHashMap<FileId, Binary>,
+    uses: u64,
+}
+
+impl Binaries {
+    pub fn is_chrome(&mut self, process: &ProcDir, mapping: &Mapping) -> bool {
+        mapping.range.end.saturating_sub(mapping.range.start) >= MIN_CHROME_CODE_BYTES
+            && self.get(process, mapping).is_some_and(|binary| {
+                *binary.is_chrome.get_or_init(|| elf::holds_chrome(&binary.file))
+            })
+    }
+
+    pub fn frame(&mut self, process: &ProcDir, mapping: &Mapping, address: u64) -> Frame {
+        let (file_offset, module) = (mapping.file_offset(address), mapping.file_name());
+        let name = self.get(process, mapping).and_then(|binary| {
+            binary.symbols.get_or_init(|| Symbols::load(&binary.file)).as_ref()?.name(file_offset)
+        });
+        match name {
+            Some(name) => Frame::from_symbol(&name, &module),
+            None => Frame { module, file_offset, ..Frame::unnamed(FrameKind::Native) },
+        }
+    }
+
+    /// Closes the files that are not in `mapped` and were not used since the previous call, so
+    /// that a deleted build's disk space comes free.
+    pub fn close_unused(&mut self, mapped: &FxHashSet<FileId>) {
+        self.open
+            .retain(|id, binary| std::mem::take(&mut binary.last_use) > 0 || mapped.contains(id));
+    }
+
+    fn get(&mut self, process: &ProcDir, mapping: &Mapping) -> Option<&Binary> {
+        let Backing::File { id, .. } = mapping.backing else { return None };
+        // A file that was overwritten in place keeps its inode.
+        if self.open.get(&id).is_none_or(|binary| binary.version != version(&binary.file)) {
+            let file = process.open_mapped(mapping)?;
+            if self.open.len() >= MAX_OPEN {
+                let stalest = *self.open.iter().min_by_key(|(_, binary)| binary.last_use)?.0;
+                self.open.remove(&stalest);
+            }
+            let (is_chrome, symbols) = Default::default();
+            self.open.insert(
+                id,
+                Binary { version: version(&file), file, is_chrome, symbols, last_use: 0 },
+            );
+        }
+        self.uses += 1;
+        let binary = self.open.get_mut(&id)?;
+        binary.last_use = self.uses;
+        Some(binary)
+    }
+}

@@ -1,0 +1,38 @@
+//! The frames already worked out for one process's addresses.
+
+use renderprof_core::profile::{FrameId, FrameKind};
+use rustc_hash::FxHashMap;
+use std::{collections::BTreeSet, ops::Range};
+
+const MAX_ADDRESSES: usize = 1 << 15;
+
+#[derive(Default)]
+pub struct AddressCache {
+    frames: FxHashMap<u64, (FrameId, FrameKind)>,
+    /// The same addresses in order, to find those that new code covers.
+    ordered: BTreeSet<u64>,
+}
+
+impl AddressCache {
+    pub fn get(&self, address: u64) -> Option<(FrameId, FrameKind)> {
+        self.frames.get(&address).copied()
+    }
+
+    pub fn insert(&mut self, address: u64, frame: (FrameId, FrameKind)) {
+        if self.frames.len() >= MAX_ADDRESSES {
+            self.clear();
+        }
+        self.frames.insert(address, frame);
+        self.ordered.insert(address);
+    }
+
+    pub fn forget(&mut self, range: Range<u64>) {
+        for address in self.ordered.extract_if(range, |_| true) {
+            self.frames.remove(&address);
+        }
+    }
+
+    pub fn clear(&mut self) {
+        *self = Self::default();
+    }
+}

@@ -1,0 +1,218 @@
+//! Turns the kernel's events into sealed chunks of named samples. One thread owns all of it.
+
+mod address_cache;
+mod namer;
+mod open_second;
+mod report;
+mod target;
+
+pub use report::{ProcessReport, Report};
+
+use crate::{
+    clock::{MonotonicNs, WallOffset},
+    event::{Batch, Change, Event, RawSample},
+    process::{Backing, LifeId, ProcessTable, Scope},
+};
+use namer::Namer;
+use open_second::{OpenSecond, Timeline};
+use renderprof_core::profile::{Chunk, Redactor};
+use rustc_hash::FxHashMap;
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use target::Target;
+
+/// How long a frame may wait for its name.
+const NAME_WAIT: Duration = Duration::from_millis(2500);
+/// How long a process is remembered after its last sample could have been sealed.
+const AFTERLIFE: Duration = Duration::from_secs(2);
+const SECONDS_BETWEEN_CLOSING_FILES: u64 = 60;
+
+pub struct Settings {
+    pub scope: Scope,
+    pub labels: BTreeMap<String, String>,
+    pub redactor: Redactor,
+    /// `/proc`, or a folder made to look like it.
+    pub proc_root: PathBuf,
+}
+
+/// What came of one batch.
+#[derive(Default)]
+pub struct Output {
+    pub chunks: Vec<Chunk>,
+    /// Present when a second has ended.
+    pub report: Option<Report>,
+    /// Processes of no interest, each with the time of its last sample.
+    pub ignore: FxHashMap<u32, MonotonicNs>,
+    pub allow: Vec<u32>,
+}
+
+pub struct Pipeline {
+    processes: ProcessTable,
+    targets: FxHashMap<LifeId, Target>,
+    namer: Namer,
+    timeline: Timeline,
+    /// Events past the horizon, before which others may still arrive.
+    early: Vec<Event>,
+    totals: report::Totals,
+    needs_scan: bool,
+    seconds_sealed: u64,
+}
+
+impl Pipeline {
+    /// Call it once events are being captured, so that no process falls between them and the scan.
+    pub fn new(settings: Settings) -> Self {
+        let mut processes = ProcessTable::new(settings.scope, settings.proc_root, settings.labels);
+        let mut namer = Namer::new(settings.redactor);
+        processes.scan(MonotonicNs::now(), &mut namer.binaries);
+        let (targets, timeline, early, totals) = Default::default();
+        Self {
+            processes,
+            targets,
+            namer,
+            timeline,
+            early,
+            totals,
+            needs_scan: false,
+            seconds_sealed: 0,
+        }
+    }
+
+    pub fn feed(&mut self, mut batch: Batch) -> Output {
+        let now = batch.horizon;
+        let mut output = Output::default();
+        self.timeline.set_wall_offset(batch.wall_offset);
+        self.totals.lost_process_events += batch.lost_process_events;
+        self.needs_scan |= batch.lost_process_events > 0;
+
+        let mut events = std::mem::take(&mut self.early);
+        events.append(&mut batch.events);
+        events.sort_by_key(Event::time);
+        self.early = events.split_off(events.partition_point(|event| event.time() <= now));
+        for event in events {
+            match event {
+                Event::Sample(sample) => self.add_sample(&sample, now, &mut output),
+                Event::Process { time, pid, change } => {
+                    self.apply(pid, change, time, batch.wall_offset)
+                }
+            }
+        }
+        self.timeline.second_at(now).add_losses(batch.losses);
+
+        self.processes.settle(now);
+        self.welcome(&mut output);
+        for (id, target) in &mut self.targets {
+            if let Some(life) = self.processes.get(*id) {
+                target.look_for_files(life, now);
+            }
+        }
+        self.retry_waiting_frames(now);
+        self.seal(now, batch.is_last, &mut output);
+        output
+    }
+
+    fn apply(&mut self, pid: u32, change: Change, time: MonotonicNs, wall_offset: WallOffset) {
+        let replaced = match &change {
+            Change::Mapped(mapping) if mapping.backing != Backing::Anonymous => {
+                mapping.range.clone()
+            }
+            _ => 0..0,
+        };
+        let id = self.processes.apply(pid, change, time, wall_offset, &mut self.namer.binaries);
+        if let Some(target) = id.and_then(|id| self.targets.get_mut(&id)) {
+            target.cache.forget(replaced);
+        }
+    }
+
+    fn add_sample(&mut self, sample: &RawSample, now: MonotonicNs, output: &mut Output) {
+        let (pid, time) = (sample.header.pid, MonotonicNs(sample.header.time_ns));
+        let id = self.processes.sampled(pid, time, &mut self.namer.binaries);
+        let Some((id, life)) = id.and_then(|id| Some((id, self.processes.get(id)?))) else {
+            output.ignore.insert(pid, time);
+            return;
+        };
+        let target = self.targets.entry(id).or_default();
+        target.look_for_files(life, now);
+        target.advance(time);
+        let stack = self.namer.name_stack(sample, life, target);
+        self.timeline.second_at(time).push(id, &sample.header, stack);
+    }
+
+    fn welcome(&mut self, output: &mut Output) {
+        for id in self.processes.take_newly_profiled() {
+            if let Some(life) = self.processes.get(id) {
+                self.targets.entry(id).or_default();
+                output.ignore.remove(&life.pid);
+                output.allow.push(life.pid);
+            }
+        }
+    }
+
+    fn retry_waiting_frames(&mut self, now: MonotonicNs) {
+        for second in self.timeline.seconds_mut() {
+            second.retry(now.minus(NAME_WAIT), |id, address, time| {
+                let target = self.targets.get_mut(&id)?;
+                target.advance(now);
+                self.namer.name_late(address, time, target)
+            });
+        }
+    }
+
+    fn seal(&mut self, now: MonotonicNs, is_last: bool, output: &mut Output) {
+        let mut sealed_any = false;
+        while let Some(second) =
+            self.timeline.take_first_if(|second| is_last || is_ready(second, now, &self.processes))
+        {
+            let chunk = second.seal(
+                self.namer.frames(),
+                &self.processes,
+                &mut self.targets,
+                &mut self.totals,
+            );
+            output
+                .chunks
+                .extend(Some(chunk).filter(|chunk| chunk.samples().len() > 0 || chunk.lost > 0));
+            self.seconds_sealed += 1;
+            sealed_any = true;
+            if self.seconds_sealed.is_multiple_of(SECONDS_BETWEEN_CLOSING_FILES) {
+                self.close_unused_binaries();
+            }
+        }
+        if sealed_any {
+            self.tidy(now);
+            output.report = Some(self.totals.report(&self.processes, &self.targets));
+        }
+    }
+
+    fn tidy(&mut self, now: MonotonicNs) {
+        if std::mem::take(&mut self.needs_scan) {
+            self.processes.scan(now, &mut self.namer.binaries);
+            self.targets.values_mut().for_each(|target| target.cache.clear());
+        }
+        self.processes.reap(self.timeline.sealed_until().minus(AFTERLIFE));
+        for (_, target) in self.targets.extract_if(|id, _| self.processes.get(*id).is_none()) {
+            self.totals.retire(&target);
+        }
+        if self.namer.is_full() {
+            self.namer.start_afresh(self.timeline.seconds_mut().flat_map(OpenSecond::frames_mut));
+            self.targets.values_mut().for_each(|target| target.cache.clear());
+        }
+    }
+
+    fn close_unused_binaries(&mut self) {
+        let lives = self.targets.keys().filter_map(|id| self.processes.get(*id));
+        let mapped =
+            lives.flat_map(|life| life.mappings.iter()).filter_map(|mapping| {
+                match mapping.backing {
+                    Backing::File { id, .. } => Some(id),
+                    _ => None,
+                }
+            });
+        self.namer.binaries.close_unused(&mapped.collect());
+    }
+}
+
+/// A second is final once it is over, no frame in it waits, and its processes have their types.
+fn is_ready(second: &OpenSecond, now: MonotonicNs, processes: &ProcessTable) -> bool {
+    second.is_over(now)
+        && !second.has_waiting_frames()
+        && second.lives().all(|id| processes.get(id).is_none_or(|life| life.is_settled()))
+}

@@ -1,0 +1,180 @@
+//! The seconds that are not yet sealed, in which a frame can still get its name.
+
+use super::{namer::NamedStack, report::Totals, target::Target};
+use crate::{
+    clock::{MonotonicNs, WallOffset},
+    event::{Losses, SampleHeader},
+    process::{LifeId, ProcessTable},
+    v8::Evidence,
+};
+use indexmap::IndexSet;
+use renderprof_core::profile::{Chunk, ChunkBuilder, Frame, FrameId, Thread, UnixNs};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::{collections::VecDeque, ops::Range, sync::Arc, time::Duration};
+
+const SECOND: Duration = Duration::from_secs(1);
+/// Two readings of the wall clock's offset never agree exactly; less than this is no step.
+const CLOCK_STEP_NS: u64 = 1_000_000;
+
+#[derive(Default)]
+pub struct Timeline {
+    seconds: VecDeque<OpenSecond>,
+    wall_offset: WallOffset,
+    sealed_until: MonotonicNs,
+}
+
+impl Timeline {
+    pub fn set_wall_offset(&mut self, offset: WallOffset) {
+        if offset.0.abs_diff(self.wall_offset.0) > CLOCK_STEP_NS {
+            self.wall_offset = offset;
+        }
+    }
+
+    pub fn sealed_until(&self) -> MonotonicNs {
+        self.sealed_until
+    }
+
+    /// The second that holds `time`, or the oldest open one if that is already sealed.
+    pub fn second_at(&mut self, time: MonotonicNs) -> &mut OpenSecond {
+        let time = time.max(self.sealed_until);
+        let index = self.seconds.partition_point(|second| second.end <= time);
+        if index == self.seconds.len() {
+            let wall_start = self.wall_offset.wall(time).floor(SECOND);
+            let start = self.wall_offset.monotonic(wall_start);
+            let end = self.wall_offset.monotonic(wall_start.plus(SECOND));
+            self.seconds.push_back(OpenSecond { wall_start, start, end, ..OpenSecond::default() });
+        }
+        &mut self.seconds[index]
+    }
+
+    pub fn seconds_mut(&mut self) -> impl Iterator<Item = &mut OpenSecond> {
+        self.seconds.iter_mut()
+    }
+
+    pub fn take_first_if(&mut self, ready: impl FnOnce(&OpenSecond) -> bool) -> Option<OpenSecond> {
+        let second = self.seconds.pop_front_if(|second| ready(second))?;
+        self.sealed_until = second.end;
+        Some(second)
+    }
+}
+
+struct OpenSample {
+    time: MonotonicNs,
+    weight_ns: u32,
+    thread: usize,
+    stack: Range<usize>,
+}
+
+struct WaitingFrame {
+    life: LifeId,
+    address: u64,
+    time: MonotonicNs,
+    /// Its index in `stacks`.
+    slot: usize,
+}
+
+#[derive(Default)]
+pub struct OpenSecond {
+    wall_start: UnixNs,
+    start: MonotonicNs,
+    end: MonotonicNs,
+    threads: IndexSet<(LifeId, u32, [u8; 16]), FxBuildHasher>,
+    samples: Vec<OpenSample>,
+    stacks: Vec<FrameId>,
+    waiting: Vec<WaitingFrame>,
+    losses: Losses,
+}
+
+impl OpenSecond {
+    pub fn push(&mut self, life: LifeId, header: &SampleHeader, stack: &NamedStack) {
+        let (time, start) = (MonotonicNs(header.time_ns), self.stacks.len());
+        self.stacks.extend(&stack.frames);
+        let waiting = stack.waiting.iter();
+        self.waiting.extend(waiting.map(|&(depth, address)| WaitingFrame {
+            life,
+            address,
+            time,
+            slot: start + depth,
+        }));
+        self.samples.push(OpenSample {
+            time,
+            weight_ns: u32::try_from(header.period_ns).unwrap_or(u32::MAX),
+            thread: self.threads.insert_full((life, header.tid, header.thread_name)).0,
+            stack: start..self.stacks.len(),
+        });
+    }
+
+    pub fn add_losses(&mut self, losses: Losses) {
+        self.losses += losses;
+    }
+
+    /// Asks again for each waiting frame, and gives up on those sampled before `deadline`.
+    pub fn retry(
+        &mut self,
+        deadline: MonotonicNs,
+        mut name: impl FnMut(LifeId, u64, MonotonicNs) -> Option<FrameId>,
+    ) {
+        self.waiting.retain(|frame| match name(frame.life, frame.address, frame.time) {
+            Some(id) => {
+                self.stacks[frame.slot] = id;
+                false
+            }
+            None => frame.time >= deadline,
+        });
+    }
+
+    pub fn is_over(&self, now: MonotonicNs) -> bool {
+        self.end <= now
+    }
+
+    pub fn has_waiting_frames(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    pub fn lives(&self) -> impl Iterator<Item = LifeId> {
+        self.threads.iter().map(|(life, _, _)| *life)
+    }
+
+    pub fn frames_mut(&mut self) -> impl Iterator<Item = &mut FrameId> {
+        self.stacks.iter_mut()
+    }
+
+    pub fn seal(
+        mut self,
+        frames: &[Arc<Frame>],
+        processes: &ProcessTable,
+        targets: &mut FxHashMap<LifeId, Target>,
+        totals: &mut Totals,
+    ) -> Chunk {
+        totals.taken += self.samples.len() as u64 + self.losses.total();
+        let mut builder = ChunkBuilder::new(frames);
+        let threads: Vec<_> = (self.threads.iter())
+            .map(|(id, tid, name)| {
+                let life = processes.get(*id)?;
+                let name =
+                    String::from_utf8_lossy(name.split(|byte| *byte == 0).next()?).into_owned();
+                let process = Arc::clone(life.description.as_ref()?);
+                Some((builder.thread(Thread { process, tid: *tid, name }), *id, life))
+            })
+            .collect();
+        self.samples.sort_by_key(|sample| sample.time);
+        for sample in self.samples {
+            // Files keep microseconds, and a stream should give the same times as a file.
+            let offset = Duration::from_micros(sample.time.since(self.start).as_micros() as u64);
+            let stack = &self.stacks[sample.stack];
+            let stored = threads[sample.thread].and_then(|(thread, id, life)| {
+                let target = targets.get_mut(&id)?;
+                builder.push(self.wall_start.plus(offset), sample.weight_ns, thread, stack).ok()?;
+                let evidence = Evidence::of(stack.iter().map(|id| &*frames[id.index()]));
+                totals.add_sample(evidence, sample.weight_ns, life, target);
+                Some(())
+            });
+            self.losses.backlog += u64::from(stored.is_none());
+        }
+        totals.losses += self.losses;
+        let mut chunk =
+            builder.finish(self.wall_start..self.wall_start.plus(SECOND), self.losses.total());
+        chunk.monotonic_start_ns = self.start.0;
+        chunk
+    }
+}

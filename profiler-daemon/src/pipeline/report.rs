@@ -1,0 +1,138 @@
+//! What became of the samples, and why names are missing.
+
+use super::target::Target;
+use crate::{
+    event::Losses,
+    process::{Life, LifeId, ProcessTable},
+    v8::{CodeFiles, Evidence, Problem},
+};
+use renderprof_core::profile::Process;
+use renderprof_proto::{Diagnosis, NameSource, SampleCounts};
+use rustc_hash::FxHashMap;
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+
+/// The state of a pipeline, up to its last sealed second.
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    pub samples: SampleCounts,
+    pub diagnoses: Vec<Diagnosis>,
+    /// Those still running, in order of pid.
+    pub processes: Vec<ProcessReport>,
+    /// Whether any process, running or not, was one that runs pages.
+    pub met_renderer: bool,
+    pub damaged_records: u64,
+    pub lost_process_events: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct ProcessReport {
+    pub process: Arc<Process>,
+    pub samples: u64,
+    pub unnamed_samples: u64,
+    pub name_sources: Vec<NameSource>,
+    pub diagnoses: Vec<Diagnosis>,
+}
+
+/// How well the samples of one process, or of all, were named.
+#[derive(Default)]
+pub struct Findings {
+    samples: u64,
+    unnamed: u64,
+    diagnoses: BTreeMap<Problem, Diagnosis>,
+}
+
+impl Findings {
+    fn add(&mut self, evidence: Evidence, problem: Option<Problem>, files: &CodeFiles) {
+        self.samples += 1;
+        self.unnamed += u64::from(evidence.unnamed_code);
+        if let Some(problem) = problem {
+            let new = || Diagnosis {
+                code: problem.code().to_owned(),
+                message: problem.message(files),
+                samples: 0,
+            };
+            self.diagnoses.entry(problem).or_insert_with(new).samples += 1;
+        }
+    }
+
+    fn diagnoses(&self) -> Vec<Diagnosis> {
+        let mut diagnoses: Vec<_> = self.diagnoses.values().cloned().collect();
+        diagnoses.sort_by_key(|diagnosis| Reverse(diagnosis.samples));
+        diagnoses
+    }
+}
+
+#[derive(Default)]
+pub struct Totals {
+    pub taken: u64,
+    pub losses: Losses,
+    pub lost_process_events: u64,
+    stored: Findings,
+    cut: u64,
+    cpu_nanoseconds: u64,
+    met_renderer: bool,
+    /// In the files of processes that are gone.
+    past_damage: u64,
+}
+
+fn damage(target: &Target) -> u64 {
+    target.files.sources().iter().map(|source| source.damaged_records).sum()
+}
+
+impl Totals {
+    pub fn add_sample(
+        &mut self,
+        evidence: Evidence,
+        weight_ns: u32,
+        life: &Life,
+        target: &mut Target,
+    ) {
+        let problem = Problem::of(evidence, life, &target.files);
+        self.stored.add(evidence, problem, &target.files);
+        target.findings.add(evidence, problem, &target.files);
+        self.cut += u64::from(evidence.cut);
+        self.cpu_nanoseconds += u64::from(weight_ns);
+    }
+
+    pub fn retire(&mut self, target: &Target) {
+        self.past_damage += damage(target);
+    }
+
+    pub fn report(&mut self, table: &ProcessTable, targets: &FxHashMap<LifeId, Target>) -> Report {
+        let mut processes = Vec::new();
+        for (life, target) in
+            targets.iter().filter_map(|(id, target)| Some((table.get(*id)?, target)))
+        {
+            let Some(process) = &life.description else { continue };
+            self.met_renderer |= process.runs_pages();
+            if life.ended.is_none() {
+                processes.push(ProcessReport {
+                    process: Arc::clone(process),
+                    samples: target.findings.samples,
+                    unnamed_samples: target.findings.unnamed,
+                    name_sources: target.files.sources(),
+                    diagnoses: target.findings.diagnoses(),
+                });
+            }
+        }
+        processes.sort_by_key(|report| report.process.pid);
+        let Losses { ring_full, backlog, throttled } = self.losses;
+        let reasons = [("ring-full", ring_full), ("backlog", backlog), ("throttled", throttled)];
+        Report {
+            samples: SampleCounts {
+                taken: self.taken,
+                stored: self.stored.samples,
+                lost: self.losses.total(),
+                lost_by_reason: reasons.map(|(reason, count)| (reason.to_owned(), count)).into(),
+                unnamed: self.stored.unnamed,
+                cut: self.cut,
+                cpu_nanoseconds: self.cpu_nanoseconds,
+            },
+            diagnoses: self.stored.diagnoses(),
+            processes,
+            met_renderer: self.met_renderer,
+            damaged_records: self.past_damage + targets.values().map(damage).sum::<u64>(),
+            lost_process_events: self.lost_process_events,
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! What the pipeline keeps for each profiled process.
+
+use super::{address_cache::AddressCache, report::Findings};
+use crate::{clock::MonotonicNs, process::Life, v8::CodeFiles};
+use std::time::Duration;
+
+/// V8 opens its files within this long of starting, if it ever does.
+const START_UP: Duration = Duration::from_secs(5);
+/// Well within the time that a frame waits for its name.
+const SEARCH_INTERVAL: Duration = Duration::from_secs(1);
+/// For a Chrome with no flags, which would need a restart to write names.
+const IDLE_SEARCH_INTERVAL: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub struct Target {
+    pub files: CodeFiles,
+    pub cache: AddressCache,
+    pub findings: Findings,
+    /// A sample has met generated code with no name since the last search for files.
+    pub met_unnamed_code: bool,
+    searched: Option<MonotonicNs>,
+    /// The last search found a file. V8 opens its second one a moment after its first.
+    just_found: bool,
+}
+
+impl Target {
+    /// A renderer may live for a fraction of a second, so its files are opened before they are needed.
+    pub fn look_for_files(&mut self, life: &Life, now: MonotonicNs) {
+        if life.ended.is_some() || self.files.count() == 2 || !self.search_is_due(life, now) {
+            return;
+        }
+        self.searched = Some(now);
+        self.met_unnamed_code = false;
+        self.just_found =
+            self.files.attach(life.dir.code_files(life.started, life.start_is_exact()));
+        if self.just_found {
+            self.cache.clear();
+        }
+    }
+
+    fn search_is_due(&self, life: &Life, now: MonotonicNs) -> bool {
+        let flagged = life.command_line.writes_code_files;
+        let Some(searched) = self.searched else {
+            return flagged || self.met_unnamed_code || !life.is_chrome;
+        };
+        let (age, waited) = (now.since(life.first_seen), now.since(searched));
+        let starting = flagged && self.files.count() == 0 && age < START_UP;
+        let interval = match () {
+            () if self.just_found => Duration::ZERO,
+            () if starting || self.met_unnamed_code && self.may_get_names(life) => {
+                (age / 4).min(SEARCH_INTERVAL)
+            }
+            () if self.met_unnamed_code => IDLE_SEARCH_INTERVAL,
+            () => return false,
+        };
+        waited > interval
+    }
+
+    /// Whether a frame with no name is worth holding back.
+    pub fn may_get_names(&self, life: &Life) -> bool {
+        self.files.count() > 0
+            || self.searched.is_none()
+            || life.command_line.writes_code_files
+            || !life.is_chrome
+    }
+
+    /// Brings the code up to `time`.
+    pub fn advance(&mut self, time: MonotonicNs) {
+        self.files.advance(time, &mut |code| self.cache.forget(code.range()));
+    }
+}

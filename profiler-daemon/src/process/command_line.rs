@@ -1,0 +1,71 @@
+//! What a Chrome process's switches say about it. Nothing else of a command line is kept,
+//! since it may hold secrets.
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CommandLine {
+    /// The value of `--type`, which the browser process lacks.
+    pub child_type: Option<String>,
+    pub single_process: bool,
+    /// V8 is told to write a perf map or a jitdump.
+    pub writes_code_files: bool,
+    pub no_sandbox: bool,
+    /// `--no-sandbox` is inside `--js-flags`, where Chrome does not look for it.
+    pub misplaced_no_sandbox: bool,
+}
+
+impl CommandLine {
+    /// Reads `/proc/PID/cmdline`.
+    pub fn parse(bytes: &[u8]) -> Self {
+        let text = String::from_utf8_lossy(bytes);
+        let text = text.trim_end_matches('\0');
+        // Chrome rewrites most of its command lines as one string, joined by spaces.
+        let separator = if text.contains('\0') { '\0' } else { ' ' };
+        let mut line = Self::default();
+        for argument in text.split(separator) {
+            if let Some(value) = argument.strip_prefix("--type=") {
+                let is_word = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-';
+                if line.child_type.is_none() && value.len() <= 32 && value.bytes().all(is_word) {
+                    line.child_type = Some(value.to_owned());
+                }
+            }
+            line.single_process |= argument == "--single-process";
+            line.no_sandbox |= argument == "--no-sandbox";
+            line.misplaced_no_sandbox |=
+                argument.starts_with("--js-flags=") && argument.contains("--no-sandbox");
+            // V8 takes underscores for hyphens.
+            line.writes_code_files |=
+                argument.replace('_', "-").split([' ', '=', ',']).any(|flag| {
+                    matches!(
+                        flag,
+                        "--perf-prof" | "--perf-basic-prof" | "--perf-basic-prof-only-functions"
+                    )
+                });
+        }
+        line
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::CommandLine;
+
+    #[test]
+    fn reads_a_title_joined_by_spaces() {
+        let line =
+            CommandLine::parse(b"/x/chrome --type=renderer --js-flags=--perf_prof --a\0\0\0");
+        assert_eq!(line.child_type.as_deref(), Some("renderer"));
+        assert!(line.writes_code_files);
+    }
+
+    #[test]
+    fn a_url_cannot_make_a_browser_look_like_a_renderer() {
+        let line = CommandLine::parse(b"chrome\0--headless\0data:,a --type=renderer\0");
+        assert_eq!(line.child_type, None);
+    }
+
+    #[test]
+    fn notices_no_sandbox_inside_the_js_flags() {
+        let line = CommandLine::parse(b"chrome\0--js-flags=--perf-basic-prof --no-sandbox\0");
+        assert!(line.misplaced_no_sandbox && line.writes_code_files && !line.no_sandbox);
+    }
+}

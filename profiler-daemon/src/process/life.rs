@@ -1,0 +1,77 @@
+//! One life of a pid: from its fork or exec to its next exec or its exit.
+
+use super::{CommandLine, Mappings, ProcDir};
+use crate::clock::MonotonicNs;
+use renderprof_core::profile::{Process, UnixNs};
+use std::{collections::BTreeMap, rc::Rc, sync::Arc, time::Duration};
+
+/// How long a zygote's child may take to give itself a title.
+const TITLE_WAIT: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Origin {
+    Fork,
+    Exec,
+    /// It was already running when first met.
+    Adoption,
+}
+
+pub struct Life {
+    pub pid: u32,
+    pub dir: ProcDir,
+    pub started: UnixNs,
+    pub first_seen: MonotonicNs,
+    pub ended: Option<MonotonicNs>,
+    /// Shared with forked children until either maps something.
+    pub mappings: Rc<Mappings>,
+    pub is_chrome: bool,
+    pub command_line: CommandLine,
+    /// Present once the process is profiled.
+    pub description: Option<Arc<Process>>,
+    pub(super) origin: Origin,
+    pub(super) name: String,
+    /// Its type is known, or never will be.
+    pub(super) settled: bool,
+}
+
+impl Life {
+    /// Whether `started` is the moment of the last exec too.
+    pub fn start_is_exact(&self) -> bool {
+        self.origin != Origin::Adoption
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.settled
+    }
+
+    /// Reads the command line. A zygote's child starts out with the zygote's, so this is called
+    /// until the life is settled.
+    pub(super) fn describe(&mut self, now: MonotonicNs, labels: &BTreeMap<String, String>) {
+        let current = self.ended.is_none().then(|| self.dir.command_line()).flatten();
+        let is_zygote = |line: &CommandLine| line.child_type.as_deref() == Some("zygote");
+        let may_change =
+            current.as_ref().is_none_or(|line| is_zygote(line) && self.origin != Origin::Exec);
+        self.settled =
+            !may_change || self.ended.is_some() || now.since(self.first_seen) > TITLE_WAIT;
+
+        let process_type = match &current {
+            _ if !self.is_chrome => "other",
+            Some(CommandLine { child_type: Some(child_type), .. }) => child_type,
+            // The browser's copy on its way to exec.
+            Some(_) if self.origin == Origin::Fork => "other",
+            Some(CommandLine { single_process: true, .. }) => Process::SINGLE_PROCESS,
+            Some(_) => "browser",
+            None => "other",
+        };
+        self.description = Some(Arc::new(Process {
+            pid: self.pid,
+            started_ns: self.started.0,
+            name: self.name.clone(),
+            process_type: process_type.to_owned(),
+            labels: labels.clone(),
+        }));
+        if let Some(current) = current {
+            self.command_line = current;
+        }
+    }
+}

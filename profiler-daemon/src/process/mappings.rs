@@ -1,0 +1,132 @@
+//! A process's executable memory. The kernel does not report unmapping, which is harmless:
+//! no sample can land there until something else is mapped.
+
+use std::{
+    collections::BTreeMap, ffi::OsStr, ops::Range, os::unix::ffi::OsStrExt, path::Path, sync::Arc,
+};
+
+/// The kernel's own default limit, `vm.max_map_count`.
+const MAX_MAPPINGS: usize = 65_530;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FileId {
+    pub device: u64,
+    pub inode: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Backing {
+    /// Memory for generated code.
+    Anonymous,
+    Vdso,
+    /// The path is in the process's own view, and may name another file by now.
+    File {
+        id: FileId,
+        path: Arc<Path>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mapping {
+    pub range: Range<u64>,
+    /// Where in the file the range starts.
+    pub offset: u64,
+    pub backing: Backing,
+}
+
+impl Mapping {
+    /// Takes the path as the kernel spells it, in perf records and in `/proc/PID/maps`.
+    pub fn new(range: Range<u64>, offset: u64, id: FileId, path: &[u8]) -> Self {
+        let path = path.strip_suffix(b" (deleted)").unwrap_or(path);
+        let is_shared_memory = path.starts_with(b"/memfd:") || path == b"/dev/zero";
+        let backing = match path {
+            b"[vdso]" => Backing::Vdso,
+            _ if id.inode == 0 || is_shared_memory => Backing::Anonymous,
+            _ => Backing::File { id, path: Path::new(OsStr::from_bytes(path)).into() },
+        };
+        Self { range, offset, backing }
+    }
+
+    /// Reads a line of `/proc/PID/maps`. `None` unless it is executable.
+    pub fn from_maps_line(line: &[u8]) -> Option<Self> {
+        let mut fields = line.splitn(6, |byte| *byte == b' ');
+        let mut field = || str::from_utf8(fields.next()?).ok();
+        let hex = |digits| u64::from_str_radix(digits, 16).ok();
+        let (start, end) = field()?.split_once('-')?;
+        field().filter(|permissions| permissions.contains('x'))?;
+        let offset = hex(field()?)?;
+        let (major, minor) = field()?.split_once(':')?;
+        let device = rustix::fs::makedev(hex(major)? as u32, hex(minor)? as u32);
+        let id = FileId { device, inode: field()?.parse().ok()? };
+        let path = fields.next().unwrap_or_default().trim_ascii_start();
+        Some(Self::new(hex(start)?..hex(end)?, offset, id, path))
+    }
+
+    pub fn file_offset(&self, address: u64) -> u64 {
+        self.offset.wrapping_add(address.wrapping_sub(self.range.start))
+    }
+
+    pub fn file_name(&self) -> String {
+        match &self.backing {
+            Backing::Anonymous => String::new(),
+            Backing::Vdso => "[vdso]".to_owned(),
+            Backing::File { path, .. } => {
+                path.file_name().unwrap_or_default().display().to_string()
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Mappings {
+    by_start: BTreeMap<u64, Mapping>,
+}
+
+impl Mappings {
+    /// Replaces whatever lay in its range.
+    pub fn insert(&mut self, new: Mapping) {
+        let Range { start, end } = new.range;
+        // Older versions of V8 change their code pages' protection all the time.
+        let known = self.find(start).is_some_and(|old| {
+            old.backing == Backing::Anonymous && new.backing == old.backing && end <= old.range.end
+        });
+        if known || start >= end {
+            return;
+        }
+        let first = self.find(start).map_or(start, |old| old.range.start);
+        let overlapped: Vec<_> = self.by_start.extract_if(first..end, |_, _| true).collect();
+        for (_, old) in overlapped {
+            if old.range.end > end {
+                let (range, offset) = (end..old.range.end, old.file_offset(end));
+                self.by_start.insert(end, Mapping { range, offset, backing: old.backing.clone() });
+            }
+            if old.range.start < start {
+                self.by_start
+                    .insert(old.range.start, Mapping { range: old.range.start..start, ..old });
+            }
+        }
+        if self.by_start.len() < MAX_MAPPINGS {
+            self.by_start.insert(start, new);
+        }
+    }
+
+    pub fn find(&self, address: u64) -> Option<&Mapping> {
+        let (_, mapping) = self.by_start.range(..=address).next_back()?;
+        mapping.range.contains(&address).then_some(mapping)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Mapping> {
+        self.by_start.values()
+    }
+
+    /// The other addresses at which the same byte of the same file is mapped.
+    pub fn aliases(&self, of: &Mapping, address: u64) -> impl Iterator<Item = u64> {
+        let offset = of.file_offset(address);
+        self.iter()
+            .filter(move |other| other.backing == of.backing && other.range != of.range)
+            .filter_map(move |other| {
+                let alias = other.range.start.checked_add(offset.checked_sub(other.offset)?)?;
+                other.range.contains(&alias).then_some(alias)
+            })
+    }
+}

@@ -1,0 +1,199 @@
+//! The one place that opens other processes' files. Their owner chooses what lies at each
+//! path, so a file is looked at before it is opened, and is never followed out of its root.
+
+use super::{Backing, CommandLine, Mapping, Mappings};
+use crate::clock;
+use procfs::{
+    FromRead,
+    process::{Stat, Status},
+};
+use renderprof_core::profile::UnixNs;
+use rustix::fs::{Mode, OFlags, ResolveFlags};
+use std::{
+    fs::{self, File, Metadata},
+    io::{self, BufRead, BufReader, Read},
+    os::{fd::AsRawFd, unix::fs::MetadataExt},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+const MAX_COMMAND_LINE_BYTES: u64 = 256 << 10;
+/// V8 opens its files as it starts, so they have low descriptors.
+const MAX_DESCRIPTORS: usize = 4096;
+
+/// Why a perf map or jitdump is not read.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("is a symbolic link")]
+    Symlink,
+    #[error("is not a regular file")]
+    NotRegular,
+    #[error("belongs to user {0}, who does not run the process")]
+    ForeignOwner(u32),
+    #[error("was left by an earlier process with this pid")]
+    Stale,
+    #[error("cannot be read ({0}): renderprof needs CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH")]
+    Unreadable(#[from] io::Error),
+}
+
+pub struct CodeFile {
+    pub is_jitdump: bool,
+    pub name: String,
+    pub file: Result<File, Refusal>,
+}
+
+/// `/proc/PID`.
+#[derive(Clone, Debug)]
+pub struct ProcDir(PathBuf);
+
+impl ProcDir {
+    pub fn new(proc_root: &Path, pid: u32) -> Self {
+        Self(proc_root.join(pid.to_string()))
+    }
+
+    pub fn all_pids(proc_root: &Path) -> Vec<u32> {
+        let entries = fs::read_dir(proc_root).into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+    }
+
+    /// `None` if the process is gone, or only waits to be reaped.
+    pub fn stat(&self) -> Option<Stat> {
+        let stat = Stat::from_file(self.0.join("stat")).ok()?;
+        (stat.state != 'Z' || stat.num_threads > 1).then_some(stat)
+    }
+
+    /// Rounded down to the kernel's tick.
+    pub fn start_time(stat: &Stat) -> UnixNs {
+        let milliseconds = stat.starttime.saturating_mul(1000) / procfs::ticks_per_second();
+        clock::boot_time().plus(Duration::from_millis(milliseconds))
+    }
+
+    pub fn executable(&self) -> Option<PathBuf> {
+        fs::read_link(self.0.join("exe")).ok()
+    }
+
+    pub fn executable_bytes(&self) -> u64 {
+        fs::metadata(self.0.join("exe")).map_or(0, |metadata| metadata.len())
+    }
+
+    /// `None` if the process is gone, or is in the middle of exec.
+    pub fn command_line(&self) -> Option<CommandLine> {
+        let mut bytes = Vec::with_capacity(4096);
+        let file = File::open(self.0.join("cmdline")).ok()?;
+        file.take(MAX_COMMAND_LINE_BYTES).read_to_end(&mut bytes).ok()?;
+        (!bytes.is_empty()).then(|| CommandLine::parse(&bytes))
+    }
+
+    /// Not through procfs, which gives up on the whole file at a path that is not UTF-8.
+    pub fn mappings(&self) -> Mappings {
+        let mut mappings = Mappings::default();
+        let Ok(file) = File::open(self.0.join("maps")) else { return mappings };
+        for line in BufReader::new(file).split(b'\n').map_while(Result::ok) {
+            if let Some(mapping) = Mapping::from_maps_line(&line) {
+                mappings.insert(mapping);
+            }
+        }
+        mappings
+    }
+
+    /// The very file that is mapped, even if it was replaced on disk or the process is gone.
+    pub fn open_mapped(&self, mapping: &Mapping) -> Option<File> {
+        let Backing::File { id, path } = &mapping.backing else { return None };
+        let range = format!("map_files/{:x}-{:x}", mapping.range.start, mapping.range.end);
+        // Overlay and Btrfs mounts show another device in `stat` than in a mapping, so within
+        // the process's own view the inode has to do.
+        let accept = |handle: io::Result<File>, any_device: bool| {
+            let handle = handle.ok()?;
+            let found = handle.metadata().ok()?;
+            let same = found.ino() == id.inode && (any_device || found.dev() == id.device);
+            (same && found.is_file()).then(|| reopen(&handle).ok())?
+        };
+        accept(look_up(&self.0.join(range)), true)
+            .or_else(|| accept(look_up(&self.0.join("exe")), true))
+            .or_else(|| accept(self.look_up_in_root(path), true))
+            .or_else(|| accept(look_up(path), false))
+    }
+
+    /// The process's perf map and jitdump. Going by its descriptors finds them in any folder or
+    /// container. `started` is when the process began; if `exact`, an exec counts as a beginning.
+    pub fn code_files(&self, started: UnixNs, exact: bool) -> Vec<CodeFile> {
+        let Ok(status) = Status::from_file(self.0.join("status")) else { return Vec::new() };
+        let own_pid = status.nspid.as_ref().and_then(|pids| pids.last()).unwrap_or(&status.tgid);
+        let names = [format!("perf-{own_pid}.map"), format!("jit-{own_pid}.dump")];
+        let owners = [status.ruid, status.euid];
+
+        let mut held: [Option<PathBuf>; 2] = [None, None];
+        let descriptors = fs::read_dir(self.0.join("fd")).into_iter().flatten().flatten();
+        for link in descriptors.take(MAX_DESCRIPTORS).map(|entry| entry.path()) {
+            let target = fs::read_link(&link).unwrap_or_default();
+            let name = target.file_name().unwrap_or_default().to_string_lossy();
+            let name = name.trim_end_matches(" (deleted)");
+            if let Some(index) = names.iter().position(|wanted| wanted == name) {
+                held[index] = Some(link);
+            }
+        }
+
+        let mut files = Vec::new();
+        for (index, (name, link)) in names.into_iter().zip(held).enumerate() {
+            let is_jitdump = index == 1;
+            let file = match link {
+                // A process that dropped root still holds the files that it made before.
+                Some(link) => look_up(&link).map(|handle| {
+                    vet(&handle, &[owners[0], owners[1], 0], exact.then_some(started))
+                }),
+                None if is_jitdump => continue,
+                // Some runtimes close their map between writes.
+                None => self
+                    .look_up_in_root(&Path::new("/tmp").join(&name))
+                    .map(|handle| vet(&handle, &owners, Some(started))),
+            };
+            match file {
+                Ok(file) => files.push(CodeFile { is_jitdump, name, file }),
+                Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
+                    files.push(CodeFile { is_jitdump, name, file: Err(cause.into()) });
+                }
+                // There is none, or the process is gone, or its sandbox has no root folder.
+                Err(_) => {}
+            }
+        }
+        files
+    }
+
+    fn look_up_in_root(&self, path: &Path) -> io::Result<File> {
+        let root = look_up(&self.0.join("root"))?;
+        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
+        Ok(rustix::fs::openat2(root, path, flags, Mode::empty(), resolve)?.into())
+    }
+}
+
+/// A handle that can be examined but has opened nothing, so that no FIFO or device reacts.
+fn look_up(path: &Path) -> io::Result<File> {
+    Ok(rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?.into())
+}
+
+/// Does not wait if the file's owner holds a lease on it.
+fn reopen(handle: &File) -> io::Result<File> {
+    let path = format!("/proc/self/fd/{}", handle.as_raw_fd());
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
+}
+
+fn vet(handle: &File, owners: &[u32], written_since: Option<UnixNs>) -> Result<File, Refusal> {
+    let metadata = handle.metadata()?;
+    if metadata.is_symlink() {
+        Err(Refusal::Symlink)
+    } else if !metadata.is_file() {
+        Err(Refusal::NotRegular)
+    } else if !owners.contains(&metadata.uid()) {
+        Err(Refusal::ForeignOwner(metadata.uid()))
+    } else if metadata.len() > 0 && written_since.is_some_and(|since| modified(&metadata) < since) {
+        Err(Refusal::Stale)
+    } else {
+        Ok(reopen(handle)?)
+    }
+}
+
+pub fn modified(metadata: &Metadata) -> UnixNs {
+    UnixNs(metadata.mtime().saturating_mul(1_000_000_000).saturating_add(metadata.mtime_nsec()))
+}

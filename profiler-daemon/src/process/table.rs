@@ -1,0 +1,275 @@
+//! Follows processes through fork, exec and exit, and decides which of them are profiled.
+
+use super::{Backing, CommandLine, Life, Mapping, Mappings, ProcDir, life::Origin};
+use crate::{
+    clock::{MonotonicNs, WallOffset},
+    event::Change,
+    native::{Binaries, MIN_CHROME_CODE_BYTES},
+};
+use renderprof_core::profile::UnixNs;
+use rustc_hash::FxHashMap;
+use std::{collections::BTreeMap, path::PathBuf, rc::Rc, time::Duration};
+
+/// Allows for `/proc`'s coarse start times, and for small steps of the wall clock.
+const START_TIME_SLACK: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// Every Chrome process.
+    Host,
+    /// A process and all its descendants.
+    Tree { root: u32 },
+    /// The descendants of a process: those that are Chrome, or all.
+    Descendants { parent: u32, all: bool },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LifeId(u64);
+
+/// Holds only processes in scope. Under [`Scope::Host`], one that is not Chrome enters when it
+/// calls exec or is first sampled.
+pub struct ProcessTable {
+    scope: Scope,
+    proc_root: PathBuf,
+    labels: BTreeMap<String, String>,
+    lives: FxHashMap<LifeId, Life>,
+    by_pid: FxHashMap<u32, LifeId>,
+    next_id: u64,
+    unsettled: Vec<LifeId>,
+    newly_profiled: Vec<LifeId>,
+}
+
+impl ProcessTable {
+    pub fn new(scope: Scope, proc_root: PathBuf, labels: BTreeMap<String, String>) -> Self {
+        let (lives, by_pid, unsettled, newly_profiled) = Default::default();
+        Self { scope, proc_root, labels, lives, by_pid, next_id: 0, unsettled, newly_profiled }
+    }
+
+    pub fn get(&self, id: LifeId) -> Option<&Life> {
+        self.lives.get(&id)
+    }
+
+    /// The life that a sample belongs to, if it is profiled.
+    pub fn sampled(
+        &mut self,
+        pid: u32,
+        now: MonotonicNs,
+        binaries: &mut Binaries,
+    ) -> Option<LifeId> {
+        if self.scope == Scope::Host && !self.by_pid.contains_key(&pid) {
+            self.adopt(pid, now, binaries);
+        }
+        let id = *self.by_pid.get(&pid)?;
+        self.lives.get(&id)?.description.as_ref().map(|_| id)
+    }
+
+    pub fn take_newly_profiled(&mut self) -> Vec<LifeId> {
+        std::mem::take(&mut self.newly_profiled)
+    }
+
+    /// Returns the life that the change was made to.
+    pub fn apply(
+        &mut self,
+        pid: u32,
+        change: Change,
+        time: MonotonicNs,
+        wall_offset: WallOffset,
+        binaries: &mut Binaries,
+    ) -> Option<LifeId> {
+        let started = wall_offset.wall(time);
+        match change {
+            Change::Forked { parent } => {
+                self.retire(pid, time);
+                let parent = self.current(parent)?;
+                let inherited =
+                    (Rc::clone(&parent.mappings), parent.is_chrome, parent.name.clone());
+                let (id, life) = self.begin(pid, Origin::Fork, started, time);
+                (life.mappings, life.is_chrome, life.name) = inherited;
+                self.profile_if_wanted(id, time);
+            }
+            Change::Executed => {
+                if self.retire(pid, time) || self.scope == Scope::Host {
+                    let (id, _) = self.begin(pid, Origin::Exec, started, time);
+                    self.profile_if_wanted(id, time);
+                }
+            }
+            Change::Mapped(mapping) => {
+                self.add_mapping(*self.by_pid.get(&pid)?, *mapping, time, binaries)
+            }
+            // It keeps the pid a while: tearing down its memory is sampled too.
+            Change::Exited => self.current(pid)?.ended = Some(time),
+        }
+        self.by_pid.get(&pid).copied()
+    }
+
+    /// Learns from `/proc` what events have not told: at the start, and after some were lost.
+    pub fn scan(&mut self, now: MonotonicNs, binaries: &mut Binaries) {
+        for pid in self.by_pid.keys().copied().collect::<Vec<_>>() {
+            self.verify(pid, now, binaries);
+        }
+        let mut unknown = ProcDir::all_pids(&self.proc_root);
+        unknown.retain(|pid| !self.by_pid.contains_key(pid));
+        let dir = |pid| ProcDir::new(&self.proc_root, pid);
+        let root = match self.scope {
+            Scope::Host => {
+                // The others are looked at if they are ever sampled.
+                unknown.retain(|pid| dir(*pid).executable_bytes() >= MIN_CHROME_CODE_BYTES);
+                return unknown.into_iter().for_each(|pid| self.adopt(pid, now, binaries));
+            }
+            Scope::Tree { root } | Scope::Descendants { parent: root, .. } => root,
+        };
+        let mut children: FxHashMap<u32, Vec<u32>> = FxHashMap::default();
+        for pid in unknown {
+            if let Some(stat) = dir(pid).stat() {
+                children.entry(stat.ppid as u32).or_default().push(pid);
+            }
+        }
+        if self.next_id == 0 {
+            self.adopt(root, now, binaries);
+        }
+        let mut parents: Vec<u32> = self.by_pid.keys().copied().collect();
+        while let Some(parent) = parents.pop() {
+            for child in children.remove(&parent).unwrap_or_default() {
+                if !self.by_pid.contains_key(&child) {
+                    self.adopt(child, now, binaries);
+                    parents.push(child);
+                }
+            }
+        }
+    }
+
+    /// Looks again at the processes whose type is not yet known.
+    pub fn settle(&mut self, now: MonotonicNs) {
+        self.unsettled.retain(|id| {
+            self.lives.get_mut(id).is_some_and(|life| {
+                life.describe(now, &self.labels);
+                !life.settled
+            })
+        });
+    }
+
+    /// Forgets the lives that ended before `time`.
+    pub fn reap(&mut self, time: MonotonicNs) {
+        self.lives.retain(|id, life| {
+            if life.ended.is_none_or(|ended| ended >= time) {
+                return true;
+            }
+            let holds_pid = self.by_pid.get(&life.pid) == Some(id);
+            // Its other threads may outlive the main one.
+            let lingers = holds_pid
+                && life.description.is_some()
+                && life.dir.stat().is_some_and(|stat| stat.state == 'Z');
+            if holds_pid && !lingers {
+                self.by_pid.remove(&life.pid);
+            }
+            lingers
+        });
+    }
+
+    fn current(&mut self, pid: u32) -> Option<&mut Life> {
+        self.lives.get_mut(self.by_pid.get(&pid)?)
+    }
+
+    /// Ends the life that has this pid, and says whether there was one.
+    fn retire(&mut self, pid: u32, time: MonotonicNs) -> bool {
+        if let Some(life) = self.current(pid) {
+            life.ended = Some(time);
+        }
+        self.by_pid.remove(&pid).is_some()
+    }
+
+    fn begin(
+        &mut self,
+        pid: u32,
+        origin: Origin,
+        started: UnixNs,
+        now: MonotonicNs,
+    ) -> (LifeId, &mut Life) {
+        let id = LifeId(self.next_id);
+        self.next_id += 1;
+        self.by_pid.insert(pid, id);
+        let life = Life {
+            pid,
+            dir: ProcDir::new(&self.proc_root, pid),
+            started,
+            first_seen: now,
+            ended: None,
+            mappings: Rc::default(),
+            is_chrome: false,
+            command_line: CommandLine::default(),
+            description: None,
+            origin,
+            name: String::new(),
+            settled: false,
+        };
+        (id, self.lives.entry(id).or_insert(life))
+    }
+
+    fn adopt(&mut self, pid: u32, now: MonotonicNs, binaries: &mut Binaries) {
+        let dir = ProcDir::new(&self.proc_root, pid);
+        let Some(stat) = dir.stat() else { return };
+        let (id, life) = self.begin(pid, Origin::Adoption, ProcDir::start_time(&stat), now);
+        let executable = dir.executable().unwrap_or_else(|| stat.comm.into());
+        let name = executable.file_name().unwrap_or_default().to_string_lossy();
+        life.name = name.trim_end_matches(" (deleted)").to_owned();
+        life.mappings = Rc::new(dir.mappings());
+        life.is_chrome = life.mappings.iter().any(|mapping| binaries.is_chrome(&dir, mapping));
+        self.profile_if_wanted(id, now);
+    }
+
+    /// Checks that the pid is still the process we know, and rereads its mappings.
+    fn verify(&mut self, pid: u32, now: MonotonicNs, binaries: &mut Binaries) {
+        let Some(life) = self.current(pid).filter(|life| life.ended.is_none()) else { return };
+        let Some(stat) = life.dir.stat() else { return life.ended = Some(now) };
+        let mappings = life.dir.mappings();
+        let same_process = ProcDir::start_time(&stat) <= life.started.plus(START_TIME_SLACK);
+        let is_chrome = mappings.iter().any(|mapping| binaries.is_chrome(&life.dir, mapping));
+        // Exec would have put the vDSO at a new address.
+        let vdso = |mappings: &Mappings| {
+            mappings.iter().find(|mapping| mapping.backing == Backing::Vdso).cloned()
+        };
+        if same_process && is_chrome == life.is_chrome && vdso(&mappings) == vdso(&life.mappings) {
+            life.mappings = Rc::new(mappings);
+        } else if self.retire(pid, now) && same_process {
+            self.adopt(pid, now, binaries);
+        }
+    }
+
+    fn add_mapping(
+        &mut self,
+        id: LifeId,
+        mapping: Mapping,
+        time: MonotonicNs,
+        binaries: &mut Binaries,
+    ) {
+        let Some(life) = self.lives.get_mut(&id) else { return };
+        let was = (life.name.is_empty(), life.is_chrome);
+        // Exec maps the executable before any other file.
+        if life.name.is_empty() {
+            life.name = mapping.file_name();
+        }
+        life.is_chrome = life.is_chrome || binaries.is_chrome(&life.dir, &mapping);
+        Rc::make_mut(&mut life.mappings).insert(mapping);
+        if was != (life.name.is_empty(), life.is_chrome) {
+            self.profile_if_wanted(id, time);
+        }
+    }
+
+    fn profile_if_wanted(&mut self, id: LifeId, now: MonotonicNs) {
+        let Some(life) = self.lives.get_mut(&id) else { return };
+        let wanted = match self.scope {
+            Scope::Host => life.is_chrome,
+            Scope::Tree { .. } => true,
+            Scope::Descendants { parent, all } => life.pid != parent && (all || life.is_chrome),
+        };
+        if wanted {
+            if life.description.is_none() {
+                self.newly_profiled.push(id);
+            }
+            life.describe(now, &self.labels);
+            if !life.settled {
+                self.unsettled.push(id);
+            }
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! One process's perf map and jitdump, either alone or both. The jitdump has times and lines
+//! and can't be forged by a page; the map is never behind the process.
+
+use super::{Code, Lookup, jitdump::Jitdump, perf_map::PerfMap};
+use crate::{
+    clock::MonotonicNs,
+    process::{CodeFile, Refusal},
+};
+use renderprof_core::profile::{Frame, FrameKind, Position, Redactor, Tier};
+use renderprof_proto::NameSource;
+
+#[derive(Default)]
+pub struct CodeFiles {
+    map: Option<PerfMap>,
+    dump: Option<Jitdump>,
+    /// A file that was found but is not read, and why.
+    pub refused: Option<(String, Refusal)>,
+}
+
+impl CodeFiles {
+    /// Starts to follow those that are new, and says whether there were any.
+    pub fn attach(&mut self, found: Vec<CodeFile>) -> bool {
+        let before = self.count();
+        for CodeFile { is_jitdump, name, file } in found {
+            match file {
+                Ok(file) if is_jitdump => _ = self.dump.get_or_insert_with(|| Jitdump::new(file)),
+                Ok(file) => _ = self.map.get_or_insert_with(|| PerfMap::new(file)),
+                Err(refusal) => self.refused = Some((name, refusal)),
+            }
+        }
+        self.count() > before
+    }
+
+    pub fn count(&self) -> usize {
+        usize::from(self.map.is_some()) + usize::from(self.dump.is_some())
+    }
+
+    pub fn has_map(&self) -> bool {
+        self.map.is_some()
+    }
+
+    pub fn has_handlers(&self) -> bool {
+        self.map.as_ref().is_some_and(|map| map.code.has_handlers())
+            || self.dump.as_ref().is_some_and(|dump| dump.code.has_handlers())
+    }
+
+    /// Neither file has been read to its end, so any generated code may have been replaced.
+    pub fn is_behind(&self) -> bool {
+        self.count() > 0
+            && self.map.as_ref().is_none_or(PerfMap::is_behind)
+            && self.dump.as_ref().is_none_or(Jitdump::is_behind)
+    }
+
+    pub fn advance(&mut self, time: MonotonicNs, on_load: &mut dyn FnMut(&Code)) {
+        if let Some(dump) = &mut self.dump {
+            dump.advance(time, on_load);
+        }
+        if let Some(map) = &mut self.map {
+            map.advance(time, on_load);
+        }
+    }
+
+    /// The frame for the code that held `address` at `time`.
+    pub fn frame(&self, address: u64, time: MonotonicNs, redactor: &Redactor) -> Option<Frame> {
+        let code = self.find(address, time)?;
+        let mut frame = Frame::from_code_name(&String::from_utf8_lossy(&code.name), redactor);
+        // The tables of the other tiers hold bytecode offsets, which would give wrong lines.
+        if frame.kind == FrameKind::Javascript && frame.tier >= Some(Tier::Maglev) {
+            let position = self.dump.as_ref().and_then(|dump| dump.position(code, address));
+            frame.position = position.map(|(url, line, column)| Position {
+                url: redactor.url(&url).0,
+                line,
+                column,
+            });
+        }
+        Some(frame)
+    }
+
+    fn find(&self, address: u64, time: MonotonicNs) -> Option<&Code> {
+        // When all files are behind, the caller asks only for code that never moves.
+        let usable = |behind: bool| !behind || self.is_behind();
+        let dump = self.dump.as_ref().filter(|dump| usable(dump.is_behind()));
+        let in_dump =
+            match dump.map(|dump| (dump.code.find(address, time), dump.is_complete_at(time))) {
+                Some((Lookup::Found(code), true)) => return Some(code),
+                Some((Lookup::Found(code), false)) => Some(code),
+                _ => None,
+            };
+        let map = self.map.as_ref().filter(|map| usable(map.is_behind()));
+        match map.map_or(Lookup::Missing, |map| map.code.find(address, time)) {
+            Lookup::Found(code) => in_dump.filter(|same| same.is_same_as(code)).or(Some(code)),
+            Lookup::Unsure => None,
+            Lookup::Missing => in_dump,
+        }
+    }
+
+    pub fn sources(&self) -> Vec<NameSource> {
+        let map = self.map.as_ref().map(|map| ("perf-map", map.size(), map.damaged));
+        let dump = self.dump.as_ref().map(|dump| ("jitdump", dump.size(), dump.damaged));
+        let sources = map.into_iter().chain(dump);
+        sources
+            .map(|(format, bytes, damaged_records)| NameSource {
+                format: format.to_owned(),
+                bytes,
+                damaged_records,
+            })
+            .collect()
+    }
+}

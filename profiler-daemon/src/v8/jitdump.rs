@@ -1,0 +1,221 @@
+//! Follows a jitdump, as Linux's `tools/perf/Documentation/jitdump-specification.txt` defines it.
+
+use super::{Code, CodeMap, growing_file::GrowingFile, line_table};
+use crate::clock::MonotonicNs;
+use std::fs::File;
+
+const MAGIC: u32 = 0x4a69_5444;
+const FILE_HEADER_BYTES: usize = 40;
+const RECORD_HEADER_BYTES: usize = 16;
+const LOAD_FIELD_BYTES: usize = 56;
+const MOVE_BYTES: usize = 64;
+/// The times are processor cycles, which can't be compared with a sample's.
+const FLAG_ARCH_TIMESTAMP: u64 = 1;
+
+const LOAD: u32 = 0;
+const MOVE: u32 = 1;
+const DEBUG_INFO: u32 = 2;
+/// Five are defined. Later ones are skipped by their length; anything higher is damage.
+const RECORD_TYPES: u32 = 16;
+
+/// V8's names are at most 4 KB.
+const MAX_NAME_BYTES: usize = 16 << 10;
+const MAX_RECORD_BYTES: usize = 256 << 20;
+const ALLOWANCE_BYTES: u64 = 64 << 20;
+
+#[derive(Clone, Copy)]
+struct Header {
+    pid: u32,
+    has_times: bool,
+}
+
+/// What to do after looking at the next record.
+enum Step {
+    Skip(usize),
+    /// The record is not written yet, or not yet due.
+    Wait,
+    Damaged,
+}
+
+pub struct Jitdump {
+    file: GrowingFile,
+    pub code: CodeMap,
+    pub damaged: u64,
+    pub line_tables: u64,
+    header: Option<Header>,
+    /// The address, position and size of a line table, which comes before its code.
+    next_line_table: Option<(u64, (u64, u32))>,
+    latest_record: MonotonicNs,
+    lost_its_place: bool,
+}
+
+pub(super) fn u32_at(bytes: &[u8], offset: usize) -> Option<u32> {
+    Some(u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
+}
+
+pub(super) fn u64_at(bytes: &[u8], offset: usize) -> Option<u64> {
+    Some(u64::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
+}
+
+impl Jitdump {
+    pub fn new(file: File) -> Self {
+        Self {
+            file: GrowingFile::new(file, ALLOWANCE_BYTES),
+            code: CodeMap::default(),
+            damaged: 0,
+            line_tables: 0,
+            header: None,
+            next_line_table: None,
+            latest_record: MonotonicNs(0),
+            lost_its_place: false,
+        }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.file.size()
+    }
+
+    pub fn is_behind(&self) -> bool {
+        self.file.is_behind()
+    }
+
+    /// V8 writes the file in blocks, so a record may exist long before it shows. Only a later
+    /// record proves that none is missing.
+    pub fn is_complete_at(&self, time: MonotonicNs) -> bool {
+        self.latest_record >= time
+    }
+
+    /// Takes in the records up to `time`, and shows `on_load` the code whose range changed hands.
+    pub fn advance(&mut self, time: MonotonicNs, on_load: &mut dyn FnMut(&Code)) {
+        if time > self.file.checked() {
+            self.file.check();
+        }
+        loop {
+            let step = match self.header {
+                _ if self.file.position() == 0 => self.file_header(),
+                Some(header) if self.lost_its_place => self.find_next_load(header),
+                Some(header) => self.record(header, time, on_load),
+                None => None,
+            };
+            match step.unwrap_or(Step::Wait) {
+                Step::Skip(length) => self.file.skip(length),
+                Step::Wait => return,
+                Step::Damaged => {
+                    self.damaged += 1;
+                    self.lost_its_place = true;
+                    self.file.skip(1);
+                }
+            }
+        }
+    }
+
+    /// The URL, line and column of the instruction at `address` in `code`.
+    pub fn position(&self, code: &Code, address: u64) -> Option<(String, u32, u32)> {
+        let (position, size) = code.line_table?;
+        line_table::find(
+            &self.file.read_at(position, size as usize)?,
+            code.size,
+            address - code.start,
+        )
+    }
+
+    fn file_header(&mut self) -> Option<Step> {
+        let bytes = self.file.peek(FILE_HEADER_BYTES);
+        let (size, pid, flags) =
+            (u32_at(bytes, 8)? as usize, u32_at(bytes, 20)?, u64_at(bytes, 32)?);
+        if u32_at(bytes, 0)? != MAGIC || size < FILE_HEADER_BYTES {
+            return Some(Step::Damaged);
+        }
+        self.header = Some(Header { pid, has_times: flags & FLAG_ARCH_TIMESTAMP == 0 });
+        self.lost_its_place = false;
+        Some(Step::Skip(size))
+    }
+
+    fn record(
+        &mut self,
+        header: Header,
+        time: MonotonicNs,
+        on_load: &mut dyn FnMut(&Code),
+    ) -> Option<Step> {
+        let (position, checked) = (self.file.position(), self.file.checked());
+        let bytes = self.file.peek(LOAD_FIELD_BYTES + MAX_NAME_BYTES);
+        let (kind, size) = (u32_at(bytes, 0)?, u32_at(bytes, 4)? as usize);
+        if kind >= RECORD_TYPES || !(RECORD_HEADER_BYTES..=MAX_RECORD_BYTES).contains(&size) {
+            return Some(Step::Damaged);
+        }
+        // A time in the future would hold up all later records.
+        let stamp = MonotonicNs(u64_at(bytes, 8)?);
+        let in_the_past = stamp <= checked || stamp <= MonotonicNs::now();
+        let (due, stamp) =
+            if header.has_times && in_the_past { (stamp, stamp) } else { (time, checked) };
+        self.latest_record = self.latest_record.max(due);
+        if due > time {
+            return Some(Step::Wait);
+        }
+        match kind {
+            LOAD if size <= LOAD_FIELD_BYTES => return Some(Step::Damaged),
+            LOAD => {
+                let (start, code_size) = (u64_at(bytes, 32)?, u64_at(bytes, 40)?);
+                let room = ((size - LOAD_FIELD_BYTES) as u64).saturating_sub(code_size) as usize;
+                let room = room.min(MAX_NAME_BYTES);
+                // The name is enough: the code after it may stay unwritten for a long time.
+                let names = bytes.get(LOAD_FIELD_BYTES..)?;
+                let name = match memchr::memchr(0, &names[..room.min(names.len())]) {
+                    // No more than padding may lie between the name and the code.
+                    Some(length) if room - length <= 8 => names[..length].into(),
+                    None if names.len() < room => return None,
+                    _ => return Some(Step::Damaged),
+                };
+                let line_table =
+                    self.next_line_table.take().filter(|(address, _)| *address == start);
+                let code = Code {
+                    start,
+                    size: code_size,
+                    name,
+                    line_table: line_table.map(|(_, table)| table),
+                };
+                self.load(code, stamp, on_load);
+            }
+            MOVE if size < MOVE_BYTES => self.damaged += 1,
+            MOVE => {
+                let (old_start, start) = (u64_at(bytes, 32)?, u64_at(bytes, 40)?);
+                if let Some(code) = self.code.remove(old_start, stamp) {
+                    on_load(&code);
+                    self.load(Code { start, ..code }, stamp, on_load);
+                }
+            }
+            DEBUG_INFO if size >= line_table::HEADER_BYTES => {
+                let table = (u64_at(bytes, 16)?, (position, size as u32));
+                self.next_line_table = Some(table).filter(|_| size <= line_table::MAX_BYTES);
+                self.line_tables += 1;
+            }
+            _ => {}
+        }
+        Some(Step::Skip(size))
+    }
+
+    fn load(&mut self, code: Code, time: MonotonicNs, on_load: &mut dyn FnMut(&Code)) {
+        if code.is_plausible() {
+            on_load(&code);
+            self.code.insert(code, time);
+        } else {
+            self.damaged += 1;
+        }
+    }
+
+    /// Looks for the shape of a load record: its type, the process's pid, and its address twice.
+    fn find_next_load(&mut self, header: Header) -> Option<Step> {
+        let bytes = self.file.peek(MAX_NAME_BYTES);
+        let searchable = bytes.len().checked_sub(LOAD_FIELD_BYTES)?;
+        let is_load = |start: &usize| {
+            u32_at(bytes, *start) == Some(LOAD)
+                && u32_at(bytes, start + 4).is_some_and(|size| size as usize > LOAD_FIELD_BYTES)
+                && u64_at(bytes, start + 24) == u64_at(bytes, start + 32)
+        };
+        let pid = header.pid.to_le_bytes();
+        let mut starts = memchr::memmem::find_iter(&bytes[RECORD_HEADER_BYTES..], &pid);
+        let found = starts.find(|start| *start <= searchable && is_load(start));
+        self.lost_its_place = found.is_none();
+        Some(Step::Skip(found.unwrap_or(searchable + 1)))
+    }
+}

@@ -1,0 +1,19 @@
+//! Names for generated code, from the perf map and the jitdump that V8 writes.
+
+mod code_files;
+mod code_map;
+mod diagnosis;
+mod growing_file;
+pub mod jitdump;
+mod line_table;
+pub mod perf_map;
+mod repair;
+
+pub(crate) use code_files::CodeFiles;
+pub use code_map::{Code, CodeMap, Lookup};
+pub(crate) use diagnosis::{Evidence, Problem};
+pub(crate) use repair::skipped_caller;
+
+/// The V8 flags that name all generated code, in both files.
+pub const PROFILING_FLAGS: &str = "--perf-basic-prof --perf-prof \
+    --interpreted-frames-native-stack --logfile=/dev/null --no-logfile-per-isolate";
