@@ -64,16 +64,18 @@ impl Namer {
         if let Some((&leaf, callers)) = user.split_first() {
             let leaf_frame = self.user_frame(leaf, time, life, target);
             self.push(leaf, leaf_frame, life, target);
-            if let Some(caller) = v8::skipped_caller(leaf_frame.1, &header.leaf).map(call_site) {
+            let skipped = v8::skipped_callers(&self.frames()[leaf_frame.0.index()], &header.leaf);
+            for caller in skipped.iter().copied().map(call_site) {
                 let frame = self.user_frame(caller, time, life, target);
                 // V8's code is called from V8's code, but for its few entry points.
-                let plausible = match leaf_frame.1 {
-                    FrameKind::Native | FrameKind::Regexp => frame.1 != FrameKind::Unknown,
-                    _ => !matches!(frame.1, FrameKind::Unknown | FrameKind::Native),
-                };
-                if plausible {
-                    self.push(caller, frame, life, target);
+                let may_return_to_native =
+                    matches!(leaf_frame.1, FrameKind::Native | FrameKind::Regexp);
+                if frame.1 == FrameKind::Unknown
+                    || frame.1 == FrameKind::Native && !may_return_to_native
+                {
+                    break;
                 }
+                self.push(caller, frame, life, target);
             }
             for caller in callers.iter().copied().map(call_site) {
                 let frame = self.user_frame(caller, time, life, target);

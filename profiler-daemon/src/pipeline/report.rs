@@ -18,6 +18,8 @@ pub struct Report {
     pub diagnoses: Vec<Diagnosis>,
     /// Those still running, in order of pid.
     pub processes: Vec<ProcessReport>,
+    /// The pids of a recorded command and all that it started, as far as they still run.
+    pub descendants: Vec<u32>,
     /// Whether any process, running or not, was one that runs pages.
     pub met_renderer: bool,
     pub damaged_records: u64,
@@ -130,6 +132,7 @@ impl Totals {
             },
             diagnoses: self.stored.diagnoses(),
             processes,
+            descendants: table.descendants(),
             met_renderer: self.met_renderer,
             damaged_records: self.past_damage + targets.values().map(damage).sum::<u64>(),
             lost_process_events: self.lost_process_events,

@@ -63,6 +63,13 @@ impl ProcessTable {
         self.lives.get(&id)?.description.as_ref().map(|_| id)
     }
 
+    /// The descendants that still run, profiled or not. None unless they are the scope.
+    pub fn descendants(&self) -> Vec<u32> {
+        let Scope::Descendants { parent, .. } = self.scope else { return Vec::new() };
+        let running = self.lives.values().filter(|life| life.ended.is_none() && life.pid != parent);
+        running.map(|life| life.pid).collect()
+    }
+
     pub fn take_newly_profiled(&mut self) -> Vec<LifeId> {
         std::mem::take(&mut self.newly_profiled)
     }

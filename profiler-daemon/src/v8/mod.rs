@@ -12,8 +12,9 @@ mod repair;
 pub(crate) use code_files::CodeFiles;
 pub use code_map::{Code, CodeMap, Lookup};
 pub(crate) use diagnosis::{Evidence, Problem};
-pub(crate) use repair::skipped_caller;
+pub(crate) use repair::skipped_callers;
 
-/// The V8 flags that name all generated code, in both files.
+/// The V8 flags that name all generated code, in both files. They also turn on V8's general
+/// log; `+` sends that to a nameless temporary file, whereas `/dev/null` would mean standard output.
 pub const PROFILING_FLAGS: &str = "--perf-basic-prof --perf-prof \
-    --interpreted-frames-native-stack --logfile=/dev/null --no-logfile-per-isolate";
+    --interpreted-frames-native-stack --logfile=+ --no-logfile-per-isolate";

@@ -58,7 +58,7 @@ struct Outcome {
     totals: Totals,
     report: Report,
     /// The target's, if it ended by itself.
-    status: u8,
+    status: Option<u8>,
 }
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
@@ -91,7 +91,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
             arguments.jitdump.then(|| jitdump::add_flags(&mut program_arguments, caller.as_ref()));
         anyhow::Ok((signals, profiler, recording, v8_folder.transpose()?, caller))
     };
-    let (signals, profiler, mut recording, _v8_folder, caller) =
+    let (mut signals, profiler, mut recording, _v8_folder, caller) =
         prepared.await.map_err(|error| failure::with_status(failure::CANNOT_SAMPLE, error))?;
     note(format!("recording at {frequency} Hz to {}; Ctrl-C stops", path.display()));
     let mut target = match attached {
@@ -99,13 +99,29 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         None => Target::start(&program, &program_arguments, caller.as_ref())?,
     };
 
-    let outcome = collect(profiler, &mut recording, &mut target, signals, arguments.duration).await;
+    let mut outcome = Outcome {
+        top: Top::new(Grouping::Function),
+        totals: Totals::default(),
+        report: Report::default(),
+        status: None,
+    };
+    let end = async {
+        tokio::select! {
+            // Ctrl-C reaches the command too, and its death by that is no failure.
+            biased;
+            () = signals.received() => Ok(None),
+            status = target.ended() => status.map(Some),
+            () = tokio::time::sleep(arguments.duration.unwrap_or(Duration::MAX)) => Ok(None),
+        }
+    };
+    let collected = collect(profiler, end, &mut recording, &mut outcome).await;
     // Whatever went wrong, what was written so far is kept and the command is ended.
     let bytes = recording.finish().with_context(cannot_write);
-    let stopped = target.stop().await.context("cannot end the command");
-    let (outcome, bytes) =
-        (outcome.with_context(|| format!("{} ends early", path.display()))?, bytes?);
-    stopped?;
+    if outcome.status.is_none() {
+        target.stop(&outcome.report.descendants).await.context("cannot end the command")?;
+    }
+    collected.with_context(|| format!("{} ends early", path.display()))?;
+    let bytes = bytes?;
 
     let printed = print_top(&outcome);
     explain(&outcome, &arguments);
@@ -118,46 +134,36 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     printed.or_else(
         |error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) },
     )?;
-    Ok(ExitCode::from(outcome.status))
+    Ok(ExitCode::from(outcome.status.unwrap_or(0)))
 }
 
+/// Records until `end` completes, with the target's status if that is what ended.
 async fn collect(
     mut profiler: Profiler,
+    end: impl Future<Output = io::Result<Option<u8>>>,
     recording: &mut Recording,
-    target: &mut Target,
-    mut signals: StopSignals,
-    duration: Option<Duration>,
-) -> anyhow::Result<Outcome> {
-    let (mut top, mut totals, everything) =
-        (Top::new(Grouping::Function), Totals::default(), Selection::default());
-    let mut progress = Progress::new();
-    let mut end = pin!(async {
-        tokio::select! {
-            // Ctrl-C reaches the command too, and its death by that is no failure.
-            biased;
-            () = signals.received() => Ok(0),
-            status = target.ended() => status,
-            () = tokio::time::sleep(duration.unwrap_or(Duration::MAX)) => Ok(0),
-        }
-    });
-    let mut status = None;
+    outcome: &mut Outcome,
+) -> anyhow::Result<()> {
+    let (mut end, mut stopping) = (pin!(end), false);
+    let (mut progress, everything) = (Progress::new(), Selection::default());
     loop {
         tokio::select! {
-            ended = &mut end, if status.is_none() => {
-                status = Some(ended?);
+            status = &mut end, if !stopping => {
+                (outcome.status, stopping) = (status?, true);
                 profiler.stop();
             }
             update = profiler.next() => {
                 let update = update?;
+                outcome.report = update.report;
                 for chunk in &update.chunks {
                     recording.append(chunk)?;
-                    top.add(chunk, &everything);
-                    totals.add(chunk, &everything);
+                    outcome.top.add(chunk, &everything);
+                    outcome.totals.add(chunk, &everything);
                 }
                 if update.is_last {
-                    return Ok(Outcome { top, totals, report: update.report, status: status.unwrap_or(0) });
+                    return Ok(());
                 }
-                progress.show(&update.report);
+                progress.show(&outcome.report);
             }
         }
     }

@@ -4,15 +4,15 @@ use super::caller::Caller;
 use crate::failure;
 use anyhow::anyhow;
 use rustix::{
-    event::{PollFd, PollFlags, poll},
+    event::{PollFd, PollFlags, Timespec, poll},
     io::{Errno, retry_on_intr},
-    process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open},
+    process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal},
 };
 use std::{
     ffi::{OsStr, OsString},
     io,
-    os::unix::process::ExitStatusExt,
-    time::Duration,
+    os::{fd::OwnedFd, unix::process::ExitStatusExt},
+    time::{Duration, Instant},
 };
 use tokio::{
     process::{Child, Command},
@@ -24,16 +24,13 @@ const GRACE: Duration = Duration::from_secs(5);
 
 pub enum Target {
     Started(Child),
-    Attached(JoinHandle<rustix::io::Result<usize>>),
+    Attached(JoinHandle<Result<bool, Errno>>),
 }
 
 impl Target {
     pub fn attach(pid: u32) -> anyhow::Result<Self> {
-        let id = i32::try_from(pid).ok().and_then(Pid::from_raw);
-        match id.ok_or(Errno::SRCH).and_then(|id| pidfd_open(id, PidfdFlags::empty())) {
-            Ok(handle) => Ok(Self::Attached(spawn_blocking(move || {
-                retry_on_intr(|| poll(&mut [PollFd::new(&handle, PollFlags::IN)], None))
-            }))),
+        match open(pid) {
+            Ok(handle) => Ok(Self::Attached(spawn_blocking(move || wait(&handle, None)))),
             Err(Errno::SRCH) => Err(anyhow!("no process has pid {pid}")),
             Err(Errno::INVAL | Errno::NOENT) => {
                 Err(anyhow!("{pid} is a thread: give the pid of its process"))
@@ -72,15 +69,38 @@ impl Target {
         }
     }
 
-    /// Ends a command that we started, if it still runs. Another's process is left alone.
-    pub async fn stop(&mut self) -> io::Result<()> {
-        let Self::Started(child) = self else { return Ok(()) };
-        // It has an id until it is reaped, so that can't be another process's yet.
-        let Some(pid) = child.id().and_then(|id| Pid::from_raw(id as i32)) else { return Ok(()) };
-        kill_process(pid, Signal::TERM)?;
-        if tokio::time::timeout(GRACE, child.wait()).await.is_err() {
-            child.kill().await?;
-        }
-        Ok(())
+    /// Ends a command that we started, with all that it started: a wrapper script often dies
+    /// without passing a signal on. Another's process is left alone.
+    pub async fn stop(self, descendants: &[u32]) -> io::Result<()> {
+        let Self::Started(mut child) = self else { return Ok(()) };
+        let pids =
+            descendants.iter().copied().chain(child.id().filter(|pid| !descendants.contains(pid)));
+        let handles: Vec<_> = pids.filter_map(|pid| open(pid).ok()).collect();
+        spawn_blocking(move || {
+            let deadline = Instant::now() + GRACE;
+            // Either signal fails only if the process has ended.
+            handles.iter().for_each(|handle| _ = pidfd_send_signal(handle, Signal::TERM));
+            for handle in &handles {
+                let left = Timespec::try_from(deadline.saturating_duration_since(Instant::now()));
+                if wait(handle, Some(&left.unwrap_or_default())) != Ok(true) {
+                    _ = pidfd_send_signal(handle, Signal::KILL);
+                }
+            }
+        })
+        .await?;
+        child.wait().await.map(drop)
     }
+}
+
+/// A handle that stays with the process even if its pid is reused.
+fn open(pid: u32) -> Result<OwnedFd, Errno> {
+    pidfd_open(
+        i32::try_from(pid).ok().and_then(Pid::from_raw).ok_or(Errno::SRCH)?,
+        PidfdFlags::empty(),
+    )
+}
+
+/// Says whether the process ended in time.
+fn wait(handle: &OwnedFd, timeout: Option<&Timespec>) -> Result<bool, Errno> {
+    Ok(retry_on_intr(|| poll(&mut [PollFd::new(handle, PollFlags::IN)], timeout))? > 0)
 }

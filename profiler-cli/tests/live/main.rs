@@ -1,0 +1,67 @@
+//! Tests on the real kernel and a real Chromium. They need root and `scripts/setup test`, fail
+//! without them, and must run one at a time, since a daemon sees every browser on the host.
+#![cfg(test)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod accuracy;
+mod discovery;
+mod grpc;
+mod guest;
+mod names;
+mod privileges;
+mod record;
+
+use renderprof_core::profile::Chunk;
+use serde_json::Value;
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
+use support::{browser, json, renderprof, succeed, text, web};
+use tempfile::TempDir;
+
+/// How often to repeat a check: a few times in CI, in full under `scripts/release-check`.
+fn count(in_ci: usize, in_full: usize) -> usize {
+    if std::env::var_os("RENDERPROF_FULL_COUNTS").is_some() { in_full } else { in_ci }
+}
+
+/// A finished run of `record`.
+struct Recording {
+    path: PathBuf,
+    /// Standard output, then standard error.
+    log: String,
+    _folder: TempDir,
+}
+
+impl Recording {
+    fn of(options: &[&str], command: impl FnOnce(&Path) -> Vec<OsString>) -> Self {
+        let folder = TempDir::new().unwrap();
+        let path = folder.path().join("test.rprof");
+        let output = succeed(
+            renderprof()
+                .arg("record")
+                .args(options)
+                .arg("-o")
+                .arg(&path)
+                .arg("--")
+                .args(command(folder.path())),
+        );
+        Self { path, log: text(&output.stdout) + &text(&output.stderr), _folder: folder }
+    }
+
+    fn of_page(page: &str, v8_flags: &str) -> Self {
+        Self::of(&["--duration", "6s"], |folder| {
+            browser::with_flags(browser::SHELL, v8_flags, folder, &web::url(page))
+        })
+    }
+
+    fn ask(&self, arguments: &[&str]) -> Value {
+        json(renderprof().args(arguments).arg(&self.path).args(["--limit", "0"]))
+    }
+
+    fn chunks(&self) -> Vec<Chunk> {
+        support::chunks(&self.path)
+    }
+}

@@ -1,0 +1,86 @@
+//! Runs the real `renderprof` beside a real Chromium, for the tests and the benchmark.
+#![allow(dead_code, reason = "each user takes a part")]
+
+pub mod browser;
+pub mod daemon;
+pub mod process;
+pub mod web;
+
+use renderprof_core::{
+    analysis::Selection,
+    profile::{Chunk, Frame},
+    store::Reader,
+};
+use serde_json::Value;
+use std::{
+    ops::ControlFlow,
+    path::{Path, PathBuf},
+    process::{Command, Output},
+    thread,
+    time::{Duration, Instant},
+};
+
+pub fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().to_owned()
+}
+
+pub fn renderprof() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_renderprof"));
+    // The tests may run under sudo, but their browsers stay root's.
+    command.env_remove("SUDO_UID").env_remove("COLUMNS");
+    command
+}
+
+pub fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+#[track_caller]
+pub fn succeed(command: &mut Command) -> Output {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    assert!(output.status.success(), "{command:?}: {}\n{}", output.status, text(&output.stderr));
+    output
+}
+
+#[track_caller]
+pub fn json(command: &mut Command) -> Value {
+    serde_json::from_slice(&succeed(command.arg("--json")).stdout).unwrap()
+}
+
+/// The rows of `top` with this name.
+pub fn rows<'a>(answer: &'a Value, name: &'a str) -> impl Iterator<Item = &'a Value> {
+    answer["rows"].as_array().unwrap().iter().filter(move |row| row["name"] == name)
+}
+
+pub fn self_samples(answer: &Value, name: &str) -> u64 {
+    rows(answer, name).map(|row| row["self"].as_u64().unwrap()).sum()
+}
+
+/// Polls until the condition gives a value.
+#[track_caller]
+pub fn wait_for<Found>(what: &str, mut condition: impl FnMut() -> Option<Found>) -> Found {
+    let deadline = Instant::now() + Duration::from_secs(90);
+    loop {
+        if let Some(found) = condition() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        thread::sleep(Duration::from_millis(100));
+    }
+}
+
+pub fn chunks(recording: &Path) -> Vec<Chunk> {
+    let mut chunks = Vec::new();
+    let mut keep = |chunk| {
+        chunks.push(chunk);
+        ControlFlow::Continue(())
+    };
+    let damage = Reader::open(recording).unwrap().read(&Selection::default(), &mut keep).unwrap();
+    assert_eq!(damage, Default::default());
+    chunks
+}
+
+/// Each leaf first.
+pub fn stacks(chunks: &[Chunk]) -> impl Iterator<Item = Vec<&Frame>> {
+    chunks.iter().flat_map(|chunk| chunk.samples().map(|sample| chunk.stack(&sample).collect()))
+}

@@ -1,0 +1,87 @@
+//! A child process that does not outlive its test.
+
+use super::wait_for;
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use std::{
+    fs,
+    os::unix::process::CommandExt,
+    process::{Child, Command, ExitStatus, Stdio},
+};
+use tempfile::NamedTempFile;
+
+pub struct Running {
+    child: Child,
+    log: NamedTempFile,
+}
+
+impl Running {
+    /// Its standard output and error go to one log.
+    pub fn start(command: &mut Command) -> Self {
+        let log = NamedTempFile::new().unwrap();
+        let file = || log.as_file().try_clone().unwrap();
+        let child =
+            command.stdin(Stdio::piped()).stdout(file()).stderr(file()).process_group(0).spawn();
+        Self { child: child.unwrap_or_else(|error| panic!("cannot run {command:?}: {error}")), log }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn log(&self) -> String {
+        super::text(&fs::read(self.log.path()).unwrap())
+    }
+
+    #[track_caller]
+    pub fn wait_for_log(&mut self, wanted: &str) {
+        wait_for(wanted, || {
+            let ended = self.child.try_wait().unwrap().is_some();
+            let log = self.log();
+            assert!(!ended || log.contains(wanted), "it ended without saying {wanted:?}:\n{log}");
+            log.contains(wanted).then_some(())
+        });
+    }
+
+    pub fn close_input(&mut self) {
+        self.child.stdin = None;
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    #[track_caller]
+    pub fn wait(&mut self) -> ExitStatus {
+        wait_for("a process to end", || self.child.try_wait().unwrap())
+    }
+
+    /// Stops it as its user would, and expects success.
+    #[track_caller]
+    pub fn interrupt(&mut self) {
+        self.signal(Signal::INT);
+        assert!(self.wait().success(), "{}", self.log());
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if matches!(self.child.try_wait(), Ok(None)) {
+            let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+            let _ = self.child.wait();
+        }
+    }
+}
+
+/// The CPU time of all of a process's threads, by the scheduler's own account.
+pub fn cpu_seconds(pid: u32) -> f64 {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
+    let nanoseconds = threads.filter_map(|thread| {
+        fs::read_to_string(thread.path().join("schedstat"))
+            .ok()?
+            .split(' ')
+            .next()?
+            .parse::<f64>()
+            .ok()
+    });
+    nanoseconds.sum::<f64>() / 1e9
+}
