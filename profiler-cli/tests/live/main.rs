@@ -17,6 +17,8 @@ use renderprof_core::profile::Chunk;
 use serde_json::Value;
 use std::{
     ffi::OsString,
+    fs,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 use support::{browser, json, renderprof, succeed, text, web};
@@ -25,6 +27,30 @@ use tempfile::TempDir;
 /// How often to repeat a check: a few times in CI, in full under `scripts/release-check`.
 fn count(in_ci: usize, in_full: usize) -> usize {
     if std::env::var_os("RENDERPROF_FULL_COUNTS").is_some() { in_full } else { in_ci }
+}
+
+/// Node in its interpreter, running `pages/spin.js`, with V8's files in the current folder or `/tmp`.
+fn node(v8_flags: &str, function: &str, seconds: u32) -> Vec<OsString> {
+    let flags = format!(
+        "node {v8_flags} --no-opt --no-sparkplug --interpreted-frames-native-stack --logfile=+ --no-logfile-per-isolate"
+    );
+    let mut line: Vec<OsString> = flags.split_whitespace().map(OsString::from).collect();
+    line.push(support::repository().join("profiler-cli/tests/pages/spin.js").into());
+    line.extend([function, "3", &seconds.to_string()].map(OsString::from));
+    line
+}
+
+/// A command that runs `script` in a shell, with `command` as its arguments.
+fn in_shell(prefix: &str, script: &str, command: Vec<OsString>) -> Vec<OsString> {
+    let words = prefix.split_whitespace().chain(["sh", "-c", script, "sh"]);
+    words.map(OsString::from).chain(command).collect()
+}
+
+/// A folder that any user may work in.
+fn open_folder() -> TempDir {
+    let folder = TempDir::new().unwrap();
+    fs::set_permissions(&folder, fs::Permissions::from_mode(0o777)).unwrap();
+    folder
 }
 
 /// A finished run of `record`.
@@ -37,10 +63,11 @@ struct Recording {
 
 impl Recording {
     fn of(options: &[&str], command: impl FnOnce(&Path) -> Vec<OsString>) -> Self {
-        let folder = TempDir::new().unwrap();
+        let folder = open_folder();
         let path = folder.path().join("test.rprof");
         let output = succeed(
             renderprof()
+                .current_dir(&folder)
                 .arg("record")
                 .args(options)
                 .arg("-o")

@@ -42,10 +42,6 @@ impl Running {
         });
     }
 
-    pub fn close_input(&mut self) {
-        self.child.stdin = None;
-    }
-
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }

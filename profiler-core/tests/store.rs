@@ -1,0 +1,119 @@
+//! The `.rprof` format.
+#![cfg(test)]
+
+use proptest::prelude::*;
+use renderprof_core::{
+    analysis::Selection,
+    profile::{Chunk, ChunkBuilder, Frame, FrameId, FrameKind, Position, Process, Thread, Tier, UnixNs},
+    store::{Damage, Error, Reader, Writer},
+};
+use std::{ops::ControlFlow, sync::Arc};
+
+const SECOND: i64 = 1_000_000_000;
+
+/// Each sample is a thread and a stack, of frames that no other second has.
+fn chunk(second: i64, samples: &[(u32, Vec<u32>)], name_bytes: usize) -> Chunk {
+    let frames: Vec<_> = (0..8)
+        .map(|index| Frame {
+            url: "https://a.test/\n".into(),
+            redacted_hash: u64::MAX - index,
+            tier: Some(Tier::Maglev),
+            position: Some(Position { url: "b.js".into(), line: 3, column: 4 }),
+            ..Frame::named(FrameKind::Javascript, &format!("f{second}-{index}{}", "x".repeat(name_bytes)))
+        })
+        .map(Arc::new)
+        .collect();
+    let mut builder = ChunkBuilder::new(&frames);
+    for (index, (tid, stack)) in samples.iter().enumerate() {
+        let process = Arc::new(Process { pid: tid / 2, labels: [("a".into(), "b".into())].into(), ..Process::default() });
+        let thread = builder.thread(Thread { process, tid: *tid, name: "main".into() });
+        let stack: Vec<_> = stack.iter().copied().map(FrameId).collect();
+        builder.push(UnixNs(second * SECOND + 1000 * index as i64), 5 + tid, thread, &stack).unwrap();
+    }
+    builder.finish(UnixNs(second * SECOND)..UnixNs((second + 1) * SECOND), 2)
+}
+
+fn contents(chunks: &[Chunk]) -> Vec<String> {
+    let describe = |chunk: &Chunk| {
+        let samples = chunk.samples().map(|sample| (sample.time, sample.weight_ns, sample.thread, chunk.stack(&sample).collect::<Vec<_>>()));
+        format!("{:?} {} {:?}", chunk.span, chunk.lost, samples.collect::<Vec<_>>())
+    };
+    chunks.iter().map(describe).collect()
+}
+
+fn write(chunks: &[Chunk]) -> Vec<u8> {
+    let mut writer = Writer::in_memory().unwrap();
+    chunks.iter().for_each(|chunk| writer.append(chunk).unwrap());
+    writer.snapshot().unwrap()
+}
+
+fn read(file: &[u8]) -> Result<(Vec<Chunk>, Damage), Error> {
+    let mut chunks = Vec::new();
+    let damage = Reader::from_bytes(file)?.read(&Selection::default(), &mut |chunk| {
+        chunks.push(chunk);
+        ControlFlow::Continue(())
+    })?;
+    Ok((chunks, damage))
+}
+
+fn example(seconds: i64) -> Vec<Chunk> {
+    (0..seconds).map(|second| chunk(second, &[(1, vec![0, 1, 2]), (1, vec![3, 1, 2])], 0)).collect()
+}
+
+fn altered(sql: &str) -> Vec<u8> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, write(&example(3))).unwrap();
+    rusqlite::Connection::open(&file).unwrap().execute_batch(sql).unwrap();
+    std::fs::read(&file).unwrap()
+}
+
+#[test]
+fn frames_keep_their_names_after_the_writer_forgets_its_table() {
+    let chunks: Vec<_> = (0..4).map(|second| chunk(second, &[(1, (0..8).collect())], 1 << 20)).collect();
+    assert!(contents(&read(&write(&chunks)).unwrap().0) == contents(&chunks));
+}
+
+#[test]
+fn a_newer_version_and_other_databases_are_refused() {
+    assert!(matches!(read(&altered("PRAGMA user_version = 2")), Err(Error::Newer(2))));
+    assert!(matches!(read(&altered("PRAGMA application_id = 0")), Err(Error::Foreign)));
+    let endless = "DROP TABLE frames; CREATE VIEW frames AS
+        WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i FROM n) SELECT i AS first_id, i AS frames FROM n";
+    assert!(read(&altered(endless)).is_err());
+}
+
+#[test]
+fn a_damaged_chunk_counts_as_lost_and_the_rest_is_read() {
+    let (chunks, damage) = read(&altered("UPDATE chunks SET stacks = x'00' WHERE sequence = 2")).unwrap();
+    assert_eq!(damage, Damage { chunks: 1, ..Damage::default() });
+    let counts: Vec<_> = chunks.iter().map(|chunk| (chunk.samples().len(), chunk.lost)).collect();
+    assert_eq!(counts, [(2, 2), (0, 4), (2, 2)]);
+}
+
+#[test]
+fn a_file_that_is_cut_short_gives_its_start_and_says_so() {
+    let (written, file) = (example(200), write(&example(200)));
+    let (chunks, damage) = read(&file[..file.len() / 2]).unwrap();
+    assert!(damage.rest_unreadable);
+    assert_eq!(contents(&chunks[..50]), contents(&written[..50]));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn what_is_written_is_read(samples in prop::collection::vec((0..4_u32, prop::collection::vec(0..3_u32, 0..6)), 0..20)) {
+        let chunks = [chunk(-1, &samples, 0), chunk(7, &samples, 0), chunk(7, &samples, 0)];
+        prop_assert_eq!(contents(&read(&write(&chunks)).unwrap().0), contents(&chunks));
+    }
+
+    #[test]
+    fn a_changed_byte_never_invents_a_name(place: prop::sample::Index, byte: u8) {
+        let mut file = write(&example(8));
+        *place.get_mut(&mut file) = byte;
+        for chunk in read(&file).map_or(Vec::new(), |(chunks, _)| chunks) {
+            let real: Vec<_> = example(8).iter().flat_map(|chunk| chunk.frames().to_vec()).collect();
+            prop_assert!(chunk.frames().iter().all(|frame| real.contains(frame) || frame.kind == FrameKind::Unknown));
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! A pipeline on a made-up `/proc`.
+
+use renderprof_core::profile::{Chunk, Frame, Redactor};
+use renderprof_daemon::{
+    clock::{MonotonicNs, WallOffset},
+    event::{Batch, Change, Event, LeafState, RawSample, SampleHeader},
+    pipeline::{Pipeline, Report, Settings},
+    process::{FileId, Mapping, Scope},
+};
+use std::{
+    fs,
+    os::unix::fs::symlink,
+    path::PathBuf,
+    time::Duration,
+};
+use tempfile::TempDir;
+
+pub const PARENT: u32 = 10;
+/// Started by [`Host::new`], with generated code anywhere below 4 GiB.
+pub const PID: u32 = 11;
+
+pub struct Host {
+    proc_root: TempDir,
+    pipeline: Pipeline,
+    pub batch: Batch,
+    /// Added to the real clock, so that tests need not wait.
+    pub skipped: Duration,
+    pub wall_step_ns: i64,
+    pub chunks: Vec<Chunk>,
+    pub report: Report,
+}
+
+impl Host {
+    pub fn new() -> Self {
+        let proc_root = TempDir::new().unwrap();
+        let parent = proc_root.path().join(PARENT.to_string());
+        fs::create_dir(&parent).unwrap();
+        fs::copy("/proc/self/stat", parent.join("stat")).unwrap();
+        let pipeline = Pipeline::new(Settings {
+            scope: Scope::Descendants { parent: PARENT, all: true },
+            labels: Default::default(),
+            redactor: Redactor::with_key([7; 16]),
+            proc_root: proc_root.path().to_owned(),
+        });
+        let (batch, skipped, wall_step_ns, chunks, report) = Default::default();
+        let mut host = Self { proc_root, pipeline, batch, skipped, wall_step_ns, chunks, report };
+        host.start(PID, Change::Forked { parent: PARENT }, Duration::from_secs(1));
+        host
+    }
+
+    pub fn now(&self) -> MonotonicNs {
+        MonotonicNs::now().plus(self.skipped)
+    }
+
+    /// Begins a life, `ago`. Each process sees itself as pid 1, with a `/tmp` of its own.
+    pub fn start(&mut self, pid: u32, change: Change, ago: Duration) {
+        let folder = self.folder(pid);
+        fs::create_dir_all(folder.join("root/tmp")).unwrap();
+        fs::create_dir_all(folder.join("fd")).unwrap();
+        fs::write(folder.join("cmdline"), "node\0--perf-basic-prof\0").unwrap();
+        self.edit_status(pid, "NSpid:", &format!("{pid}\t1"));
+        let time = self.now().minus(ago);
+        let code = Mapping::new(0x1000..1 << 32, 0, FileId { device: 0, inode: 0 }, b"//anon");
+        for change in [change, Change::Mapped(Box::new(code))] {
+            self.batch.events.push(Event::Process { time, pid, change });
+        }
+    }
+
+    pub fn edit_status(&self, pid: u32, field: &str, value: &str) {
+        let path = self.folder(pid).join("status");
+        let status = fs::read_to_string(&path).or_else(|_| fs::read_to_string("/proc/self/status")).unwrap();
+        let edit = |line: &str| if line.starts_with(field) { format!("{field}\t{value}\n") } else { format!("{line}\n") };
+        fs::write(path, status.lines().map(edit).collect::<String>()).unwrap();
+    }
+
+    fn folder(&self, pid: u32) -> PathBuf {
+        self.proc_root.path().join(pid.to_string())
+    }
+
+    pub fn map(&self, pid: u32) -> PathBuf {
+        self.folder(pid).join("root/tmp/perf-1.map")
+    }
+
+    /// A jitdump that the process holds open, with its header written.
+    pub fn open_dump(&self, pid: u32) -> PathBuf {
+        let path = self.folder(pid).join("root/jit-1.dump");
+        fs::write(&path, crate::records::header()).unwrap();
+        symlink(&path, self.folder(pid).join("fd/7")).unwrap();
+        path
+    }
+
+    pub fn sample_at(&mut self, time: MonotonicNs, pid: u32, addresses: &[u64]) -> &mut SampleHeader {
+        let header = SampleHeader {
+            time_ns: time.0,
+            period_ns: 1000,
+            pid,
+            tid: pid,
+            thread_name: *b"main\0\0\0\0\0\0\0\0\0\0\0\0",
+            leaf: LeafState { sp: 0, bp: 0, stack_top: [0; 2], frame_marker: 0, code: [0; _] },
+            kernel_frames: 0,
+            user_frames: addresses.len() as u16,
+            cut: 0,
+        };
+        self.batch.events.push(Event::Sample(Box::new(RawSample { header, addresses: addresses.to_vec() })));
+        let Some(Event::Sample(sample)) = self.batch.events.last_mut() else { unreachable!() };
+        &mut sample.header
+    }
+
+    pub fn sample(&mut self, address: u64) {
+        self.sample_at(self.now(), PID, &[address]);
+    }
+
+    /// Hands over the events so far.
+    pub fn drain(&mut self) {
+        let wall_offset = WallOffset(WallOffset::now().0 + self.wall_step_ns);
+        let batch = Batch { horizon: self.now(), wall_offset, ..std::mem::take(&mut self.batch) };
+        let output = self.pipeline.feed(batch);
+        self.chunks.extend(output.chunks);
+        self.report = output.report.unwrap_or(self.report.clone());
+    }
+
+    /// Stops, and gives every sample's frames in order of time.
+    pub fn finish(&mut self) -> Vec<Vec<Frame>> {
+        self.batch.is_last = true;
+        self.drain();
+        let counts = &self.report.samples;
+        assert_eq!(counts.taken, counts.stored + counts.lost);
+        self.chunks.iter().flat_map(|chunk| chunk.samples().map(|sample| chunk.stack(&sample).cloned().collect())).collect()
+    }
+
+    pub fn leaf_names(&mut self) -> Vec<String> {
+        self.finish().iter().map(|stack| stack[0].display_name().to_owned()).collect()
+    }
+}
+
+pub const UNNAMED: &str = "[unnamed JIT code]";
+
+/// Waits until the coarse clock of file times has surely moved on, then gives the time.
+pub fn next_file_tick() -> MonotonicNs {
+    std::thread::sleep(Duration::from_millis(25));
+    MonotonicNs::now()
+}

@@ -1,0 +1,92 @@
+//! Identity, refused files, lost samples and the clock.
+
+use crate::{
+    host::{Host, PARENT, PID, UNNAMED, next_file_tick},
+    records::append,
+};
+use renderprof_daemon::{
+    capture::Inbox,
+    event::{Batch, Change},
+};
+use rustix::fs::{CWD, FileType, Mode, mknodat};
+use std::{collections::BTreeSet, os::unix::fs::symlink, time::Duration};
+
+const LINE: &str = "1000 10 JS:*old a.js:1:1\n";
+
+#[test]
+fn exec_and_a_reused_pid_begin_a_life_with_no_old_names() {
+    for change in [Change::Executed, Change::Forked { parent: PARENT }] {
+        let mut host = Host::new();
+        append(&host.map(PID), LINE);
+        host.sample(0x1000);
+        host.drain();
+        next_file_tick();
+        host.start(PID, change, Duration::ZERO);
+        host.sample(0x1000);
+        assert_eq!(host.leaf_names(), ["old", UNNAMED]);
+        let threads = host.chunks.iter().flat_map(|chunk| chunk.threads());
+        assert_eq!(threads.map(|thread| thread.process.identity()).collect::<BTreeSet<_>>().len(), 2);
+    }
+}
+
+#[test]
+fn a_map_that_is_not_the_processs_own_plain_file_is_refused_with_the_reason() {
+    let make_fifo: fn(&Host) = |host| mknodat(CWD, host.map(PID), FileType::Fifo, Mode::RWXU, 0).unwrap();
+    let make_symlink = |host: &Host| {
+        append(&host.map(PID).with_file_name("target"), LINE);
+        symlink("target", host.map(PID)).unwrap();
+    };
+    let make_foreign = |host: &Host| {
+        append(&host.map(PID), LINE);
+        host.edit_status(PID, "Uid:", "54321\t54321\t54321\t54321");
+    };
+    for (make, reason) in [(make_fifo, "not a regular file"), (make_symlink, "symbolic link"), (make_foreign, "belongs to user")] {
+        let mut host = Host::new();
+        make(&host);
+        host.sample(0x1000);
+        assert_eq!(host.leaf_names(), [UNNAMED]);
+        let diagnosis = &host.report.diagnoses[0];
+        assert!(diagnosis.message.contains(reason) && diagnosis.samples == 1, "{diagnosis:?}");
+    }
+}
+
+#[test]
+fn a_link_in_a_container_does_not_lead_out_of_it() {
+    let mut host = Host::new();
+    let outside = tempfile::TempDir::new().unwrap();
+    append(&outside.path().join("perf-1.map"), LINE);
+    let tmp = host.map(PID).parent().unwrap().to_owned();
+    std::fs::remove_dir(&tmp).unwrap();
+    symlink(outside.path(), tmp).unwrap();
+    host.sample(0x1000);
+    assert_eq!(host.leaf_names(), [UNNAMED]);
+}
+
+#[test]
+fn a_full_inbox_counts_what_it_drops() {
+    let mut host = Host::new();
+    append(&host.map(PID), LINE);
+    (0..1000).for_each(|_| host.sample(0x1000));
+    let inbox = Inbox::new(10_000);
+    inbox.put(std::mem::take(&mut host.batch));
+    inbox.put(Batch::default());
+    host.batch = inbox.take();
+
+    let stored = host.finish().len() as u64;
+    let counts = &host.report.samples;
+    assert!(stored > 0 && stored < 100);
+    assert_eq!((counts.taken, counts.lost_by_reason["backlog"]), (1000, 1000 - stored));
+    assert_eq!(host.chunks.iter().map(|chunk| chunk.lost).sum::<u64>(), counts.lost);
+}
+
+#[test]
+fn a_step_of_the_wall_clock_moves_new_samples_only() {
+    let mut host = Host::new();
+    host.sample(0x1000);
+    host.drain();
+    (host.skipped, host.wall_step_ns) = (Duration::from_secs(2), -3_600_000_000_000);
+    host.sample(0x1000);
+    host.finish();
+    let times: Vec<_> = host.chunks.iter().flat_map(|chunk| chunk.samples().map(|sample| sample.time.0)).collect();
+    assert_eq!((times[0] - times[1] + 500_000_000) / 1_000_000_000, 3598);
+}
