@@ -24,8 +24,19 @@ fn file(contents: &str) -> NamedTempFile {
 }
 
 fn script() -> NamedTempFile {
-    let sample = |pid, time, leaf| format!("chrome {pid} {time}: 10000000 cpu-clock:\n\t1f {leaf} (/chrome)\n\t2f JS:~draw https://a.test/a.js?SECRET:12:9 (/tmp/perf-1.map)\n\n");
-    file(&[sample(1, "1.5", "BytecodeHandler:Add"), sample(1, "2.5", "BytecodeHandler:Add"), sample(2, "2.6", "memcpy")].concat())
+    let sample = |pid, time, leaf| {
+        format!(
+            "chrome {pid} {time}: 10000000 cpu-clock:\n\t1f {leaf} (/chrome)\n\t2f JS:~draw https://a.test/a.js?SECRET:12:9 (/tmp/perf-1.map)\n\n"
+        )
+    };
+    file(
+        &[
+            sample(1, "1.5", "BytecodeHandler:Add"),
+            sample(1, "2.5", "BytecodeHandler:Add"),
+            sample(2, "2.6", "memcpy"),
+        ]
+        .concat(),
+    )
 }
 
 /// The exit status and standard error.
@@ -41,21 +52,38 @@ fn top_prints_the_documented_json() {
         "name": "draw", "url": "https://a.test/a.js", "line": 12, "column": 9, "self": 3, "total": 3,
         "self_seconds": 0.03, "total_seconds": 0.03, "kind": "javascript", "tiers": {"interpreted": 3},
     });
-    assert_eq!(top, json!({"samples": 3, "lost": 0, "cpu_seconds": 0.03, "unnamed_samples": 0, "cut_samples": 0, "rows": [row]}));
+    assert_eq!(
+        top,
+        json!({"samples": 3, "lost": 0, "cpu_seconds": 0.03, "unnamed_samples": 0, "cut_samples": 0, "rows": [row]})
+    );
 }
 
 #[test]
 fn handlers_hides_buckets_unless_asked_but_counts_all_samples() {
     let script = script();
     let names = |options: &[&str]| {
-        let answer = json(renderprof().arg("handlers").args(options).arg("-").stdin(File::open(&script).unwrap()));
-        (answer["samples"].clone(), answer["rows"].as_array().unwrap().iter().map(|row| json!([row["name"], row["self"]])).collect())
+        let answer = json(
+            renderprof().arg("handlers").args(options).arg("-").stdin(File::open(&script).unwrap()),
+        );
+        (
+            answer["samples"].clone(),
+            answer["rows"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|row| json!([row["name"], row["self"]]))
+                .collect(),
+        )
     };
     assert_eq!(names(&[]), (json!(3), json!([["Add", 2]])));
     assert_eq!(names(&["--show-all"]), (json!(3), json!([["Add", 2], ["[misattributed]", 1]])));
-    assert_eq!(names(&["--pid", "1", "--since", "1970-01-01T00:00:02Z"]), (json!(1), json!([["Add", 1]])));
+    assert_eq!(
+        names(&["--pid", "1", "--since", "1970-01-01T00:00:02Z"]),
+        (json!(1), json!([["Add", 1]]))
+    );
 
-    let steps = json(renderprof().args(["handlers", "--step", "1s"]).arg(script.path()))["steps"].clone();
+    let steps =
+        json(renderprof().args(["handlers", "--step", "1s"]).arg(script.path()))["steps"].clone();
     let second = json!({
         "start_time": "1970-01-01T00:00:02Z", "end_time": "1970-01-01T00:00:03Z", "pid": 1,
         "process_type": "", "samples": 1, "counts": [{"handler": "Add", "samples": 1}],
@@ -67,12 +95,23 @@ fn handlers_hides_buckets_unless_asked_but_counts_all_samples() {
 fn a_recording_of_version_1_opens_whole_from_a_file_or_a_pipe() {
     let top = json(renderprof().args(["top", "--limit", "0"]).arg(version_1()));
     let row = support::rows(&top, "leafText").next().unwrap();
-    assert_eq!((&top["samples"], &row["self"], &row["line"], &row["column"]), (&json!(SAMPLES), &json!(LEAF), &json!(5), &json!(18)));
-    assert_eq!(json(renderprof().args(["top", "--limit", "0", "-"]).stdin(File::open(version_1()).unwrap())), top);
+    assert_eq!(
+        (&top["samples"], &row["self"], &row["line"], &row["column"]),
+        (&json!(261), &json!(56), &json!(5), &json!(18))
+    );
+    assert_eq!(
+        json(
+            renderprof().args(["top", "--limit", "0", "-"]).stdin(File::open(version_1()).unwrap())
+        ),
+        top
+    );
 
-    for grouping in ["function", "frame", "line", "tier", "process", "thread", "label:process_type"] {
-        let top = json(renderprof().args(["top", "--limit", "0", "--by", grouping]).arg(version_1()));
-        let own: u64 = top["rows"].as_array().unwrap().iter().map(|row| row["self"].as_u64().unwrap()).sum();
+    for grouping in ["function", "frame", "line", "tier", "process", "thread", "label:process_type"]
+    {
+        let top =
+            json(renderprof().args(["top", "--limit", "0", "--by", grouping]).arg(version_1()));
+        let own: u64 =
+            top["rows"].as_array().unwrap().iter().map(|row| row["self"].as_u64().unwrap()).sum();
         assert_eq!(own, top["samples"], "by {grouping}");
     }
 }
@@ -80,9 +119,13 @@ fn a_recording_of_version_1_opens_whole_from_a_file_or_a_pipe() {
 #[test]
 fn tables_fit_the_width() {
     for width in [60, 80, 120] {
-        let output = succeed(renderprof().arg("top").arg(version_1()).env("COLUMNS", width.to_string()));
+        let output =
+            succeed(renderprof().arg("top").arg(version_1()).env("COLUMNS", width.to_string()));
         let table = text(&output.stdout);
-        assert!(table.lines().all(|line| line.chars().count() <= width) && table.contains("leafText"), "{table}");
+        assert!(
+            table.lines().all(|line| line.chars().count() <= width) && table.contains("leafText"),
+            "{table}"
+        );
     }
 }
 
@@ -115,7 +158,10 @@ fn wrong_usage_exits_with_2_and_says_what_is_right() {
     let (folder, config) = (TempDir::new().unwrap(), file("frequncy = 99\n"));
     let touched = folder.path().join("touched");
     for (arguments, advice) in [
-        (&["record", "--jitdump", "--", "touch", touched.to_str().unwrap()][..], "--js-flags=\"--perf-basic-prof"),
+        (
+            &["record", "--jitdump", "--", "touch", touched.to_str().unwrap()][..],
+            "--js-flags=\"--perf-basic-prof",
+        ),
         (&["record", "--duration", "10", "--", "true"], "10s"),
         (&["record", "--frequency", "0", "--", "true"], "from 1 to"),
         (&["daemon", "--listen", "/tmp/socket"], "unix:PATH"),
@@ -133,7 +179,13 @@ fn wrong_usage_exits_with_2_and_says_what_is_right() {
 fn a_closed_pipe_is_a_quiet_exit() {
     for options in [&["top"][..], &["top", "--json"], &["handlers", "--folded", "--show-all"]] {
         let (_, closed) = std::io::pipe().unwrap();
-        let output = renderprof().args(options).arg(version_1()).stdout(closed).stderr(Stdio::piped()).output().unwrap();
+        let output = renderprof()
+            .args(options)
+            .arg(version_1())
+            .stdout(closed)
+            .stderr(Stdio::piped())
+            .output()
+            .unwrap();
         assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
     }
 }

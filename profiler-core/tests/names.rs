@@ -12,7 +12,14 @@ fn parse(name: &str) -> Frame {
 fn a_function_has_its_name_url_position_and_tier() {
     use Tier::*;
     for (logged, name, url, line, column, tier) in [
-        ("JS:~draw https://a.test/app.js:12:9", "draw", "https://a.test/app.js", 12, 9, Interpreted),
+        (
+            "JS:~draw https://a.test/app.js:12:9",
+            "draw",
+            "https://a.test/app.js",
+            12,
+            9,
+            Interpreted,
+        ),
         ("JS:^draw http://a.test:80/a.js:1:2", "draw", "http://a.test:80/a.js", 1, 2, Sparkplug),
         ("JS:o+draw a.js:1:2", "draw", "a.js", 1, 2, Maglev),
         ("JS:*'draw a.js:1:2", "draw", "a.js", 1, 2, Turbofan),
@@ -22,7 +29,16 @@ fn a_function_has_its_name_url_position_and_tier() {
         ("JS:~get area :3:4", "get area", "", 3, 4, Interpreted),
         ("JS:~a b:1:2 file:///a.html:3:4", "a b:1:2", "file:///a.html", 3, 4, Interpreted),
         ("JS:~run /opt/My App/a.js:1:2", "run", "/opt/My App/a.js", 1, 2, Interpreted),
-        ("JS:~f data:text/javascript,f(){ 'a b' }:1:12", "f", "data:text/javascript", 1, 12, Interpreted),
+        (
+            "JS:~f data:text/javascript,f(){ 'a b' }:1:12",
+            "f",
+            "data:text/javascript",
+            1,
+            12,
+            Interpreted,
+        ),
+        ("JS:~GET /api/users /srv/a.js:1:2", "GET /api/users", "/srv/a.js", 1, 2, Interpreted),
+        ("JS:~load http://a/?q http://b/:1:2", "load http://a/", "http://b/", 1, 2, Interpreted),
         ("Script:~ node:fs:1:1", "", "node:fs", 1, 1, Interpreted),
         ("Eval:~ :1:1", "", "", 1, 1, Interpreted),
         ("LazyCompile:*old lib/a.js:15", "old", "lib/a.js", 15, 0, Turbofan),
@@ -86,7 +102,7 @@ proptest! {
     fn no_name_that_a_page_picks_lets_a_secret_through(
         tag in "JS:|Script:|Builtin:|Stub:|",
         name in "[a-z :/*~'#?\n-]{0,12}(data:|http://| /a/)?[a-z :/]{0,4}",
-        url in "https://a.test/a\\?[a-z :/]{0,4}SECRET|https://u:SECRET@a.test/|data:,[a-z ]{0,4}SECRET|/home/SECRET/a.js|file:///home/SECRET/a.js",
+        url in "https://a/a\\?[a-z:/]{0,4}SECRET|https://u:SECRET@a/|data:,[a-z :/]{0,4}SECRET|/home/SECRET/a|file:///home/SECRET/a",
     ) {
         let frame = parse(&format!("{tag}{name} {url}:3:4"));
         prop_assert!(!format!("{frame:?}").contains("SECRET"), "{frame:?}");

@@ -18,7 +18,8 @@ use std::time::Duration;
 
 fn try_read(text: &[u8]) -> Result<(Chunk, perf_script::Damage), Error> {
     let mut chunks = Vec::new();
-    let damage = perf_script::read(text, &Redactor::with_key([7; 16]), &mut |chunk| chunks.push(chunk))?;
+    let damage =
+        perf_script::read(text, &Redactor::with_key([7; 16]), &mut |chunk| chunks.push(chunk))?;
     Ok((chunks.remove(0), damage))
 }
 
@@ -30,7 +31,9 @@ fn read(text: &str) -> Chunk {
 
 /// Each stack is leaf first, with `<` between its frames.
 fn bare(stacks: &[&str]) -> Chunk {
-    let lines = |stack: &&str| stack.split(" < ").map(|symbol| format!("  1f {symbol}\n")).collect::<String>() + "\n";
+    let lines = |stack: &&str| {
+        stack.split(" < ").map(|symbol| format!("  1f {symbol}\n")).collect::<String>() + "\n"
+    };
     read(&stacks.iter().map(lines).collect::<String>())
 }
 
@@ -50,12 +53,32 @@ fn the_first_match_from_the_leaf_decides_the_bucket() {
         ("JS:~f a.js:1:1 < BytecodeHandler:Call", "[entry trampoline]", true),
         (&format!("a < b < {trampoline} < BytecodeHandler:Call"), "[misattributed];b;a", false),
         ("Builtin:Load < JS:~f a.js:1:1", "[misattributed];Builtin:Load", false),
-        ("a < v8::internal::Parser::P() < Stub:CEntryStub < BytecodeHandler:Call", "[compiler];v8::internal::Parser::P;a", false),
-        ("v8::internal::(anonymous namespace)::CompileX < Builtin:CEntry_R1", "[compiler];v8::internal::(anonymous namespace)::CompileX", false),
-        ("a < Stub:CEntryStub < BytecodeHandler:Call", "BytecodeHandler:Call;Stub:CEntryStub;a", true),
-        ("Builtin:Load < JS:^f a.js:1:1 < BytecodeHandler:Call", "[jit];f a.js:1:1;Builtin:Load", false),
+        (
+            "a < v8::internal::Parser::P() < Stub:CEntryStub < BytecodeHandler:Call",
+            "[compiler];v8::internal::Parser::P;a",
+            false,
+        ),
+        (
+            "v8::internal::(anonymous namespace)::CompileX < Builtin:CEntry_R1",
+            "[compiler];v8::internal::(anonymous namespace)::CompileX",
+            false,
+        ),
+        (
+            "a < Stub:CEntryStub < BytecodeHandler:Call",
+            "BytecodeHandler:Call;Stub:CEntryStub;a",
+            true,
+        ),
+        (
+            "Builtin:Load < JS:^f a.js:1:1 < BytecodeHandler:Call",
+            "[jit];f a.js:1:1;Builtin:Load",
+            false,
+        ),
         ("JS:w-0-liftoff < BytecodeHandler:Call", "[jit];w", false),
-        ("v8::internal::Heap::CollectGarbage() < BytecodeHandler:Add", "[gc];v8::internal::Heap::CollectGarbage", false),
+        (
+            "v8::internal::Heap::CollectGarbage() < BytecodeHandler:Add",
+            "[gc];v8::internal::Heap::CollectGarbage",
+            false,
+        ),
         ("v8::internal::Compiler::C < main", "[other];main;v8::internal::Compiler::C", false),
         ("a;b\x1b < BytecodeHandler:Add", r"BytecodeHandler:Add;a\u{3b}b\u{1b}", true),
     ] {
@@ -73,7 +96,10 @@ fn top(chunk: &Chunk, grouping: Grouping) -> Vec<(String, u64, u64)> {
         Subject::Group(name) => name.clone(),
         other => format!("{other:?}"),
     };
-    top.rows().into_iter().map(|(subject, tally)| (name(subject), tally.own.samples, tally.total.samples)).collect()
+    top.rows()
+        .into_iter()
+        .map(|(subject, tally)| (name(subject), tally.own.samples, tally.total.samples))
+        .collect()
 }
 
 #[test]
@@ -86,8 +112,17 @@ fn engine_code_counts_toward_the_nearest_function_above_it() {
         "BytecodeHandler:Add < Builtin:InterpreterEntryTrampoline < JS:*main a.js:9:1",
         "poll < start",
     ]);
-    let expected = [("f", 3, 3), ("[gc]", 1, 1), ("[interpreted function]", 1, 1), ("poll", 1, 1), ("main", 0, 5)];
-    assert_eq!(top(&chunk, Grouping::Function), expected.map(|(name, own, total)| (name.to_owned(), own, total)));
+    let expected = [
+        ("f", 3, 3),
+        ("[gc]", 1, 1),
+        ("[interpreted function]", 1, 1),
+        ("poll", 1, 1),
+        ("main", 0, 5),
+    ];
+    assert_eq!(
+        top(&chunk, Grouping::Function),
+        expected.map(|(name, own, total)| (name.to_owned(), own, total))
+    );
     let tiers = top(&chunk, Grouping::Tier);
     assert_eq!((&*tiers[0].0, tiers[0].1), ("interpreted", 2));
     assert_eq!(top(&chunk, Grouping::Frame).iter().filter(|(_, own, _)| *own == 1).count(), 6);
@@ -103,35 +138,67 @@ fn scripts_that_differ_only_in_their_query_stay_apart() {
 fn headers_are_read_in_each_of_perfs_shapes() {
     for (header, name, pid, tid, time, weight) in [
         ("chrome 12 [001] 5.25: 1001 cpu-clock:pppH: ", "chrome", 12, 12, 5_250_000_000, 1001),
-        ("Pool: Worker 2 12/13 5.000000007: 99 cycles:u:", "Pool: Worker 2", 12, 13, 5_000_000_007, 0),
+        (
+            "Pool: Worker 2 12/13 5.000000007: 99 cycles:u:",
+            "Pool: Worker 2",
+            12,
+            13,
+            5_000_000_007,
+            0,
+        ),
         ("cc1 12 cpu-clock:", "cc1", 12, 12, 0, 0),
         ("node 12 1001 task-clock:", "node", 12, 12, 0, 1001),
         (":-1 -1 [000] 1.5:", ":-1", 0, 0, 1_500_000_000, 0),
     ] {
-        let chunk = read(&format!("{header}\n\t1f f+0x1 (/lib/a b.so (deleted))\n\tffffffff81000000 k ([kernel.kallsyms])\n"));
+        let chunk = read(&format!(
+            "{header}\n\t1f f+0x1 (/lib/a b.so (deleted))\n\tffffffff81000000 k ([kernel.kallsyms])\n"
+        ));
         let sample = chunk.samples().next().unwrap();
         let thread = sample.thread;
-        assert_eq!((&*thread.name, thread.process.pid, thread.tid, sample.time.0, sample.weight_ns), (name, pid, tid, time, weight));
-        let frames: Vec<_> = chunk.stack(&sample).map(|frame| (frame.kind, &*frame.name, &*frame.module)).collect();
+        assert_eq!(
+            (&*thread.name, thread.process.pid, thread.tid, sample.time.0, sample.weight_ns),
+            (name, pid, tid, time, weight)
+        );
+        let frames: Vec<_> =
+            chunk.stack(&sample).map(|frame| (frame.kind, &*frame.name, &*frame.module)).collect();
         assert_eq!(frames, [(FrameKind::Native, "f", "a b.so"), (FrameKind::Kernel, "k", "")]);
     }
 }
 
 #[test]
 fn samples_with_no_call_graph_take_one_line_each() {
-    let chunk = read("cc 1 1.0: 5 cpu-clock: 1f BytecodeHandler:Add (/a)\ncc 1 2.0: 5 cpu-clock: 2f BytecodeHandler:Sub+0x4 (/a)\n");
+    let chunk = read(
+        "cc 1 1.0: 5 cpu-clock: 1f BytecodeHandler:Add (/a)\ncc 1 2.0: 5 cpu-clock: 2f BytecodeHandler:Sub+0x4 (/a)\n",
+    );
     assert_eq!(folded(&chunk, false), "BytecodeHandler:Add 1\nBytecodeHandler:Sub 1\n");
 }
 
 #[test]
 fn counts_are_kept_per_process_and_step() {
-    let sample = |pid, time, handler| format!("a {pid} {time}: cpu-clock:\n 1f BytecodeHandler:{handler}\n\n");
-    let chunk = read(&[sample(1, "1.1", "Add"), sample(2, "1.2", "Add"), sample(1, "1.9", "Add"), sample(1, "2.0", "Sub")].concat());
+    let sample = |pid, time, handler| {
+        format!("a {pid} {time}: cpu-clock:\n 1f BytecodeHandler:{handler}\n\n")
+    };
+    let chunk = read(
+        &[
+            sample(1, "1.1", "Add"),
+            sample(2, "1.2", "Add"),
+            sample(1, "1.9", "Add"),
+            sample(1, "2.0", "Sub"),
+        ]
+        .concat(),
+    );
     let mut series = HandlerSeries::new(Duration::from_secs(1));
     series.add(&chunk, &Selection::default());
     let intervals = series.take_until(UnixNs(i64::MAX));
     let found: Vec<_> = (intervals.iter())
-        .map(|interval| (interval.span.start.0 / 1_000_000_000, interval.process.pid, interval.counts.rows()[0].0, interval.counts.rows()[0].1.samples))
+        .map(|interval| {
+            (
+                interval.span.start.0 / 1_000_000_000,
+                interval.process.pid,
+                interval.counts.rows()[0].0,
+                interval.counts.rows()[0].1.samples,
+            )
+        })
         .collect();
     assert_eq!(found, [(1, 1, "Add", 2), (1, 2, "Add", 1), (2, 1, "Sub", 1)]);
 }
@@ -139,14 +206,19 @@ fn counts_are_kept_per_process_and_step() {
 #[test]
 fn a_file_reads_the_same_however_it_was_saved() {
     let clean = read("1f a\n2f BytecodeHandler:Add\n\n1f b\n");
-    let saved = read("\u{feff}# made by perf\r\n\r\n\t1F a \r\n# a note\r\n0x2f\tBytecodeHandler:Add\r\n \r\n\r\n1f b");
+    let saved = read(
+        "\u{feff}# made by perf\r\n\r\n\t1F a \r\n# a note\r\n0x2f\tBytecodeHandler:Add\r\n \r\n\r\n1f b",
+    );
     assert_eq!(folded(&saved, true), folded(&clean, true));
 }
 
 #[test]
 fn damage_is_counted_and_other_files_are_refused() {
     let (chunk, damage) = try_read(b"1f a\xff\nwhat?\n2f b\n").unwrap();
-    assert_eq!((folded(&chunk, true).as_str(), damage.lines, damage.first_line), ("[other];b;a\u{fffd} 1\n", 1, 2));
+    assert_eq!(
+        (folded(&chunk, true).as_str(), damage.lines, damage.first_line),
+        ("[other];b;a\u{fffd} 1\n", 1, 2)
+    );
     assert!(matches!(try_read(b"# only this\n"), Err(Error::Empty)));
     assert!(matches!(try_read(b"\n{\"nodes\": []}\n"), Err(Error::Foreign(2))));
     assert!(matches!(try_read(&vec![b'x'; 2 << 20]), Err(Error::LongLine(1))));

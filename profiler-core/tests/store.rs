@@ -4,7 +4,9 @@
 use proptest::prelude::*;
 use renderprof_core::{
     analysis::Selection,
-    profile::{Chunk, ChunkBuilder, Frame, FrameId, FrameKind, Position, Process, Thread, Tier, UnixNs},
+    profile::{
+        Chunk, ChunkBuilder, Frame, FrameId, FrameKind, Position, Process, Thread, Tier, UnixNs,
+    },
     store::{Damage, Error, Reader, Writer},
 };
 use std::{ops::ControlFlow, sync::Arc};
@@ -19,23 +21,34 @@ fn chunk(second: i64, samples: &[(u32, Vec<u32>)], name_bytes: usize) -> Chunk {
             redacted_hash: u64::MAX - index,
             tier: Some(Tier::Maglev),
             position: Some(Position { url: "b.js".into(), line: 3, column: 4 }),
-            ..Frame::named(FrameKind::Javascript, &format!("f{second}-{index}{}", "x".repeat(name_bytes)))
+            ..Frame::named(
+                FrameKind::Javascript,
+                &format!("f{second}-{index}{}", "x".repeat(name_bytes)),
+            )
         })
         .map(Arc::new)
         .collect();
     let mut builder = ChunkBuilder::new(&frames);
     for (index, (tid, stack)) in samples.iter().enumerate() {
-        let process = Arc::new(Process { pid: tid / 2, labels: [("a".into(), "b".into())].into(), ..Process::default() });
+        let process = Arc::new(Process {
+            pid: tid / 2,
+            labels: [("a".into(), "b".into())].into(),
+            ..Process::default()
+        });
         let thread = builder.thread(Thread { process, tid: *tid, name: "main".into() });
         let stack: Vec<_> = stack.iter().copied().map(FrameId).collect();
-        builder.push(UnixNs(second * SECOND + 1000 * index as i64), 5 + tid, thread, &stack).unwrap();
+        builder
+            .push(UnixNs(second * SECOND + 1000 * index as i64), 5 + tid, thread, &stack)
+            .unwrap();
     }
     builder.finish(UnixNs(second * SECOND)..UnixNs((second + 1) * SECOND), 2)
 }
 
 fn contents(chunks: &[Chunk]) -> Vec<String> {
     let describe = |chunk: &Chunk| {
-        let samples = chunk.samples().map(|sample| (sample.time, sample.weight_ns, sample.thread, chunk.stack(&sample).collect::<Vec<_>>()));
+        let samples = chunk.samples().map(|sample| {
+            (sample.time, sample.weight_ns, sample.thread, chunk.stack(&sample).collect::<Vec<_>>())
+        });
         format!("{:?} {} {:?}", chunk.span, chunk.lost, samples.collect::<Vec<_>>())
     };
     chunks.iter().map(describe).collect()
@@ -69,7 +82,8 @@ fn altered(sql: &str) -> Vec<u8> {
 
 #[test]
 fn frames_keep_their_names_after_the_writer_forgets_its_table() {
-    let chunks: Vec<_> = (0..4).map(|second| chunk(second, &[(1, (0..8).collect())], 1 << 20)).collect();
+    let chunks: Vec<_> =
+        (0..4).map(|second| chunk(second, &[(1, (0..8).collect())], 1 << 20)).collect();
     assert!(contents(&read(&write(&chunks)).unwrap().0) == contents(&chunks));
 }
 
@@ -84,7 +98,8 @@ fn a_newer_version_and_other_databases_are_refused() {
 
 #[test]
 fn a_damaged_chunk_counts_as_lost_and_the_rest_is_read() {
-    let (chunks, damage) = read(&altered("UPDATE chunks SET stacks = x'00' WHERE sequence = 2")).unwrap();
+    let (chunks, damage) =
+        read(&altered("UPDATE chunks SET stacks = x'00' WHERE sequence = 2")).unwrap();
     assert_eq!(damage, Damage { chunks: 1, ..Damage::default() });
     let counts: Vec<_> = chunks.iter().map(|chunk| (chunk.samples().len(), chunk.lost)).collect();
     assert_eq!(counts, [(2, 2), (0, 4), (2, 2)]);

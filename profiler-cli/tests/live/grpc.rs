@@ -12,7 +12,8 @@ use renderprof_proto::{
 };
 use rustix::process::Signal;
 use serde_json::Value;
-use std::{fs, os::unix::fs::MetadataExt, path::Path, process::Command};
+use std::{fs, os::unix::fs::MetadataExt, path::Path, process::Command, time::Duration};
+use tokio::time::timeout;
 
 fn interpreting(page: &str, folder: &Path) -> Running {
     let flags = format!("{} {}", browser::MAP, browser::INTERPRETER_ONLY);
@@ -110,25 +111,26 @@ async fn a_client_that_does_not_read_costs_others_nothing_and_is_told_what_it_mi
     };
     count(26).await;
     drop(browser);
-    let reading = tokio::spawn(async move {
-        let (mut received, mut missed) = (0, 0);
-        while let Some(message) = stalled.message().await.unwrap() {
-            let chunk = message.chunk.unwrap();
-            (received, missed) =
-                (received + chunk.samples.len() as u64, missed + chunk.lost_samples);
-        }
-        (received, missed)
-    });
     let status = wait_for("the last samples", || {
         Some(daemon.ask(&["status"])).filter(|status| {
             status["processes"] == Value::Array(vec![])
                 && daemon.ask(&["top", "--since", "4s"])["samples"] == 0
         })
     });
+    let (mut received, mut missed) = (0, 0);
+    while received + missed < status["stored"].as_u64().unwrap() {
+        let chunk = timeout(Duration::from_secs(60), stalled.message())
+            .await
+            .unwrap()
+            .unwrap()
+            .unwrap()
+            .chunk
+            .unwrap();
+        (received, missed) = (received + chunk.samples.len() as u64, missed + chunk.lost_samples);
+    }
     daemon.process.signal(Signal::TERM);
     count(usize::MAX).await;
 
-    let (received, missed) = reading.await.unwrap();
     assert!(missed > 0 && received > 0);
     assert_eq!(received + missed, counted);
     assert_eq!(

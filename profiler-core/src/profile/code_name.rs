@@ -33,19 +33,11 @@ const TIER_MARKS: [(&str, Tier); 10] = [
     ("~", Tier::Interpreted),
 ];
 
-/// Schemes that no `//` follows.
-const OPAQUE_SCHEMES: [&str; 7] =
-    ["data", "blob", "about", "node", "javascript", "filesystem", "extensions"];
-
 impl Frame {
     /// Reads a name from a perf map or jitdump, whichever runtime wrote it.
     pub fn from_code_name(name: &str, redactor: &Redactor) -> Self {
-        Self::from_v8_name(name, redactor).unwrap_or_else(|| {
-            // It may still hold a path or URL.
-            let (before, url) = name.split_at(find_url(name).unwrap_or(0));
-            let (url, redacted_hash) = redactor.url(url);
-            Self { redacted_hash, ..Self::named(FrameKind::Jit, &format!("{before}{url}")) }
-        })
+        Self::from_v8_name(name, redactor)
+            .unwrap_or_else(|| scrubbed(FrameKind::Jit, name, redactor))
     }
 
     /// `None` if the name has none of V8's forms.
@@ -59,9 +51,9 @@ impl Frame {
             // A C++ scope, such as `Script::Run`.
             _ if rest.starts_with(':') && tag != "RegExp" => return None,
             "RegExp" => regexp(&format!("/{rest}/"), redactor),
-            "BytecodeHandler" => engine_code(FrameKind::Handler, rest, redactor),
-            "Builtin" => engine_code(FrameKind::Builtin, rest, redactor),
-            _ if STUB_TAGS.contains(&tag) => engine_code(FrameKind::Stub, rest, redactor),
+            "BytecodeHandler" => scrubbed(FrameKind::Handler, rest, redactor),
+            "Builtin" => scrubbed(FrameKind::Builtin, rest, redactor),
+            _ if STUB_TAGS.contains(&tag) => scrubbed(FrameKind::Stub, rest, redactor),
             _ if SCRIPT_TAGS.contains(&tag) => {
                 let cut_off = name.len() + 4 > NAME_BUFFER_BYTES;
                 wasm(rest).unwrap_or_else(|| script(rest, cut_off, redactor))
@@ -76,14 +68,14 @@ fn regexp(literal: &str, redactor: &Redactor) -> Frame {
     Frame { name, redacted_hash, ..Frame::unnamed(FrameKind::Regexp) }
 }
 
-/// A map line forged with a newline in a function's name ends in that function's URL.
-fn engine_code(kind: FrameKind, name: &str, redactor: &Redactor) -> Frame {
-    match find_url(name) {
-        Some(start) => {
-            Frame::named(kind, &[&name[..start], &redactor.url(&name[start..]).0].concat())
-        }
-        None => Frame::named(kind, name),
-    }
+/// A name may hold URLs too: a page can call a function after one, and a map line that it forges
+/// with a newline ends in one.
+fn scrubbed(kind: FrameKind, name: &str, redactor: &Redactor) -> Frame {
+    let (plain, body) = name
+        .split_at(url_starts(name).find(|start| has_body(&name[*start..])).unwrap_or(name.len()));
+    let scrub = |word: &str| if is_url(word) { redactor.url(word).0 } else { word.to_owned() };
+    let words: Vec<_> = plain.split(' ').map(scrub).collect();
+    Frame::named(kind, &(words.join(" ") + &redactor.url(body).0))
 }
 
 /// `NAME-INDEX-TIER`
@@ -97,7 +89,7 @@ fn wasm(text: &str) -> Option<Frame> {
     let (name, index) = text.rsplit_once('-')?;
     index.parse::<u32>().ok()?;
     // A script's name that was cut off might end the same way, and must be redacted.
-    if find_url(name).is_some() {
+    if url_starts(name).next().is_some() {
         return None;
     }
     let name = if name.is_empty() { &format!("wasm-function[{index}]") } else { name };
@@ -125,7 +117,14 @@ fn script(text: &str, cut_off: bool, redactor: &Redactor) -> Frame {
     };
     let (url, redacted_hash) = redactor.url(url);
     let tier = Some(tier);
-    Frame { url, redacted_hash, line, column, tier, ..Frame::named(FrameKind::Javascript, name) }
+    Frame {
+        url,
+        redacted_hash,
+        line,
+        column,
+        tier,
+        ..scrubbed(FrameKind::Javascript, name, redactor)
+    }
 }
 
 fn split_number(text: &str) -> Option<(&str, u32)> {
@@ -133,16 +132,26 @@ fn split_number(text: &str) -> Option<(&str, u32)> {
     Some((rest, digits.parse().ok()?))
 }
 
-/// Names and URLs may both hold spaces. Taking the first word that looks like a URL errs
-/// toward redacting too much.
+/// Names may hold spaces and look like URLs. So may the body of a `data:` URL, but the rest of
+/// any other URL does not.
 fn find_url(text: &str) -> Option<usize> {
-    text.match_indices(' ').map(|(space, _)| space + 1).find(|&start| {
-        let word = text[start..].split(' ').next().unwrap_or_default();
-        let is_opaque =
-            |scheme: &str| OPAQUE_SCHEMES.iter().any(|s| s.eq_ignore_ascii_case(scheme));
-        (word.starts_with('/') && word[1..].contains('/'))
-            || word
-                .split_once(':')
-                .is_some_and(|(scheme, rest)| rest.starts_with("//") || is_opaque(scheme))
-    })
+    url_starts(text).find(|start| has_body(&text[*start..])).or_else(|| url_starts(text).last())
+}
+
+/// The places, after a space, where a URL or a path may begin.
+fn url_starts(text: &str) -> impl Iterator<Item = usize> {
+    let starts = text.match_indices(' ').map(|(space, _)| space + 1);
+    starts.filter(|start| is_url(text[*start..].split(' ').next().unwrap_or_default()))
+}
+
+fn is_url(word: &str) -> bool {
+    // Runtimes put prefixes such as `py::main:` before a path.
+    word.starts_with('/') && word[1..].contains('/') || word.contains(":/") || has_body(word)
+}
+
+fn has_body(url: &str) -> bool {
+    let starts_with = |scheme: &&str| {
+        url.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme))
+    };
+    ["data:", "javascript:"].iter().any(starts_with)
 }

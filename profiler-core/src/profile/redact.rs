@@ -42,6 +42,7 @@ fn strip_url(url: &str) -> String {
     let url = url.split(['?', '#']).next().unwrap_or_default();
     if let Some(rest) = after_scheme(url, "data:") {
         let media_type = rest.find([';', ',']).map_or("", |end| &rest[..end]);
+        let media_type = if media_type.contains([' ', ':']) { "" } else { media_type };
         return format!("data:{media_type}");
     }
     if after_scheme(url, "javascript:").is_some() {

@@ -40,13 +40,27 @@ impl Binaries {
 
     pub fn frame(&mut self, process: &ProcDir, mapping: &Mapping, address: u64) -> Frame {
         let (file_offset, module) = (mapping.file_offset(address), mapping.file_name());
-        let name = self.get(process, mapping).and_then(|binary| {
-            binary.symbols.get_or_init(|| Symbols::load(&binary.file)).as_ref()?.name(file_offset)
-        });
+        let name = self.symbols(process, mapping).and_then(|symbols| symbols.name(file_offset));
         match name {
             Some(name) => Frame::from_symbol(&name, &module),
             None => Frame { module, file_offset, ..Frame::unnamed(FrameKind::Native) },
         }
+    }
+
+    /// Where a variable of the mapped library lies in the process.
+    pub fn variable_address(
+        &mut self,
+        process: &ProcDir,
+        mapping: &Mapping,
+        name: &str,
+    ) -> Option<u64> {
+        let distance = self.symbols(process, mapping)?.distance(mapping.offset, name)?;
+        Some(mapping.range.start.wrapping_add(distance))
+    }
+
+    fn symbols(&mut self, process: &ProcDir, mapping: &Mapping) -> Option<&Symbols> {
+        let binary = self.get(process, mapping)?;
+        binary.symbols.get_or_init(|| Symbols::load(&binary.file)).as_ref()
     }
 
     /// Closes the files that are not in `mapped` and were not used since the previous call, so

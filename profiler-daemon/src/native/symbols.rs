@@ -1,9 +1,13 @@
 //! The symbol tables of one ELF file.
 
 use super::elf;
-use blazesym::symbolize::{
-    Input, Symbolizer,
-    source::{Elf, Source},
+use blazesym::{
+    helper::ElfResolver,
+    inspect::{self, Inspector},
+    symbolize::{
+        Input, Symbolizer, TranslateFileOffset,
+        source::{Elf, Source},
+    },
 };
 use std::{fs::File, os::fd::AsRawFd};
 
@@ -14,16 +18,29 @@ const MAX_NAME_BYTES: usize = 4096;
 pub struct Symbols {
     symbolizer: Symbolizer,
     source: Source<'static>,
-    /// `source` refers to this by its descriptor.
-    _tables: File,
+    tables: File,
+}
+
+fn path_of(file: &File) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
 }
 
 impl Symbols {
     pub fn load(file: &File) -> Option<Self> {
         let tables = elf::copy_symbol_tables(file)?;
-        let path = format!("/proc/self/fd/{}", tables.as_raw_fd());
-        let source = Source::Elf(Elf { debug_syms: false, ..Elf::new(path) });
-        Some(Self { symbolizer: names_only_symbolizer(), source, _tables: tables })
+        let source = Source::Elf(Elf { debug_syms: false, ..Elf::new(path_of(&tables)) });
+        Some(Self { symbolizer: names_only_symbolizer(), source, tables })
+    }
+
+    /// How far, once loaded, the named symbol lies beyond this place in the file.
+    pub fn distance(&self, file_offset: u64, name: &str) -> Option<u64> {
+        let path = path_of(&self.tables);
+        let from =
+            ElfResolver::open(&path).ok()?.file_offset_to_virt_offset(file_offset).ok()??;
+        let source = inspect::source::Elf { debug_syms: false, ..inspect::source::Elf::new(path) };
+        let inspector = Inspector::new();
+        let found = inspector.lookup(&source.into(), &[name]).ok()?;
+        Some(found.first()?.first()?.addr.wrapping_sub(from))
     }
 
     /// The demangled name of the function at this place in the file.

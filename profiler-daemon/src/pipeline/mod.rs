@@ -101,7 +101,7 @@ impl Pipeline {
         self.welcome(&mut output);
         for (id, target) in &mut self.targets {
             if let Some(life) = self.processes.get(*id) {
-                target.look_for_files(life, now);
+                target.look_for_files(life, now, &mut self.namer.binaries);
             }
         }
         self.retry_waiting_frames(now);
@@ -130,7 +130,7 @@ impl Pipeline {
             return;
         };
         let target = self.targets.entry(id).or_default();
-        target.look_for_files(life, now);
+        target.look_for_files(life, now, &mut self.namer.binaries);
         target.advance(time);
         let stack = self.namer.name_stack(sample, life, target);
         self.timeline.second_at(time).push(id, &sample.header, stack);
@@ -150,6 +150,7 @@ impl Pipeline {
         for second in self.timeline.seconds_mut() {
             second.retry(now.minus(NAME_WAIT), |id, address, time| {
                 let target = self.targets.get_mut(&id)?;
+                target.met_unnamed_code = true;
                 target.advance(now);
                 self.namer.name_late(address, time, target)
             });

@@ -1,14 +1,14 @@
 //! What the pipeline keeps for each profiled process.
 
 use super::{address_cache::AddressCache, report::Findings};
-use crate::{clock::MonotonicNs, process::Life, v8::CodeFiles};
+use crate::{clock::MonotonicNs, native::Binaries, process::Life, v8::CodeFiles};
 use std::time::Duration;
 
 /// V8 opens its files within this long of starting, if it ever does.
 const START_UP: Duration = Duration::from_secs(5);
 /// Well within the time that a frame waits for its name.
-const SEARCH_INTERVAL: Duration = Duration::from_secs(1);
-/// For a Chrome with no flags, which would need a restart to write names.
+const SEARCH_INTERVAL: Duration = Duration::from_millis(250);
+/// For a process that has one file, or a Chrome with no flags, which needs a restart to get any.
 const IDLE_SEARCH_INTERVAL: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
@@ -25,14 +25,13 @@ pub struct Target {
 
 impl Target {
     /// A renderer may live for a fraction of a second, so its files are opened before they are needed.
-    pub fn look_for_files(&mut self, life: &Life, now: MonotonicNs) {
+    pub fn look_for_files(&mut self, life: &Life, now: MonotonicNs, binaries: &mut Binaries) {
         if life.ended.is_some() || self.files.count() == 2 || !self.search_is_due(life, now) {
             return;
         }
         self.searched = Some(now);
         self.met_unnamed_code = false;
-        self.just_found =
-            self.files.attach(life.dir.code_files(life.started, life.start_is_exact()));
+        self.just_found = self.files.search(life, binaries);
         if self.just_found {
             self.cache.clear();
         }
@@ -44,12 +43,11 @@ impl Target {
             return flagged || self.met_unnamed_code || !life.is_chrome;
         };
         let (age, waited) = (now.since(life.first_seen), now.since(searched));
-        let starting = flagged && self.files.count() == 0 && age < START_UP;
+        let expects_files =
+            flagged && age < START_UP || self.met_unnamed_code && self.may_get_names(life);
         let interval = match () {
             () if self.just_found => Duration::ZERO,
-            () if starting || self.met_unnamed_code && self.may_get_names(life) => {
-                (age / 4).min(SEARCH_INTERVAL)
-            }
+            () if expects_files && self.files.count() == 0 => (age / 4).min(SEARCH_INTERVAL),
             () if self.met_unnamed_code => IDLE_SEARCH_INTERVAL,
             () => return false,
         };

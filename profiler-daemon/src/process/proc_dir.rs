@@ -39,6 +39,8 @@ pub enum Refusal {
 pub struct CodeFile {
     pub is_jitdump: bool,
     pub name: String,
+    /// The process's own, if it holds the file open.
+    pub descriptor: Option<u32>,
     pub file: Result<File, Refusal>,
 }
 
@@ -96,6 +98,11 @@ impl ProcDir {
         mappings
     }
 
+    /// For reading only.
+    pub fn memory(&self) -> io::Result<File> {
+        File::open(self.0.join("mem"))
+    }
+
     /// The very file that is mapped, even if it was replaced on disk or the process is gone.
     pub fn open_mapped(&self, mapping: &Mapping) -> Option<File> {
         let Backing::File { id, path } = &mapping.backing else { return None };
@@ -136,6 +143,8 @@ impl ProcDir {
         let mut files = Vec::new();
         for (index, (name, link)) in names.into_iter().zip(held).enumerate() {
             let is_jitdump = index == 1;
+            let descriptor =
+                link.as_ref().and_then(|link| link.file_name()?.to_str()?.parse().ok());
             let file = match link {
                 // A process that dropped root still holds the files that it made before.
                 Some(link) => look_up(&link).map(|handle| {
@@ -148,9 +157,9 @@ impl ProcDir {
                     .map(|handle| vet(&handle, &owners, Some(started))),
             };
             match file {
-                Ok(file) => files.push(CodeFile { is_jitdump, name, file }),
+                Ok(file) => files.push(CodeFile { is_jitdump, name, descriptor, file }),
                 Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {
-                    files.push(CodeFile { is_jitdump, name, file: Err(cause.into()) });
+                    files.push(CodeFile { is_jitdump, name, descriptor, file: Err(cause.into()) });
                 }
                 // There is none, or the process is gone, or its sandbox has no root folder.
                 Err(_) => {}

@@ -1,10 +1,11 @@
 //! One process's perf map and jitdump, either alone or both. The jitdump has times and lines
 //! and can't be forged by a page; the map is never behind the process.
 
-use super::{Code, Lookup, jitdump::Jitdump, perf_map::PerfMap};
+use super::{Code, Lookup, jitdump::Jitdump, perf_map::PerfMap, stdio_buffer::StdioBuffer};
 use crate::{
     clock::MonotonicNs,
-    process::{CodeFile, Refusal},
+    native::Binaries,
+    process::{CodeFile, Life, Refusal},
 };
 use renderprof_core::profile::{Frame, FrameKind, Position, Redactor, Tier};
 use renderprof_proto::NameSource;
@@ -18,13 +19,22 @@ pub struct CodeFiles {
 }
 
 impl CodeFiles {
-    /// Starts to follow those that are new, and says whether there were any.
-    pub fn attach(&mut self, found: Vec<CodeFile>) -> bool {
+    /// Starts to follow the process's files that are new, and says whether there were any.
+    pub fn search(&mut self, life: &Life, binaries: &mut Binaries) -> bool {
         let before = self.count();
-        for CodeFile { is_jitdump, name, file } in found {
+        for CodeFile { is_jitdump, name, descriptor, file } in
+            life.dir.code_files(life.started, life.start_is_exact())
+        {
             match file {
-                Ok(file) if is_jitdump => _ = self.dump.get_or_insert_with(|| Jitdump::new(file)),
-                Ok(file) => _ = self.map.get_or_insert_with(|| PerfMap::new(file)),
+                Ok(file) if is_jitdump && self.dump.is_none() => {
+                    let writer = descriptor
+                        .and_then(|descriptor| StdioBuffer::open(life, descriptor, binaries));
+                    self.dump = Some(Jitdump::with_writer(file, writer));
+                }
+                Ok(file) if !is_jitdump && self.map.is_none() => {
+                    self.map = Some(PerfMap::new(file))
+                }
+                Ok(_) => {}
                 Err(refusal) => self.refused = Some((name, refusal)),
             }
         }

@@ -104,9 +104,11 @@ impl Problem {
             (Self::SharedTrampoline, _) => "interpreted functions share one frame and so have no \
                 names: add --interpreted-frames-native-stack to V8's flags"
                 .into(),
-            (Self::BufferedJitdump, _) => "V8 has not yet written the newest code to its jitdump: \
+            (Self::BufferedJitdump, _) => {
+                "V8's newest code is not yet in its jitdump, or was never logged: \
                 add --perf-basic-prof to V8's flags"
-                .into(),
+                    .into()
+            }
             (Self::UnsureCode, _) => "V8 did not log this code, or reused its address too quickly \
                 to tell; with --perf-prof among V8's flags, the jitdump gives exact times"
                 .into(),

@@ -1,5 +1,6 @@
 //! Reads a file that another process is still writing, each byte once.
 
+use super::stdio_buffer::StdioBuffer;
 use crate::{
     clock::{MonotonicNs, WallOffset},
     process::modified,
@@ -10,10 +11,14 @@ const READ_AHEAD_BYTES: u64 = 64 << 10;
 
 pub struct GrowingFile {
     file: File,
-    /// Beyond `size` when the end of a record that was skipped is not written yet.
+    /// Beyond the end when the rest of a record that was skipped is not written yet.
     position: u64,
     size: u64,
-    /// All that was written before this time lies within `size`.
+    /// Where to find the bytes that the writer has yet to flush.
+    writer: Option<StdioBuffer>,
+    /// They follow the file's `size` bytes. `None` if they could not be read.
+    unflushed: Option<Vec<u8>>,
+    /// All that was written before this time is known.
     checked: MonotonicNs,
     modified: MonotonicNs,
     /// Limits the reading between two checks, so that no file holds up the others for long.
@@ -24,13 +29,15 @@ pub struct GrowingFile {
 }
 
 impl GrowingFile {
-    pub fn new(file: File, allowance: u64) -> Self {
+    pub fn new(file: File, writer: Option<StdioBuffer>, allowance: u64) -> Self {
         let (position, size, allowance_left, buffer_start) = (0, 0, 0, 0);
-        let (checked, modified, buffer) = Default::default();
+        let (unflushed, checked, modified, buffer) = Default::default();
         Self {
             file,
             position,
             size,
+            writer,
+            unflushed,
             checked,
             modified,
             allowance,
@@ -49,6 +56,7 @@ impl GrowingFile {
             (self.position, self.buffer) = (0, Vec::new());
         }
         self.size = metadata.len();
+        self.unflushed = self.read_unflushed();
         if self.unread() > 0 {
             self.modified = WallOffset::now().monotonic(modified(&metadata));
         } else {
@@ -56,8 +64,22 @@ impl GrowingFile {
         }
     }
 
+    fn read_unflushed(&mut self) -> Option<Vec<u8>> {
+        let bytes = self.writer.as_mut()?.read()?;
+        // A flush may have come in between, or have written the bytes and not yet dropped them.
+        let just_flushed = self.size.checked_sub(bytes.len() as u64).is_some_and(|start| {
+            !bytes.is_empty() && self.read_at(start, bytes.len()).as_ref() == Some(&bytes)
+        });
+        (!just_flushed && self.file.metadata().ok()?.len() == self.size).then_some(bytes)
+    }
+
     pub fn checked(&self) -> MonotonicNs {
         self.checked
+    }
+
+    /// Whether the last check also saw what the writer had not yet flushed.
+    pub fn knows_unflushed(&self) -> bool {
+        self.unflushed.is_some()
     }
 
     /// By the file's own time stamp, which is coarse, and which its owner can set.
@@ -74,7 +96,8 @@ impl GrowingFile {
     }
 
     pub fn unread(&self) -> u64 {
-        self.size.saturating_sub(self.position)
+        (self.size + self.unflushed.as_ref().map_or(0, Vec::len) as u64)
+            .saturating_sub(self.position)
     }
 
     /// The allowance ran out before the end.
@@ -89,11 +112,9 @@ impl GrowingFile {
             return &[];
         }
         if self.position + length > self.buffer_start + self.buffer.len() as u64 {
-            self.buffer.resize(self.unread().min(READ_AHEAD_BYTES.max(2 * length)) as usize, 0);
+            let ahead = self.unread().min(READ_AHEAD_BYTES.max(2 * length));
+            self.buffer = self.read_at(self.position, ahead as usize).unwrap_or_default();
             self.buffer_start = self.position;
-            if self.file.read_exact_at(&mut self.buffer, self.position).is_err() {
-                self.buffer.clear();
-            }
         }
         let start = (self.position - self.buffer_start) as usize;
         self.buffer.get(start..start + length as usize).unwrap_or_default()
@@ -106,9 +127,16 @@ impl GrowingFile {
             self.allowance_left.saturating_sub(READ_AHEAD_BYTES.min(length as u64));
     }
 
-    /// Reads again what was skipped earlier.
+    /// `None` unless all the bytes are there.
     pub fn read_at(&self, position: u64, length: usize) -> Option<Vec<u8>> {
         let mut bytes = vec![0; length];
-        self.file.read_exact_at(&mut bytes, position).ok().map(|()| bytes)
+        let (in_file, rest) =
+            bytes.split_at_mut(self.size.saturating_sub(position).min(length as u64) as usize);
+        self.file.read_exact_at(in_file, position).ok()?;
+        let unflushed = self.unflushed.as_deref().unwrap_or_default();
+        rest.copy_from_slice(
+            unflushed.get(position.saturating_sub(self.size) as usize..)?.get(..rest.len())?,
+        );
+        Some(bytes)
     }
 }

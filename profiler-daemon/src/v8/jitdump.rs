@@ -1,6 +1,6 @@
 //! Follows a jitdump, as Linux's `tools/perf/Documentation/jitdump-specification.txt` defines it.
 
-use super::{Code, CodeMap, growing_file::GrowingFile, line_table};
+use super::{Code, CodeMap, growing_file::GrowingFile, line_table, stdio_buffer::StdioBuffer};
 use crate::clock::MonotonicNs;
 use std::fs::File;
 
@@ -59,8 +59,12 @@ pub(super) fn u64_at(bytes: &[u8], offset: usize) -> Option<u64> {
 
 impl Jitdump {
     pub fn new(file: File) -> Self {
+        Self::with_writer(file, None)
+    }
+
+    pub(super) fn with_writer(file: File, writer: Option<StdioBuffer>) -> Self {
         Self {
-            file: GrowingFile::new(file, ALLOWANCE_BYTES),
+            file: GrowingFile::new(file, writer, ALLOWANCE_BYTES),
             code: CodeMap::default(),
             damaged: 0,
             line_tables: 0,
@@ -79,10 +83,10 @@ impl Jitdump {
         self.file.is_behind()
     }
 
-    /// V8 writes the file in blocks, so a record may exist long before it shows. Only a later
-    /// record proves that none is missing.
+    /// V8 writes the file in blocks, so a record may exist long before it shows there. Only its
+    /// buffer, or a later record, proves that none is missing.
     pub fn is_complete_at(&self, time: MonotonicNs) -> bool {
-        self.latest_record >= time
+        self.latest_record >= time || self.file.knows_unflushed() && self.file.checked() >= time
     }
 
     /// Takes in the records up to `time`, and shows `on_load` the code whose range changed hands.

@@ -8,6 +8,7 @@ pub mod jitdump;
 mod line_table;
 pub mod perf_map;
 mod repair;
+mod stdio_buffer;
 
 pub(crate) use code_files::CodeFiles;
 pub use code_map::{Code, CodeMap, Lookup};

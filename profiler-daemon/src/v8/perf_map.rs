@@ -21,7 +21,7 @@ pub struct PerfMap {
 
 impl PerfMap {
     pub fn new(file: File) -> Self {
-        let file = GrowingFile::new(file, ALLOWANCE_BYTES);
+        let file = GrowingFile::new(file, None, ALLOWANCE_BYTES);
         Self {
             file,
             code: CodeMap::default(),

@@ -43,7 +43,12 @@ fn named(entries: &[(u64, &str)]) -> Vec<(u64, String)> {
 #[test]
 fn half_a_line_is_held_and_a_bad_line_is_counted() {
     let long = format!("3000 10 {}\n", "x".repeat(40_000));
-    let pieces = [&b"1000 10 fir"[..], b"st\nno address\n0 ffffffffffff everything\n", long.as_bytes(), b"2000 10 last\n4000 10 hel"];
+    let pieces = [
+        &b"1000 10 fir"[..],
+        b"st\nno address\n0 ffffffffffff everything\n",
+        long.as_bytes(),
+        b"2000 10 last\n4000 10 hel",
+    ];
     assert_eq!(follow_map(&pieces), (named(&[(0x1000, "first"), (0x2000, "last")]), 3));
 }
 
@@ -56,8 +61,10 @@ fn a_map_reads_the_same_however_it_was_saved() {
 #[test]
 fn a_newline_in_a_functions_name_forges_no_entry() {
     let name = "JS:~x\n1000 10 BytecodeHandler:Fake\n\ny http://a/a.js:3:4";
-    let text = format!("5000 10 {name}\n6000 10 JS:*bare\n7000 10 Builtin:B\n8000 10 JS:*f a.js:1:1\n");
-    let expected = [(0x5000, name), (0x6000, "JS:*bare"), (0x7000, "Builtin:B"), (0x8000, "JS:*f a.js:1:1")];
+    let text =
+        format!("5000 10 {name}\n6000 10 JS:*bare\n7000 10 Builtin:B\n8000 10 JS:*f a.js:1:1\n");
+    let expected =
+        [(0x5000, name), (0x6000, "JS:*bare"), (0x7000, "Builtin:B"), (0x8000, "JS:*f a.js:1:1")];
     assert_eq!(follow_map(&[text.as_bytes()]), (named(&expected), 0));
 }
 
@@ -86,8 +93,11 @@ fn a_load_counts_as_soon_as_its_name_is_written() {
 fn a_damaged_record_is_counted_and_the_next_load_is_found() {
     let [first, good, last] = [0x1000, 0x2000, 0x3000].map(|start| load(EARLY, start, 64, "f"));
     let with = |offset: usize, byte| [&good[..offset], &[byte], &good[offset + 1..]].concat();
-    for damaged in [with(0, 99), with(4, 3), with(7, 0x7f), with(47, 1), with(57, b'x'), vec![0; 50_000]] {
-        let pieces = [&header()[..], &first, &record(9, EARLY, b"from a later version"), &damaged, &last];
+    for damaged in
+        [with(0, 99), with(4, 3), with(7, 0x7f), with(47, 1), with(57, b'x'), vec![0; 50_000]]
+    {
+        let pieces =
+            [&header()[..], &first, &record(9, EARLY, b"from a later version"), &damaged, &last];
         assert_eq!(follow_dump(&pieces), (named(&[(0x1000, "f"), (0x3000, "f")]), 1));
     }
 }

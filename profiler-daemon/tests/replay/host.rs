@@ -7,12 +7,7 @@ use renderprof_daemon::{
     pipeline::{Pipeline, Report, Settings},
     process::{FileId, Mapping, Scope},
 };
-use std::{
-    fs,
-    os::unix::fs::symlink,
-    path::PathBuf,
-    time::Duration,
-};
+use std::{fs, os::unix::fs::symlink, path::PathBuf, time::Duration};
 use tempfile::TempDir;
 
 pub const PARENT: u32 = 10;
@@ -68,8 +63,15 @@ impl Host {
 
     pub fn edit_status(&self, pid: u32, field: &str, value: &str) {
         let path = self.folder(pid).join("status");
-        let status = fs::read_to_string(&path).or_else(|_| fs::read_to_string("/proc/self/status")).unwrap();
-        let edit = |line: &str| if line.starts_with(field) { format!("{field}\t{value}\n") } else { format!("{line}\n") };
+        let status =
+            fs::read_to_string(&path).or_else(|_| fs::read_to_string("/proc/self/status")).unwrap();
+        let edit = |line: &str| {
+            if line.starts_with(field) {
+                format!("{field}\t{value}\n")
+            } else {
+                format!("{line}\n")
+            }
+        };
         fs::write(path, status.lines().map(edit).collect::<String>()).unwrap();
     }
 
@@ -89,7 +91,12 @@ impl Host {
         path
     }
 
-    pub fn sample_at(&mut self, time: MonotonicNs, pid: u32, addresses: &[u64]) -> &mut SampleHeader {
+    pub fn sample_at(
+        &mut self,
+        time: MonotonicNs,
+        pid: u32,
+        addresses: &[u64],
+    ) -> &mut SampleHeader {
         let header = SampleHeader {
             time_ns: time.0,
             period_ns: 1000,
@@ -101,7 +108,9 @@ impl Host {
             user_frames: addresses.len() as u16,
             cut: 0,
         };
-        self.batch.events.push(Event::Sample(Box::new(RawSample { header, addresses: addresses.to_vec() })));
+        self.batch
+            .events
+            .push(Event::Sample(Box::new(RawSample { header, addresses: addresses.to_vec() })));
         let Some(Event::Sample(sample)) = self.batch.events.last_mut() else { unreachable!() };
         &mut sample.header
     }
@@ -125,7 +134,10 @@ impl Host {
         self.drain();
         let counts = &self.report.samples;
         assert_eq!(counts.taken, counts.stored + counts.lost);
-        self.chunks.iter().flat_map(|chunk| chunk.samples().map(|sample| chunk.stack(&sample).cloned().collect())).collect()
+        self.chunks
+            .iter()
+            .flat_map(|chunk| chunk.samples().map(|sample| chunk.stack(&sample).cloned().collect()))
+            .collect()
     }
 
     pub fn leaf_names(&mut self) -> Vec<String> {

@@ -25,13 +25,17 @@ fn exec_and_a_reused_pid_begin_a_life_with_no_old_names() {
         host.sample(0x1000);
         assert_eq!(host.leaf_names(), ["old", UNNAMED]);
         let threads = host.chunks.iter().flat_map(|chunk| chunk.threads());
-        assert_eq!(threads.map(|thread| thread.process.identity()).collect::<BTreeSet<_>>().len(), 2);
+        assert_eq!(
+            threads.map(|thread| thread.process.identity()).collect::<BTreeSet<_>>().len(),
+            2
+        );
     }
 }
 
 #[test]
 fn a_map_that_is_not_the_processs_own_plain_file_is_refused_with_the_reason() {
-    let make_fifo: fn(&Host) = |host| mknodat(CWD, host.map(PID), FileType::Fifo, Mode::RWXU, 0).unwrap();
+    let make_fifo: fn(&Host) =
+        |host| mknodat(CWD, host.map(PID), FileType::Fifo, Mode::RWXU, 0).unwrap();
     let make_symlink = |host: &Host| {
         append(&host.map(PID).with_file_name("target"), LINE);
         symlink("target", host.map(PID)).unwrap();
@@ -40,7 +44,11 @@ fn a_map_that_is_not_the_processs_own_plain_file_is_refused_with_the_reason() {
         append(&host.map(PID), LINE);
         host.edit_status(PID, "Uid:", "54321\t54321\t54321\t54321");
     };
-    for (make, reason) in [(make_fifo, "not a regular file"), (make_symlink, "symbolic link"), (make_foreign, "belongs to user")] {
+    for (make, reason) in [
+        (make_fifo, "not a regular file"),
+        (make_symlink, "symbolic link"),
+        (make_foreign, "belongs to user"),
+    ] {
         let mut host = Host::new();
         make(&host);
         host.sample(0x1000);
@@ -87,6 +95,7 @@ fn a_step_of_the_wall_clock_moves_new_samples_only() {
     (host.skipped, host.wall_step_ns) = (Duration::from_secs(2), -3_600_000_000_000);
     host.sample(0x1000);
     host.finish();
-    let times: Vec<_> = host.chunks.iter().flat_map(|chunk| chunk.samples().map(|sample| sample.time.0)).collect();
+    let times: Vec<_> =
+        host.chunks.iter().flat_map(|chunk| chunk.samples().map(|sample| sample.time.0)).collect();
     assert_eq!((times[0] - times[1] + 500_000_000) / 1_000_000_000, 3598);
 }

@@ -41,15 +41,26 @@ fn a_sample_that_either_of_two_map_lines_might_own_gets_neither() {
     next_file_tick();
     append(&host.map(PID), format!("1040 20 {B}\n2000 10 JS:*fresh a.js:3:1\n3000 10 {A}\n"));
     assert_eq!(host.leaf_names(), ["a", UNNAMED, "fresh"]);
-    assert_eq!(host.report.diagnoses[0].code, "unsure-code");
+    assert!(
+        host.report
+            .diagnoses
+            .iter()
+            .any(|diagnosis| diagnosis.code == "unsure-code" && diagnosis.samples == 1)
+    );
 }
 
 #[test]
 fn the_jitdump_follows_loads_moves_and_reuse() {
     let mut host = Host::new();
-    let records = [load(ago(900), 0x1000, 0x100, A), load(ago(700), 0x1040, 0x20, B), moved(ago(500), 0x1040, 0x5000, 0x20)];
+    let records = [
+        load(ago(900), 0x1000, 0x100, A),
+        load(ago(700), 0x1040, 0x20, B),
+        moved(ago(500), 0x1040, 0x5000, 0x20),
+    ];
     append(&host.open_dump(PID), records.concat());
-    for (time, address) in [(800, 0x1050), (600, 0x1050), (599, 0x1010), (400, 0x5010), (399, 0x1050)] {
+    for (time, address) in
+        [(800, 0x1050), (600, 0x1050), (599, 0x1010), (400, 0x5010), (399, 0x1050)]
+    {
         host.sample_at(ago(time), PID, &[address]);
     }
     assert_eq!(host.leaf_names(), ["a", "b", UNNAMED, "b", UNNAMED]);
@@ -65,7 +76,7 @@ fn a_name_logged_two_seconds_late_is_used_and_a_later_one_is_not_waited_for() {
         host.drain();
         assert_eq!(host.chunks.len(), usize::from(expected == UNNAMED));
         append(&host.map(PID), format!("1000 10 {A}\n"));
-        host.skipped += Duration::from_millis(100);
+        host.skipped += Duration::from_millis(300);
         assert_eq!(host.leaf_names(), [expected]);
     }
 }
@@ -84,7 +95,12 @@ fn the_map_names_what_the_jitdump_has_not_yet_written() {
 fn lines_come_from_optimized_code_only_and_lose_their_secrets() {
     let mut host = Host::new();
     let table = |start| line_table(ago(900), start, "http://a/b.js?secret", &[(0, 7), (0x20, 8)]);
-    let records = [table(0x1000), load(ago(900), 0x1000, 0x40, A), table(0x2000), load(ago(900), 0x2000, 0x40, "JS:^b a.js:1:1")];
+    let records = [
+        table(0x1000),
+        load(ago(900), 0x1000, 0x40, A),
+        table(0x2000),
+        load(ago(900), 0x2000, 0x40, "JS:^b a.js:1:1"),
+    ];
     append(&host.open_dump(PID), records.concat());
     // A return address belongs to the call before it.
     host.sample_at(ago(500), PID, &[0x1020, 0x1020, 0x2030]);
@@ -104,7 +120,10 @@ fn a_frameless_handler_gets_its_function_back() {
         (sp, [u64::MAX, 0], 1, &["Add", "outer"]),
     ] {
         let mut host = Host::new();
-        append(&host.map(PID), "1000 10 BytecodeHandler:Add\n2000 10 JS:~inner a.js:1:1\n3000 10 JS:~outer a.js:2:1\n");
+        append(
+            &host.map(PID),
+            "1000 10 BytecodeHandler:Add\n2000 10 JS:~inner a.js:1:1\n3000 10 JS:~outer a.js:2:1\n",
+        );
         let leaf = &mut host.sample_at(next_file_tick(), PID, &[0x1000, 0x3008]).leaf;
         (leaf.sp, leaf.bp, leaf.stack_top, leaf.frame_marker) = (sp, bp, stack_top, frame_marker);
         assert_eq!(host.finish()[0].iter().map(|frame| &frame.name).collect::<Vec<_>>(), expected);
@@ -115,7 +134,12 @@ fn a_frameless_handler_gets_its_function_back() {
 fn names_stay_right_when_the_table_of_frames_starts_afresh() {
     let mut host = Host::new();
     let name = |index| format!("f{index}{}", "x".repeat(3000));
-    append(&host.map(PID), (1..=2400).map(|index| format!("{index:x}000 10 JS:*{} a.js:1:1\n", name(index))).collect::<String>());
+    append(
+        &host.map(PID),
+        (1..=2400)
+            .map(|index| format!("{index:x}000 10 JS:*{} a.js:1:1\n", name(index)))
+            .collect::<String>(),
+    );
     for index in (1..=2400).chain(1..=10) {
         host.sample(index << 12);
         if index % 100 == 0 {

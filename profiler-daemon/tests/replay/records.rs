@@ -6,11 +6,21 @@ use std::{fs::File, io::Write, path::Path};
 const PID: u32 = 4242;
 
 pub fn append(path: &Path, bytes: impl AsRef<[u8]>) {
-    File::options().create(true).append(true).open(path).unwrap().write_all(bytes.as_ref()).unwrap();
+    File::options()
+        .create(true)
+        .append(true)
+        .open(path)
+        .unwrap()
+        .write_all(bytes.as_ref())
+        .unwrap();
 }
 
 fn words(narrow: &[u32], wide: &[u64]) -> Vec<u8> {
-    narrow.iter().flat_map(|word| word.to_le_bytes()).chain(wide.iter().flat_map(|word| word.to_le_bytes())).collect()
+    narrow
+        .iter()
+        .flat_map(|word| word.to_le_bytes())
+        .chain(wide.iter().flat_map(|word| word.to_le_bytes()))
+        .collect()
 }
 
 pub fn header() -> Vec<u8> {
@@ -34,7 +44,10 @@ pub fn moved(time: MonotonicNs, from: u64, to: u64, size: u64) -> Vec<u8> {
 pub fn line_table(time: MonotonicNs, start: u64, url: &str, entries: &[(u64, u32)]) -> Vec<u8> {
     let mut body = words(&[], &[start, entries.len() as u64]);
     for (offset, line) in entries {
-        body.extend([&words(&[], &[start + 0x40 + offset]), &words(&[*line, 5], &[]), url.as_bytes(), &[0]].concat());
+        body.extend(
+            [&words(&[], &[start + 0x40 + offset]), &words(&[*line, 5], &[]), url.as_bytes(), &[0]]
+                .concat(),
+        );
     }
     record(2, time, &body)
 }
