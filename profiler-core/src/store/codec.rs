@@ -10,7 +10,7 @@ use std::{
 };
 
 const MAX_BLOB_BYTES: u64 = 128 << 20;
-const COMPRESSION_LEVEL: i32 = 3;
+const COMPRESSION_LEVEL: i32 = 1;
 
 #[derive(Serialize, Deserialize)]
 pub struct Threads {

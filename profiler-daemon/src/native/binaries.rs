@@ -1,7 +1,7 @@
 //! The executables and libraries that profiled processes map, each opened once for all of them.
 
 use super::{elf, symbols::Symbols};
-use crate::process::{Backing, FileId, Mapping, ProcDir, modified};
+use crate::process::{FileId, Mapping, ProcDir, modified};
 use renderprof_core::profile::{Frame, FrameKind, UnixNs};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::{cell::OnceCell, fs::File};
@@ -71,7 +71,7 @@ impl Binaries {
     }
 
     fn get(&mut self, process: &ProcDir, mapping: &Mapping) -> Option<&Binary> {
-        let Backing::File { id, .. } = mapping.backing else { return None };
+        let id = mapping.file_id()?;
         // A file that was overwritten in place keeps its inode.
         if self.open.get(&id).is_none_or(|binary| binary.version != version(&binary.file)) {
             let file = process.open_mapped(mapping)?;

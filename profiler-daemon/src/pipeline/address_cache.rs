@@ -6,24 +6,37 @@ use std::{collections::BTreeSet, ops::Range};
 
 const MAX_ADDRESSES: usize = 1 << 15;
 
+#[derive(Clone, Copy)]
+pub struct Named {
+    pub id: FrameId,
+    pub kind: FrameKind,
+    /// The same frame with its source position, once that has been looked for.
+    pub with_position: Option<FrameId>,
+}
+
 #[derive(Default)]
 pub struct AddressCache {
-    frames: FxHashMap<u64, (FrameId, FrameKind)>,
+    frames: FxHashMap<u64, Named>,
     /// The same addresses in order, to find those that new code covers.
     ordered: BTreeSet<u64>,
 }
 
 impl AddressCache {
-    pub fn get(&self, address: u64) -> Option<(FrameId, FrameKind)> {
+    pub fn get(&self, address: u64) -> Option<Named> {
         self.frames.get(&address).copied()
     }
 
-    pub fn insert(&mut self, address: u64, frame: (FrameId, FrameKind)) {
+    pub fn insert(&mut self, address: u64, frame: Named) {
         if self.frames.len() >= MAX_ADDRESSES {
             self.clear();
         }
         self.frames.insert(address, frame);
         self.ordered.insert(address);
+    }
+
+    /// Does nothing for an address that is not cached.
+    pub fn set_position(&mut self, address: u64, with_position: FrameId) {
+        self.frames.entry(address).and_modify(|named| named.with_position = Some(with_position));
     }
 
     pub fn forget(&mut self, range: Range<u64>) {

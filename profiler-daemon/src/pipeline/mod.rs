@@ -11,7 +11,7 @@ pub use report::{ProcessReport, Report};
 use crate::{
     clock::{MonotonicNs, WallOffset},
     event::{Batch, Change, Event, RawSample},
-    process::{Backing, LifeId, ProcessTable, Scope},
+    process::{Backing, LifeId, Mapping, ProcessTable, Scope},
 };
 use namer::Namer;
 use open_second::{OpenSecond, Timeline};
@@ -131,7 +131,7 @@ impl Pipeline {
         };
         let target = self.targets.entry(id).or_default();
         target.look_for_files(life, now, &mut self.namer.binaries);
-        target.advance(time);
+        target.advance(time, false);
         let stack = self.namer.name_stack(sample, life, target);
         self.timeline.second_at(time).push(id, &sample.header, stack);
     }
@@ -151,7 +151,7 @@ impl Pipeline {
             second.retry(now.minus(NAME_WAIT), |id, address, time| {
                 let target = self.targets.get_mut(&id)?;
                 target.met_unnamed_code = true;
-                target.advance(now);
+                target.advance(now, true);
                 self.namer.name_late(address, time, target)
             });
         }
@@ -200,13 +200,7 @@ impl Pipeline {
 
     fn close_unused_binaries(&mut self) {
         let lives = self.targets.keys().filter_map(|id| self.processes.get(*id));
-        let mapped =
-            lives.flat_map(|life| life.mappings.iter()).filter_map(|mapping| {
-                match mapping.backing {
-                    Backing::File { id, .. } => Some(id),
-                    _ => None,
-                }
-            });
+        let mapped = lives.flat_map(|life| life.mappings.iter()).filter_map(Mapping::file_id);
         self.namer.binaries.close_unused(&mapped.collect());
     }
 }

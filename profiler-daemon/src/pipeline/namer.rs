@@ -1,18 +1,21 @@
 //! Names the addresses of a sample, from whichever source knows them.
 
-use super::{address_cache::AddressCache, target::Target};
+use super::{
+    address_cache::{AddressCache, Named},
+    target::Target,
+};
 use crate::{
     clock::MonotonicNs,
-    event::RawSample,
+    event::{LeafState, RawSample},
     native::{Binaries, KernelSymbols},
     process::{Backing, Life},
-    v8,
+    v8::{self, Code},
 };
-use renderprof_core::profile::{Frame, FrameId, FrameKind, FrameTable, Redactor};
+use renderprof_core::profile::{Frame, FrameId, FrameKind, FrameTable, Redactor, Tier};
 use std::sync::Arc;
 
 /// Pages make new functions without end, so past this size the table starts afresh.
-const MAX_TABLE_BYTES: usize = 6 << 20;
+const MAX_TABLE_BYTES: usize = 8 << 20;
 
 /// A sample's frames, leaf first.
 #[derive(Default)]
@@ -20,6 +23,14 @@ pub struct NamedStack {
     pub frames: Vec<FrameId>,
     /// The depth and address of each frame that may yet get a name.
     pub waiting: Vec<(usize, u64)>,
+    has_guest_code: bool,
+}
+
+/// Whose stack is being named, and as of when.
+struct Subject<'a> {
+    life: &'a Life,
+    target: &'a mut Target,
+    time: MonotonicNs,
 }
 
 pub struct Namer {
@@ -48,38 +59,22 @@ impl Namer {
         target: &mut Target,
     ) -> &NamedStack {
         let header = &sample.header;
-        let time = MonotonicNs(header.time_ns);
+        let subject = &mut Subject { life, target, time: MonotonicNs(header.time_ns) };
         let kernel_frames = usize::from(header.kernel_frames).min(sample.addresses.len());
         let (kernel, user) = sample.addresses.split_at(kernel_frames);
         self.stack.frames.clear();
         self.stack.waiting.clear();
-        if target.files.is_behind() {
-            target.cache.clear();
-        }
+        self.stack.has_guest_code = false;
 
         for (depth, address) in kernel.iter().enumerate() {
             let id = self.kernel_frame(if depth == 0 { *address } else { call_site(*address) });
             self.stack.frames.push(id);
         }
         if let Some((&leaf, callers)) = user.split_first() {
-            let leaf_frame = self.user_frame(leaf, time, life, target);
-            self.push(leaf, leaf_frame, life, target);
-            let skipped = v8::skipped_callers(&self.frames()[leaf_frame.0.index()], &header.leaf);
-            for caller in skipped.iter().copied().map(call_site) {
-                let frame = self.user_frame(caller, time, life, target);
-                // V8's code is called from V8's code, but for its few entry points.
-                let may_return_to_native =
-                    matches!(leaf_frame.1, FrameKind::Native | FrameKind::Regexp);
-                if frame.1 == FrameKind::Unknown
-                    || frame.1 == FrameKind::Native && !may_return_to_native
-                {
-                    break;
-                }
-                self.push(caller, frame, life, target);
-            }
+            self.push_leaf(leaf, &header.leaf, subject);
             for caller in callers.iter().copied().map(call_site) {
-                let frame = self.user_frame(caller, time, life, target);
-                self.push(caller, frame, life, target);
+                let named = self.user_frame(caller, subject);
+                self.push(caller, named, subject);
             }
         }
         if header.cut != 0 {
@@ -95,7 +90,8 @@ impl Namer {
         time: MonotonicNs,
         target: &Target,
     ) -> Option<FrameId> {
-        Some(self.table.intern(self.generated_code(address, time, target)?))
+        let frame = self.code_frame(target.files.find(address, time)?);
+        Some(self.table.intern(frame))
     }
 
     pub fn is_full(&self) -> bool {
@@ -105,65 +101,103 @@ impl Namer {
     /// Empties the table but for `in_use`, which is renumbered. All other ids become void.
     pub fn start_afresh<'a>(&mut self, in_use: impl Iterator<Item = &'a mut FrameId>) {
         let old = std::mem::take(&mut self.table);
-        let mut renumbered = vec![None; old.frames().len()];
         for id in in_use {
-            let frame = &old.frames()[id.index()];
-            *id = *renumbered[id.index()].get_or_insert_with(|| self.table.intern_shared(frame));
+            *id = self.table.intern_shared(&old.frames()[id.index()]);
         }
         self.kernel_cache.clear();
     }
 
-    fn push(
-        &mut self,
-        address: u64,
-        (id, kind): (FrameId, FrameKind),
-        life: &Life,
-        target: &mut Target,
-    ) {
-        if kind == FrameKind::UnnamedJit {
-            target.met_unnamed_code = true;
-            if target.may_get_names(life) {
+    /// Also pushes the callers that the walk skipped, if the leaf has no frame.
+    fn push_leaf(&mut self, address: u64, state: &LeafState, subject: &mut Subject<'_>) {
+        let leaf = self.user_frame(address, subject);
+        self.push(address, leaf, subject);
+        // V8's code is called from V8's code, but for its few entry points.
+        let may_return_to_native = matches!(leaf.kind, FrameKind::Native | FrameKind::Regexp);
+        let skipped = v8::skipped_callers(&self.frames()[leaf.id.index()], state);
+        for caller in skipped.iter().copied().map(call_site) {
+            let named = self.user_frame(caller, subject);
+            if named.kind == FrameKind::Unknown
+                || named.kind == FrameKind::Native && !may_return_to_native
+            {
+                break;
+            }
+            self.push(caller, named, subject);
+        }
+    }
+
+    fn push(&mut self, address: u64, named: Named, subject: &mut Subject<'_>) {
+        if named.kind == FrameKind::UnnamedJit {
+            subject.target.met_unnamed_code = true;
+            if subject.target.may_get_names(subject.life) {
                 self.stack.waiting.push((self.stack.frames.len(), address));
             }
         }
+        // Line tables are large, so only the function that is charged gets its position.
+        let is_charged = named.kind.is_guest_code() && !self.stack.has_guest_code;
+        self.stack.has_guest_code |= is_charged;
+        let id = match named.with_position {
+            _ if !is_charged => named.id,
+            Some(id) => id,
+            None => self.with_position(address, named.id, subject),
+        };
         self.stack.frames.push(id);
     }
 
+    fn with_position(
+        &mut self,
+        address: u64,
+        plain: FrameId,
+        subject: &mut Subject<'_>,
+    ) -> FrameId {
+        let frame = &self.frames()[plain.index()];
+        // The tables of the lower tiers hold bytecode offsets, which would give wrong lines.
+        let has_lines = frame.kind == FrameKind::Javascript && frame.tier >= Some(Tier::Maglev);
+        let position =
+            has_lines.then(|| subject.target.files.position(address, subject.time, &self.redactor));
+        let id = match position.flatten() {
+            Some(position) => {
+                self.table.intern(Frame { position: Some(position), ..Frame::clone(frame) })
+            }
+            None => plain,
+        };
+        subject.target.cache.set_position(address, id);
+        id
+    }
+
     fn kernel_frame(&mut self, address: u64) -> FrameId {
-        self.kernel_cache.get(address).map(|(id, _)| id).unwrap_or_else(|| {
+        self.kernel_cache.get(address).map(|named| named.id).unwrap_or_else(|| {
             let id = self.table.intern(self.kernel.frame(address));
-            self.kernel_cache.insert(address, (id, FrameKind::Kernel));
+            self.kernel_cache
+                .insert(address, Named { id, kind: FrameKind::Kernel, with_position: None });
             id
         })
     }
 
-    fn user_frame(
-        &mut self,
-        address: u64,
-        time: MonotonicNs,
-        life: &Life,
-        target: &mut Target,
-    ) -> (FrameId, FrameKind) {
-        if let Some(known) = target.cache.get(address) {
-            return known;
-        }
+    #[inline]
+    fn user_frame(&mut self, address: u64, subject: &mut Subject<'_>) -> Named {
+        subject.target.cache.get(address).unwrap_or_else(|| self.new_user_frame(address, subject))
+    }
+
+    fn new_user_frame(&mut self, address: u64, subject: &mut Subject<'_>) -> Named {
+        let Subject { life, target, time } = subject;
         let frame = match life.mappings.find(address) {
             // Builtins and handlers lie in the executable, and Node runs a second mapping of them.
-            Some(mapping) if mapping.backing != Backing::Anonymous => [address]
-                .into_iter()
-                .chain(life.mappings.aliases(mapping, address))
-                .find_map(|address| target.files.frame(address, time, &self.redactor))
-                .unwrap_or_else(|| self.binaries.frame(&life.dir, mapping, address)),
-            mapping => self.generated_code(address, time, target).unwrap_or_else(|| {
-                Frame::unnamed(if mapping.is_some() {
-                    FrameKind::UnnamedJit
-                } else {
-                    FrameKind::Unknown
-                })
-            }),
+            Some(mapping) if mapping.backing != Backing::Anonymous => {
+                let mut addresses =
+                    [address].into_iter().chain(life.mappings.aliases(mapping, address));
+                match addresses.find_map(|address| target.files.find_built_in(address)) {
+                    Some(code) => self.code_frame(code),
+                    None => self.binaries.frame(&life.dir, mapping, address),
+                }
+            }
+            mapping => match target.files.find(address, *time) {
+                Some(code) => self.code_frame(code),
+                None if mapping.is_some() => Frame::unnamed(FrameKind::UnnamedJit),
+                None => Frame::unnamed(FrameKind::Unknown),
+            },
         };
         let kind = frame.kind;
-        let named = (self.table.intern(frame), kind);
+        let named = Named { id: self.table.intern(frame), kind, with_position: None };
         // What is unsure now may be certain for the next sample, with no new code in between.
         let may_change =
             kind == FrameKind::Unknown || kind == FrameKind::UnnamedJit && target.files.count() > 0;
@@ -173,8 +207,8 @@ impl Namer {
         named
     }
 
-    fn generated_code(&self, address: u64, time: MonotonicNs, target: &Target) -> Option<Frame> {
-        (!target.files.is_behind()).then(|| target.files.frame(address, time, &self.redactor))?
+    fn code_frame(&self, code: &Code) -> Frame {
+        Frame::from_code_name(&String::from_utf8_lossy(&code.name), &self.redactor)
     }
 }
 

@@ -62,8 +62,11 @@ impl Target {
             || !life.is_chrome
     }
 
-    /// Brings the code up to `time`.
-    pub fn advance(&mut self, time: MonotonicNs) {
-        self.files.advance(time, &mut |code| self.cache.forget(code.range()));
+    /// Brings the code up to `time`. A frame that is waiting for its name calls for `thorough`.
+    pub fn advance(&mut self, time: MonotonicNs, thorough: bool) {
+        self.files.advance(time, thorough, &mut |code| self.cache.forget(code.range()));
+        if self.files.is_behind(time) {
+            self.cache.clear();
+        }
     }
 }

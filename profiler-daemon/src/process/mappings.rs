@@ -1,12 +1,16 @@
 //! A process's executable memory. The kernel does not report unmapping, which is harmless:
 //! no sample can land there until something else is mapped.
 
+use rustc_hash::FxHashMap;
 use std::{
-    collections::BTreeMap, ffi::OsStr, ops::Range, os::unix::ffi::OsStrExt, path::Path, sync::Arc,
+    cell::OnceCell, collections::BTreeMap, ffi::OsStr, ops::Range, os::unix::ffi::OsStrExt,
+    path::Path, sync::Arc,
 };
 
 /// The kernel's own default limit, `vm.max_map_count`.
 const MAX_MAPPINGS: usize = 65_530;
+/// Node maps its builtins once more for each worker.
+const MAX_TWINS: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FileId {
@@ -62,6 +66,10 @@ impl Mapping {
         Some(Self::new(hex(start)?..hex(end)?, offset, id, path))
     }
 
+    pub fn file_id(&self) -> Option<FileId> {
+        if let Backing::File { id, .. } = self.backing { Some(id) } else { None }
+    }
+
     pub fn file_offset(&self, address: u64) -> u64 {
         self.offset.wrapping_add(address.wrapping_sub(self.range.start))
     }
@@ -80,6 +88,8 @@ impl Mapping {
 #[derive(Clone, Debug, Default)]
 pub struct Mappings {
     by_start: BTreeMap<u64, Mapping>,
+    /// Those whose file is mapped more than once, worked out when first needed.
+    twins: OnceCell<Vec<Mapping>>,
 }
 
 impl Mappings {
@@ -93,6 +103,7 @@ impl Mappings {
         if known || start >= end {
             return;
         }
+        self.twins.take();
         let first = self.find(start).map_or(start, |old| old.range.start);
         let overlapped: Vec<_> = self.by_start.extract_if(first..end, |_, _| true).collect();
         for (_, old) in overlapped {
@@ -121,12 +132,21 @@ impl Mappings {
 
     /// The other addresses at which the same byte of the same file is mapped.
     pub fn aliases(&self, of: &Mapping, address: u64) -> impl Iterator<Item = u64> {
+        let twins = self.twins.get_or_init(|| {
+            let mut by_file: FxHashMap<FileId, Vec<Mapping>> = FxHashMap::default();
+            for mapping in self.iter() {
+                if let Some(id) = mapping.file_id() {
+                    by_file.entry(id).or_default().push(mapping.clone());
+                }
+            }
+            by_file.into_values().filter(|same| same.len() > 1).flatten().take(MAX_TWINS).collect()
+        });
         let offset = of.file_offset(address);
-        self.iter()
-            .filter(move |other| other.backing == of.backing && other.range != of.range)
-            .filter_map(move |other| {
-                let alias = other.range.start.checked_add(offset.checked_sub(other.offset)?)?;
-                other.range.contains(&alias).then_some(alias)
-            })
+        let others =
+            twins.iter().filter(|other| other.file_id() == of.file_id() && other.range != of.range);
+        others.filter_map(move |other| {
+            let alias = other.range.start.checked_add(offset.checked_sub(other.offset)?)?;
+            other.range.contains(&alias).then_some(alias)
+        })
     }
 }

@@ -7,7 +7,7 @@ use crate::{
     native::Binaries,
     process::{CodeFile, Life, Refusal},
 };
-use renderprof_core::profile::{Frame, FrameKind, Position, Redactor, Tier};
+use renderprof_core::profile::{Position, Redactor};
 use renderprof_proto::NameSource;
 
 #[derive(Default)]
@@ -54,54 +54,65 @@ impl CodeFiles {
             || self.dump.as_ref().is_some_and(|dump| dump.code.has_handlers())
     }
 
-    /// Neither file has been read to its end, so any generated code may have been replaced.
-    pub fn is_behind(&self) -> bool {
+    /// Neither file has been read up to `time`, so any generated code may have been replaced.
+    pub fn is_behind(&self, time: MonotonicNs) -> bool {
         self.count() > 0
-            && self.map.as_ref().is_none_or(PerfMap::is_behind)
+            && self.map.as_ref().is_none_or(|map| !map.is_complete_at(time))
             && self.dump.as_ref().is_none_or(Jitdump::is_behind)
     }
 
-    pub fn advance(&mut self, time: MonotonicNs, on_load: &mut dyn FnMut(&Code)) {
-        if let Some(dump) = &mut self.dump {
+    /// The map repeats what a sound jitdump says, so beside one it is read only if `thorough`.
+    pub fn advance(&mut self, time: MonotonicNs, thorough: bool, on_load: &mut dyn FnMut(&Code)) {
+        let dump_suffices = self.dump.as_mut().is_some_and(|dump| {
             dump.advance(time, on_load);
-        }
-        if let Some(map) = &mut self.map {
+            dump.is_complete_at(time)
+                && !dump.is_behind()
+                && dump.damaged == 0
+                && dump.code.has_handlers()
+        });
+        if let Some(map) = self.map.as_mut().filter(|_| thorough || !dump_suffices) {
             map.advance(time, on_load);
         }
     }
 
-    /// The frame for the code that held `address` at `time`.
-    pub fn frame(&self, address: u64, time: MonotonicNs, redactor: &Redactor) -> Option<Frame> {
-        let code = self.find(address, time)?;
-        let mut frame = Frame::from_code_name(&String::from_utf8_lossy(&code.name), redactor);
-        // The tables of the other tiers hold bytecode offsets, which would give wrong lines.
-        if frame.kind == FrameKind::Javascript && frame.tier >= Some(Tier::Maglev) {
-            let position = self.dump.as_ref().and_then(|dump| dump.position(code, address));
-            frame.position = position.map(|(url, line, column)| Position {
-                url: redactor.url(&url).0,
-                line,
-                column,
-            });
-        }
-        Some(frame)
-    }
-
-    fn find(&self, address: u64, time: MonotonicNs) -> Option<&Code> {
-        // When all files are behind, the caller asks only for code that never moves.
-        let usable = |behind: bool| !behind || self.is_behind();
-        let dump = self.dump.as_ref().filter(|dump| usable(dump.is_behind()));
+    /// The generated code that held `address` at `time`.
+    pub fn find(&self, address: u64, time: MonotonicNs) -> Option<&Code> {
+        let dump = self.dump.as_ref().filter(|dump| !dump.is_behind());
         let in_dump =
             match dump.map(|dump| (dump.code.find(address, time), dump.is_complete_at(time))) {
                 Some((Lookup::Found(code), true)) => return Some(code),
                 Some((Lookup::Found(code), false)) => Some(code),
                 _ => None,
             };
-        let map = self.map.as_ref().filter(|map| usable(map.is_behind()));
+        let map = self.map.as_ref().filter(|map| map.is_complete_at(time));
         match map.map_or(Lookup::Missing, |map| map.code.find(address, time)) {
             Lookup::Found(code) => in_dump.filter(|same| same.is_same_as(code)).or(Some(code)),
             Lookup::Unsure => None,
             Lookup::Missing => in_dump,
         }
+    }
+
+    /// A builtin or handler in the executable. They are logged first and never move, so it does
+    /// not matter how far the files have been read.
+    pub fn find_built_in(&self, address: u64) -> Option<&Code> {
+        let tables =
+            [self.dump.as_ref().map(|dump| &dump.code), self.map.as_ref().map(|map| &map.code)];
+        tables.into_iter().flatten().find_map(|table| match table.find(address, MonotonicNs::MAX) {
+            Lookup::Found(code) => Some(code),
+            _ => None,
+        })
+    }
+
+    /// The source text that the instruction at `address` was compiled from.
+    pub fn position(
+        &self,
+        address: u64,
+        time: MonotonicNs,
+        redactor: &Redactor,
+    ) -> Option<Position> {
+        let (url, line, column) =
+            self.dump.as_ref()?.position(self.find(address, time)?, address)?;
+        Some(Position { url: redactor.url(&url).0, line, column })
     }
 
     pub fn sources(&self) -> Vec<NameSource> {

@@ -7,7 +7,8 @@ use crate::{
 };
 use std::{fs::File, os::unix::fs::FileExt};
 
-const READ_AHEAD_BYTES: u64 = 64 << 10;
+const MIN_READ_BYTES: u64 = 2 << 10;
+const MAX_READ_BYTES: u64 = 64 << 10;
 
 pub struct GrowingFile {
     file: File,
@@ -87,8 +88,9 @@ impl GrowingFile {
         self.modified
     }
 
+    /// As it is now, whenever it was last checked.
     pub fn size(&self) -> u64 {
-        self.size
+        self.file.metadata().map_or(self.size, |metadata| metadata.len())
     }
 
     pub fn position(&self) -> u64 {
@@ -111,8 +113,13 @@ impl GrowingFile {
         if length == 0 || self.is_behind() {
             return &[];
         }
-        if self.position + length > self.buffer_start + self.buffer.len() as u64 {
-            let ahead = self.unread().min(READ_AHEAD_BYTES.max(2 * length));
+        let buffer_end = self.buffer_start + self.buffer.len() as u64;
+        if self.position + length > buffer_end {
+            // Most of a jitdump is skipped, so reads grow only while they follow each other closely.
+            let is_sequential = self.position < buffer_end + MIN_READ_BYTES / 2;
+            let ahead = if is_sequential { 2 * self.buffer.len() as u64 } else { 0 };
+            let ahead =
+                ahead.clamp(MIN_READ_BYTES, MAX_READ_BYTES).max(2 * length).min(self.unread());
             self.buffer = self.read_at(self.position, ahead as usize).unwrap_or_default();
             self.buffer_start = self.position;
         }
@@ -122,9 +129,8 @@ impl GrowingFile {
 
     pub fn skip(&mut self, length: usize) {
         self.position += length as u64;
-        // What lies beyond the buffer is never read, so it costs nothing.
-        self.allowance_left =
-            self.allowance_left.saturating_sub(READ_AHEAD_BYTES.min(length as u64));
+        // A long skip reads no more than a short one.
+        self.allowance_left = self.allowance_left.saturating_sub(MAX_READ_BYTES.min(length as u64));
     }
 
     /// `None` unless all the bytes are there.

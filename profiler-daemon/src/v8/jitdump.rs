@@ -142,7 +142,7 @@ impl Jitdump {
         on_load: &mut dyn FnMut(&Code),
     ) -> Option<Step> {
         let (position, checked) = (self.file.position(), self.file.checked());
-        let bytes = self.file.peek(LOAD_FIELD_BYTES + MAX_NAME_BYTES);
+        let bytes = self.file.peek(MOVE_BYTES);
         let (kind, size) = (u32_at(bytes, 0)?, u32_at(bytes, 4)? as usize);
         if kind >= RECORD_TYPES || !(RECORD_HEADER_BYTES..=MAX_RECORD_BYTES).contains(&size) {
             return Some(Step::Damaged);
@@ -163,8 +163,8 @@ impl Jitdump {
                 let room = ((size - LOAD_FIELD_BYTES) as u64).saturating_sub(code_size) as usize;
                 let room = room.min(MAX_NAME_BYTES);
                 // The name is enough: the code after it may stay unwritten for a long time.
-                let names = bytes.get(LOAD_FIELD_BYTES..)?;
-                let name = match memchr::memchr(0, &names[..room.min(names.len())]) {
+                let names = self.file.peek(LOAD_FIELD_BYTES + room).get(LOAD_FIELD_BYTES..)?;
+                let name = match memchr::memchr(0, names) {
                     // No more than padding may lie between the name and the code.
                     Some(length) if room - length <= 8 => names[..length].into(),
                     None if names.len() < room => return None,

@@ -35,6 +35,11 @@ impl PerfMap {
         self.file.size()
     }
 
+    /// Whether the file has been read as far as it went at `time`.
+    pub fn is_complete_at(&self, time: MonotonicNs) -> bool {
+        self.file.checked() >= time && !self.is_behind()
+    }
+
     pub fn is_behind(&self) -> bool {
         self.file.is_behind()
     }

@@ -103,9 +103,17 @@ fn lines_come_from_optimized_code_only_and_lose_their_secrets() {
     ];
     append(&host.open_dump(PID), records.concat());
     // A return address belongs to the call before it.
-    host.sample_at(ago(500), PID, &[0x1020, 0x1020, 0x2030]);
+    for (time, stack) in
+        [(500, [0x1020, 0x2030]), (400, [u64::MAX, 0x1020]), (300, [u64::MAX, 0x2030])]
+    {
+        host.sample_at(ago(time), PID, &stack);
+    }
     let position = |line| Some(Position { url: "http://a/b.js".into(), line, column: 5 });
-    let found: Vec<_> = host.finish().remove(0).into_iter().map(|frame| frame.position).collect();
+    let found: Vec<_> = host
+        .finish()
+        .into_iter()
+        .map(|stack| stack.into_iter().find_map(|frame| frame.position))
+        .collect();
     assert_eq!(found, [position(8), position(7), None]);
 }
 
