@@ -60,6 +60,7 @@ fn other_code_has_its_kind() {
         ("JS:wasm-function[3]-3-liftoff", Wasm, "wasm-function[3]"),
         ("JS:count-down-0-turbofan", Wasm, "count-down"),
         ("RegExp.< src: 'se'cret' flags: 'g'", Regexp, ""),
+        ("RegExp.> src: 'secret' flags: ''", Regexp, ""),
         ("RegExp::secret", Regexp, ""),
         ("JIT$$handler", Jit, "JIT$$handler"),
         ("Script::Run", Jit, "Script::Run"),
@@ -75,6 +76,8 @@ fn a_name_that_v8_cut_off_gets_no_invented_position() {
     logged.replace_range(4092.., ":1:2");
     let frame = parse(&logged);
     assert_eq!((&*frame.name, &*frame.url, frame.line), ("f", "data:", 0));
+    let frame = parse(&format!("JS:~f app.js?{}", "x".repeat(5000)));
+    assert_eq!((&*frame.name, &*frame.url), ("f", "app.js"));
 }
 
 #[test]

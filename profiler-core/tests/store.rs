@@ -106,6 +106,14 @@ fn a_damaged_chunk_counts_as_lost_and_the_rest_is_read() {
 }
 
 #[test]
+fn a_small_blob_of_very_many_frames_is_damage() {
+    let blob = zstd::encode_all(format!("[{}{{}}]", "{},".repeat(100_000)).as_bytes(), 1).unwrap();
+    let hex: String = blob.iter().map(|byte| format!("{byte:02x}")).collect();
+    let (_, damage) = read(&altered(&format!("INSERT INTO frames VALUES (99, x'{hex}')"))).unwrap();
+    assert_eq!(damage, Damage { frame_blobs: 1, ..Damage::default() });
+}
+
+#[test]
 fn a_file_that_is_cut_short_gives_its_start_and_says_so() {
     let (written, file) = (example(200), write(&example(200)));
     let (chunks, damage) = read(&file[..file.len() / 2]).unwrap();

@@ -1,8 +1,8 @@
-//! Runs capture and the pipeline, each on a thread of its own. `record` and the daemon differ
+//! Runs capture and the pipeline on their own threads. `record` and the daemon differ
 //! only in what they do with the chunks.
 
 use crate::{
-    capture::{self, Capture, Inbox},
+    capture::{self, Capture},
     pipeline::{Pipeline, Report, Settings},
 };
 use renderprof_core::profile::Chunk;
@@ -10,7 +10,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::{io, sync::Arc, thread};
 use tokio::sync::{mpsc, oneshot};
 
-/// A consumer that falls further behind holds up naming, until the inbox counts a backlog.
+/// A consumer that falls further behind holds up naming, until samples are lost to the backlog.
 const QUEUED_UPDATES: usize = 4;
 
 #[derive(Debug, thiserror::Error)]
@@ -32,7 +32,7 @@ pub struct Update {
 
 /// Sampling stops when this is dropped.
 pub struct Profiler {
-    inbox: Arc<Inbox>,
+    capture: Arc<Capture>,
     updates: mpsc::Receiver<Update>,
 }
 
@@ -45,19 +45,20 @@ impl Profiler {
 
         let (capture, mut filter) = Capture::start(frequency)?;
         let (sender, updates) = mpsc::channel(QUEUED_UPDATES);
-        let profiler = Self { inbox: Arc::new(capture.inbox()), updates };
+        let profiler = Self { capture: Arc::new(capture), updates };
         let (scanned, scan_done) = oneshot::channel();
 
-        let inbox = Arc::clone(&profiler.inbox);
-        thread::Builder::new().name("capture".into()).spawn(move || capture.run(&inbox))?;
-        let inbox = Arc::clone(&profiler.inbox);
+        let capture = Arc::clone(&profiler.capture);
+        thread::Builder::new().name("standby".into()).spawn(move || capture.stand_by())?;
+        let capture = Arc::clone(&profiler.capture);
         thread::Builder::new().name("naming".into()).spawn(move || {
             let mut pipeline = Pipeline::new(settings);
-            let mut is_last = scanned.send(()).is_err();
+            let (mut is_last, mut prompt) = (scanned.send(()).is_err(), true);
             while !is_last {
-                let batch = inbox.take();
+                let batch = capture.next_batch(prompt);
                 is_last = batch.is_last;
                 let output = pipeline.feed(batch);
+                prompt = output.wants_prompt_batch;
                 output.ignore.into_iter().for_each(|(pid, time)| filter.ignore(pid, time));
                 output.allow.into_iter().for_each(|pid| filter.allow(pid));
                 if let Some(report) = output.report {
@@ -78,7 +79,7 @@ impl Profiler {
 
     /// Stops sampling. All that was sampled still arrives, ending in a last update.
     pub fn stop(&self) {
-        self.inbox.close();
+        self.capture.stop();
     }
 }
 

@@ -42,7 +42,9 @@ impl Frame {
 
     /// `None` if the name has none of V8's forms.
     pub fn from_v8_name(name: &str, redactor: &Redactor) -> Option<Self> {
-        if let Some(rest) = name.strip_prefix("RegExp.< src: '") {
+        // `RegExp.< src: 'SOURCE' flags: 'FLAGS'`, in some versions with `>`.
+        if let Some(rest) = name.strip_prefix("RegExp.") {
+            let rest = rest.split_once(" src: '").map_or(rest, |(_, rest)| rest);
             let (source, flags) = rest.rsplit_once("' flags: '").unwrap_or((rest, ""));
             return Some(regexp(&format!("/{source}/{}", flags.trim_end_matches('\'')), redactor));
         }
@@ -110,7 +112,7 @@ fn script(text: &str, cut_off: bool, redactor: &Redactor) -> Frame {
         }
         None => (text, 0, 0),
     };
-    let last_word = || text.rfind(' ').filter(|_| line > 0).map(|space| space + 1);
+    let last_word = || text.rfind(' ').filter(|_| line > 0 || cut_off).map(|space| space + 1);
     let (name, url) = match find_url(text).or_else(last_word) {
         Some(start) => (&text[..start - 1], &text[start..]),
         None => (text, ""),

@@ -1,15 +1,18 @@
 //! Turns frames, threads and stacks into the compressed blobs of the format, and back.
 
-use crate::profile::{Chunk, ChunkBuilder, FrameId, Process, Thread, ThreadId, UnixNs};
+use crate::profile::{Chunk, ChunkBuilder, Frame, FrameId, Process, Thread, ThreadId, UnixNs};
 use indexmap::IndexSet;
 use prost::Message;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 use std::{
     io::{self, Read},
     sync::Arc,
 };
 
 const MAX_BLOB_BYTES: u64 = 128 << 20;
+const MAX_THREADS_BYTES: u64 = 16 << 20;
+/// Keeps a blob of the longest names within its limit.
+pub const FRAMES_PER_BLOB: usize = 1024;
 const COMPRESSION_LEVEL: i32 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -40,6 +43,10 @@ pub struct Stacks {
 }
 
 impl Threads {
+    pub fn unpack(blob: &[u8]) -> Option<Self> {
+        serde_json::from_slice(&decompress(blob, MAX_THREADS_BYTES)?).ok()
+    }
+
     pub fn of(chunk: &Chunk) -> Self {
         let mut processes = IndexSet::new();
         let threads = chunk.threads().iter().map(|thread| {
@@ -98,7 +105,7 @@ impl Stacks {
     }
 
     pub fn unpack(blob: &[u8]) -> Option<Self> {
-        Self::decode(decompress(blob)?.as_slice()).ok()
+        Self::decode(decompress(blob, MAX_BLOB_BYTES)?.as_slice()).ok()
     }
 }
 
@@ -122,13 +129,19 @@ impl Packer {
     }
 }
 
-pub fn unpack_json<Value: DeserializeOwned>(blob: &[u8]) -> Option<Value> {
-    serde_json::from_slice(&decompress(blob)?).ok()
+/// Also returns the length of their text.
+pub fn unpack_frames(blob: &[u8]) -> Option<(Vec<Arc<Frame>>, usize)> {
+    let json = decompress(blob, MAX_BLOB_BYTES)?;
+    // They are counted first, since a frame takes far more memory than the `{}` that can spell it.
+    serde_json::from_slice::<Vec<IgnoredAny>>(&json)
+        .ok()
+        .filter(|frames| frames.len() <= FRAMES_PER_BLOB)?;
+    Some((serde_json::from_slice(&json).ok()?, json.len()))
 }
 
-fn decompress(blob: &[u8]) -> Option<Vec<u8>> {
+fn decompress(blob: &[u8], max_bytes: u64) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
     let decoder = zstd::Decoder::with_buffer(blob).ok()?;
-    let length = decoder.take(MAX_BLOB_BYTES + 1).read_to_end(&mut bytes).ok()?;
-    (length as u64 <= MAX_BLOB_BYTES).then_some(bytes)
+    let length = decoder.take(max_bytes + 1).read_to_end(&mut bytes).ok()?;
+    (length as u64 <= max_bytes).then_some(bytes)
 }

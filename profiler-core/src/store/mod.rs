@@ -35,6 +35,8 @@ pub enum Error {
     Io(#[from] std::io::Error),
     #[error("it is an SQLite database, but not a renderprof recording")]
     Foreign,
+    #[error("it is over the limit of 8 million distinct frames, or 1 GiB of their names")]
+    TooManyFrames,
     #[error(
         "it has format version {0}, and this renderprof reads up to {FORMAT_VERSION}: upgrade renderprof"
     )]

@@ -2,7 +2,7 @@
 
 use super::{
     APPLICATION_ID, Error, FORMAT_VERSION,
-    codec::{Stacks, unpack_json},
+    codec::{Stacks, Threads, unpack_frames},
 };
 use crate::{
     analysis::Selection,
@@ -11,7 +11,9 @@ use crate::{
 use rusqlite::{Connection, MAIN_DB, OpenFlags, Row, config::DbConfig};
 use std::{fmt, ops::ControlFlow, path::Path, sync::Arc};
 
-const MAX_FRAMES: usize = 1 << 24;
+/// All frames are held in memory while a file is read.
+const MAX_FRAMES: usize = 1 << 23;
+const MAX_FRAME_TEXT_BYTES: usize = 1 << 30;
 
 /// What could not be read.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -89,7 +91,7 @@ impl Reader {
             }
             let mut builder = ChunkBuilder::new(&frames);
             let filled = blob(row, 6).and_then(Stacks::unpack).and_then(|stacks| {
-                stacks.fill(&mut builder, unpack_json(blob(row, 5)?)?, span.start)
+                stacks.fill(&mut builder, Threads::unpack(blob(row, 5)?)?, span.start)
             });
             let mut chunk = if filled.is_some() {
                 builder.finish(span, count(4))
@@ -107,17 +109,23 @@ impl Reader {
 
     fn frames(&self, damage: &mut Damage) -> Result<Vec<Arc<Frame>>, Error> {
         let mut frames: Vec<Arc<Frame>> = Vec::new();
-        let unknown = Arc::new(Frame::default());
+        let (unknown, mut text_bytes) = (Arc::new(Frame::default()), 0);
         let mut query =
             self.database.prepare("SELECT first_id, frames FROM frames ORDER BY first_id")?;
         let mut rows = query.query([])?;
         while let Some(row) = next_row(&mut rows, damage)? {
             let first_id = row.get::<_, u32>(0).map_or(usize::MAX, |id| id as usize);
-            let batch: Option<Vec<Arc<Frame>>> = blob(row, 1).and_then(unpack_json);
-            match batch.filter(|_| (frames.len()..MAX_FRAMES).contains(&first_id)) {
-                Some(batch) => {
+            match blob(row, 1)
+                .and_then(unpack_frames)
+                .filter(|_| (frames.len()..MAX_FRAMES).contains(&first_id))
+            {
+                Some((batch, bytes)) => {
                     frames.resize(first_id, Arc::clone(&unknown));
                     frames.extend(batch);
+                    text_bytes += bytes;
+                    if frames.len() >= MAX_FRAMES || text_bytes > MAX_FRAME_TEXT_BYTES {
+                        return Err(Error::TooManyFrames);
+                    }
                 }
                 None => damage.frame_blobs += 1,
             }

@@ -2,7 +2,7 @@
 
 use super::{
     APPLICATION_ID, Error, FORMAT_VERSION, SCHEMA,
-    codec::{Packer, Stacks, Threads},
+    codec::{FRAMES_PER_BLOB, Packer, Stacks, Threads},
 };
 use crate::profile::{Chunk, FrameTable};
 use rusqlite::{Connection, MAIN_DB, params};
@@ -10,8 +10,6 @@ use std::path::Path;
 
 /// Past this size the writer forgets which frames it wrote, and writes them again as needed.
 const MAX_TABLE_BYTES: usize = 16 << 20;
-/// Keeps a blob of the longest names well within what a reader accepts.
-const FRAMES_PER_BLOB: usize = 1024;
 
 pub struct Writer {
     database: Connection,

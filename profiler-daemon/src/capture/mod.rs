@@ -1,25 +1,34 @@
 //! The kernel's edge: loads the BPF sampler, opens perf events, and drains both into batches.
 
+mod backlog;
 mod bpf;
 mod error;
-mod inbox;
 mod perf;
 
+pub use backlog::Backlog;
 pub use bpf::Filter;
 pub use error::Error;
-pub use inbox::Inbox;
 
 use crate::{
     clock::{MonotonicNs, WallOffset},
     event::Batch,
 };
 use renderprof_ebpf::MAX_RECORD_BYTES;
-use std::time::Duration;
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+use std::{
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
+    sync::{Mutex, PoisonError},
+    time::Duration,
+};
 
 /// Beyond this, walking deep stacks would take a large share of each CPU.
 const FREQUENCY_LIMIT: u32 = 10_000;
 /// The kernel stamps an event a little before it shows in a buffer.
 const DELIVERY_SLACK: Duration = Duration::from_millis(2);
+/// Short enough to meet a renderer that lives a fraction of a second.
+const PROMPT_INTERVAL: Duration = Duration::from_millis(100);
+/// A wake-up finds the processor's caches cold, and costs as much as dozens of samples.
+const SAMPLES_PER_WAKE_UP: u32 = 50;
 const CPU_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 /// The highest frequency that can be asked for on this host.
@@ -27,65 +36,113 @@ pub fn max_frequency() -> u32 {
     error::kernel_setting("perf_event_max_sample_rate").unwrap_or(u32::MAX).min(FREQUENCY_LIMIT)
 }
 
-pub struct Capture {
+struct Buffers {
     sampler: bpf::Sampler,
     cpus: perf::CpuEvents,
-    cpus_checked: MonotonicNs,
     ring_bytes: usize,
-    interval: Duration,
+    cpus_checked: MonotonicNs,
+    drained: MonotonicNs,
+    backlog: Backlog,
+}
+
+impl Buffers {
+    fn drain(&mut self) {
+        self.drained = MonotonicNs::now();
+        let horizon = self.drained.minus(DELIVERY_SLACK);
+        let mut batch = Batch { horizon, wall_offset: WallOffset::now(), ..Batch::default() };
+        self.cpus.drain(&mut batch);
+        self.sampler.drain(&mut batch, self.ring_bytes);
+        if self.drained.since(self.cpus_checked) >= CPU_CHECK_INTERVAL {
+            self.cpus_checked = self.drained;
+            match self.sampler.program().and_then(|program| self.cpus.cover_online_cpus(program)) {
+                // Whatever happened on those CPUs until now was missed.
+                Ok(opened) => batch.lost_process_events += opened,
+                Err(error) => tracing::warn!("a CPU that came online is not sampled: {error}"),
+            }
+        }
+        self.backlog.add(batch);
+    }
+}
+
+pub struct Capture {
+    /// Held by whoever drains or waits to. Neither reads any file of a profiled process.
+    buffers: Mutex<Buffers>,
+    /// Becomes readable when capture is to stop.
+    stop: OwnedFd,
+    longest_interval: Duration,
 }
 
 impl Capture {
     /// Sampling has begun when this returns.
     pub fn start(frequency: u32) -> Result<(Self, Filter), Error> {
         error::check_host()?;
-        // Short enough to meet a short-lived renderer, long enough to cost next to nothing.
-        let interval = Duration::from_millis(if frequency > 500 { 50 } else { 100 });
-        // Room for 200 ms of the deepest stacks, or well over a second of usual ones.
-        let per_second = perf::online_cpus()?.len() * frequency as usize * MAX_RECORD_BYTES;
-        let ring_bytes = (per_second / 5).next_power_of_two().clamp(1 << 19, 1 << 25);
+        let period = Duration::from_secs(1) / frequency.max(1);
+        let longest_interval = (SAMPLES_PER_WAKE_UP * period)
+            .clamp(Duration::from_millis(50), Duration::from_millis(500));
+        // Room for the deepest stacks over one long wait, or several short ones. Usual stacks
+        // are a tenth of that size.
+        let room =
+            longest_interval.max(Duration::from_millis(200)).div_duration_f64(period) as usize;
+        let ring_bytes = room * perf::online_cpus()?.len() * MAX_RECORD_BYTES;
+        let ring_bytes = ring_bytes.next_power_of_two().clamp(1 << 19, 1 << 25);
+
         let (sampler, filter) = bpf::Sampler::load(ring_bytes as u32)?;
-        let mut cpus = perf::CpuEvents::new(frequency);
+        let mut cpus = perf::CpuEvents::new(period);
         cpus.cover_online_cpus(sampler.program()?)?;
-        Ok((Self { sampler, cpus, cpus_checked: MonotonicNs::now(), ring_bytes, interval }, filter))
+        let (now, backlog) = (MonotonicNs::now(), Backlog::new((4 * ring_bytes).max(16 << 20)));
+        let buffers = Mutex::new(Buffers {
+            sampler,
+            cpus,
+            ring_bytes,
+            cpus_checked: now,
+            drained: now,
+            backlog,
+        });
+        let stop = eventfd(0, EventfdFlags::CLOEXEC).map_err(Error::load)?;
+        Ok((Self { buffers, stop, longest_interval }, filter))
     }
 
-    /// An inbox that holds several seconds of samples.
-    pub fn inbox(&self) -> Inbox {
-        Inbox::new((4 * self.ring_bytes).max(16 << 20))
-    }
-
-    /// Drains into the inbox until that is closed. It reads no file of a profiled process, so
-    /// nothing that one does can hold it up.
-    pub fn run(mut self, inbox: &Inbox) {
-        while inbox.stays_open_for(self.interval) {
-            inbox.put(self.drain());
-            self.follow_hotplug();
+    /// Waits for the next batch: briefly if `prompt`, or once a process forks, execs or exits.
+    pub fn next_batch(&self, prompt: bool) -> Batch {
+        let mut buffers = self.buffers.lock().unwrap_or_else(PoisonError::into_inner);
+        let left = |interval| buffers.drained.plus(interval).since(MonotonicNs::now());
+        if !prompt {
+            wait(
+                buffers.cpus.descriptors().chain([self.stop.as_fd()]),
+                left(self.longest_interval),
+            );
         }
-        self.cpus.disable();
-        let last = self.drain();
-        inbox.put(Batch { horizon: MonotonicNs::now(), is_last: true, ..last });
+        let is_last = wait([self.stop.as_fd()], left(PROMPT_INTERVAL.min(self.longest_interval)));
+        if is_last {
+            buffers.cpus.disable();
+        }
+        buffers.drain();
+        let batch = buffers.backlog.take();
+        if is_last { Batch { horizon: MonotonicNs::now(), is_last, ..batch } } else { batch }
     }
 
-    fn drain(&mut self) -> Batch {
-        let mut batch = Batch {
-            horizon: MonotonicNs::now().minus(DELIVERY_SLACK),
-            wall_offset: WallOffset::now(),
-            ..Batch::default()
-        };
-        self.cpus.drain(&mut batch);
-        self.sampler.drain(&mut batch, self.ring_bytes);
-        batch
-    }
-
-    fn follow_hotplug(&mut self) {
-        let now = MonotonicNs::now();
-        if now.since(self.cpus_checked) >= CPU_CHECK_INTERVAL {
-            self.cpus_checked = now;
-            let covered = self.sampler.program().and_then(|fd| self.cpus.cover_online_cpus(fd));
-            if let Err(error) = covered {
-                tracing::warn!("a CPU that came online is not sampled: {error}");
+    /// Drains in its place whenever the caller of [`Self::next_batch`] is held up, until stopped.
+    pub fn stand_by(&self) {
+        while !wait([self.stop.as_fd()], 2 * self.longest_interval) {
+            if let Ok(mut buffers) = self.buffers.try_lock()
+                && MonotonicNs::now().since(buffers.drained) > self.longest_interval
+            {
+                buffers.drain();
             }
         }
     }
+
+    /// Makes the next batch the last.
+    pub fn stop(&self) {
+        // It fails only if the counter is full, and then it is readable already.
+        let _ = rustix::io::write(&self.stop, &1_u64.to_ne_bytes());
+    }
+}
+
+/// Says whether any became readable in time. A signal merely cuts the wait short.
+fn wait<'a>(descriptors: impl IntoIterator<Item = BorrowedFd<'a>>, timeout: Duration) -> bool {
+    let mut watched: Vec<_> =
+        descriptors.into_iter().map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+    poll(&mut watched, Some(&Timespec::try_from(timeout).unwrap_or_default()))
+        .is_ok_and(|ready| ready > 0)
 }

@@ -11,6 +11,7 @@ use std::{
     collections::{BTreeMap, btree_map::Entry},
     io,
     os::fd::{AsRawFd, BorrowedFd},
+    time::Duration,
 };
 
 /// `PERF_RECORD_MISC_COMM_EXEC`: the name changed because of exec.
@@ -20,41 +21,62 @@ pub fn online_cpus() -> Result<Vec<u32>, Error> {
     aya::util::online_cpus().map_err(|(_, cause)| Error::CpuList(cause))
 }
 
+struct CpuEvent {
+    event: Sampler,
+    /// The clock's reading at the last check.
+    count: u64,
+}
+
 pub struct CpuEvents {
     period_ns: u64,
-    by_cpu: BTreeMap<u32, Sampler>,
+    by_cpu: BTreeMap<u32, CpuEvent>,
 }
 
 impl CpuEvents {
-    pub fn new(frequency: u32) -> Self {
-        Self { period_ns: 1_000_000_000 / u64::from(frequency.max(1)), by_cpu: BTreeMap::new() }
+    pub fn new(period: Duration) -> Self {
+        Self { period_ns: period.as_nanos() as u64, by_cpu: BTreeMap::new() }
     }
 
-    pub fn cover_online_cpus(&mut self, program: BorrowedFd<'_>) -> Result<(), Error> {
+    /// Returns how many events had to be opened.
+    pub fn cover_online_cpus(&mut self, program: BorrowedFd<'_>) -> Result<u64, Error> {
         let online = online_cpus()?;
-        // An event stays dead once its CPU has been offline.
-        self.by_cpu.retain(|cpu, _| online.contains(cpu));
+        // An event stays dead once its CPU has been offline, however briefly, as in a suspend.
+        self.by_cpu.retain(|_, cpu| {
+            cpu.event.read().is_ok_and(|count| count > std::mem::replace(&mut cpu.count, count))
+        });
         // A start of Chrome writes some 15 KB. Small hosts get more, as bursts spread less.
         let buffer_bytes = if online.len() <= 16 { 256 << 10 } else { 64 << 10 };
+        let mut opened = 0;
         for cpu in online {
             if let Entry::Vacant(entry) = self.by_cpu.entry(cpu) {
                 let event = open(cpu, self.period_ns, buffer_bytes, program);
-                entry.insert(event.map_err(|cause| Error::perf_event(cpu, cause))?);
+                entry.insert(CpuEvent {
+                    event: event.map_err(|cause| Error::perf_event(cpu, cause))?,
+                    count: 0,
+                });
+                opened += 1;
             }
         }
-        Ok(())
+        Ok(opened)
+    }
+
+    /// Each becomes readable when it has a record.
+    #[expect(unsafe_code, reason = "perf-event2 gives out raw descriptors only")]
+    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        // SAFETY: an event keeps its descriptor open for as long as `self` is borrowed.
+        self.by_cpu.values().map(|cpu| unsafe { BorrowedFd::borrow_raw(cpu.event.as_raw_fd()) })
     }
 
     pub fn disable(&mut self) {
-        for event in self.by_cpu.values_mut() {
+        for cpu in self.by_cpu.values_mut() {
             // An event that stays on is closed in a moment.
-            let _ = event.disable();
+            let _ = cpu.event.disable();
         }
     }
 
     pub fn drain(&mut self, batch: &mut Batch) {
-        for event in self.by_cpu.values_mut() {
-            while let Some(record) = event.next_record() {
+        for cpu in self.by_cpu.values_mut() {
+            while let Some(record) = cpu.event.next_record() {
                 let bytes = record.to_contiguous();
                 // Each record ends in the one field that `open` asks for: its time.
                 let time = bytes.last_chunk().map_or(0, |time| u64::from_ne_bytes(*time));
@@ -83,6 +105,7 @@ fn open(
         .clockid(Clock::MONOTONIC)
         .sample(SampleFlag::TIME)
         .sample_id_all(true)
+        .wakeup_watermark(1)
         .task(true)
         .comm(true)
         .comm_exec(true)

@@ -1,7 +1,7 @@
 //! The executables and libraries that profiled processes map, each opened once for all of them.
 
 use super::{elf, symbols::Symbols};
-use crate::process::{FileId, Mapping, ProcDir, modified};
+use crate::process::{FileId, Mapping, Mappings, ProcDir, modified};
 use renderprof_core::profile::{Frame, FrameKind, UnixNs};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::{cell::OnceCell, fs::File};
@@ -15,6 +15,8 @@ struct Binary {
     /// Holding it open keeps its inode from going to another file.
     file: File,
     version: Option<(u64, UnixNs)>,
+    /// It was mapped again since its version was checked.
+    may_have_changed: bool,
     is_chrome: OnceCell<bool>,
     symbols: OnceCell<Option<Symbols>>,
     last_use: u64,
@@ -31,11 +33,20 @@ pub struct Binaries {
 }
 
 impl Binaries {
-    pub fn is_chrome(&mut self, process: &ProcDir, mapping: &Mapping) -> bool {
+    /// Takes note of a new mapping, and says whether it is of Chrome's code.
+    pub fn examine(&mut self, process: &ProcDir, mapping: &Mapping) -> bool {
+        if let Some(binary) = mapping.file_id().and_then(|id| self.open.get_mut(&id)) {
+            binary.may_have_changed = true;
+        }
         mapping.range.end.saturating_sub(mapping.range.start) >= MIN_CHROME_CODE_BYTES
             && self.get(process, mapping).is_some_and(|binary| {
                 *binary.is_chrome.get_or_init(|| elf::holds_chrome(&binary.file))
             })
+    }
+
+    /// Whether any is of Chrome's code.
+    pub fn examine_all(&mut self, process: &ProcDir, mappings: &Mappings) -> bool {
+        mappings.iter().filter(|mapping| self.examine(process, mapping)).count() > 0
     }
 
     pub fn frame(&mut self, process: &ProcDir, mapping: &Mapping, address: u64) -> Frame {
@@ -73,7 +84,10 @@ impl Binaries {
     fn get(&mut self, process: &ProcDir, mapping: &Mapping) -> Option<&Binary> {
         let id = mapping.file_id()?;
         // A file that was overwritten in place keeps its inode.
-        if self.open.get(&id).is_none_or(|binary| binary.version != version(&binary.file)) {
+        let has_changed = |binary: &mut Binary| {
+            std::mem::take(&mut binary.may_have_changed) && binary.version != version(&binary.file)
+        };
+        if self.open.get_mut(&id).is_none_or(has_changed) {
             let file = process.open_mapped(mapping)?;
             if self.open.len() >= MAX_OPEN {
                 let stalest = *self.open.iter().min_by_key(|(_, binary)| binary.last_use)?.0;
@@ -82,7 +96,14 @@ impl Binaries {
             let (is_chrome, symbols) = Default::default();
             self.open.insert(
                 id,
-                Binary { version: version(&file), file, is_chrome, symbols, last_use: 0 },
+                Binary {
+                    version: version(&file),
+                    file,
+                    may_have_changed: false,
+                    is_chrome,
+                    symbols,
+                    last_use: 0,
+                },
             );
         }
         self.uses += 1;

@@ -43,6 +43,8 @@ pub struct Output {
     /// Processes of no interest, each with the time of its last sample.
     pub ignore: FxHashMap<u32, MonotonicNs>,
     pub allow: Vec<u32>,
+    /// A longer wait for the next batch would cost names.
+    pub wants_prompt_batch: bool,
 }
 
 pub struct Pipeline {
@@ -102,6 +104,7 @@ impl Pipeline {
         for (id, target) in &mut self.targets {
             if let Some(life) = self.processes.get(*id) {
                 target.look_for_files(life, now, &mut self.namer.binaries);
+                output.wants_prompt_batch |= target.needs_watching(life, now);
             }
         }
         self.retry_waiting_frames(now);
@@ -132,6 +135,7 @@ impl Pipeline {
         let target = self.targets.entry(id).or_default();
         target.look_for_files(life, now, &mut self.namer.binaries);
         target.advance(time, false);
+        target.last_sample = time;
         let stack = self.namer.name_stack(sample, life, target);
         self.timeline.second_at(time).push(id, &sample.header, stack);
     }

@@ -18,6 +18,7 @@ pub struct Target {
     pub findings: Findings,
     /// A sample has met generated code with no name since the last search for files.
     pub met_unnamed_code: bool,
+    pub last_sample: MonotonicNs,
     searched: Option<MonotonicNs>,
     /// The last search found a file. V8 opens its second one a moment after its first.
     just_found: bool,
@@ -52,6 +53,14 @@ impl Target {
             () => return false,
         };
         waited > interval
+    }
+
+    /// A process that has just started may soon be gone. And the sooner a perf map is read, the
+    /// better the times of its lines are known.
+    pub fn needs_watching(&self, life: &Life, now: MonotonicNs) -> bool {
+        let is_running = now.since(self.last_sample) < Duration::from_secs(1);
+        life.ended.is_none() && now.since(life.first_seen) < START_UP
+            || is_running && self.files.needs_prompt_reads()
     }
 
     /// Whether a frame with no name is worth holding back.

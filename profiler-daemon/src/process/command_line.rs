@@ -8,6 +8,7 @@ pub struct CommandLine {
     pub single_process: bool,
     /// V8 is told to write a perf map or a jitdump.
     pub writes_code_files: bool,
+    pub names_interpreted_frames: bool,
     pub no_sandbox: bool,
     /// `--no-sandbox` is inside `--js-flags`, where Chrome does not look for it.
     pub misplaced_no_sandbox: bool,
@@ -33,13 +34,13 @@ impl CommandLine {
             line.misplaced_no_sandbox |=
                 argument.starts_with("--js-flags=") && argument.contains("--no-sandbox");
             // V8 takes underscores for hyphens.
-            line.writes_code_files |=
-                argument.replace('_', "-").split([' ', '=', ',']).any(|flag| {
-                    matches!(
-                        flag,
-                        "--perf-prof" | "--perf-basic-prof" | "--perf-basic-prof-only-functions"
-                    )
-                });
+            for flag in argument.replace('_', "-").split([' ', '=', ',']) {
+                line.writes_code_files |= matches!(
+                    flag,
+                    "--perf-prof" | "--perf-basic-prof" | "--perf-basic-prof-only-functions"
+                );
+                line.names_interpreted_frames |= flag == "--interpreted-frames-native-stack";
+            }
         }
         line
     }

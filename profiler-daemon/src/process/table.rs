@@ -120,7 +120,11 @@ impl ProcessTable {
         let root = match self.scope {
             Scope::Host => {
                 // The others are looked at if they are ever sampled.
-                unknown.retain(|pid| dir(*pid).executable_bytes() >= MIN_CHROME_CODE_BYTES);
+                let is_child =
+                    |dir: ProcDir| dir.command_line().is_some_and(|line| line.child_type.is_some());
+                unknown.retain(|pid| {
+                    dir(*pid).executable_bytes() >= MIN_CHROME_CODE_BYTES || is_child(dir(*pid))
+                });
                 return unknown.into_iter().for_each(|pid| self.adopt(pid, now, binaries));
             }
             Scope::Tree { root } | Scope::Descendants { parent: root, .. } => root,
@@ -220,7 +224,7 @@ impl ProcessTable {
         let name = executable.file_name().unwrap_or_default().to_string_lossy();
         life.name = name.trim_end_matches(" (deleted)").to_owned();
         life.mappings = Rc::new(dir.mappings());
-        life.is_chrome = life.mappings.iter().any(|mapping| binaries.is_chrome(&dir, mapping));
+        life.is_chrome = binaries.examine_all(&dir, &life.mappings);
         self.profile_if_wanted(id, now);
     }
 
@@ -230,7 +234,7 @@ impl ProcessTable {
         let Some(stat) = life.dir.stat() else { return life.ended = Some(now) };
         let mappings = life.dir.mappings();
         let same_process = ProcDir::start_time(&stat) <= life.started.plus(START_TIME_SLACK);
-        let is_chrome = mappings.iter().any(|mapping| binaries.is_chrome(&life.dir, mapping));
+        let is_chrome = binaries.examine_all(&life.dir, &mappings);
         // Exec would have put the vDSO at a new address.
         let vdso = |mappings: &Mappings| {
             mappings.iter().find(|mapping| mapping.backing == Backing::Vdso).cloned()
@@ -255,7 +259,7 @@ impl ProcessTable {
         if life.name.is_empty() {
             life.name = mapping.file_name();
         }
-        life.is_chrome = life.is_chrome || binaries.is_chrome(&life.dir, &mapping);
+        life.is_chrome |= binaries.examine(&life.dir, &mapping);
         Rc::make_mut(&mut life.mappings).insert(mapping);
         if was != (life.name.is_empty(), life.is_chrome) {
             self.profile_if_wanted(id, time);

@@ -61,6 +61,10 @@ impl CodeFiles {
             && self.dump.as_ref().is_none_or(Jitdump::is_behind)
     }
 
+    pub fn needs_prompt_reads(&self) -> bool {
+        self.is_behind(MonotonicNs(0)) || self.dump.is_none() && self.map.is_some()
+    }
+
     /// The map repeats what a sound jitdump says, so beside one it is read only if `thorough`.
     pub fn advance(&mut self, time: MonotonicNs, thorough: bool, on_load: &mut dyn FnMut(&Code)) {
         let dump_suffices = self.dump.as_mut().is_some_and(|dump| {
@@ -77,15 +81,18 @@ impl CodeFiles {
 
     /// The generated code that held `address` at `time`.
     pub fn find(&self, address: u64, time: MonotonicNs) -> Option<&Code> {
-        let dump = self.dump.as_ref().filter(|dump| !dump.is_behind());
-        let in_dump =
-            match dump.map(|dump| (dump.code.find(address, time), dump.is_complete_at(time))) {
-                Some((Lookup::Found(code), true)) => return Some(code),
-                Some((Lookup::Found(code), false)) => Some(code),
-                _ => None,
-            };
-        let map = self.map.as_ref().filter(|map| map.is_complete_at(time));
-        match map.map_or(Lookup::Missing, |map| map.code.find(address, time)) {
+        // A file that is behind is asked all the same, so that it learns which code to keep.
+        let in_dump = self.dump.as_ref().map(|dump| (dump.code.find(address, time), dump));
+        let in_dump = match in_dump.filter(|(_, dump)| !dump.is_behind()) {
+            Some((Lookup::Found(code), dump)) if dump.is_complete_at(time) => return Some(code),
+            Some((Lookup::Found(code), _)) => Some(code),
+            _ => None,
+        };
+        let in_map = self.map.as_ref().map(|map| (map.code.find(address, time), map));
+        match in_map
+            .filter(|(_, map)| map.is_complete_at(time))
+            .map_or(Lookup::Missing, |(found, _)| found)
+        {
             Lookup::Found(code) => in_dump.filter(|same| same.is_same_as(code)).or(Some(code)),
             Lookup::Unsure => None,
             Lookup::Missing => in_dump,
@@ -105,14 +112,15 @@ impl CodeFiles {
 
     /// The source text that the instruction at `address` was compiled from.
     pub fn position(
-        &self,
+        &mut self,
         address: u64,
         time: MonotonicNs,
         redactor: &Redactor,
     ) -> Option<Position> {
-        let (url, line, column) =
-            self.dump.as_ref()?.position(self.find(address, time)?, address)?;
-        Some(Position { url: redactor.url(&url).0, line, column })
+        let code = self.find(address, time)?;
+        let (place, code_size, offset) = (code.line_table?, code.size, address - code.start);
+        let (url, line, column) = self.dump.as_mut()?.line_table(place, code_size).find(offset)?;
+        Some(Position { url: redactor.url(url).0, line, column })
     }
 
     pub fn sources(&self) -> Vec<NameSource> {

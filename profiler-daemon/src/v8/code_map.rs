@@ -154,10 +154,18 @@ impl CodeMap {
         Some((start, slot))
     }
 
-    /// Drops a quarter: first what is known to be gone, then the oldest code never seen running.
+    /// Drops a quarter, of code never seen running if that is enough. The oldest third is spared,
+    /// as a page's lasting code comes first and its throwaway code after.
     fn forget_some(&mut self) {
+        let mut sequences: Vec<_> = self.by_start.values().map(|slot| slot.sequence).collect();
+        let third = sequences.len() / 3;
+        let lasting = *sequences.select_nth_unstable(third).1;
         let worth = |slot: &Slot| {
-            let kept = slot.code.as_ref().map(|code| code.is_permanent() || slot.sampled.get());
+            let is_old = slot.sequence < lasting;
+            let kept = slot
+                .code
+                .as_ref()
+                .map(|code| (is_old && code.is_permanent(), slot.sampled.get(), is_old));
             (kept, slot.sequence)
         };
         let mut ranking: Vec<_> = self.by_start.values().map(worth).collect();

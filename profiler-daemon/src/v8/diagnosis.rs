@@ -61,7 +61,9 @@ impl Problem {
             () if sample.unnamed_code && files.has_map() => Some(Self::UnsureCode),
             () if sample.unnamed_code => Some(Self::BufferedJitdump),
             () if sample.named_script && !files.has_handlers() => Some(Self::NoHandlers),
-            () if sample.shared_trampoline => Some(Self::SharedTrampoline),
+            () if sample.shared_trampoline && !switches.names_interpreted_frames => {
+                Some(Self::SharedTrampoline)
+            }
             () => None,
         }
     }

@@ -54,7 +54,7 @@ impl GrowingFile {
         self.allowance_left = self.allowance;
         let Ok(metadata) = self.file.metadata() else { return };
         if metadata.len() < self.size {
-            (self.position, self.buffer) = (0, Vec::new());
+            (self.position, self.buffer_start, self.buffer) = Default::default();
         }
         self.size = metadata.len();
         self.unflushed = self.read_unflushed();

@@ -1,7 +1,13 @@
 //! Follows a jitdump, as Linux's `tools/perf/Documentation/jitdump-specification.txt` defines it.
 
-use super::{Code, CodeMap, growing_file::GrowingFile, line_table, stdio_buffer::StdioBuffer};
+use super::{
+    Code, CodeMap,
+    growing_file::GrowingFile,
+    line_table::{self, LineTable},
+    stdio_buffer::StdioBuffer,
+};
 use crate::clock::MonotonicNs;
+use rustc_hash::FxHashMap;
 use std::fs::File;
 
 const MAGIC: u32 = 0x4a69_5444;
@@ -21,6 +27,7 @@ const RECORD_TYPES: u32 = 16;
 /// V8's names are at most 4 KB.
 const MAX_NAME_BYTES: usize = 16 << 10;
 const MAX_RECORD_BYTES: usize = 256 << 20;
+const MAX_PARSED_TABLE_BYTES: usize = 2 << 20;
 const ALLOWANCE_BYTES: u64 = 64 << 20;
 
 #[derive(Clone, Copy)]
@@ -45,6 +52,9 @@ pub struct Jitdump {
     header: Option<Header>,
     /// The address, position and size of a line table, which comes before its code.
     next_line_table: Option<(u64, (u64, u32))>,
+    /// By position in the file.
+    parsed_tables: FxHashMap<u64, LineTable>,
+    parsed_table_bytes: usize,
     latest_record: MonotonicNs,
     lost_its_place: bool,
 }
@@ -70,6 +80,8 @@ impl Jitdump {
             line_tables: 0,
             header: None,
             next_line_table: None,
+            parsed_tables: FxHashMap::default(),
+            parsed_table_bytes: 0,
             latest_record: MonotonicNs(0),
             lost_its_place: false,
         }
@@ -113,14 +125,21 @@ impl Jitdump {
         }
     }
 
-    /// The URL, line and column of the instruction at `address` in `code`.
-    pub fn position(&self, code: &Code, address: u64) -> Option<(String, u32, u32)> {
-        let (position, size) = code.line_table?;
-        line_table::find(
-            &self.file.read_at(position, size as usize)?,
-            code.size,
-            address - code.start,
-        )
+    /// The table at this position and size in the file. It is empty if it can't be read.
+    pub(super) fn line_table(
+        &mut self,
+        (position, size): (u64, u32),
+        code_size: u64,
+    ) -> &LineTable {
+        if self.parsed_table_bytes > MAX_PARSED_TABLE_BYTES {
+            (self.parsed_tables, self.parsed_table_bytes) = Default::default();
+        }
+        self.parsed_tables.entry(position).or_insert_with(|| {
+            let record = self.file.read_at(position, size as usize).unwrap_or_default();
+            let table = LineTable::parse(&record, code_size).unwrap_or_default();
+            self.parsed_table_bytes += table.bytes();
+            table
+        })
     }
 
     fn file_header(&mut self) -> Option<Step> {
@@ -161,14 +180,18 @@ impl Jitdump {
             LOAD => {
                 let (start, code_size) = (u64_at(bytes, 32)?, u64_at(bytes, 40)?);
                 let room = ((size - LOAD_FIELD_BYTES) as u64).saturating_sub(code_size) as usize;
-                let room = room.min(MAX_NAME_BYTES);
+                if room > MAX_NAME_BYTES {
+                    return Some(Step::Damaged);
+                }
                 // The name is enough: the code after it may stay unwritten for a long time.
-                let names = self.file.peek(LOAD_FIELD_BYTES + room).get(LOAD_FIELD_BYTES..)?;
-                let name = match memchr::memchr(0, names) {
-                    // No more than padding may lie between the name and the code.
-                    Some(length) if room - length <= 8 => names[..length].into(),
-                    None if names.len() < room => return None,
-                    _ => return Some(Step::Damaged),
+                let name = self
+                    .file
+                    .peek(LOAD_FIELD_BYTES + room)
+                    .get(LOAD_FIELD_BYTES..LOAD_FIELD_BYTES + room)?;
+                // It may hold NULs too, so only those at its end are its terminator and padding.
+                let name = match name.iter().rev().take_while(|byte| **byte == 0).count() {
+                    0 => return Some(Step::Damaged),
+                    nuls => name[..room - nuls].into(),
                 };
                 let line_table =
                     self.next_line_table.take().filter(|(address, _)| *address == start);

@@ -72,8 +72,8 @@ fn a_newline_in_a_functions_name_forges_no_entry() {
 fn a_map_that_is_truncated_under_its_writer_is_still_followed() {
     let file = NamedTempFile::new().unwrap();
     let (mut map, mut entries) = (PerfMap::new(file.reopen().unwrap()), Vec::new());
-    append(file.path(), "1000 10 before\n");
-    for length in [15, 0, 100_000] {
+    append(file.path(), "\n".repeat(200_000) + "1000 10 before\n");
+    for length in [200_015, 0, 300_000] {
         file.as_file().set_len(length).unwrap();
         map.advance(MonotonicNs::MAX, &mut |code| entries.push(entry(code)));
     }
@@ -87,6 +87,15 @@ fn a_load_counts_as_soon_as_its_name_is_written() {
     let file = [header(), load(EARLY, 0x1000, 500, "f")].concat();
     assert_eq!(follow_dump(&[&file[..file.len() - 501]]), (vec![], 0));
     assert_eq!(follow_dump(&[&file[..file.len() - 500]]), (named(&[(0x1000, "f")]), 0));
+}
+
+#[test]
+fn a_name_in_the_jitdump_may_hold_nuls() {
+    let name = "JS:~a\0b http://a/a.js:1:1";
+    assert_eq!(
+        follow_dump(&[&header(), &load(EARLY, 0x1000, 16, name)]),
+        (named(&[(0x1000, name)]), 0)
+    );
 }
 
 #[test]
@@ -118,15 +127,30 @@ fn code(start: u64, size: u64, name: &str) -> Code {
 #[test]
 fn memory_is_bounded_and_code_that_runs_keeps_its_name() {
     let mut map = CodeMap::default();
-    let kept = [code(0x10, 8, "JS:*old a.js:1:1"), code(0x20, 8, "BytecodeHandler:Add")];
-    kept.iter().for_each(|code| map.insert(code.clone(), EARLY));
-    map.find(0x10, EARLY);
-    for index in 1..300_000 {
-        map.insert(code(index << 8, 16, "JS:~f a.js:1:1"), EARLY);
+    let early =
+        [code(0x10, 8, "BytecodeHandler:Add"), code(0x20, 8, "JS:*not_yet_sampled a.js:1:1")];
+    early.iter().for_each(|code| map.insert(code.clone(), EARLY));
+    let churned = |index: u64| code(index << 8, 16, "JS:~f a.js:1:1");
+    for index in 1..400_000 {
+        map.insert(churned(index), EARLY);
+        map.find(100_000 << 8, EARLY);
         assert!(map.bytes() <= 16 << 20);
     }
-    kept.iter().for_each(|code| assert_eq!(map.find(code.start, EARLY), Lookup::Found(code)));
-    assert_eq!(map.find(1 << 8, EARLY), Lookup::Missing);
+    for kept in early.iter().chain(&[churned(100_000), churned(399_999)]) {
+        assert_eq!(map.find(kept.start, EARLY), Lookup::Found(kept));
+    }
+    assert_eq!(map.find(100_001 << 8, EARLY), Lookup::Missing);
+}
+
+#[test]
+fn handlers_outlast_any_amount_of_sampled_code() {
+    let (mut map, handler) = (CodeMap::default(), code(0x10, 8, "BytecodeHandler:Add"));
+    map.insert(handler.clone(), EARLY);
+    for index in 1..20_000 {
+        map.insert(code(index << 8, 16, &"x".repeat(4000)), EARLY);
+        map.find(index << 8, EARLY);
+    }
+    assert_eq!(map.find(0x10, EARLY), Lookup::Found(&handler));
 }
 
 proptest! {

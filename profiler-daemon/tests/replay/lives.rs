@@ -5,7 +5,7 @@ use crate::{
     records::append,
 };
 use renderprof_daemon::{
-    capture::Inbox,
+    capture::Backlog,
     event::{Batch, Change},
 };
 use rustix::fs::{CWD, FileType, Mode, mknodat};
@@ -71,14 +71,14 @@ fn a_link_in_a_container_does_not_lead_out_of_it() {
 }
 
 #[test]
-fn a_full_inbox_counts_what_it_drops() {
+fn a_full_backlog_counts_what_it_drops() {
     let mut host = Host::new();
     append(&host.map(PID), LINE);
     (0..1000).for_each(|_| host.sample(0x1000));
-    let inbox = Inbox::new(10_000);
-    inbox.put(std::mem::take(&mut host.batch));
-    inbox.put(Batch::default());
-    host.batch = inbox.take();
+    let mut backlog = Backlog::new(10_000);
+    backlog.add(std::mem::take(&mut host.batch));
+    backlog.add(Batch::default());
+    host.batch = backlog.take();
 
     let stored = host.finish().len() as u64;
     let counts = &host.report.samples;
