@@ -78,3 +78,13 @@ pub struct Batch {
     pub lost_process_events: u64,
     pub is_last: bool,
 }
+
+/// How soon the pipeline needs to run again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Pace {
+    #[default]
+    Relaxed,
+    /// Soon, but only to glance at the perf maps.
+    Glancing,
+    Prompt,
+}

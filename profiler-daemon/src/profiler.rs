@@ -3,6 +3,7 @@
 
 use crate::{
     capture::{self, Capture},
+    event::Pace,
     pipeline::{Pipeline, Report, Settings},
 };
 use renderprof_core::profile::Chunk;
@@ -53,12 +54,15 @@ impl Profiler {
         let capture = Arc::clone(&profiler.capture);
         thread::Builder::new().name("naming".into()).spawn(move || {
             let mut pipeline = Pipeline::new(settings);
-            let (mut is_last, mut prompt) = (scanned.send(()).is_err(), true);
+            let (mut is_last, mut pace) = (scanned.send(()).is_err(), Pace::Prompt);
             while !is_last {
-                let batch = capture.next_batch(prompt);
+                let Some(batch) = capture.next_batch(pace) else {
+                    pipeline.glance();
+                    continue;
+                };
                 is_last = batch.is_last;
                 let output = pipeline.feed(batch);
-                prompt = output.wants_prompt_batch;
+                pace = output.pace;
                 output.ignore.into_iter().for_each(|(pid, time)| filter.ignore(pid, time));
                 output.allow.into_iter().for_each(|pid| filter.allow(pid));
                 if let Some(report) = output.report {

@@ -11,7 +11,7 @@ pub use error::Error;
 
 use crate::{
     clock::{MonotonicNs, WallOffset},
-    event::Batch,
+    event::{Batch, Pace},
 };
 use renderprof_ebpf::MAX_RECORD_BYTES;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
@@ -102,15 +102,18 @@ impl Capture {
         Ok((Self { buffers, stop, longest_interval }, filter))
     }
 
-    /// Waits for the next batch: briefly if `prompt`, or once a process forks, execs or exits.
-    pub fn next_batch(&self, prompt: bool) -> Batch {
+    /// Waits for the next batch, which comes early when a process forks, execs or exits. At a
+    /// glancing pace it returns `None` now and then in between.
+    pub fn next_batch(&self, pace: Pace) -> Option<Batch> {
         let mut buffers = self.buffers.lock().unwrap_or_else(PoisonError::into_inner);
         let left = |interval| buffers.drained.plus(interval).since(MonotonicNs::now());
-        if !prompt {
-            wait(
-                buffers.cpus.descriptors().chain([self.stop.as_fd()]),
-                left(self.longest_interval),
-            );
+        let alarms = buffers.cpus.descriptors().chain([self.stop.as_fd()]);
+        match (pace, left(self.longest_interval)) {
+            (Pace::Prompt, _) => drop(alarms),
+            (Pace::Glancing, left) if left > PROMPT_INTERVAL * 3 / 2 => {
+                wait(alarms, PROMPT_INTERVAL).then_some(())?
+            }
+            (_, left) => _ = wait(alarms, left),
         }
         let is_last = wait([self.stop.as_fd()], left(PROMPT_INTERVAL.min(self.longest_interval)));
         if is_last {
@@ -118,7 +121,7 @@ impl Capture {
         }
         buffers.drain();
         let batch = buffers.backlog.take();
-        if is_last { Batch { horizon: MonotonicNs::now(), is_last, ..batch } } else { batch }
+        Some(if is_last { Batch { horizon: MonotonicNs::now(), is_last, ..batch } } else { batch })
     }
 
     /// Drains in its place whenever the caller of [`Self::next_batch`] is held up, until stopped.

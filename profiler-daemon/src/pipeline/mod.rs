@@ -10,7 +10,7 @@ pub use report::{ProcessReport, Report};
 
 use crate::{
     clock::{MonotonicNs, WallOffset},
-    event::{Batch, Change, Event, RawSample},
+    event::{Batch, Change, Event, Pace, RawSample},
     process::{Backing, LifeId, Mapping, ProcessTable, Scope},
 };
 use namer::Namer;
@@ -43,8 +43,7 @@ pub struct Output {
     /// Processes of no interest, each with the time of its last sample.
     pub ignore: FxHashMap<u32, MonotonicNs>,
     pub allow: Vec<u32>,
-    /// A longer wait for the next batch would cost names.
-    pub wants_prompt_batch: bool,
+    pub pace: Pace,
 }
 
 pub struct Pipeline {
@@ -104,12 +103,18 @@ impl Pipeline {
         for (id, target) in &mut self.targets {
             if let Some(life) = self.processes.get(*id) {
                 target.look_for_files(life, now, &mut self.namer.binaries);
-                output.wants_prompt_batch |= target.needs_watching(life, now);
+                output.pace = output.pace.max(target.pace(life, now));
             }
         }
         self.retry_waiting_frames(now);
         self.seal(now, batch.is_last, &mut output);
         output
+    }
+
+    /// For the time between two batches.
+    pub fn glance(&mut self) {
+        let now = MonotonicNs::now();
+        self.targets.values_mut().for_each(|target| target.glance(now));
     }
 
     fn apply(&mut self, pid: u32, change: Change, time: MonotonicNs, wall_offset: WallOffset) {

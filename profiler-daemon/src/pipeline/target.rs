@@ -1,7 +1,7 @@
 //! What the pipeline keeps for each profiled process.
 
 use super::{address_cache::AddressCache, report::Findings};
-use crate::{clock::MonotonicNs, native::Binaries, process::Life, v8::CodeFiles};
+use crate::{clock::MonotonicNs, event::Pace, native::Binaries, process::Life, v8::CodeFiles};
 use std::time::Duration;
 
 /// V8 opens its files within this long of starting, if it ever does.
@@ -55,12 +55,27 @@ impl Target {
         waited > interval
     }
 
-    /// A process that has just started may soon be gone. And the sooner a perf map is read, the
-    /// better the times of its lines are known.
-    pub fn needs_watching(&self, life: &Life, now: MonotonicNs) -> bool {
-        let is_running = now.since(self.last_sample) < Duration::from_secs(1);
-        life.ended.is_none() && now.since(life.first_seen) < START_UP
-            || is_running && self.files.needs_prompt_reads()
+    pub fn pace(&mut self, life: &Life, now: MonotonicNs) -> Pace {
+        let is_running = self.is_running(now);
+        // A process that has just started may soon be gone.
+        let is_new = life.ended.is_none() && now.since(life.first_seen) < START_UP;
+        match () {
+            () if is_new || is_running && self.files.is_behind(self.last_sample) => Pace::Prompt,
+            () if is_running && self.files.lone_map().is_some() => Pace::Glancing,
+            () => Pace::Relaxed,
+        }
+    }
+
+    pub fn glance(&mut self, now: MonotonicNs) {
+        if self.is_running(now)
+            && let Some(map) = self.files.lone_map()
+        {
+            map.glance();
+        }
+    }
+
+    fn is_running(&self, now: MonotonicNs) -> bool {
+        now.since(self.last_sample) < Duration::from_secs(2)
     }
 
     /// Whether a frame with no name is worth holding back.

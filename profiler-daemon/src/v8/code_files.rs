@@ -61,8 +61,9 @@ impl CodeFiles {
             && self.dump.as_ref().is_none_or(Jitdump::is_behind)
     }
 
-    pub fn needs_prompt_reads(&self) -> bool {
-        self.is_behind(MonotonicNs(0)) || self.dump.is_none() && self.map.is_some()
+    /// The map, if there is no jitdump to give times to its lines.
+    pub fn lone_map(&mut self) -> Option<&mut PerfMap> {
+        self.map.as_mut().filter(|_| self.dump.is_none())
     }
 
     /// The map repeats what a sound jitdump says, so beside one it is read only if `thorough`.

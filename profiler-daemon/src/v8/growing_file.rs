@@ -1,14 +1,20 @@
 //! Reads a file that another process is still writing, each byte once.
 
 use super::stdio_buffer::StdioBuffer;
-use crate::{
-    clock::{MonotonicNs, WallOffset},
-    process::modified,
-};
+use crate::{clock::MonotonicNs, process::modified};
+use renderprof_core::profile::UnixNs;
 use std::{fs::File, os::unix::fs::FileExt};
 
 const MIN_READ_BYTES: u64 = 2 << 10;
 const MAX_READ_BYTES: u64 = 64 << 10;
+
+/// How far a file had grown at some time.
+pub struct Sighting {
+    pub time: MonotonicNs,
+    size: u64,
+    /// By the file's own time stamp, which is coarse, and which its owner can set.
+    pub modified: UnixNs,
+}
 
 pub struct GrowingFile {
     file: File,
@@ -21,7 +27,6 @@ pub struct GrowingFile {
     unflushed: Option<Vec<u8>>,
     /// All that was written before this time is known.
     checked: MonotonicNs,
-    modified: MonotonicNs,
     /// Limits the reading between two checks, so that no file holds up the others for long.
     allowance: u64,
     allowance_left: u64,
@@ -32,7 +37,7 @@ pub struct GrowingFile {
 impl GrowingFile {
     pub fn new(file: File, writer: Option<StdioBuffer>, allowance: u64) -> Self {
         let (position, size, allowance_left, buffer_start) = (0, 0, 0, 0);
-        let (unflushed, checked, modified, buffer) = Default::default();
+        let (unflushed, checked, buffer) = Default::default();
         Self {
             file,
             position,
@@ -40,7 +45,6 @@ impl GrowingFile {
             writer,
             unflushed,
             checked,
-            modified,
             allowance,
             allowance_left,
             buffer,
@@ -48,19 +52,22 @@ impl GrowingFile {
         }
     }
 
-    /// Finds out how far the file has grown.
-    pub fn check(&mut self) {
-        self.checked = MonotonicNs::now();
-        self.allowance_left = self.allowance;
-        let Ok(metadata) = self.file.metadata() else { return };
-        if metadata.len() < self.size {
+    pub fn look(&self) -> Sighting {
+        let time = MonotonicNs::now();
+        let found = self.file.metadata().map(|metadata| (metadata.len(), modified(&metadata)));
+        let (size, modified) = found.unwrap_or((self.size, UnixNs(0)));
+        Sighting { time, size, modified }
+    }
+
+    /// Lets reading go on as far as the file went then.
+    pub fn extend_to(&mut self, sighting: &Sighting) {
+        if sighting.size < self.size {
             (self.position, self.buffer_start, self.buffer) = Default::default();
         }
-        self.size = metadata.len();
+        (self.checked, self.size, self.allowance_left) =
+            (sighting.time, sighting.size, self.allowance);
         self.unflushed = self.read_unflushed();
-        if self.unread() > 0 {
-            self.modified = WallOffset::now().monotonic(modified(&metadata));
-        } else {
+        if self.unread() == 0 {
             self.buffer = Vec::new();
         }
     }
@@ -83,14 +90,9 @@ impl GrowingFile {
         self.unflushed.is_some()
     }
 
-    /// By the file's own time stamp, which is coarse, and which its owner can set.
-    pub fn modified(&self) -> MonotonicNs {
-        self.modified
-    }
-
-    /// As it is now, whenever it was last checked.
+    /// As it is now.
     pub fn size(&self) -> u64 {
-        self.file.metadata().map_or(self.size, |metadata| metadata.len())
+        self.look().size
     }
 
     pub fn position(&self) -> u64 {

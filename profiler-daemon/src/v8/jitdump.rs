@@ -104,7 +104,7 @@ impl Jitdump {
     /// Takes in the records up to `time`, and shows `on_load` the code whose range changed hands.
     pub fn advance(&mut self, time: MonotonicNs, on_load: &mut dyn FnMut(&Code)) {
         if time > self.file.checked() {
-            self.file.check();
+            self.file.extend_to(&self.file.look());
         }
         loop {
             let step = match self.header {

@@ -1,12 +1,16 @@
 //! Follows a perf map: a line of `START SIZE NAME`, in hex, for each piece of code.
 
-use super::{Code, CodeMap, growing_file::GrowingFile};
-use crate::clock::MonotonicNs;
-use std::{fs::File, time::Duration};
+use super::{
+    Code, CodeMap,
+    growing_file::{GrowingFile, Sighting},
+};
+use crate::clock::{MonotonicNs, WallOffset};
+use std::{collections::VecDeque, fs::File, time::Duration};
 
 /// V8's lines are at most 4 KB.
 const MAX_LINE_BYTES: usize = 16 << 10;
 const ALLOWANCE_BYTES: u64 = 8 << 20;
+const MAX_SIGHTINGS: usize = 32;
 /// File times come from a clock that ticks at least this often.
 const FILE_TIME_STEP: Duration = Duration::from_millis(10);
 
@@ -16,6 +20,7 @@ pub struct PerfMap {
     pub damaged: u64,
     /// Lines have no times. All those within the file's known size were written by this one.
     written_by: MonotonicNs,
+    sightings: VecDeque<Sighting>,
     in_long_line: bool,
 }
 
@@ -27,6 +32,7 @@ impl PerfMap {
             code: CodeMap::default(),
             damaged: 0,
             written_by: MonotonicNs(0),
+            sightings: VecDeque::new(),
             in_long_line: false,
         }
     }
@@ -44,16 +50,25 @@ impl PerfMap {
         self.file.is_behind()
     }
 
+    /// Notes how long the file is, which narrows down when its lines were written.
+    pub fn glance(&mut self) {
+        if self.sightings.len() < MAX_SIGHTINGS {
+            self.sightings.push_back(self.file.look());
+        }
+    }
+
     /// Takes in every line that may have been written by `time`, and shows each to `on_load`.
     pub fn advance(&mut self, time: MonotonicNs, on_load: &mut dyn FnMut(&Code)) {
-        if time > self.file.checked() {
+        let mut is_current = false;
+        while time > self.file.checked() && !is_current {
             self.read_lines(MonotonicNs::MAX, on_load);
-            let previous_check = self.file.checked();
-            self.file.check();
-            let by_file_time = self.file.modified().plus(FILE_TIME_STEP);
-            let now = MonotonicNs::now();
+            is_current = self.sightings.is_empty();
+            let sighting = self.sightings.pop_front().unwrap_or_else(|| self.file.look());
+            let by_file_time = WallOffset::now().monotonic(sighting.modified).plus(FILE_TIME_STEP);
+            let seen = sighting.time.plus(FILE_TIME_STEP).min(MonotonicNs::now());
             self.written_by =
-                if by_file_time < previous_check { now } else { by_file_time.min(now) };
+                if by_file_time < self.file.checked() { seen } else { by_file_time.min(seen) };
+            self.file.extend_to(&sighting);
         }
         self.read_lines(time, on_load);
     }

@@ -16,10 +16,12 @@ pub const PID: u32 = 11;
 
 pub struct Host {
     proc_root: TempDir,
-    pipeline: Pipeline,
+    pub pipeline: Pipeline,
     pub batch: Batch,
     /// Added to the real clock, so that tests need not wait.
     pub skipped: Duration,
+    /// Taken from it, since no file can be known up to a time in the future.
+    pub rewound: Duration,
     pub wall_step_ns: i64,
     pub chunks: Vec<Chunk>,
     pub report: Report,
@@ -37,14 +39,15 @@ impl Host {
             redactor: Redactor::with_key([7; 16]),
             proc_root: proc_root.path().to_owned(),
         });
-        let (batch, skipped, wall_step_ns, chunks, report) = Default::default();
-        let mut host = Self { proc_root, pipeline, batch, skipped, wall_step_ns, chunks, report };
-        host.start(PID, Change::Forked { parent: PARENT }, Duration::from_secs(1));
+        let (batch, skipped, rewound, wall_step_ns, chunks, report) = Default::default();
+        let mut host =
+            Self { proc_root, pipeline, batch, skipped, rewound, wall_step_ns, chunks, report };
+        host.start(PID, Change::Forked { parent: PARENT }, Duration::from_secs(20));
         host
     }
 
     pub fn now(&self) -> MonotonicNs {
-        MonotonicNs::now().plus(self.skipped)
+        MonotonicNs::now().plus(self.skipped).minus(self.rewound)
     }
 
     /// Begins a life, `ago`. Each process sees itself as pid 1, with a `/tmp` of its own.

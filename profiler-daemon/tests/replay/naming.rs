@@ -50,6 +50,21 @@ fn a_sample_that_either_of_two_map_lines_might_own_gets_neither() {
 }
 
 #[test]
+fn a_glance_between_two_batches_tells_which_lines_came_later() {
+    let mut host = Host::new();
+    append(&host.map(PID), format!("1000 100 {A}\n"));
+    host.sample(0x1050);
+    host.drain();
+    host.sample(0x1050);
+    host.pipeline.glance();
+    next_file_tick();
+    append(&host.map(PID), format!("1040 20 {B}\n3000 10 {A}\n"));
+    next_file_tick();
+    host.sample(0x1050);
+    assert_eq!(host.leaf_names(), ["a", "a", "b"]);
+}
+
+#[test]
 fn the_jitdump_follows_loads_moves_and_reuse() {
     let mut host = Host::new();
     let records = [
@@ -141,14 +156,15 @@ fn a_frameless_handler_gets_its_function_back() {
 #[test]
 fn names_stay_right_when_the_table_of_frames_starts_afresh() {
     let mut host = Host::new();
+    host.rewound = Duration::from_secs(15);
     let name = |index| format!("f{index}{}", "x".repeat(3000));
     append(
         &host.map(PID),
-        (1..=2400)
+        (1..=2600)
             .map(|index| format!("{index:x}000 10 JS:*{} a.js:1:1\n", name(index)))
             .collect::<String>(),
     );
-    for index in (1..=2400).chain(1..=10) {
+    for index in (1..=2600).chain(1..=10) {
         host.sample(index << 12);
         if index % 100 == 0 {
             // Frames that wait keep several seconds open across the change.
@@ -159,5 +175,5 @@ fn names_stay_right_when_the_table_of_frames_starts_afresh() {
     }
     let mut names = host.leaf_names();
     names.retain(|name| name != UNNAMED);
-    assert!(names == (1..=2400).chain(1..=10).map(name).collect::<Vec<_>>());
+    assert!(names == (1..=2600).chain(1..=10).map(name).collect::<Vec<_>>());
 }
