@@ -56,6 +56,11 @@ impl Sampler {
         Ok(program.fd().map_err(Error::load)?.as_fd())
     }
 
+    /// The program sends a wake-up on this when the ring is a quarter full.
+    pub fn ring(&self) -> BorrowedFd<'_> {
+        self.ring.as_fd()
+    }
+
     /// Reads at most `max_bytes`, as many CPUs can fill the ring as fast as one empties it.
     pub fn drain(&mut self, batch: &mut Batch, max_bytes: usize) {
         let mut bytes = 0;

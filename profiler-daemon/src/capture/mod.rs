@@ -1,5 +1,6 @@
 //! The kernel's edge: loads the BPF sampler, opens perf events, and drains both into batches.
 
+mod alarms;
 mod backlog;
 mod bpf;
 mod error;
@@ -13,10 +14,9 @@ use crate::{
     clock::{MonotonicNs, WallOffset},
     event::{Batch, Pace},
 };
+use alarms::Alarms;
 use renderprof_ebpf::MAX_RECORD_BYTES;
-use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use std::{
-    os::fd::{AsFd, BorrowedFd, OwnedFd},
     sync::{Mutex, PoisonError},
     time::Duration,
 };
@@ -27,8 +27,11 @@ const FREQUENCY_LIMIT: u32 = 10_000;
 const DELIVERY_SLACK: Duration = Duration::from_millis(2);
 /// Short enough to meet a renderer that lives a fraction of a second.
 const PROMPT_INTERVAL: Duration = Duration::from_millis(100);
-/// A wake-up finds the processor's caches cold, and costs as much as dozens of samples.
-const SAMPLES_PER_WAKE_UP: u32 = 50;
+/// A wake-up finds the processor's caches cold and costs as much as dozens of samples, so unless
+/// something happens there is only one, as each second ends.
+const SECOND: Duration = Duration::from_secs(1);
+/// Twice the size of a real page's samples.
+const USUAL_RECORD_BYTES: usize = 2 << 10;
 const CPU_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 /// The highest frequency that can be asked for on this host.
@@ -46,7 +49,7 @@ struct Buffers {
 }
 
 impl Buffers {
-    fn drain(&mut self) {
+    fn drain(&mut self, alarms: &Alarms) {
         self.drained = MonotonicNs::now();
         let horizon = self.drained.minus(DELIVERY_SLACK);
         let mut batch = Batch { horizon, wall_offset: WallOffset::now(), ..Batch::default() };
@@ -54,7 +57,11 @@ impl Buffers {
         self.sampler.drain(&mut batch, self.ring_bytes);
         if self.drained.since(self.cpus_checked) >= CPU_CHECK_INTERVAL {
             self.cpus_checked = self.drained;
-            match self.sampler.program().and_then(|program| self.cpus.cover_online_cpus(program)) {
+            match self
+                .sampler
+                .program()
+                .and_then(|program| self.cpus.cover_online_cpus(program, alarms))
+            {
                 // Whatever happened on those CPUs until now was missed.
                 Ok(opened) => batch.lost_process_events += opened,
                 Err(error) => tracing::warn!("a CPU that came online is not sampled: {error}"),
@@ -67,29 +74,31 @@ impl Buffers {
 pub struct Capture {
     /// Held by whoever drains or waits to. Neither reads any file of a profiled process.
     buffers: Mutex<Buffers>,
-    /// Becomes readable when capture is to stop.
-    stop: OwnedFd,
-    longest_interval: Duration,
+    alarms: Alarms,
+    shortest_interval: Duration,
+    standby_interval: Duration,
 }
 
 impl Capture {
     /// Sampling has begun when this returns.
     pub fn start(frequency: u32) -> Result<(Self, Filter), Error> {
         error::check_host()?;
-        let period = Duration::from_secs(1) / frequency.max(1);
-        let longest_interval = (SAMPLES_PER_WAKE_UP * period)
-            .clamp(Duration::from_millis(50), Duration::from_millis(500));
-        // Room for the deepest stacks over one long wait, or several short ones. Usual stacks
-        // are a tenth of that size.
-        let room =
-            longest_interval.max(Duration::from_millis(200)).div_duration_f64(period) as usize;
-        let ring_bytes = room * perf::online_cpus()?.len() * MAX_RECORD_BYTES;
-        let ring_bytes = ring_bytes.next_power_of_two().clamp(1 << 19, 1 << 25);
+        let samples_per_second = perf::online_cpus()?.len() * frequency.max(1) as usize;
+        // Room for the deepest stacks over the shortest interval.
+        let ring_bytes = (samples_per_second * MAX_RECORD_BYTES / 10)
+            .next_power_of_two()
+            .clamp(4 << 20, 32 << 20);
+        let usual_fill =
+            SECOND.mul_f64(ring_bytes as f64 / (samples_per_second * USUAL_RECORD_BYTES) as f64);
+        let shortest_interval = PROMPT_INTERVAL.min(usual_fill / 10).max(PROMPT_INTERVAL / 10);
+        let standby_interval = (usual_fill / 2).clamp(shortest_interval, 2 * SECOND);
 
         let (sampler, filter) = bpf::Sampler::load(ring_bytes as u32)?;
-        let mut cpus = perf::CpuEvents::new(period);
-        cpus.cover_online_cpus(sampler.program()?)?;
-        let (now, backlog) = (MonotonicNs::now(), Backlog::new((4 * ring_bytes).max(16 << 20)));
+        let alarms = Alarms::new().map_err(Error::load)?;
+        alarms.add(sampler.ring()).map_err(Error::load)?;
+        let mut cpus = perf::CpuEvents::new(SECOND / frequency.max(1));
+        cpus.cover_online_cpus(sampler.program()?, &alarms)?;
+        let (now, backlog) = (MonotonicNs::now(), Backlog::new(4 * ring_bytes));
         let buffers = Mutex::new(Buffers {
             sampler,
             cpus,
@@ -98,54 +107,44 @@ impl Capture {
             drained: now,
             backlog,
         });
-        let stop = eventfd(0, EventfdFlags::CLOEXEC).map_err(Error::load)?;
-        Ok((Self { buffers, stop, longest_interval }, filter))
+        Ok((Self { buffers, alarms, shortest_interval, standby_interval }, filter))
     }
 
-    /// Waits for the next batch, which comes early when a process forks, execs or exits. At a
-    /// glancing pace it returns `None` now and then in between.
+    /// Waits for the next batch. It comes early when a process forks, execs or exits, or the ring
+    /// fills up. At a glancing pace this returns `None` now and then in between.
     pub fn next_batch(&self, pace: Pace) -> Option<Batch> {
         let mut buffers = self.buffers.lock().unwrap_or_else(PoisonError::into_inner);
-        let left = |interval| buffers.drained.plus(interval).since(MonotonicNs::now());
-        let alarms = buffers.cpus.descriptors().chain([self.stop.as_fd()]);
-        match (pace, left(self.longest_interval)) {
-            (Pace::Prompt, _) => drop(alarms),
+        let (offset, horizon) = (WallOffset::now(), buffers.drained.minus(DELIVERY_SLACK));
+        let second_ends = offset.monotonic(offset.wall(horizon).floor(SECOND).plus(SECOND));
+        match (pace, second_ends.plus(2 * DELIVERY_SLACK).since(MonotonicNs::now())) {
+            (Pace::Prompt, _) => {}
             (Pace::Glancing, left) if left > PROMPT_INTERVAL * 3 / 2 => {
-                wait(alarms, PROMPT_INTERVAL).then_some(())?
+                self.alarms.wait(PROMPT_INTERVAL).then_some(())?
             }
-            (_, left) => _ = wait(alarms, left),
+            (_, left) => _ = self.alarms.wait(left),
         }
-        let is_last = wait([self.stop.as_fd()], left(PROMPT_INTERVAL.min(self.longest_interval)));
+        let is_last = self
+            .alarms
+            .wait_for_stop(buffers.drained.plus(self.shortest_interval).since(MonotonicNs::now()));
         if is_last {
             buffers.cpus.disable();
         }
-        buffers.drain();
+        buffers.drain(&self.alarms);
         let batch = buffers.backlog.take();
         Some(if is_last { Batch { horizon: MonotonicNs::now(), is_last, ..batch } } else { batch })
     }
 
-    /// Drains in its place whenever the caller of [`Self::next_batch`] is held up, until stopped.
+    /// Drains whenever the caller of [`Self::next_batch`] is busy or held up, until stopped.
     pub fn stand_by(&self) {
-        while !wait([self.stop.as_fd()], 2 * self.longest_interval) {
-            if let Ok(mut buffers) = self.buffers.try_lock()
-                && MonotonicNs::now().since(buffers.drained) > self.longest_interval
-            {
-                buffers.drain();
+        while !self.alarms.wait_for_stop(self.standby_interval) {
+            if let Ok(mut buffers) = self.buffers.try_lock() {
+                buffers.drain(&self.alarms);
             }
         }
     }
 
     /// Makes the next batch the last.
     pub fn stop(&self) {
-        // It fails only if the counter is full, and then it is readable already.
-        let _ = rustix::io::write(&self.stop, &1_u64.to_ne_bytes());
+        self.alarms.stop();
     }
-}
-
-/// Says whether any became readable in time. A signal merely cuts the wait short.
-fn wait<'a>(descriptors: impl IntoIterator<Item = BorrowedFd<'a>>, timeout: Duration) -> bool {
-    let mut watched: Vec<_> =
-        descriptors.into_iter().map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-    poll(&mut watched, Some(&Timespec::try_from(timeout).unwrap_or_default()))
-        .is_ok_and(|ready| ready > 0)
 }

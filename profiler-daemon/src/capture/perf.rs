@@ -1,6 +1,6 @@
 //! One perf event on each CPU. It ticks the sampler, and reports forks, execs, mappings and exits.
 
-use super::Error;
+use super::{Error, alarms::Alarms};
 use crate::{
     clock::MonotonicNs,
     event::{Batch, Change, Event},
@@ -38,7 +38,11 @@ impl CpuEvents {
     }
 
     /// Returns how many events had to be opened.
-    pub fn cover_online_cpus(&mut self, program: BorrowedFd<'_>) -> Result<u64, Error> {
+    pub fn cover_online_cpus(
+        &mut self,
+        program: BorrowedFd<'_>,
+        alarms: &Alarms,
+    ) -> Result<u64, Error> {
         let online = online_cpus()?;
         // An event stays dead once its CPU has been offline, however briefly, as in a suspend.
         self.by_cpu.retain(|_, cpu| {
@@ -49,7 +53,7 @@ impl CpuEvents {
         let mut opened = 0;
         for cpu in online {
             if let Entry::Vacant(entry) = self.by_cpu.entry(cpu) {
-                let event = open(cpu, self.period_ns, buffer_bytes, program);
+                let event = open(cpu, self.period_ns, buffer_bytes, program, alarms);
                 entry.insert(CpuEvent {
                     event: event.map_err(|cause| Error::perf_event(cpu, cause))?,
                     count: 0,
@@ -58,13 +62,6 @@ impl CpuEvents {
             }
         }
         Ok(opened)
-    }
-
-    /// Each becomes readable when it has a record.
-    #[expect(unsafe_code, reason = "perf-event2 gives out raw descriptors only")]
-    pub fn descriptors(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        // SAFETY: an event keeps its descriptor open for as long as `self` is borrowed.
-        self.by_cpu.values().map(|cpu| unsafe { BorrowedFd::borrow_raw(cpu.event.as_raw_fd()) })
     }
 
     pub fn disable(&mut self) {
@@ -89,11 +86,13 @@ impl CpuEvents {
     }
 }
 
+#[expect(unsafe_code, reason = "perf-event2 gives out raw descriptors only")]
 fn open(
     cpu: u32,
     period_ns: u64,
     buffer_bytes: usize,
     program: BorrowedFd<'_>,
+    alarms: &Alarms,
 ) -> io::Result<Sampler> {
     // The software clock, since virtual machines seldom have hardware counters.
     let mut event = Builder::new(Software::CPU_CLOCK)
@@ -114,6 +113,8 @@ fn open(
         .build()?
         .sampled(buffer_bytes)?;
     event.set_bpf(program.as_raw_fd())?;
+    // SAFETY: `event` keeps the descriptor open during the call.
+    alarms.add(unsafe { BorrowedFd::borrow_raw(event.as_raw_fd()) })?;
     event.enable()?;
     Ok(event)
 }

@@ -10,7 +10,9 @@ mod walk;
 
 use aya_ebpf::{
     EbpfContext,
-    bindings::{BPF_RB_NO_WAKEUP, pt_regs},
+    bindings::{
+        BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP, BPF_RB_RING_SIZE, pt_regs,
+    },
     helpers::{
         bpf_get_current_pid_tgid, bpf_get_current_task_btf, bpf_get_stack, bpf_ktime_get_ns,
         bpf_task_pt_regs, generated,
@@ -120,8 +122,11 @@ fn submit(record: &Record) -> Option<()> {
     }
     // SAFETY: `length` lies within the record, which has no padding.
     let bytes = unsafe { slice::from_raw_parts((&raw const *record).cast::<u8>(), length) };
-    // The daemon drains on a timer, so a sample never costs a wake-up.
-    if SAMPLES.output::<[u8]>(bytes, BPF_RB_NO_WAKEUP.into()).is_err() {
+    // The daemon drains on a timer, so a sample costs a wake-up only if that is too slow.
+    let is_filling =
+        SAMPLES.query(BPF_RB_AVAIL_DATA.into()) > SAMPLES.query(BPF_RB_RING_SIZE.into()) / 4;
+    let wake_up = if is_filling { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
+    if SAMPLES.output::<[u8]>(bytes, wake_up.into()).is_err() {
         // SAFETY: the slot is this CPU's.
         unsafe { *OVERFLOWS.get_ptr_mut(0)? += 1 };
     }
