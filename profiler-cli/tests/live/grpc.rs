@@ -80,7 +80,7 @@ fn grpcurl_and_python_stream_counts_for_a_renderer_that_started_later() {
     assert!(time.parse::<Timestamp>().is_ok() && printed_pid == pid.to_string(), "{line}");
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_client_that_does_not_read_costs_others_nothing_and_is_told_what_it_missed() {
     let (folder, daemon) = (open_folder(), Daemon::start(&["--frequency", "999"]));
     let connect = async || {

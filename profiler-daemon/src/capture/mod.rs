@@ -84,10 +84,10 @@ impl Capture {
     pub fn start(frequency: u32) -> Result<(Self, Filter), Error> {
         error::check_host()?;
         let samples_per_second = perf::online_cpus()?.len() * frequency.max(1) as usize;
-        // Room for the deepest stacks over the shortest interval.
-        let ring_bytes = (samples_per_second * MAX_RECORD_BYTES / 10)
+        // Room for 200 ms of the deepest stacks. It counts twice toward resident memory.
+        let ring_bytes = (samples_per_second * MAX_RECORD_BYTES / 5)
             .next_power_of_two()
-            .clamp(4 << 20, 32 << 20);
+            .clamp(2 << 20, 16 << 20);
         let usual_fill =
             SECOND.mul_f64(ring_bytes as f64 / (samples_per_second * USUAL_RECORD_BYTES) as f64);
         let shortest_interval = PROMPT_INTERVAL.min(usual_fill / 10).max(PROMPT_INTERVAL / 10);
@@ -98,7 +98,7 @@ impl Capture {
         alarms.add(sampler.ring()).map_err(Error::load)?;
         let mut cpus = perf::CpuEvents::new(SECOND / frequency.max(1));
         cpus.cover_online_cpus(sampler.program()?, &alarms)?;
-        let (now, backlog) = (MonotonicNs::now(), Backlog::new(4 * ring_bytes));
+        let (now, backlog) = (MonotonicNs::now(), Backlog::new((4 * ring_bytes).max(16 << 20)));
         let buffers = Mutex::new(Buffers {
             sampler,
             cpus,
