@@ -19,7 +19,9 @@ def watch(address: str) -> None:
     options = [("grpc.default_authority", "localhost")]
     with grpc.insecure_channel(address, options) as channel:
         profiler = services.ProfilerServiceStub(channel)
-        request = messages.WatchHandlerCountsRequest(selector={"labels": {"process_type": "renderer"}})
+        request = messages.WatchHandlerCountsRequest(
+            selector={"labels": {"process_type": "renderer"}}
+        )
         for second in profiler.WatchHandlerCounts(request):
             counts = {count.handler: count.samples for count in second.counts}
             print(second.start_time.ToJsonString(), second.process.pid, counts, flush=True)

@@ -40,10 +40,6 @@ pub struct Profiler {
 impl Profiler {
     /// When this returns, sampling has begun and the running processes are known.
     pub async fn start(frequency: u32, settings: Settings) -> Result<Self, Error> {
-        // Each CPU, renderer and library takes descriptors. On failure the old limit stands.
-        let most = getrlimit(Resource::Nofile).maximum;
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
-
         let (capture, mut filter) = Capture::start(frequency)?;
         let (sender, updates) = mpsc::channel(QUEUED_UPDATES);
         let profiler = Self { capture: Arc::new(capture), updates };
@@ -91,4 +87,11 @@ impl Drop for Profiler {
     fn drop(&mut self) {
         self.stop();
     }
+}
+
+/// Each CPU, renderer and library takes descriptors. Children started later inherit the new limit.
+pub fn allow_many_descriptors() {
+    let most = getrlimit(Resource::Nofile).maximum;
+    // On failure the old limit stands.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
 }

@@ -8,7 +8,7 @@ use anyhow::Context;
 use renderprof_daemon::{
     key,
     process::Scope,
-    profiler::Profiler,
+    profiler::{self, Profiler},
     service::{self, Address, Listener},
 };
 use serde::Deserialize;
@@ -87,6 +87,7 @@ pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
     let frequency = arguments.sampling.frequency_or(DEFAULT_FREQUENCY);
 
     let mut signals = StopSignals::new()?;
+    profiler::allow_many_descriptors();
     let profiler = Profiler::start(frequency, settings).await?;
     let (listener, address) = Listener::bind(&arguments.listen.unwrap_or_default()).await?;
     tracing::info!("sampling Chrome processes at {frequency} Hz, listening on {address}");

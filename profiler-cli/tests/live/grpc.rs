@@ -77,7 +77,10 @@ fn grpcurl_and_python_stream_counts_for_a_renderer_that_started_later() {
     let [time, printed_pid, _] = line.splitn(3, ' ').collect::<Vec<_>>()[..] else {
         panic!("{line}")
     };
-    assert!(time.parse::<Timestamp>().is_ok() && printed_pid == pid.to_string(), "{line}");
+    assert!(
+        time.parse::<Timestamp>().is_ok() && printed_pid.parse().ok() == pid.as_u64(),
+        "{line}"
+    );
 }
 
 #[tokio::test]

@@ -30,10 +30,6 @@ impl HandlerStacks {
         *self.counts.entry(line).or_default() += 1;
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.counts.is_empty()
-    }
-
     pub fn write(&self, output: &mut impl io::Write) -> io::Result<()> {
         self.counts.iter().try_for_each(|(stack, count)| writeln!(output, "{stack} {count}"))
     }

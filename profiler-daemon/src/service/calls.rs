@@ -146,8 +146,10 @@ impl ProfilerService for Calls {
         let internal = |error: store::Error| Status::internal(error.to_string());
         let files = self.0.state().recent.files().map_err(internal)?;
         tokio::task::spawn_blocking(move || {
-            send_past(&files, &selection, &sender)
-                .or_else(|error| sender.blocking_send(Err(internal(error))))
+            if let Err(error) = send_past(&files, &selection, &sender) {
+                // It fails only if the client is gone.
+                let _ = sender.blocking_send(Err(internal(error)));
+            }
         });
         Ok(Response::new(messages))
     }

@@ -20,7 +20,12 @@ use renderprof_core::analysis::{
     Selection, Totals,
     top::{Grouping, Top},
 };
-use renderprof_daemon::{key, pipeline::Report, process::Scope, profiler::Profiler};
+use renderprof_daemon::{
+    key,
+    pipeline::Report,
+    process::Scope,
+    profiler::{self, Profiler},
+};
 use std::{ffi::OsString, io, path::PathBuf, pin::pin, process::ExitCode, time::Duration};
 use target::Target;
 
@@ -99,6 +104,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         None => Target::start(&program, &program_arguments, caller.as_ref())?,
     };
 
+    profiler::allow_many_descriptors();
     let mut outcome = Outcome {
         top: Top::new(Grouping::Function),
         totals: Totals::default(),
