@@ -221,6 +221,7 @@ fn damage_is_counted_and_other_files_are_refused() {
     );
     assert!(matches!(try_read(b"# only this\n"), Err(Error::Empty)));
     assert!(matches!(try_read(b"\n{\"nodes\": []}\n"), Err(Error::Foreign(2))));
+    assert!(matches!(try_read(b"1f a\r2f b\r"), Err(Error::CarriageReturns)));
     assert!(matches!(try_read(&vec![b'x'; 2 << 20]), Err(Error::LongLine(1))));
     assert!(matches!(try_read("1f a\n".repeat(70_000).as_bytes()), Err(Error::Sample { .. })));
 }

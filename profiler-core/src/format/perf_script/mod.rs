@@ -29,6 +29,8 @@ pub enum Error {
     Sample { line: u64, cause: ChunkError },
     #[error("line {0} is neither a sample's header nor `ADDRESS SYMBOL`, and no sample follows")]
     Foreign(u64),
+    #[error("its lines end in carriage returns alone; convert them to line feeds")]
+    CarriageReturns,
     #[error("it holds no samples")]
     Empty,
 }
@@ -54,6 +56,9 @@ pub fn read(
             0 => break,
             length if length > MAX_LINE_BYTES => return Err(Error::LongLine(reader.line_number)),
             _ => {}
+        }
+        if reader.line_number == 1 && bytes.trim_ascii().contains(&b'\r') {
+            return Err(Error::CarriageReturns);
         }
         let line = String::from_utf8_lossy(&bytes);
         reader.line(line.trim_start_matches('\u{feff}').trim_ascii(), redactor)?;
