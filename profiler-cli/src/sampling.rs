@@ -3,7 +3,7 @@
 use crate::{arguments, failure};
 use renderprof_core::profile::{Process, Redactor};
 use renderprof_daemon::{capture, pipeline::Settings, process::Scope};
-use std::{collections::BTreeMap, io, str::FromStr};
+use std::{collections::BTreeMap, future::poll_fn, io, str::FromStr, task::Poll};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 const MAX_LABELS: usize = 64;
@@ -33,7 +33,7 @@ pub struct Options {
     /// Put a label on every process (repeatable)
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = arguments::label)]
     pub labels: Vec<(String, String)>,
-    /// Never read V8's heap: JavaScript is named from V8's perf map and jitdump alone
+    /// Promise never to read V8's heap (this version never does)
     #[arg(long)]
     no_heap: bool,
     /// Keep URL queries, fragments and user parts, data: bodies, home paths and RegExp sources
@@ -71,24 +71,25 @@ impl Options {
     }
 }
 
-/// From the moment that this is made, SIGINT and SIGTERM no longer kill the process.
-pub struct StopSignals {
-    interrupt: Signal,
-    terminate: Signal,
-}
+/// From the moment that this is made, SIGINT, SIGTERM and SIGHUP no longer kill the process.
+pub struct StopSignals(Vec<Signal>);
 
 impl StopSignals {
-    pub fn new() -> io::Result<Self> {
-        Ok(Self {
-            interrupt: signal(SignalKind::interrupt())?,
-            terminate: signal(SignalKind::terminate())?,
-        })
+    pub fn new() -> anyhow::Result<Self> {
+        let mut kinds = vec![SignalKind::interrupt(), SignalKind::terminate()];
+        // Under nohup it is ignored, and must stay so.
+        let ignored = procfs::process::Process::myself()?.status()?.sigign;
+        if ignored & 1 << (SignalKind::hangup().as_raw_value() - 1) == 0 {
+            kinds.push(SignalKind::hangup());
+        }
+        Ok(Self(kinds.into_iter().map(signal).collect::<io::Result<_>>()?))
     }
 
     pub async fn received(&mut self) {
-        tokio::select! {
-            _ = self.interrupt.recv() => {}
-            _ = self.terminate.recv() => {}
-        }
+        poll_fn(|context| {
+            let received = self.0.iter_mut().any(|signal| signal.poll_recv(context).is_ready());
+            if received { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
     }
 }

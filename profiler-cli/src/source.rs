@@ -5,7 +5,7 @@ use anyhow::{Context, bail};
 use renderprof_core::{
     analysis::{Selection, Totals},
     format::perf_script,
-    profile::{Chunk, Redactor, UnixNs},
+    profile::{Chunk, FrameKind, Redactor, UnixNs},
     store,
 };
 use renderprof_daemon::{
@@ -87,7 +87,9 @@ impl Source {
             None => self.read_daemon(&selection, &mut add).await?,
         }
         if totals.all.samples == 0 && selection != Selection::default() {
-            note("no samples match the selection; a process that is blocked or idle has none");
+            note(
+                "no samples match the selection: check its times, pids and labels; a process that is blocked or idle has none",
+            );
         } else if totals.all.samples == 0 && self.file.is_some() {
             bail!("the file holds no samples");
         } else if totals.all.samples == 0 {
@@ -110,14 +112,30 @@ impl Source {
         if bytes.starts_with(b"PERFILE2") {
             bail!("it is perf's own binary data; pipe `perf script` into `renderprof top -`");
         }
+        if bytes.starts_with(b"DTiJ") || path.extension().is_some_and(|ending| ending == "map") {
+            bail!("a perf map or jitdump holds names, not samples; use `renderprof record`");
+        }
         if bytes != store::MAGIC {
             let redactor = if self.no_redact {
                 Redactor::keep_everything()
             } else {
                 Redactor::with_key(key::random()?)
             };
-            let damage = perf_script::read(BufReader::new(bytes.chain(input)), &redactor, sink)
-                .context("as it is not a .rprof recording, it was read as `perf script` text")?;
+            let mut has_handlers = false;
+            let mut inspect = |chunk: Chunk| {
+                has_handlers |= chunk.frames().iter().any(|frame| frame.kind == FrameKind::Handler);
+                sink(chunk);
+            };
+            let damage =
+                perf_script::read(BufReader::new(bytes.chain(input)), &redactor, &mut inspect)
+                    .context(
+                        "as it is not a .rprof recording, it was read as `perf script` text",
+                    )?;
+            if has_handlers {
+                note(
+                    "perf skips the function above a frameless handler, so its time goes to that function's caller",
+                );
+            }
             if damage.lines > 0 {
                 note(format!(
                     "skipped {} damaged lines, the first at line {}",

@@ -133,7 +133,7 @@ fn tables_fit_the_width() {
 fn a_file_with_no_v8_samples_is_no_empty_success() {
     let native = file("1f main\n");
     let (status, message) = failure(&["handlers", native.path().to_str().unwrap()]);
-    assert!(status == 1 && message.contains("no sample is in V8"), "{message}");
+    assert!(status == 1 && message.contains("no sample has a V8 frame"), "{message}");
 }
 
 #[test]

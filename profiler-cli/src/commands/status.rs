@@ -97,25 +97,25 @@ fn print_processes(processes: &[ProcessStatus]) -> io::Result<()> {
     let columns = [
         Number("PID"),
         Text("TYPE"),
-        Text("NAME"),
         Number("SAMPLES"),
         Number("UNNAMED"),
         Text("NAMES FROM"),
+        Number("SIZE"),
         Text("PROBLEM"),
     ];
     let rows = processes.iter().map(|status| {
         let process = status.process.clone().unwrap_or_default();
-        let sources = status
-            .name_sources
-            .iter()
-            .map(|source| format!("{} {}", source.format, HumanBytes(source.bytes)));
+        let formats: Vec<_> =
+            status.name_sources.iter().map(|source| source.format.as_str()).collect();
+        let bytes =
+            status.name_sources.iter().map(|source| source.bytes).reduce(u64::saturating_add);
         [
             process.pid.to_string(),
             process.process_type,
-            process.name,
             status.samples.to_string(),
             percent(status.unnamed_samples, status.samples),
-            sources.collect::<Vec<_>>().join(", "),
+            formats.join("+"),
+            bytes.map(|bytes| format!("{:.1} MB", bytes as f64 / 1e6)).unwrap_or_default(),
             status.diagnoses.first().map(|diagnosis| diagnosis.code.clone()).unwrap_or_default(),
         ]
     });

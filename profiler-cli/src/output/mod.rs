@@ -74,12 +74,12 @@ pub fn note_caveats(totals: &Totals) {
     let share = |samples| percent(samples, totals.all.samples);
     if totals.all.samples > 0 && totals.in_v8 == 0 {
         note(
-            "no sample is in V8, as far as names tell: it names its code only with its profiling flags",
+            "no sample has a V8 frame with a name: V8 names its code only with its profiling flags",
         );
     }
     if totals.unnamed > 0 {
         note(format!(
-            "{} samples ({}) have generated code with no name",
+            "{} samples ({}) have JavaScript or generated code with no name",
             totals.unnamed,
             share(totals.unnamed)
         ));

@@ -165,6 +165,37 @@ fn ends_all_that_the_command_started_when_time_is_up() {
 }
 
 #[test]
+fn a_closed_terminal_leaves_a_whole_file_and_none_of_v8s() {
+    let (folder, temporary) = (open_folder(), open_folder());
+    let mut command = renderprof();
+    command.current_dir(&folder).env("TMPDIR", temporary.path()).args([
+        "record",
+        "--jitdump",
+        "-o",
+        "a.rprof",
+        "--",
+    ]);
+    let mut record = Running::start(command.args(browser::plain(
+        browser::SHELL,
+        folder.path(),
+        &web::url("shares.html"),
+    )));
+    record.wait_for_log("DevTools listening");
+    let v8_folders = || {
+        fs::read_dir(&temporary)
+            .unwrap()
+            .flatten()
+            .filter(|entry| entry.file_name().to_string_lossy().starts_with("renderprof-"))
+    };
+    assert_eq!(v8_folders().next().unwrap().metadata().unwrap().mode() & 0o777, 0o700);
+    record.signal(Signal::HUP);
+    assert!(record.wait().success(), "{}", record.log());
+    assert!(
+        v8_folders().count() == 0 && !support::chunks(&folder.path().join("a.rprof")).is_empty()
+    );
+}
+
+#[test]
 fn under_sudo_the_command_and_the_file_are_the_callers() {
     let folder = open_folder();
     let mut record = renderprof();
@@ -209,7 +240,7 @@ fn perf_script_of_the_same_run_gives_the_same_cpu_time() {
 fn the_demo_prints_handlers_and_hot_functions() {
     let mut demo = Command::new(support::repository().join("scripts/demo"));
     let output = text(&succeed(demo.env("RENDERPROF", renderprof().get_program())).stdout);
-    let (live, rest) = output.split_once("Handlers in the last").unwrap();
+    let (live, rest) = output.split_once("Handlers so far").unwrap();
     assert!(live.contains("renderer") && live.contains(" samples: "), "{output}");
     assert!(rest.contains("Ldar") && rest.contains("countPrimes"), "{output}");
 }

@@ -1,7 +1,7 @@
 //! How many samples there are, and how far they can be trusted.
 
 use super::Selection;
-use crate::profile::{Chunk, FrameKind, Sample};
+use crate::profile::{Chunk, Frame, FrameKind, Sample};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Count {
@@ -27,7 +27,7 @@ pub struct Totals {
     pub lost: u64,
     /// Samples with a named V8 frame.
     pub in_v8: u64,
-    /// Samples with generated code that has no name.
+    /// Samples with JavaScript or generated code that has no name.
     pub unnamed: u64,
     /// Samples whose stack was deeper than the limit.
     pub cut: u64,
@@ -42,7 +42,7 @@ impl Totals {
             let kinds = || chunk.stack(&sample).map(|frame| frame.kind);
             self.all.add(&sample);
             self.in_v8 += u64::from(kinds().any(FrameKind::is_v8));
-            self.unnamed += u64::from(kinds().any(|kind| kind == FrameKind::UnnamedJit));
+            self.unnamed += u64::from(chunk.stack(&sample).any(Frame::lacks_function_name));
             self.cut += u64::from(kinds().next_back() == Some(FrameKind::Cut));
         }
     }

@@ -141,6 +141,11 @@ impl Frame {
         }
     }
 
+    /// Stands for a function, but can't say which.
+    pub fn lacks_function_name(&self) -> bool {
+        self.kind == FrameKind::UnnamedJit || self.is_shared_trampoline()
+    }
+
     /// The interpreter's entry, shared by every function that has no copy of its own.
     pub fn is_shared_trampoline(&self) -> bool {
         self.kind == FrameKind::Builtin && self.name.starts_with("InterpreterEntryTrampoline")

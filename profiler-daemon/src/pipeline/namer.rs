@@ -15,7 +15,7 @@ use renderprof_core::profile::{Frame, FrameId, FrameKind, FrameTable, Redactor, 
 use std::sync::Arc;
 
 /// Pages make new functions without end, so past this size the table starts afresh.
-const MAX_TABLE_BYTES: usize = 8 << 20;
+const MAX_TABLE_BYTES: usize = 5 << 20;
 
 /// A sample's frames, leaf first.
 #[derive(Default)]

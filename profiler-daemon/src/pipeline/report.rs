@@ -46,7 +46,7 @@ pub struct Findings {
 impl Findings {
     fn add(&mut self, evidence: Evidence, problem: Option<Problem>, files: &CodeFiles) {
         self.samples += 1;
-        self.unnamed += u64::from(evidence.unnamed_code);
+        self.unnamed += u64::from(evidence.lacks_a_name());
         if let Some(problem) = problem {
             let new = || Diagnosis {
                 code: problem.code().to_owned(),

@@ -7,9 +7,9 @@ use renderprof_core::{
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 const MAX_AGE: Duration = Duration::from_secs(15 * 60);
-const MAX_BYTES: usize = 6 << 20;
+const MAX_BYTES: usize = 4 << 20;
 const SLICE_AGE: Duration = Duration::from_secs(60);
-const SLICE_BYTES: usize = 3 << 20;
+const SLICE_BYTES: usize = 2 << 20;
 
 #[derive(Default)]
 pub struct Recent {

@@ -7,13 +7,17 @@ use renderprof_core::profile::{Frame, FrameKind};
 /// What one sample's stack shows.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Evidence {
-    pub unnamed_code: bool,
+    unnamed_code: bool,
     pub cut: bool,
     named_script: bool,
     shared_trampoline: bool,
 }
 
 impl Evidence {
+    pub fn lacks_a_name(self) -> bool {
+        self.unnamed_code || self.shared_trampoline
+    }
+
     pub fn of<'a>(stack: impl Iterator<Item = &'a Frame>) -> Self {
         let mut evidence = Self::default();
         for frame in stack {
@@ -35,6 +39,7 @@ pub enum Problem {
     NoFiles,
     NoHandlers,
     SharedTrampoline,
+    NoOwnFrame,
     BufferedJitdump,
     UnsureCode,
 }
@@ -51,7 +56,7 @@ impl Problem {
                 () if crashes && switches.child_type.is_none() && !runs_pages => {
                     Some(Self::Sandboxed)
                 }
-                () if !runs_pages && !sample.unnamed_code && !sample.shared_trampoline => None,
+                () if !runs_pages && !sample.lacks_a_name() => None,
                 () if files.refused.is_some() => Some(Self::RefusedFile),
                 () if switches.writes_code_files => sample.unnamed_code.then_some(Self::NoFiles),
                 () => Some(Self::NoFlags),
@@ -61,9 +66,10 @@ impl Problem {
             () if sample.unnamed_code && files.has_map() => Some(Self::UnsureCode),
             () if sample.unnamed_code => Some(Self::BufferedJitdump),
             () if sample.named_script && !files.has_handlers() => Some(Self::NoHandlers),
-            () if sample.shared_trampoline && !switches.names_interpreted_frames => {
-                Some(Self::SharedTrampoline)
+            () if sample.shared_trampoline && switches.names_interpreted_frames => {
+                Some(Self::NoOwnFrame)
             }
+            () if sample.shared_trampoline => Some(Self::SharedTrampoline),
             () => None,
         }
     }
@@ -77,6 +83,7 @@ impl Problem {
             Self::NoFiles => "no-files",
             Self::NoHandlers => "no-handlers",
             Self::SharedTrampoline => "shared-trampoline",
+            Self::NoOwnFrame => "no-own-frame",
             Self::BufferedJitdump => "buffered-jitdump",
             Self::UnsureCode => "unsure-code",
         }
@@ -106,6 +113,11 @@ impl Problem {
             (Self::SharedTrampoline, _) => "interpreted functions share one frame and so have no \
                 names: add --interpreted-frames-native-stack to V8's flags"
                 .into(),
+            (Self::NoOwnFrame, _) => {
+                "V8 gave an interpreted function no frame of its own; that is \
+                normal for a few, and for all under --jitless"
+                    .into()
+            }
             (Self::BufferedJitdump, _) => {
                 "V8's newest code is not yet in its jitdump, or was never logged: \
                 add --perf-basic-prof to V8's flags"

@@ -27,7 +27,7 @@ const RECORD_TYPES: u32 = 16;
 /// V8's names are at most 4 KB.
 const MAX_NAME_BYTES: usize = 16 << 10;
 const MAX_RECORD_BYTES: usize = 256 << 20;
-const MAX_PARSED_TABLE_BYTES: usize = 2 << 20;
+const MAX_PARSED_TABLE_BYTES: usize = 1 << 20;
 const ALLOWANCE_BYTES: u64 = 64 << 20;
 
 #[derive(Clone, Copy)]

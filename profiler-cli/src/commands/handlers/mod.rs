@@ -116,7 +116,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
 
     if is_empty && totals.in_v8 == 0 && arguments.source.file.is_some() && totals.all.samples > 0 {
         bail!(
-            "no sample is in V8, as far as names tell, so there are no handlers to count; V8 names \
+            "no sample has a V8 frame with a name, so there are no handlers to count; V8 names \
              its code only with its profiling flags, as under `record --jitdump`"
         );
     }

@@ -7,7 +7,8 @@ use renderprof_daemon::{holds_chrome, v8::PROFILING_FLAGS};
 use std::{
     env,
     ffi::{OsStr, OsString},
-    fs::File,
+    fs::{File, Permissions},
+    os::unix::fs::PermissionsExt,
     path::Path,
 };
 use tempfile::TempDir;
@@ -56,8 +57,12 @@ pub fn add_flags(
     arguments: &mut Vec<OsString>,
     caller: Option<&Caller>,
 ) -> anyhow::Result<TempDir> {
-    let folder =
-        TempDir::with_prefix("renderprof-").context("cannot make a folder for V8's files")?;
+    // Private, since the files hold all that is redacted.
+    let folder = tempfile::Builder::new()
+        .prefix("renderprof-")
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir()
+        .context("cannot make a folder for V8's files")?;
     caller.map(|caller| caller.give(folder.path())).transpose()?;
     let path = folder.path().display().to_string();
     ensure!(

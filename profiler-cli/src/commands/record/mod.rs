@@ -26,6 +26,7 @@ use renderprof_daemon::{
     process::Scope,
     profiler::{self, Profiler},
 };
+use rustix::io::Errno;
 use std::{ffi::OsString, io, path::PathBuf, pin::pin, process::ExitCode, time::Duration};
 use target::Target;
 
@@ -131,15 +132,17 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
 
     let printed = print_top(&outcome);
     explain(&outcome, &arguments);
-    note(format!(
-        "wrote {} ({}); see more with `renderprof top` and `renderprof handlers`",
-        path.display(),
-        HumanBytes(bytes)
-    ));
-    // A closed pipe must not hide the command's status.
-    printed.or_else(
-        |error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) },
-    )?;
+    note(format!("wrote {} ({})", path.display(), HumanBytes(bytes)));
+    // A closed pipe or terminal must not hide the command's status.
+    printed.or_else(|error| {
+        if error.kind() == io::ErrorKind::BrokenPipe
+            || Errno::from_io_error(&error) == Some(Errno::IO)
+        {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })?;
     Ok(ExitCode::from(outcome.status.unwrap_or(0)))
 }
 
