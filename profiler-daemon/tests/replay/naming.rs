@@ -164,6 +164,8 @@ fn names_stay_right_when_the_table_of_frames_starts_afresh() {
             .map(|index| format!("{index:x}000 10 JS:*{} a.js:1:1\n", name(index)))
             .collect::<String>(),
     );
+    // The last line takes the file's real time, which the rewound clock never reaches.
+    append(&host.map(PID), "10 10 last\n");
     for index in (1..=2600).chain(1..=10) {
         host.sample(index << 12);
         if index % 100 == 0 {
