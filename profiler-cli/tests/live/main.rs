@@ -35,7 +35,8 @@ fn node(v8_flags: &str, function: &str, seconds: u32) -> Vec<OsString> {
         "node {v8_flags} --no-opt --no-sparkplug --interpreted-frames-native-stack --logfile=+ --no-logfile-per-isolate"
     );
     let mut line: Vec<OsString> = flags.split_whitespace().map(OsString::from).collect();
-    line.push(support::repository().join("profiler-cli/tests/pages/spin.js").into());
+    // As text, since the checkout may lie under a `/tmp` that a test hides.
+    line.extend(["-e", include_str!("../pages/spin.js"), "spin.js"].map(OsString::from));
     line.extend([function, "3", &seconds.to_string()].map(OsString::from));
     line
 }

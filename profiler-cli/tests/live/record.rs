@@ -242,5 +242,5 @@ fn the_demo_prints_handlers_and_hot_functions() {
     let output = text(&succeed(demo.env("RENDERPROF", renderprof().get_program())).stdout);
     let (live, rest) = output.split_once("Handlers so far").unwrap();
     assert!(live.contains("renderer") && live.contains(" samples: "), "{output}");
-    assert!(rest.contains("Ldar") && rest.contains("countPrimes"), "{output}");
+    assert!(rest.contains("JumpLoop") && rest.contains("countPrimes"), "{output}");
 }
