@@ -177,11 +177,13 @@ fn renderers_that_live_a_moment_are_named() {
         .arg(jobs.to_string());
     support::succeed(script.args(browser::switches(browser::BOTH, folder.path())));
 
-    let renderers = ["top", "--limit", "0", "--label", "process_type=renderer"];
-    let top = wait_for("every job's samples", || {
-        Some(daemon.ask(&renderers))
-            .filter(|top| (0..jobs).all(|job| rows(top, &format!("job{job}")).count() == 1))
+    wait_for("the last samples", || {
+        (daemon.ask(&["top", "--since", "5s"])["samples"] == 0).then_some(())
     });
+    let top = daemon.ask(&["top", "--limit", "0", "--label", "process_type=renderer"]);
+    let missing: Vec<_> =
+        (0..jobs).filter(|job| rows(&top, &format!("job{job}")).count() != 1).collect();
+    assert!(missing.is_empty(), "jobs {missing:?} are missing: {}", daemon.ask(&["status"]));
     println!(
         "{jobs} jobs: {} samples, {} unnamed, {} lost",
         top["samples"], top["unnamed_samples"], top["lost"]
