@@ -1,7 +1,7 @@
 //! Parsers for the values that several commands take.
 
 use jiff::{Span, SpanRelativeTo, Timestamp, ZonedDateTime, civil};
-use renderprof_core::profile::UnixNs;
+use renderprof_core::profile::{Nameless, UnixNs, origin_of};
 use std::time::Duration;
 
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
@@ -36,6 +36,15 @@ fn time_before(text: &str, now: &ZonedDateTime) -> Option<Timestamp> {
         ["%H:%M:%S", "%H:%M"].iter().find_map(|format| civil::Time::strptime(format, text).ok())?;
     let day = if time <= now.time() { now.date() } else { now.date().yesterday().ok()? };
     in_zone(day.to_datetime(time))
+}
+
+/// Any URL of the origin will do.
+pub fn page(text: &str) -> Result<String, &'static str> {
+    let nameless = Nameless::is_name_of_one(text).then(|| text.to_owned());
+    nameless.or_else(|| origin_of(text)).ok_or(
+        "a page is an origin such as https://example.com, or a row of `top --by page` such as \
+         '(no origin) pid 42'",
+    )
 }
 
 pub fn label(text: &str) -> Result<(String, String), &'static str> {

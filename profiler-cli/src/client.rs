@@ -38,6 +38,7 @@ pub fn call_failed(status: tonic::Status) -> anyhow::Error {
 pub fn selector(selection: &Selection) -> Option<Selector> {
     Some(Selector {
         pids: selection.pids.clone(),
+        pages: selection.pages.clone(),
         labels: selection.labels.iter().cloned().collect(),
     })
 }

@@ -2,8 +2,12 @@
 
 use crate::{arguments, failure};
 use renderprof_core::profile::{Process, Redactor};
-use renderprof_daemon::{capture, pipeline::Settings, process::Scope};
-use std::{collections::BTreeMap, future::poll_fn, io, str::FromStr, task::Poll};
+use renderprof_daemon::{
+    SymbolFolder, build_cache::BuildCache, capture, pipeline::Settings, process::Scope,
+};
+use std::{
+    collections::BTreeMap, env, future::poll_fn, io, path::PathBuf, str::FromStr, task::Poll,
+};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 const MAX_LABELS: usize = 64;
@@ -33,9 +37,16 @@ pub struct Options {
     /// Put a label on every process (repeatable)
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = arguments::label)]
     pub labels: Vec<(String, String)>,
-    /// Promise never to read V8's heap (this version never does)
+    /// Never read V8's heap: JavaScript is then named from V8's files alone
     #[arg(long)]
-    no_heap: bool,
+    pub no_heap: bool,
+    /// A folder of ELF debug files or Breakpad files, for the names of C++ functions
+    #[arg(long, value_name = "DIR")]
+    pub symbols: Option<PathBuf>,
+    /// Where to keep what is learned about each build [default: /var/cache/renderprof for root,
+    /// else ~/.cache/renderprof]
+    #[arg(long, value_name = "DIR", env = "RENDERPROF_CACHE_DIR")]
+    pub cache_dir: Option<PathBuf>,
     /// Keep URL queries, fragments and user parts, data: bodies, home paths and RegExp sources
     #[arg(long)]
     pub no_redact: bool,
@@ -67,8 +78,32 @@ impl Options {
         }
         let redactor =
             if self.no_redact { Redactor::keep_everything() } else { Redactor::with_key(key) };
-        Ok(Settings { scope, labels, redactor, proc_root: "/proc".into() })
+        let index = |folder: &PathBuf| {
+            SymbolFolder::index(folder).map_err(|cause| {
+                let message = format!("cannot use the symbols in {}: {cause}", folder.display());
+                failure::with_status(failure::WRONG_USAGE, message)
+            })
+        };
+        Ok(Settings {
+            scope,
+            labels,
+            redactor,
+            reads_heap: !self.no_heap,
+            symbols: self.symbols.as_ref().map(index).transpose()?.unwrap_or_default(),
+            cache: BuildCache { folder: self.cache_dir.clone().or_else(default_cache_folder) },
+            proc_root: "/proc".into(),
+        })
     }
+}
+
+/// Under sudo, `HOME` may be another user's.
+fn default_cache_folder() -> Option<PathBuf> {
+    let base: PathBuf = match env::var_os("XDG_CACHE_HOME").filter(|folder| !folder.is_empty()) {
+        _ if rustix::process::geteuid().is_root() => "/var/cache".into(),
+        Some(folder) => folder.into(),
+        None => env::home_dir()?.join(".cache"),
+    };
+    Some(base.join("renderprof"))
 }
 
 /// From the moment that this is made, SIGINT, SIGTERM and SIGHUP no longer kill the process.

@@ -41,6 +41,10 @@ pub struct Source {
     /// Only this process (repeatable)
     #[arg(long = "pid", value_name = "PID")]
     pids: Vec<u32>,
+    /// Only this page: an origin such as https://example.com, or a row of `top --by page`
+    /// (repeatable)
+    #[arg(long = "page", value_name = "ORIGIN", value_parser = arguments::page)]
+    pages: Vec<String>,
     /// Only processes with this label, such as process_type=renderer (repeatable)
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = arguments::label)]
     labels: Vec<(String, String)>,
@@ -67,7 +71,13 @@ impl Source {
                 format!("no process has two values of the label {key}"),
             ));
         }
-        Ok(Selection { since, until, pids: self.pids.clone(), labels: self.labels.clone() })
+        Ok(Selection {
+            since,
+            until,
+            pids: self.pids.clone(),
+            pages: self.pages.clone(),
+            labels: self.labels.clone(),
+        })
     }
 
     /// Shows each chunk to `sink`, which must apply the selection that comes with it.
@@ -88,7 +98,7 @@ impl Source {
         }
         if totals.all.samples == 0 && selection != Selection::default() {
             note(
-                "no samples match the selection: check its times, pids and labels; a process that is blocked or idle has none",
+                "no samples match the selection: check its times, pids, pages and labels; a process that is blocked or idle has none",
             );
         } else if totals.all.samples == 0 && self.file.is_some() {
             bail!("the file holds no samples");

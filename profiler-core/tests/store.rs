@@ -35,7 +35,12 @@ fn chunk(second: i64, samples: &[(u32, Vec<u32>)], name_bytes: usize) -> Chunk {
             labels: [("a".into(), "b".into())].into(),
             ..Process::default()
         });
-        let thread = builder.thread(Thread { process, tid: *tid, name: "main".into() });
+        let thread = builder.thread(Thread {
+            process,
+            tid: *tid,
+            name: "main".into(),
+            page: format!("https://{tid}.test"),
+        });
         let stack: Vec<_> = stack.iter().copied().map(FrameId).collect();
         builder
             .push(UnixNs(second * SECOND + 1000 * index as i64), 5 + tid, thread, &stack)

@@ -5,13 +5,57 @@ use crate::{
     clock::{MonotonicNs, WallOffset},
     process::Mapping,
 };
-pub use renderprof_ebpf::{LeafState, SampleHeader};
+pub use renderprof_ebpf::{HeapState, LeafState, SampleHeader};
 
 #[derive(Debug)]
 pub struct RawSample {
     pub header: SampleHeader,
     /// The kernel's and then the user's, each leaf first.
     pub addresses: Vec<u64>,
+    /// The frames that look like JavaScript's, the innermost first.
+    pub functions: Vec<SampledFunction>,
+}
+
+impl RawSample {
+    pub fn user_addresses(&self) -> &[u64] {
+        self.addresses.get(self.header.kernel_frames.into()..).unwrap_or_default()
+    }
+
+    /// The sampler reads the bytecode of one frame only.
+    pub fn bytecode_of(&self, function: &SampledFunction) -> Option<[u8; 2]> {
+        let innermost = self.functions.iter().find(|function| function.has_bytecode)?;
+        (innermost.depth == function.depth).then_some(self.header.heap.bytecode)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct SampledFunction {
+    /// The index of its frame among the user addresses.
+    pub depth: usize,
+    pub identity: Identity,
+    /// Its frame has the interpreter's slots.
+    pub has_bytecode: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Identity {
+    Known(FunctionRef),
+    /// Part of the JSFunction, for lack of a layout.
+    Words([u32; 4]),
+}
+
+/// Tells a function from all others in its isolate, wherever the collector moves it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FunctionId {
+    pub script: u32,
+    pub literal: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FunctionRef {
+    pub id: FunctionId,
+    /// Where its SharedFunctionInfo last was.
+    pub shared: u32,
 }
 
 #[derive(Debug)]
@@ -41,7 +85,8 @@ impl Event {
 
     /// Roughly the memory that it takes.
     pub fn bytes(&self) -> usize {
-        256 + if let Self::Sample(sample) = self { 8 * sample.addresses.len() } else { 0 }
+        let Self::Sample(sample) = self else { return 256 };
+        256 + size_of_val(&*sample.addresses) + size_of_val(&*sample.functions)
     }
 }
 

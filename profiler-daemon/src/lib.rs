@@ -2,9 +2,11 @@
 //!
 //! Internal to renderprof: nothing here is stable between releases.
 
+pub mod build_cache;
 pub mod capture;
 pub mod clock;
 pub mod event;
+pub mod heap;
 pub mod key;
 mod native;
 pub mod pipeline;
@@ -13,4 +15,4 @@ pub mod profiler;
 pub mod service;
 pub mod v8;
 
-pub use native::holds_chrome;
+pub use native::{SymbolFolder, holds_chrome};

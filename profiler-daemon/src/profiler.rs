@@ -40,7 +40,7 @@ pub struct Profiler {
 impl Profiler {
     /// When this returns, sampling has begun and the running processes are known.
     pub async fn start(frequency: u32, settings: Settings) -> Result<Self, Error> {
-        let (capture, mut filter) = Capture::start(frequency)?;
+        let (capture, mut filter) = Capture::start(frequency, settings.reads_heap)?;
         let (sender, updates) = mpsc::channel(QUEUED_UPDATES);
         let profiler = Self { capture: Arc::new(capture), updates };
         let (scanned, scan_done) = oneshot::channel();
@@ -61,6 +61,7 @@ impl Profiler {
                 pace = output.pace;
                 output.ignore.into_iter().for_each(|(pid, time)| filter.ignore(pid, time));
                 output.allow.into_iter().for_each(|pid| filter.allow(pid));
+                output.layouts.into_iter().for_each(|(pid, layout)| filter.set_layout(pid, layout));
                 if let Some(report) = output.report {
                     is_last |= sender
                         .blocking_send(Update { chunks: output.chunks, report, is_last })

@@ -30,8 +30,50 @@ pub struct LeafState {
     pub code: [u8; CODE_BEFORE + CODE_AFTER],
 }
 
+/// Where the sampler finds a function's identity in one process's V8 heap. All are byte offsets
+/// but for the maps, which tell the two kinds of object from any other.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct IdentityLayout {
+    /// Of the SharedFunctionInfo in a JSFunction. Zero keeps the sampler out of the heap.
+    pub shared: u32,
+    pub shared_map: u32,
+    pub script: u32,
+    pub literal_id: u32,
+    pub script_map: u32,
+    pub script_id: u32,
+}
+
+/// The fields of an [`IdentityLayout`] lie within this many bytes of their object's start.
+pub const OBJECT_HEAD_BYTES: usize = 48;
+/// Where the four words of a JSFunction begin that are sent for lack of a layout.
+pub const FUNCTION_WORDS_OFFSET: u32 = 12;
+
+/// Set in a user address whose frame is a JavaScript function's. Four `u32` follow it.
+pub const HAS_FUNCTION: u64 = 1 << 63;
+/// They are the SharedFunctionInfo, the script id and the literal id, and not the JSFunction's words.
+pub const IS_IDENTIFIED: u64 = 1 << 62;
+/// The frame has the interpreter's slots.
+pub const HAS_BYTECODE: u64 = 1 << 61;
+pub const ADDRESS_MASK: u64 = HAS_BYTECODE - 1;
+
+/// What a stack with JavaScript on it says about V8. Zero otherwise.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct HeapState {
+    /// The base of compressed pointers.
+    pub cage: u64,
+    /// r13, which points into the isolate while V8's own code runs.
+    pub root: u64,
+    /// The map of the innermost function's context, which leads to its page.
+    pub context_map: u32,
+    /// The current bytecode of the innermost frame with [`HAS_BYTECODE`], and the byte after it.
+    pub bytecode: [u8; 2],
+    pub has_bytecode: u16,
+}
+
 /// Starts each ring buffer record. The addresses follow as `u64`: the kernel's, then the
-/// user's, each leaf first.
+/// user's, each leaf first. See [`HAS_FUNCTION`] for what may lie between them.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct SampleHeader {
@@ -43,15 +85,15 @@ pub struct SampleHeader {
     pub tid: u32,
     pub thread_name: [u8; 16],
     pub leaf: LeafState,
+    pub heap: HeapState,
     pub kernel_frames: u16,
     pub user_frames: u16,
     /// Not zero when the stack went on past [`MAX_USER_FRAMES`].
     pub cut: u32,
 }
 
-/// The size of the largest record.
-pub const MAX_RECORD_BYTES: usize =
-    size_of::<SampleHeader>() + 8 * (MAX_KERNEL_FRAMES + MAX_USER_FRAMES);
+/// The most `u64` that follow a header.
+pub const MAX_WORDS: usize = MAX_KERNEL_FRAMES + 3 * MAX_USER_FRAMES;
 
 /// The ELF object that `scripts/build-bpf` makes from `src/program`.
 #[cfg(not(feature = "bpf"))]

@@ -43,6 +43,9 @@ struct Config {
     /// A number or "max".
     frequency: Option<toml::Value>,
     redact: Option<bool>,
+    heap: Option<bool>,
+    symbols: Option<PathBuf>,
+    cache_dir: Option<PathBuf>,
     #[serde(default)]
     labels: BTreeMap<String, String>,
 }
@@ -66,6 +69,9 @@ impl Arguments {
         self.data_dir = self.data_dir.take().or(config.data_dir);
         self.sampling.frequency = self.sampling.frequency.or(frequency);
         self.sampling.no_redact |= config.redact == Some(false);
+        self.sampling.no_heap |= config.heap == Some(false);
+        self.sampling.symbols = self.sampling.symbols.take().or(config.symbols);
+        self.sampling.cache_dir = self.sampling.cache_dir.take().or(config.cache_dir);
         self.sampling.labels.splice(..0, config.labels);
         Ok(())
     }

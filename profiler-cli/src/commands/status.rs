@@ -105,8 +105,6 @@ fn print_processes(processes: &[ProcessStatus]) -> io::Result<()> {
     ];
     let rows = processes.iter().map(|status| {
         let process = status.process.clone().unwrap_or_default();
-        let formats: Vec<_> =
-            status.name_sources.iter().map(|source| source.format.as_str()).collect();
         let bytes =
             status.name_sources.iter().map(|source| source.bytes).reduce(u64::saturating_add);
         [
@@ -114,7 +112,7 @@ fn print_processes(processes: &[ProcessStatus]) -> io::Result<()> {
             process.process_type,
             status.samples.to_string(),
             percent(status.unnamed_samples, status.samples),
-            formats.join("+"),
+            output::name_sources(&status.name_sources, &status.layers).join("+"),
             bytes.map(|bytes| format!("{:.1} MB", bytes as f64 / 1e6)).unwrap_or_default(),
             status.diagnoses.first().map(|diagnosis| diagnosis.code.clone()).unwrap_or_default(),
         ]
@@ -141,6 +139,7 @@ fn to_json(status: &GetStatusResponse, processes: &[ProcessStatus]) -> Value {
             "labels": process.labels,
             "samples": status.samples,
             "unnamed_samples": status.unnamed_samples,
+            "layers": status.layers,
             "name_sources": sources.collect::<Value>(),
             "diagnoses": diagnoses(&status.diagnoses),
         })

@@ -8,7 +8,7 @@ use renderprof_core::analysis::top::{Grouping, Top};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// What to rank: function, frame, line, tier, process, thread or label:KEY
+    /// What to rank: function, frame, line, tier, category, page, process, thread or label:KEY
     #[arg(long, value_name = "WHAT", default_value = "function")]
     by: Grouping,
     /// How many rows to show; 0 shows all

@@ -73,9 +73,7 @@ pub fn summary(totals: &Totals) -> String {
 pub fn note_caveats(totals: &Totals) {
     let share = |samples| percent(samples, totals.all.samples);
     if totals.all.samples > 0 && totals.in_v8 == 0 {
-        note(
-            "no sample has a V8 frame with a name: V8 names its code only with its profiling flags",
-        );
+        note("no sample has a V8 frame with a name");
     }
     if totals.unnamed > 0 {
         note(format!(
@@ -100,4 +98,13 @@ pub fn note_cut_stacks(totals: &Totals) {
 pub fn diagnosis(diagnosis: &renderprof_proto::Diagnosis, all_samples: u64) -> String {
     let renderprof_proto::Diagnosis { samples, message, .. } = diagnosis;
     format!("{samples} samples ({}): {message}", percent(*samples, all_samples))
+}
+
+/// Where a process's JavaScript gets its names.
+pub fn name_sources<'a>(
+    files: &'a [renderprof_proto::NameSource],
+    layers: &[impl AsRef<str>],
+) -> Vec<&'a str> {
+    let heap = layers.iter().any(|layer| layer.as_ref() == "functions").then_some("heap");
+    heap.into_iter().chain(files.iter().map(|file| file.format.as_str())).collect()
 }

@@ -37,6 +37,10 @@ pub struct Row {
     self_seconds: f64,
     total_seconds: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
+    character_offset: Option<u32>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    hint: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
     kind: Option<FrameKind>,
     #[serde(skip_serializing_if = "String::is_empty")]
     module: String,
@@ -71,7 +75,12 @@ impl Row {
         let named = |name: &str| Self::new(name, tally.own, tally.total);
         match (subject, &tally.thread) {
             (Subject::Group(name), _) => named(name),
+            (Subject::NamelessPage { name, identity: (pid, _) }, _) => {
+                Self { pid: Some(*pid), ..named(name) }
+            }
             (Subject::Code(frame), _) => Self {
+                character_offset: frame.character_offset,
+                hint: frame.hint.clone(),
                 url: frame.url.clone(),
                 line: Some(frame.line).filter(|line| *line > 0),
                 column: Some(frame.column).filter(|column| *column > 0),
@@ -134,6 +143,7 @@ fn place(frame: &Frame) -> String {
         FrameKind::Stub => "stub",
         FrameKind::Wasm => "wasm",
         FrameKind::Kernel => "kernel",
+        FrameKind::Native if !frame.hint.is_empty() => return format!("holds \"{}\"", frame.hint),
         FrameKind::Native => &frame.module,
         FrameKind::Javascript if frame.url.is_empty() => {
             return format!("(no URL){}", frame.location());
@@ -166,6 +176,8 @@ impl Ranking {
             Grouping::Function | Grouping::Line => ("FUNCTION", true),
             Grouping::Frame => ("FRAME", true),
             Grouping::Tier => ("TIER", false),
+            Grouping::Category => ("CATEGORY", false),
+            Grouping::Page => ("PAGE", false),
             Grouping::Process => ("PROCESS", false),
             Grouping::Thread => ("THREAD", false),
             Grouping::Label(_) => ("LABEL", false),

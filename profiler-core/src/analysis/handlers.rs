@@ -1,7 +1,7 @@
 //! Charges each sample to a bytecode handler, or to a bucket that says why there is none.
 
 use super::{Count, Selection};
-use crate::profile::{Chunk, Frame, FrameKind, Process, Sample, Tier, UnixNs};
+use crate::profile::{Category, Chunk, Frame, FrameKind, Process, Sample, Tier, UnixNs};
 use std::{cmp::Reverse, collections::BTreeMap, ops::Range, sync::Arc, time::Duration};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +38,7 @@ pub fn is_shown_by_default(name: &str) -> bool {
 /// leaf, ran on the bucket's behalf.
 pub fn classify<'a>(stack: impl ExactSizeIterator<Item = &'a Frame>) -> (Bucket<'a>, usize) {
     let depth = stack.len();
-    let mut compiling = false;
+    let (mut compiling, mut in_known_compiler) = (false, false);
     for (index, frame) in stack.enumerate() {
         // An interpreted function's frame is its own copy of the trampoline.
         if frame.is_shared_trampoline() || frame.tier == Some(Tier::Interpreted) {
@@ -47,13 +47,15 @@ pub fn classify<'a>(stack: impl ExactSizeIterator<Item = &'a Frame>) -> (Bucket<
         }
         match frame.kind {
             FrameKind::Handler => return (Bucket::Handler(&frame.name), index),
-            FrameKind::Javascript | FrameKind::Wasm => return (Bucket::Jit, index + 1),
+            FrameKind::Javascript | FrameKind::Wasm | FrameKind::UnnamedJit => return (Bucket::Jit, index + 1),
             _ if compiling && frame.is_c_entry() => return (Bucket::Compiler, index),
-            _ if frame.is_garbage_collector() => return (Bucket::Gc, index + 1),
-            _ => compiling |= frame.is_compiler(),
+            _ if frame.activity() == Some(Category::Gc) => return (Bucket::Gc, index + 1),
+            _ => compiling |= frame.activity() == Some(Category::Compile),
         }
+        in_known_compiler |= frame.category == Some(Category::Compile);
     }
-    (Bucket::Other, depth)
+    // Most of Chrome's compiling is on other threads, or for a script that has yet to run.
+    (if in_known_compiler { Bucket::Compiler } else { Bucket::Other }, depth)
 }
 
 /// Samples by bucket name.

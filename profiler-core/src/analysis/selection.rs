@@ -1,6 +1,6 @@
-//! Narrows a source by time, process and label.
+//! Narrows a source by time, process, page and label.
 
-use crate::profile::{Chunk, Process, Sample, UnixNs};
+use crate::profile::{Chunk, Process, Sample, Thread, UnixNs};
 use std::ops::Range;
 
 /// The default selects everything.
@@ -11,6 +11,8 @@ pub struct Selection {
     pub until: Option<UnixNs>,
     /// Any of these.
     pub pids: Vec<u32>,
+    /// Any of these.
+    pub pages: Vec<String>,
     /// All of these.
     pub labels: Vec<(String, String)>,
 }
@@ -27,8 +29,11 @@ impl Selection {
     }
 
     pub fn samples<'a>(&'a self, chunk: &'a Chunk) -> impl Iterator<Item = Sample<'a>> {
-        let threads: Vec<bool> =
-            chunk.threads().iter().map(|thread| self.includes(&thread.process)).collect();
+        let includes = |thread: &Thread| {
+            self.includes(&thread.process)
+                && (self.pages.is_empty() || self.pages.contains(&thread.page))
+        };
+        let threads: Vec<bool> = chunk.threads().iter().map(includes).collect();
         chunk.samples().filter(move |sample| {
             threads[sample.thread_id.0 as usize]
                 && self.since.is_none_or(|since| since <= sample.time)

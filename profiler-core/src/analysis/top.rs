@@ -1,7 +1,7 @@
-//! Ranks functions, frames, lines, tiers, threads, processes or labels by their samples.
+//! Ranks functions, frames, lines, tiers, categories, pages, threads, processes or labels by their samples.
 
 use super::{Count, Selection};
-use crate::profile::{Chunk, Frame, FrameKind, Sample, Thread, Tier};
+use crate::profile::{Category, Chunk, Frame, FrameKind, Nameless, Sample, Thread, Tier};
 use indexmap::IndexMap;
 use std::{cmp::Reverse, collections::BTreeMap, str::FromStr};
 
@@ -11,6 +11,8 @@ pub enum Grouping {
     Frame,
     Line,
     Tier,
+    Category,
+    Page,
     Process,
     Thread,
     Label(String),
@@ -25,11 +27,17 @@ impl FromStr for Grouping {
             "frame" => Self::Frame,
             "line" => Self::Line,
             "tier" => Self::Tier,
+            "category" => Self::Category,
+            "page" => Self::Page,
             "process" => Self::Process,
             "thread" => Self::Thread,
             _ => match text.strip_prefix("label:") {
                 Some(key) if !key.is_empty() => Self::Label(key.to_owned()),
-                _ => return Err("use function, frame, line, tier, process, thread or label:KEY"),
+                _ => {
+                    return Err(
+                        "use function, frame, line, tier, category, page, process, thread or label:KEY",
+                    );
+                }
             },
         })
     }
@@ -46,7 +54,12 @@ pub enum Subject {
         identity: (u32, i64),
         tid: u32,
     },
-    /// A tier, a label's value, or a bucket in brackets.
+    /// A page with no origin, which has nothing in common with another process's.
+    NamelessPage {
+        name: String,
+        identity: (u32, i64),
+    },
+    /// A tier, a category, an origin, a label's value, or a bucket in brackets.
     Group(String),
 }
 
@@ -74,6 +87,8 @@ enum Owner {
     /// The frame at this depth.
     Frame(usize),
     Bucket(&'static str),
+    /// No function is on the stack.
+    Category(Category),
 }
 
 impl Top {
@@ -112,16 +127,24 @@ impl Top {
         };
         let frame = match owner {
             Owner::Frame(depth) => chunk.stack(sample).nth(depth),
-            Owner::Bucket(_) => None,
+            Owner::Bucket(_) | Owner::Category(_) => None,
         };
-        let Thread { process, tid, .. } = sample.thread;
+        let Thread { process, tid, page, .. } = sample.thread;
         let identity = process.identity();
         let row = match (&self.grouping, owner) {
             (Grouping::Process, _) => self.row(Subject::Process { identity }),
             (Grouping::Thread, _) => self.row(Subject::Thread { identity, tid: *tid }),
             (Grouping::Label(key), _) => self.group(process.label(key).unwrap_or("[no label]")),
+            (Grouping::Category, _) => self.group(chunk.category(sample).word()),
+            (Grouping::Page, _) if page.is_empty() => self.group("[no page]"),
+            (Grouping::Page, _) if Nameless::is_name_of_one(page) => {
+                self.row(Subject::NamelessPage { name: page.clone(), identity })
+            }
+            (Grouping::Page, _) => self.group(page),
             (Grouping::Tier, Owner::Bucket(INTERPRETED)) => self.group(Tier::Interpreted.word()),
+            (Grouping::Tier, Owner::Category(_)) => self.group(NO_SCRIPT),
             (_, Owner::Bucket(name)) => self.group(name),
+            (_, Owner::Category(category)) => self.group(category.bracketed()),
             (Grouping::Tier, Owner::Frame(_)) => self.group(frame.map_or(NO_SCRIPT, tier_name)),
             (_, Owner::Frame(depth)) => stack_rows[depth],
         };
@@ -139,15 +162,18 @@ impl Top {
 
     fn subject_of(&self, frame: &Frame) -> Subject {
         Subject::Code(match (&self.grouping, &frame.position) {
-            (Grouping::Frame, _) => Frame { position: None, ..frame.clone() },
+            (Grouping::Frame, _) => Frame { position: None, inlined: false, ..frame.clone() },
             (Grouping::Line, Some(position)) => Frame {
                 url: position.url.clone(),
                 line: position.line,
                 column: 0,
+                character_offset: None,
                 ..frame.function()
             },
             // The function's first line would pass for the one that was running.
-            (Grouping::Line, None) => Frame { line: 0, column: 0, ..frame.function() },
+            (Grouping::Line, None) => {
+                Frame { line: 0, column: 0, character_offset: None, ..frame.function() }
+            }
             _ => frame.function(),
         })
     }
@@ -189,11 +215,15 @@ fn owner(chunk: &Chunk, sample: &Sample<'_>) -> Owner {
             return Owner::Frame(depth);
         } else if frame.is_shared_trampoline() {
             return Owner::Bucket(INTERPRETED);
-        } else if frame.is_garbage_collector() {
-            return Owner::Bucket("[gc]");
+        } else if frame.activity() == Some(Category::Gc) {
+            return Owner::Bucket(Category::Gc.bracketed());
         }
     }
-    if sample.stack.is_empty() { Owner::Bucket("[no stack]") } else { Owner::Frame(0) }
+    match chunk.category(sample) {
+        _ if sample.stack.is_empty() => Owner::Bucket("[no stack]"),
+        Category::Other => Owner::Frame(0),
+        category => Owner::Category(category),
+    }
 }
 
 fn tier_name(frame: &Frame) -> &str {

@@ -1,6 +1,6 @@
 //! A run of samples with all that they refer to: a second of live data, or a part of a file.
 
-use super::{Frame, FrameId, Process, UnixNs};
+use super::{Category, Frame, FrameId, Process, UnixNs};
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 use std::{ops::Range, sync::Arc};
@@ -20,11 +20,14 @@ pub enum ChunkError {
     Full,
 }
 
+/// A thread as it was for some samples: one that serves two pages is listed twice.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Thread {
     pub process: Arc<Process>,
     pub tid: u32,
     pub name: String,
+    /// An origin, or one of the [`super::Nameless`] pages. Empty outside renderers.
+    pub page: String,
 }
 
 /// An index into [`Chunk::threads`].
@@ -89,6 +92,10 @@ impl Chunk {
         sample: &Sample<'a>,
     ) -> impl DoubleEndedIterator<Item = &'a Frame> + ExactSizeIterator + Clone + use<'a> {
         sample.stack.iter().map(|id| &*self.frames[id.index()])
+    }
+
+    pub fn category(&self, sample: &Sample<'_>) -> Category {
+        Category::of(self.stack(sample), &sample.thread.name)
     }
 }
 

@@ -40,6 +40,12 @@ impl Frame {
             .unwrap_or_else(|| scrubbed(FrameKind::Jit, name, redactor))
     }
 
+    /// A JavaScript function whose name and URL are known apart.
+    pub fn of_function(name: &str, url: &str, redactor: &Redactor) -> Self {
+        let (url, redacted_hash) = redactor.url(url);
+        Self { url, redacted_hash, ..scrubbed(FrameKind::Javascript, name, redactor) }
+    }
+
     /// `None` if the name has none of V8's forms.
     pub fn from_v8_name(name: &str, redactor: &Redactor) -> Option<Self> {
         // `RegExp.< src: 'SOURCE' flags: 'FLAGS'`, in some versions with `>`.
@@ -117,16 +123,7 @@ fn script(text: &str, cut_off: bool, redactor: &Redactor) -> Frame {
         Some(start) => (&text[..start - 1], &text[start..]),
         None => (text, ""),
     };
-    let (url, redacted_hash) = redactor.url(url);
-    let tier = Some(tier);
-    Frame {
-        url,
-        redacted_hash,
-        line,
-        column,
-        tier,
-        ..scrubbed(FrameKind::Javascript, name, redactor)
-    }
+    Frame { line, column, tier: Some(tier), ..Frame::of_function(name, url, redactor) }
 }
 
 fn split_number(text: &str) -> Option<(&str, u32)> {

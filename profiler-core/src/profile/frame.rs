@@ -1,5 +1,6 @@
 //! One named entry of a stack. Field and variant names are part of the `.rprof` format.
 
+use super::Category;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 
@@ -88,16 +89,28 @@ pub struct Frame {
     pub line: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub column: u32,
+    /// In place of the line and column when the script's text can't be read: UTF-16 units from 0.
+    #[serde(skip_serializing_if = "is_default")]
+    pub character_offset: Option<u32>,
     #[serde(skip_serializing_if = "is_default")]
     pub tier: Option<Tier>,
+    /// Its code is part of the next frame's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub inlined: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub position: Option<Position>,
     /// The file name of a native frame's executable or library.
     #[serde(skip_serializing_if = "is_default")]
     pub module: String,
-    /// Where in `module` a native frame with no name lies.
+    /// Where in `module` a native frame with no name lies; in Chrome, where its function starts.
     #[serde(skip_serializing_if = "is_default")]
     pub file_offset: u64,
+    /// A trace label that a native function with no name holds. It may be a callee's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hint: String,
+    /// What a native function, and all that it calls, is known to do.
+    #[serde(skip_serializing_if = "is_default")]
+    pub category: Option<Category>,
 }
 
 fn is_default<Value: Default + PartialEq>(value: &Value) -> bool {
@@ -115,14 +128,23 @@ impl Frame {
 
     /// What all frames of one function have in common.
     pub fn function(&self) -> Self {
-        Self { tier: None, position: None, file_offset: 0, ..self.clone() }
+        Self {
+            tier: None,
+            inlined: false,
+            position: None,
+            file_offset: 0,
+            hint: String::new(),
+            category: None,
+            ..self.clone()
+        }
     }
 
     /// The name, or what stands in for a missing one.
     pub fn display_name(&self) -> &str {
         match self.kind {
             _ if !self.name.is_empty() => &self.name,
-            FrameKind::Javascript | FrameKind::Wasm => "(anonymous)",
+            FrameKind::Javascript => "(anonymous)",
+            FrameKind::Wasm => "[unnamed wasm code]",
             FrameKind::Regexp => "(regexp)",
             FrameKind::UnnamedJit => "[unnamed JIT code]",
             FrameKind::Cut => "[stack cut]",
@@ -132,6 +154,9 @@ impl Frame {
 
     /// `url:line:column` or the module, as far as they are known.
     pub fn location(&self) -> Cow<'_, str> {
+        if let Some(offset) = self.character_offset {
+            return format!("{} (character {offset})", self.url).into();
+        }
         match (self.line, self.column, self.file_offset) {
             (0, _, 0) if self.url.is_empty() => Cow::Borrowed(&self.module),
             (0, _, 0) => Cow::Borrowed(&self.url),
@@ -143,7 +168,11 @@ impl Frame {
 
     /// Stands for a function, but can't say which.
     pub fn lacks_function_name(&self) -> bool {
-        self.kind == FrameKind::UnnamedJit || self.is_shared_trampoline()
+        self.kind == FrameKind::UnnamedJit || self.is_unnamed_wasm() || self.is_shared_trampoline()
+    }
+
+    pub fn is_unnamed_wasm(&self) -> bool {
+        self.kind == FrameKind::Wasm && self.name.is_empty()
     }
 
     /// The interpreter's entry, shared by every function that has no copy of its own.

@@ -39,7 +39,11 @@ impl FrameTable {
     fn push(&mut self, frame: Arc<Frame>) -> FrameId {
         let id = FrameId(self.frames.len() as u32);
         let position_url = frame.position.as_ref().map_or(0, |position| position.url.len());
-        self.bytes += 2 * size_of::<Frame>() + frame.name.len() + frame.url.len() + position_url;
+        self.bytes += 2 * size_of::<Frame>()
+            + frame.name.len()
+            + frame.url.len()
+            + frame.hint.len()
+            + position_url;
         self.frames.push(Arc::clone(&frame));
         self.ids_by_address.insert(Arc::as_ptr(&frame).addr(), id);
         self.ids.insert(frame, id);

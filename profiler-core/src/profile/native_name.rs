@@ -1,6 +1,6 @@
 //! Names from symbol tables, and what they say about V8's activity.
 
-use super::{Frame, FrameKind};
+use super::{Category, Frame, FrameKind};
 
 const COMPILER_PREFIXES: [&str; 3] = ["Parser", "Compiler", "(anonymous namespace)::Compile"];
 /// Where collection begins, on the main thread and on its helpers.
@@ -26,9 +26,7 @@ impl Frame {
     /// is not stripped.
     pub fn from_symbol(symbol: &str, module: &str) -> Self {
         match symbol.strip_prefix("Builtins_") {
-            Some(builtin) => {
-                handler(builtin).unwrap_or_else(|| Self::named(FrameKind::Builtin, builtin))
-            }
+            Some(builtin) => Self::from_builtin(builtin),
             None => Self {
                 module: module.to_owned(),
                 ..Self::named(FrameKind::Native, without_parameters(symbol))
@@ -36,18 +34,25 @@ impl Frame {
         }
     }
 
-    pub fn is_compiler(&self) -> bool {
-        self.is_v8_internal(&COMPILER_PREFIXES)
+    /// Reads a name from V8's list of builtins, which has the handlers too.
+    pub fn from_builtin(name: &str) -> Self {
+        handler(name).unwrap_or_else(|| Self::named(FrameKind::Builtin, name))
     }
 
-    pub fn is_garbage_collector(&self) -> bool {
-        self.is_v8_internal(&COLLECTOR_PREFIXES)
+    /// What the frame's callees are part of, by its category or its symbol.
+    pub fn activity(&self) -> Option<Category> {
+        let by_symbol = || {
+            let name = self.name.strip_prefix("v8::internal::")?;
+            let starts = |prefixes: &[&str]| prefixes.iter().any(|start| name.starts_with(start));
+            let collects = starts(&COLLECTOR_PREFIXES).then_some(Category::Gc);
+            collects.or_else(|| starts(&COMPILER_PREFIXES).then_some(Category::Compile))
+        };
+        (self.kind == FrameKind::Native).then(|| self.category.or_else(by_symbol))?
     }
 
-    fn is_v8_internal(&self, prefixes: &[&str]) -> bool {
-        let name =
-            self.name.strip_prefix("v8::internal::").filter(|_| self.kind == FrameKind::Native);
-        name.is_some_and(|name| prefixes.iter().any(|prefix| name.starts_with(prefix)))
+    /// The stubs through which JavaScript calls the DOM's functions and getters.
+    pub fn calls_the_embedder(&self) -> bool {
+        self.kind == FrameKind::Builtin && self.name.starts_with("CallApi")
     }
 
     /// The stub through which generated code calls C++.

@@ -20,6 +20,9 @@ pub struct Threads {
     processes: Vec<Arc<Process>>,
     /// The index of the process, the thread id and the name.
     threads: Vec<(usize, u32, String)>,
+    /// Each thread's.
+    #[serde(default)]
+    pages: Vec<String>,
 }
 
 /// One value per sample in each column, but for `fresh_frames`. Most stacks are distinct, yet
@@ -52,7 +55,8 @@ impl Threads {
         let threads = chunk.threads().iter().map(|thread| {
             (processes.insert_full(Arc::clone(&thread.process)).0, thread.tid, thread.name.clone())
         });
-        Self { threads: threads.collect(), processes: processes.into_iter().collect() }
+        let pages = chunk.threads().iter().map(|thread| thread.page.clone()).collect();
+        Self { threads: threads.collect(), processes: processes.into_iter().collect(), pages }
     }
 }
 
@@ -87,9 +91,11 @@ impl Stacks {
         start: UnixNs,
     ) -> Option<()> {
         let mut states: Vec<(ThreadId, Vec<FrameId>)> = Vec::new();
+        let mut pages = threads.pages.into_iter();
         for (process, tid, name) in threads.threads {
+            let page = pages.next().unwrap_or_default();
             let process = Arc::clone(threads.processes.get(process)?);
-            states.push((builder.thread(Thread { process, tid, name }), Vec::new()));
+            states.push((builder.thread(Thread { process, tid, name, page }), Vec::new()));
         }
         let mut fresh_frames = self.fresh_frames.as_slice();
         let mut time = start.0;

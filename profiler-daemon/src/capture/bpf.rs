@@ -1,16 +1,18 @@
-//! Loads the BPF sampler, reads its ring buffer, and tells it whom to ignore.
+//! Loads the BPF sampler, reads its ring buffer, and tells it about processes.
 
 use super::Error;
 use crate::{
     clock::MonotonicNs,
-    event::{Batch, Event, RawSample},
+    event::{Batch, Event, FunctionId, FunctionRef, Identity, RawSample, SampledFunction},
 };
 use aya::{
     Ebpf, EbpfLoader,
     maps::{HashMap, Map, MapData, MapError, PerCpuArray, RingBuf},
     programs::{PerfEvent, RawTracePoint},
 };
-use renderprof_ebpf::{IGNORED, SampleHeader};
+use renderprof_ebpf::{
+    ADDRESS_MASK, HAS_BYTECODE, HAS_FUNCTION, IGNORED, IS_IDENTIFIED, IdentityLayout, SampleHeader,
+};
 use std::{
     os::fd::{AsFd, BorrowedFd},
     time::Duration,
@@ -27,11 +29,12 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    pub fn load(ring_bytes: u32) -> Result<(Self, Filter), Error> {
+    pub fn load(ring_bytes: u32, reads_heap: bool) -> Result<(Self, Filter), Error> {
         // The program reads no kernel structure whose layout varies, so it needs no relocation.
         let mut ebpf = EbpfLoader::new()
             .btf(None)
             .map_max_entries("SAMPLES", ring_bytes)
+            .override_global("READS_HEAP", &u32::from(reads_heap), true)
             .load(renderprof_ebpf::object())
             .map_err(Error::load)?;
 
@@ -45,7 +48,9 @@ impl Sampler {
         let sample: &mut PerfEvent = sample.try_into().map_err(Error::load)?;
         sample.load().map_err(Error::load)?;
 
-        let filter = Filter(take_map(&mut ebpf, "VERDICTS")?);
+        let (verdicts, layouts) =
+            (take_map(&mut ebpf, "VERDICTS")?, take_map(&mut ebpf, "LAYOUTS")?);
+        let filter = Filter { verdicts, layouts };
         let (ring, overflows) =
             (take_map(&mut ebpf, "SAMPLES")?, take_map(&mut ebpf, "OVERFLOWS")?);
         Ok((Self { ebpf, ring, overflows, overflows_seen: 0 }, filter))
@@ -92,29 +97,65 @@ fn missing(name: &str) -> Error {
 
 #[expect(unsafe_code, reason = "reads the kernel's record")]
 fn parse(record: &[u8]) -> Option<RawSample> {
-    let (header, addresses) = record.split_at_checked(size_of::<SampleHeader>())?;
+    let (header, words) = record.split_at_checked(size_of::<SampleHeader>())?;
     // SAFETY: the slice is as long as the header, which is all integers and so fits any bytes.
     let header = unsafe { header.as_ptr().cast::<SampleHeader>().read_unaligned() };
-    let addresses = addresses.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
-    Some(RawSample { header, addresses: addresses.collect() })
+    let mut words = words.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
+    let user_frames = usize::from(header.user_frames);
+    let mut addresses = Vec::with_capacity(usize::from(header.kernel_frames) + user_frames);
+    addresses.extend(words.by_ref().take(header.kernel_frames.into()));
+    let mut functions = Vec::with_capacity(words.len().saturating_sub(user_frames) / 2);
+    for depth in 0..user_frames {
+        let word = words.next()?;
+        addresses.push(word & ADDRESS_MASK);
+        if word & HAS_FUNCTION != 0 {
+            let (low, high) = (words.next()?, words.next()?);
+            let parts @ [shared, script, literal, _] =
+                [low, low >> 32, high, high >> 32].map(|part| part as u32);
+            let identity = match word & IS_IDENTIFIED {
+                0 => Identity::Words(parts),
+                _ => Identity::Known(FunctionRef { id: FunctionId { script, literal }, shared }),
+            };
+            functions.push(SampledFunction {
+                depth,
+                identity,
+                has_bytecode: word & HAS_BYTECODE != 0,
+            });
+        }
+    }
+    Some(RawSample { header, addresses, functions })
 }
 
-/// The kernel's list of processes that are not to be sampled.
-pub struct Filter(HashMap<MapData, u32, u64>);
+/// What the kernel is told of processes: which are not to be sampled, and how to read the rest.
+pub struct Filter {
+    verdicts: HashMap<MapData, u32, u64>,
+    layouts: HashMap<MapData, u32, [u32; size_of::<IdentityLayout>() / 4]>,
+}
 
 impl Filter {
     /// Acts on a sample taken at `time` in a process that is of no interest.
     pub fn ignore(&mut self, pid: u32, time: MonotonicNs) {
         // If the pid has since called exec or exited, the verdict is about an earlier life.
-        let renewed = self.0.get(&pid, 0).map(MonotonicNs);
+        let renewed = self.verdicts.get(&pid, 0).map(MonotonicNs);
         if !renewed.is_ok_and(|renewed| time < renewed.plus(TRIAL_PERIOD)) {
             // On failure the process is sampled again, which brings us back here.
-            let _ = self.0.insert(pid, IGNORED, 0);
+            let _ = self.verdicts.insert(pid, IGNORED, 0);
         }
+    }
+
+    pub fn set_layout(&mut self, pid: u32, layout: IdentityLayout) {
+        let IdentityLayout { shared, shared_map, script, literal_id, script_map, script_id } =
+            layout;
+        // On failure the sampler goes on without one.
+        let _ = self.layouts.insert(
+            pid,
+            [shared, shared_map, script, literal_id, script_map, script_id],
+            0,
+        );
     }
 
     pub fn allow(&mut self, pid: u32) {
         // It fails when the pid is not listed, which is the goal.
-        let _ = self.0.remove(&pid);
+        let _ = self.verdicts.remove(&pid);
     }
 }

@@ -15,7 +15,6 @@ use crate::{
     event::{Batch, Pace},
 };
 use alarms::Alarms;
-use renderprof_ebpf::MAX_RECORD_BYTES;
 use std::{
     sync::{Mutex, PoisonError},
     time::Duration,
@@ -31,7 +30,9 @@ const PROMPT_INTERVAL: Duration = Duration::from_millis(100);
 /// something happens there is only one, as each second ends.
 const SECOND: Duration = Duration::from_secs(1);
 /// Twice the size of a real page's samples.
-const USUAL_RECORD_BYTES: usize = 2 << 10;
+const USUAL_RECORD_BYTES: usize = 4 << 10;
+/// That of the deepest stack with no JavaScript, or of 400 functions.
+const LARGE_RECORD_BYTES: usize = 10 << 10;
 const CPU_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 /// The highest frequency that can be asked for on this host.
@@ -81,11 +82,11 @@ pub struct Capture {
 
 impl Capture {
     /// Sampling has begun when this returns.
-    pub fn start(frequency: u32) -> Result<(Self, Filter), Error> {
+    pub fn start(frequency: u32, reads_heap: bool) -> Result<(Self, Filter), Error> {
         error::check_host()?;
         let samples_per_second = perf::online_cpus()?.len() * frequency.max(1) as usize;
-        // Room for 200 ms of the deepest stacks. It counts twice toward resident memory.
-        let ring_bytes = (samples_per_second * MAX_RECORD_BYTES / 5)
+        // Room for 200 ms of very deep stacks. It counts twice toward resident memory.
+        let ring_bytes = (samples_per_second * LARGE_RECORD_BYTES / 5)
             .next_power_of_two()
             .clamp(2 << 20, 16 << 20);
         let usual_fill =
@@ -93,7 +94,7 @@ impl Capture {
         let shortest_interval = PROMPT_INTERVAL.min(usual_fill / 10).max(PROMPT_INTERVAL / 10);
         let standby_interval = (usual_fill / 2).clamp(shortest_interval, 2 * SECOND);
 
-        let (sampler, filter) = bpf::Sampler::load(ring_bytes as u32)?;
+        let (sampler, filter) = bpf::Sampler::load(ring_bytes as u32, reads_heap)?;
         let alarms = Alarms::new().map_err(Error::load)?;
         alarms.add(sampler.ring()).map_err(Error::load)?;
         let mut cpus = perf::CpuEvents::new(SECOND / frequency.max(1));
@@ -110,8 +111,8 @@ impl Capture {
         Ok((Self { buffers, alarms, shortest_interval, standby_interval }, filter))
     }
 
-    /// Waits for the next batch. It comes early when a process forks, execs or exits, or the ring
-    /// fills up. At a glancing pace this returns `None` now and then in between.
+    /// Waits for the next batch. It comes early when a process forks, execs, exits or runs a new
+    /// script, or the ring fills up. At a glancing pace this returns `None` now and then in between.
     pub fn next_batch(&self, pace: Pace) -> Option<Batch> {
         let mut buffers = self.buffers.lock().unwrap_or_else(PoisonError::into_inner);
         let (offset, horizon) = (WallOffset::now(), buffers.drained.minus(DELIVERY_SLACK));

@@ -1,47 +1,81 @@
 //! The executables and libraries that profiled processes map, each opened once for all of them.
 
-use super::{elf, symbols::Symbols};
-use crate::process::{FileId, Mapping, Mappings, ProcDir, modified};
+use super::{
+    SymbolFolder,
+    chrome::Build,
+    elf::{self, Elf},
+    symbols::Symbols,
+};
+use crate::{
+    build_cache::BuildCache,
+    process::{FileId, Mapping, Mappings, ProcDir, modified},
+};
 use renderprof_core::profile::{Frame, FrameKind, UnixNs};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::{cell::OnceCell, fs::File};
+use std::{cell::OnceCell, fs::File, rc::Rc};
 
 /// No build of Chromium has less code than this, so smaller files are not searched.
 pub const MIN_CHROME_CODE_BYTES: u64 = 32 << 20;
-/// Each takes two descriptors.
+/// Each takes up to three descriptors.
 const MAX_OPEN: usize = 256;
 
 struct Binary {
+    id: FileId,
     /// Holding it open keeps its inode from going to another file.
     file: File,
     version: Option<(u64, UnixNs)>,
     /// It was mapped again since its version was checked.
     may_have_changed: bool,
     is_chrome: OnceCell<bool>,
+    elf: Option<Rc<Elf>>,
     symbols: OnceCell<Option<Symbols>>,
+    build: OnceCell<Option<Rc<Build>>>,
     last_use: u64,
+}
+
+impl Binary {
+    fn symbols(&self, folder: &SymbolFolder) -> Option<&Symbols> {
+        let elf = self.elf.as_ref()?;
+        self.symbols
+            .get_or_init(|| folder.symbols_for(elf).or_else(|| Symbols::of_elf(elf)))
+            .as_ref()
+    }
+
+    fn build(&self, cache: &BuildCache) -> Option<&Rc<Build>> {
+        let elf = self.elf.as_ref().filter(|_| self.is_chrome.get() == Some(&true))?;
+        self.build
+            .get_or_init(|| Build::read(Rc::clone(elf), &self.file, self.id, cache).map(Rc::new))
+            .as_ref()
+    }
 }
 
 fn version(file: &File) -> Option<(u64, UnixNs)> {
     file.metadata().ok().map(|metadata| (metadata.len(), modified(&metadata)))
 }
 
-#[derive(Default)]
 pub struct Binaries {
-    open: FxHashMap<FileId, Binary>,
+    open: OpenFiles,
+    symbol_folder: SymbolFolder,
+    cache: BuildCache,
+}
+
+#[derive(Default)]
+struct OpenFiles {
+    by_id: FxHashMap<FileId, Binary>,
     uses: u64,
 }
 
 impl Binaries {
+    pub fn new(symbol_folder: SymbolFolder, cache: BuildCache) -> Self {
+        Self { open: OpenFiles::default(), symbol_folder, cache }
+    }
+
     /// Takes note of a new mapping, and says whether it is of Chrome's code.
     pub fn examine(&mut self, process: &ProcDir, mapping: &Mapping) -> bool {
-        if let Some(binary) = mapping.file_id().and_then(|id| self.open.get_mut(&id)) {
+        if let Some(binary) = mapping.file_id().and_then(|id| self.open.by_id.get_mut(&id)) {
             binary.may_have_changed = true;
         }
-        mapping.range.end.saturating_sub(mapping.range.start) >= MIN_CHROME_CODE_BYTES
-            && self.get(process, mapping).is_some_and(|binary| {
-                *binary.is_chrome.get_or_init(|| elf::holds_chrome(&binary.file))
-            })
+        self.open.chrome(process, mapping).is_some()
     }
 
     /// Whether any is of Chrome's code.
@@ -49,12 +83,31 @@ impl Binaries {
         mappings.iter().filter(|mapping| self.examine(process, mapping)).count() > 0
     }
 
+    /// The build of Chrome that is mapped here.
+    pub fn build(&mut self, process: &ProcDir, mapping: &Mapping) -> Option<Rc<Build>> {
+        self.open.chrome(process, mapping)?.build(&self.cache).cloned()
+    }
+
+    /// A real symbol's name goes before one from Chrome's tables.
     pub fn frame(&mut self, process: &ProcDir, mapping: &Mapping, address: u64) -> Frame {
         let (file_offset, module) = (mapping.file_offset(address), mapping.file_name());
-        let name = self.symbols(process, mapping).and_then(|symbols| symbols.name(file_offset));
-        match name {
-            Some(name) => Frame::from_symbol(&name, &module),
-            None => Frame { module, file_offset, ..Frame::unnamed(FrameKind::Native) },
+        let binary = self.open.get(process, mapping);
+        let build = binary.and_then(|binary| binary.build(&self.cache));
+        if let Some(builtin) = build.and_then(|build| build.builtin(file_offset)) {
+            return builtin;
+        }
+        let function = build.and_then(|build| build.function(file_offset));
+        let function =
+            function.unwrap_or_else(|| Frame { file_offset, ..Frame::unnamed(FrameKind::Native) });
+        let symbol = binary.and_then(|binary| {
+            let address = binary.elf.as_ref()?.address_of(file_offset)?;
+            binary.symbols(&self.symbol_folder)?.name(address)
+        });
+        match symbol {
+            Some(name) => {
+                Frame { category: function.category, ..Frame::from_symbol(&name, &module) }
+            }
+            None => Frame { module, ..function },
         }
     }
 
@@ -65,20 +118,25 @@ impl Binaries {
         mapping: &Mapping,
         name: &str,
     ) -> Option<u64> {
-        let distance = self.symbols(process, mapping)?.distance(mapping.offset, name)?;
-        Some(mapping.range.start.wrapping_add(distance))
-    }
-
-    fn symbols(&mut self, process: &ProcDir, mapping: &Mapping) -> Option<&Symbols> {
-        let binary = self.get(process, mapping)?;
-        binary.symbols.get_or_init(|| Symbols::load(&binary.file)).as_ref()
+        let elf = self.open.get(process, mapping)?.elf.as_ref()?;
+        Some(elf.load_bias(mapping)?.wrapping_add(Symbols::of_elf(elf)?.address_of(name)?))
     }
 
     /// Closes the files that are not in `mapped` and were not used since the previous call, so
     /// that a deleted build's disk space comes free.
     pub fn close_unused(&mut self, mapped: &FxHashSet<FileId>) {
         self.open
+            .by_id
             .retain(|id, binary| std::mem::take(&mut binary.last_use) > 0 || mapped.contains(id));
+    }
+}
+
+impl OpenFiles {
+    fn chrome(&mut self, process: &ProcDir, mapping: &Mapping) -> Option<&Binary> {
+        let is_large =
+            mapping.range.end.saturating_sub(mapping.range.start) >= MIN_CHROME_CODE_BYTES;
+        let binary = is_large.then(|| self.get(process, mapping))??;
+        binary.is_chrome.get_or_init(|| elf::holds_chrome(&binary.file)).then_some(binary)
     }
 
     fn get(&mut self, process: &ProcDir, mapping: &Mapping) -> Option<&Binary> {
@@ -87,27 +145,29 @@ impl Binaries {
         let has_changed = |binary: &mut Binary| {
             std::mem::take(&mut binary.may_have_changed) && binary.version != version(&binary.file)
         };
-        if self.open.get_mut(&id).is_none_or(has_changed) {
+        if self.by_id.get_mut(&id).is_none_or(has_changed) {
             let file = process.open_mapped(mapping)?;
-            if self.open.len() >= MAX_OPEN {
-                let stalest = *self.open.iter().min_by_key(|(_, binary)| binary.last_use)?.0;
-                self.open.remove(&stalest);
+            if self.by_id.len() >= MAX_OPEN {
+                let stalest = *self.by_id.iter().min_by_key(|(_, binary)| binary.last_use)?.0;
+                self.by_id.remove(&stalest);
             }
-            let (is_chrome, symbols) = Default::default();
-            self.open.insert(
+            let (is_chrome, symbols, build, may_have_changed, last_use) = Default::default();
+            let (version, elf) = (version(&file), Elf::open(&file).map(Rc::new));
+            let binary = Binary {
                 id,
-                Binary {
-                    version: version(&file),
-                    file,
-                    may_have_changed: false,
-                    is_chrome,
-                    symbols,
-                    last_use: 0,
-                },
-            );
+                file,
+                version,
+                may_have_changed,
+                is_chrome,
+                elf,
+                symbols,
+                build,
+                last_use,
+            };
+            self.by_id.insert(id, binary);
         }
         self.uses += 1;
-        let binary = self.open.get_mut(&id)?;
+        let binary = self.by_id.get_mut(&id)?;
         binary.last_use = self.uses;
         Some(binary)
     }

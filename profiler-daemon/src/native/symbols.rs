@@ -1,24 +1,30 @@
-//! The symbol tables of one ELF file.
+//! The symbols of one file.
 
-use super::elf;
+use super::elf::{self, Elf};
 use blazesym::{
-    helper::ElfResolver,
     inspect::{self, Inspector},
     symbolize::{
-        Input, Symbolizer, TranslateFileOffset,
-        source::{Elf, Source},
+        Input, Symbolizer,
+        source::{self, Breakpad, Source},
     },
 };
-use std::{fs::File, os::fd::AsRawFd};
+use std::{
+    fs::File,
+    io::{BufRead, BufReader, BufWriter, Read, Seek, Write},
+    os::fd::AsRawFd,
+};
 
 /// A symbol with no size claims all code up to the next one, which may be far off.
 const UNSIZED_SYMBOL_REACH: usize = 4096;
 const MAX_NAME_BYTES: usize = 4096;
+const MAX_BREAKPAD_BYTES: u64 = 8 << 30;
 
 pub struct Symbols {
     symbolizer: Symbolizer,
     source: Source<'static>,
     tables: File,
+    /// What a Breakpad file's addresses count from.
+    base: u64,
 }
 
 fn path_of(file: &File) -> String {
@@ -26,27 +32,44 @@ fn path_of(file: &File) -> String {
 }
 
 impl Symbols {
-    pub fn load(file: &File) -> Option<Self> {
-        let tables = elf::copy_symbol_tables(file)?;
-        let source = Source::Elf(Elf { debug_syms: false, ..Elf::new(path_of(&tables)) });
-        Some(Self { symbolizer: names_only_symbolizer(), source, tables })
+    pub fn of_elf(elf: &Elf) -> Option<Self> {
+        let tables = elf.copy_symbol_tables()?;
+        let source = source::Elf { debug_syms: false, ..source::Elf::new(path_of(&tables)) }.into();
+        Some(Self { symbolizer: names_only_symbolizer(), source, tables, base: 0 })
     }
 
-    /// How far, once loaded, the named symbol lies beyond this place in the file.
-    pub fn distance(&self, file_offset: u64, name: &str) -> Option<u64> {
-        let path = path_of(&self.tables);
-        let from =
-            ElfResolver::open(&path).ok()?.file_offset_to_virt_offset(file_offset).ok()??;
-        let source = inspect::source::Elf { debug_syms: false, ..inspect::source::Elf::new(path) };
-        let inspector = Inspector::new();
-        let found = inspector.lookup(&source.into(), &[name]).ok()?;
-        Some(found.first()?.first()?.addr.wrapping_sub(from))
+    /// Leaves out the line tables, which are most of the file and would all be held in memory.
+    pub fn of_breakpad(mut file: &File, base: u64) -> Option<Self> {
+        let tables = elf::private_file()?;
+        let mut copy = BufWriter::new(&tables);
+        file.rewind().ok()?;
+        for line in BufReader::new(file.take(MAX_BREAKPAD_BYTES)).split(b'\n') {
+            let line = line.ok()?;
+            if line.starts_with(b"FUNC ") {
+                copy.write_all(line.trim_ascii_end()).and_then(|()| writeln!(copy)).ok()?;
+            }
+        }
+        copy.into_inner().ok()?;
+        let (symbolizer, source) =
+            (names_only_symbolizer(), Breakpad::new(path_of(&tables)).into());
+        symbolizer.symbolize_single(&source, Input::FileOffset(0)).ok()?;
+        Some(Self { symbolizer, source, tables, base })
     }
 
-    /// The demangled name of the function at this place in the file.
-    pub fn name(&self, file_offset: u64) -> Option<String> {
-        let found = self.symbolizer.symbolize_single(&self.source, Input::FileOffset(file_offset));
-        let symbol = found.ok()?.into_sym()?;
+    pub fn address_of(&self, name: &str) -> Option<u64> {
+        let source = inspect::source::Elf::new(path_of(&self.tables));
+        let source = inspect::source::Elf { debug_syms: false, ..source };
+        Some(Inspector::new().lookup(&source.into(), &[name]).ok()?.first()?.first()?.addr)
+    }
+
+    /// The demangled name of the function at this address of the file.
+    pub fn name(&self, address: u64) -> Option<String> {
+        let input = match self.source {
+            // blazesym passes this on as it is.
+            Source::Breakpad(_) => Input::FileOffset(address.checked_sub(self.base)?),
+            _ => Input::VirtOffset(address),
+        };
+        let symbol = self.symbolizer.symbolize_single(&self.source, input).ok()?.into_sym()?;
         // Older versions of V8 give builtins no size, but lay them out with no gaps.
         let certain = symbol.size.is_some()
             || symbol.offset < UNSIZED_SYMBOL_REACH

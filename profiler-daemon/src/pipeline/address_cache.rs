@@ -1,6 +1,6 @@
 //! The frames already worked out for one process's addresses.
 
-use renderprof_core::profile::{FrameId, FrameKind};
+use renderprof_core::profile::{Frame, FrameId, FrameKind, FrameTable, Tier};
 use rustc_hash::FxHashMap;
 use std::{collections::BTreeSet, ops::Range};
 
@@ -12,6 +12,20 @@ pub struct Named {
     pub kind: FrameKind,
     /// The same frame with its source position, once that has been looked for.
     pub with_position: Option<FrameId>,
+    /// The code is, or may be, a JavaScript function's.
+    pub runs_script: bool,
+    /// It is the interpreter's entry, or a function's own copy of that.
+    pub is_interpreter: bool,
+}
+
+impl Named {
+    pub fn new(frame: Frame, table: &mut FrameTable) -> Self {
+        let kind = frame.kind;
+        let is_interpreter = frame.is_shared_trampoline() || frame.tier == Some(Tier::Interpreted);
+        let runs_script =
+            is_interpreter || matches!(kind, FrameKind::Javascript | FrameKind::UnnamedJit);
+        Self { id: table.intern(frame), kind, with_position: None, runs_script, is_interpreter }
+    }
 }
 
 #[derive(Default)]

@@ -1,21 +1,29 @@
 //! Turns the kernel's events into sealed chunks of named samples. One thread owns all of it.
 
 mod address_cache;
+mod diagnosis;
+mod heap_source;
 mod namer;
 mod open_second;
+mod pages;
 mod report;
 mod target;
 
 pub use report::{ProcessReport, Report};
 
 use crate::{
+    build_cache::BuildCache,
     clock::{MonotonicNs, WallOffset},
     event::{Batch, Change, Event, Pace, RawSample},
+    heap::PageClue,
+    native::{Binaries, SymbolFolder},
     process::{Backing, LifeId, Mapping, ProcessTable, Scope},
 };
+use heap_source::Layouts;
 use namer::Namer;
 use open_second::{OpenSecond, Timeline};
 use renderprof_core::profile::{Chunk, Redactor};
+use renderprof_ebpf::IdentityLayout;
 use rustc_hash::FxHashMap;
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 use target::Target;
@@ -24,12 +32,15 @@ use target::Target;
 const NAME_WAIT: Duration = Duration::from_millis(2500);
 /// How long a process is remembered after its last sample could have been sealed.
 const AFTERLIFE: Duration = Duration::from_secs(2);
-const SECONDS_BETWEEN_CLOSING_FILES: u64 = 60;
+const SECONDS_BETWEEN_CLEAN_UPS: u64 = 60;
 
 pub struct Settings {
     pub scope: Scope,
     pub labels: BTreeMap<String, String>,
     pub redactor: Redactor,
+    pub reads_heap: bool,
+    pub symbols: SymbolFolder,
+    pub cache: BuildCache,
     /// `/proc`, or a folder made to look like it.
     pub proc_root: PathBuf,
 }
@@ -43,6 +54,8 @@ pub struct Output {
     /// Processes of no interest, each with the time of its last sample.
     pub ignore: FxHashMap<u32, MonotonicNs>,
     pub allow: Vec<u32>,
+    /// How the sampler is to read these processes' heaps from now on.
+    pub layouts: Vec<(u32, IdentityLayout)>,
     pub pace: Pace,
 }
 
@@ -50,6 +63,8 @@ pub struct Pipeline {
     processes: ProcessTable,
     targets: FxHashMap<LifeId, Target>,
     namer: Namer,
+    /// `None` if no heap is to be read.
+    layouts: Option<Layouts>,
     timeline: Timeline,
     /// Events past the horizon, before which others may still arrive.
     early: Vec<Event>,
@@ -62,13 +77,16 @@ impl Pipeline {
     /// Call it once events are being captured, so that no process falls between them and the scan.
     pub fn new(settings: Settings) -> Self {
         let mut processes = ProcessTable::new(settings.scope, settings.proc_root, settings.labels);
-        let mut namer = Namer::new(settings.redactor);
+        let layouts = settings.reads_heap.then(|| Layouts::new(settings.cache.clone()));
+        let mut namer =
+            Namer::new(Binaries::new(settings.symbols, settings.cache), settings.redactor);
         processes.scan(MonotonicNs::now(), &mut namer.binaries);
         let (targets, timeline, early, totals) = Default::default();
         Self {
             processes,
             targets,
             namer,
+            layouts,
             timeline,
             early,
             totals,
@@ -90,7 +108,7 @@ impl Pipeline {
         self.early = events.split_off(events.partition_point(|event| event.time() <= now));
         for event in events {
             match event {
-                Event::Sample(sample) => self.add_sample(&sample, now, &mut output),
+                Event::Sample(sample) => self.add_sample(sample, now, &mut output),
                 Event::Process { time, pid, change } => {
                     self.apply(pid, change, time, batch.wall_offset)
                 }
@@ -100,6 +118,7 @@ impl Pipeline {
 
         self.processes.settle(now);
         self.welcome(&mut output);
+        self.name_from_heaps(now, batch.is_last, &mut output);
         for (id, target) in &mut self.targets {
             if let Some(life) = self.processes.get(*id) {
                 target.look_for_files(life, now, &mut self.namer.binaries);
@@ -130,7 +149,7 @@ impl Pipeline {
         }
     }
 
-    fn add_sample(&mut self, sample: &RawSample, now: MonotonicNs, output: &mut Output) {
+    fn add_sample(&mut self, sample: Box<RawSample>, now: MonotonicNs, output: &mut Output) {
         let (pid, time) = (sample.header.pid, MonotonicNs(sample.header.time_ns));
         let id = self.processes.sampled(pid, time, &mut self.namer.binaries);
         let Some((id, life)) = id.and_then(|id| Some((id, self.processes.get(id)?))) else {
@@ -139,10 +158,46 @@ impl Pipeline {
         };
         let target = self.targets.entry(id).or_default();
         target.look_for_files(life, now, &mut self.namer.binaries);
-        target.advance(time, false);
+        target.find_build(life, &mut self.namer.binaries);
         target.last_sample = time;
-        let stack = self.namer.name_stack(sample, life, target);
-        self.timeline.second_at(time).push(id, &sample.header, stack);
+        let second = self.timeline.second_at(time);
+        let has_a_heap = !sample.functions.is_empty() || life.runs_pages();
+        if self.layouts.is_some() && has_a_heap && target.open_heap(life) {
+            output.layouts.extend(life.ended.is_none().then_some((pid, IdentityLayout::default())));
+        }
+        match &mut target.heap {
+            Some(source) => source.waiting.push_back(sample),
+            None => second.push(
+                id,
+                &sample.header,
+                PageClue::None,
+                self.namer.name_stack(&sample, life, target),
+            ),
+        }
+    }
+
+    /// A batch's samples are named together, since they first have to teach the layout.
+    fn name_from_heaps(&mut self, now: MonotonicNs, is_last: bool, output: &mut Output) {
+        let Some(layouts) = &mut self.layouts else { return };
+        for (id, target) in &mut self.targets {
+            let source = target.heap.as_mut().filter(|source| !source.waiting.is_empty());
+            let Some((source, life)) = source.zip(self.processes.get(*id)) else { continue };
+            for sample in source.begin_round(life, layouts, now, is_last) {
+                let time = MonotonicNs(sample.header.time_ns);
+                let page = target.heap.as_mut().map(|source| source.page_of(&sample));
+                let stack = self.namer.name_stack(&sample, life, target);
+                self.timeline.second_at(time).push(
+                    *id,
+                    &sample.header,
+                    page.unwrap_or_default(),
+                    stack,
+                );
+            }
+            let layout = target.heap.as_mut().and_then(|source| source.end_round(layouts, now));
+            output
+                .layouts
+                .extend(layout.filter(|_| life.ended.is_none()).map(|layout| (life.pid, layout)));
+        }
     }
 
     fn welcome(&mut self, output: &mut Output) {
@@ -168,8 +223,13 @@ impl Pipeline {
 
     fn seal(&mut self, now: MonotonicNs, is_last: bool, output: &mut Output) {
         let mut sealed_any = false;
-        while let Some(second) =
-            self.timeline.take_first_if(|second| is_last || is_ready(second, now, &self.processes))
+        let waiting =
+            self.targets.values().filter_map(|target| target.heap.as_ref()?.waiting.front());
+        let named_until =
+            waiting.map(|sample| MonotonicNs(sample.header.time_ns)).fold(now, Ord::min);
+        while let Some(second) = self
+            .timeline
+            .take_first_if(|second| is_last || is_ready(second, named_until, &self.processes))
         {
             let chunk = second.seal(
                 self.namer.frames(),
@@ -182,8 +242,11 @@ impl Pipeline {
                 .extend(Some(chunk).filter(|chunk| chunk.samples().len() > 0 || chunk.lost > 0));
             self.seconds_sealed += 1;
             sealed_any = true;
-            if self.seconds_sealed.is_multiple_of(SECONDS_BETWEEN_CLOSING_FILES) {
+            if self.seconds_sealed.is_multiple_of(SECONDS_BETWEEN_CLEAN_UPS) {
                 self.close_unused_binaries();
+                // A function may have been compiled again into the same place.
+                let sources = self.targets.values_mut().filter_map(|target| target.heap.as_mut());
+                sources.for_each(|source| source.forget_frames());
             }
         }
         if sealed_any {
@@ -195,7 +258,7 @@ impl Pipeline {
     fn tidy(&mut self, now: MonotonicNs) {
         if std::mem::take(&mut self.needs_scan) {
             self.processes.scan(now, &mut self.namer.binaries);
-            self.targets.values_mut().for_each(|target| target.cache.clear());
+            self.targets.values_mut().for_each(Target::forget_frames);
         }
         self.processes.reap(self.timeline.sealed_until().minus(AFTERLIFE));
         for (_, target) in self.targets.extract_if(|id, _| self.processes.get(*id).is_none()) {
@@ -203,7 +266,7 @@ impl Pipeline {
         }
         if self.namer.is_full() {
             self.namer.start_afresh(self.timeline.seconds_mut().flat_map(OpenSecond::frames_mut));
-            self.targets.values_mut().for_each(|target| target.cache.clear());
+            self.targets.values_mut().for_each(Target::forget_frames);
         }
     }
 

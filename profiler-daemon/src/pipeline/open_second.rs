@@ -1,14 +1,14 @@
 //! The seconds that are not yet sealed, in which a frame can still get its name.
 
-use super::{namer::NamedStack, report::Totals, target::Target};
+use super::{diagnosis::Evidence, namer::NamedStack, report::Totals, target::Target};
 use crate::{
     clock::{MonotonicNs, WallOffset},
     event::{Losses, SampleHeader},
+    heap::PageClue,
     process::{LifeId, ProcessTable},
-    v8::Evidence,
 };
 use indexmap::IndexSet;
-use renderprof_core::profile::{Chunk, ChunkBuilder, Frame, FrameId, Thread, UnixNs};
+use renderprof_core::profile::{Chunk, ChunkBuilder, Frame, FrameId, Nameless, Thread, UnixNs};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::{collections::VecDeque, ops::Range, sync::Arc, time::Duration};
 
@@ -78,7 +78,7 @@ pub struct OpenSecond {
     wall_start: UnixNs,
     start: MonotonicNs,
     end: MonotonicNs,
-    threads: IndexSet<(LifeId, u32, [u8; 16]), FxBuildHasher>,
+    threads: IndexSet<(LifeId, u32, [u8; 16], PageClue), FxBuildHasher>,
     samples: Vec<OpenSample>,
     stacks: Vec<FrameId>,
     waiting: Vec<WaitingFrame>,
@@ -86,7 +86,13 @@ pub struct OpenSecond {
 }
 
 impl OpenSecond {
-    pub fn push(&mut self, life: LifeId, header: &SampleHeader, stack: &NamedStack) {
+    pub fn push(
+        &mut self,
+        life: LifeId,
+        header: &SampleHeader,
+        page: PageClue,
+        stack: &NamedStack,
+    ) {
         let (time, start) = (MonotonicNs(header.time_ns), self.stacks.len());
         self.stacks.extend(&stack.frames);
         let waiting = stack.waiting.iter();
@@ -99,7 +105,7 @@ impl OpenSecond {
         self.samples.push(OpenSample {
             time,
             weight_ns: u32::try_from(header.period_ns).unwrap_or(u32::MAX),
-            thread: self.threads.insert_full((life, header.tid, header.thread_name)).0,
+            thread: self.threads.insert_full((life, header.tid, header.thread_name, page)).0,
             stack: start..self.stacks.len(),
         });
     }
@@ -132,7 +138,7 @@ impl OpenSecond {
     }
 
     pub fn lives(&self) -> impl Iterator<Item = LifeId> {
-        self.threads.iter().map(|(life, _, _)| *life)
+        self.threads.iter().map(|(life, ..)| *life)
     }
 
     pub fn frames_mut(&mut self) -> impl Iterator<Item = &mut FrameId> {
@@ -149,12 +155,17 @@ impl OpenSecond {
         totals.taken += self.samples.len() as u64 + self.losses.total();
         let mut builder = ChunkBuilder::new(frames);
         let threads: Vec<_> = (self.threads.iter())
-            .map(|(id, tid, name)| {
+            .map(|(id, tid, name, clue)| {
                 let life = processes.get(*id)?;
                 let name =
                     String::from_utf8_lossy(name.split(|byte| *byte == 0).next()?).into_owned();
                 let process = Arc::clone(life.description.as_ref()?);
-                Some((builder.thread(Thread { process, tid: *tid, name }), *id, life))
+                let page = match &targets.get(id)?.heap {
+                    _ if !life.runs_pages() => String::new(),
+                    Some(source) => source.pages.name(clue, self.start, life.pid),
+                    None => Nameless::Unknown.page(life.pid),
+                };
+                Some((builder.thread(Thread { process, tid: *tid, name, page }), *id, life))
             })
             .collect();
         self.samples.sort_by_key(|sample| sample.time);

@@ -1,10 +1,12 @@
 //! What became of the samples, and why names are missing.
 
-use super::target::Target;
+use super::{
+    diagnosis::{Evidence, Problem},
+    target::Target,
+};
 use crate::{
     event::Losses,
     process::{Life, LifeId, ProcessTable},
-    v8::{CodeFiles, Evidence, Problem},
 };
 use renderprof_core::profile::Process;
 use renderprof_proto::{Diagnosis, NameSource, SampleCounts};
@@ -32,6 +34,8 @@ pub struct ProcessReport {
     pub samples: u64,
     pub unnamed_samples: u64,
     pub name_sources: Vec<NameSource>,
+    /// As in the API.
+    pub layers: Vec<&'static str>,
     pub diagnoses: Vec<Diagnosis>,
 }
 
@@ -43,16 +47,20 @@ pub struct Findings {
     diagnoses: BTreeMap<Problem, Diagnosis>,
 }
 
+fn diagnosis(problem: Problem, life: &Life, target: &Target) -> Diagnosis {
+    Diagnosis {
+        code: problem.code().to_owned(),
+        message: problem.message(life, target),
+        samples: 0,
+    }
+}
+
 impl Findings {
-    fn add(&mut self, evidence: Evidence, problem: Option<Problem>, files: &CodeFiles) {
+    fn add(&mut self, evidence: Evidence, problem: Option<Problem>, life: &Life, target: &Target) {
         self.samples += 1;
         self.unnamed += u64::from(evidence.lacks_a_name());
         if let Some(problem) = problem {
-            let new = || Diagnosis {
-                code: problem.code().to_owned(),
-                message: problem.message(files),
-                samples: 0,
-            };
+            let new = || diagnosis(problem, life, target);
             self.diagnoses.entry(problem).or_insert_with(new).samples += 1;
         }
     }
@@ -89,9 +97,11 @@ impl Totals {
         life: &Life,
         target: &mut Target,
     ) {
-        let problem = Problem::of(evidence, life, &target.files);
-        self.stored.add(evidence, problem, &target.files);
-        target.findings.add(evidence, problem, &target.files);
+        let problem = Problem::of(evidence, life, target);
+        self.stored.add(evidence, problem, life, target);
+        let mut findings = std::mem::take(&mut target.findings);
+        findings.add(evidence, problem, life, target);
+        target.findings = findings;
         self.cut += u64::from(evidence.cut);
         self.cpu_nanoseconds += u64::from(weight_ns);
     }
@@ -108,12 +118,17 @@ impl Totals {
             let Some(process) = &life.description else { continue };
             self.met_renderer |= process.runs_pages();
             if life.ended.is_none() {
+                let mut diagnoses = target.findings.diagnoses();
+                let harmless = Problem::standing(life, target)
+                    .filter(|problem| !target.findings.diagnoses.contains_key(problem));
+                diagnoses.extend(harmless.map(|problem| diagnosis(problem, life, target)));
                 processes.push(ProcessReport {
                     process: Arc::clone(process),
                     samples: target.findings.samples,
                     unnamed_samples: target.findings.unnamed,
                     name_sources: target.files.sources(),
-                    diagnoses: target.findings.diagnoses(),
+                    layers: target.layers(),
+                    diagnoses,
                 });
             }
         }

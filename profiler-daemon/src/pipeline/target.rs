@@ -1,8 +1,14 @@
 //! What the pipeline keeps for each profiled process.
 
-use super::{address_cache::AddressCache, report::Findings};
-use crate::{clock::MonotonicNs, event::Pace, native::Binaries, process::Life, v8::CodeFiles};
-use std::time::Duration;
+use super::{address_cache::AddressCache, heap_source::HeapSource, report::Findings};
+use crate::{
+    clock::MonotonicNs,
+    event::Pace,
+    native::{Binaries, Build},
+    process::Life,
+    v8::CodeFiles,
+};
+use std::{io, rc::Rc, time::Duration};
 
 /// V8 opens its files within this long of starting, if it ever does.
 const START_UP: Duration = Duration::from_secs(5);
@@ -14,6 +20,11 @@ const IDLE_SEARCH_INTERVAL: Duration = Duration::from_secs(30);
 #[derive(Default)]
 pub struct Target {
     pub files: CodeFiles,
+    /// Present once a Chrome process has been sampled.
+    pub build: Option<Rc<Build>>,
+    pub heap: Option<Box<HeapSource>>,
+    /// Why the heap is not read, if that was tried.
+    pub heap_refusal: Option<io::Error>,
     pub cache: AddressCache,
     pub findings: Findings,
     /// A sample has met generated code with no name since the last search for files.
@@ -25,6 +36,45 @@ pub struct Target {
 }
 
 impl Target {
+    pub fn find_build(&mut self, life: &Life, binaries: &mut Binaries) {
+        if self.build.is_none() && life.is_chrome {
+            self.build =
+                life.mappings.iter().find_map(|mapping| binaries.build(&life.dir, mapping));
+        }
+    }
+
+    /// Says whether this is the moment at which the heap turned out not to be readable.
+    pub fn open_heap(&mut self, life: &Life) -> bool {
+        if self.heap.is_some() || self.heap_refusal.is_some() {
+            return false;
+        }
+        match HeapSource::open(life, self.build.as_ref()) {
+            Ok(source) => self.heap = Some(Box::new(source)),
+            Err(cause) => self.heap_refusal = Some(cause),
+        }
+        self.heap.is_none()
+    }
+
+    /// What is read from its executable and its memory, by the names in the API.
+    pub fn layers(&self) -> Vec<&'static str> {
+        let tables = self.build.as_ref().map(|build| &build.tables);
+        let from_file = [
+            tables.filter(|tables| !tables.builtins.is_empty()).map(|_| "handlers"),
+            tables.filter(|tables| tables.has_functions()).map(|_| "categories"),
+        ];
+        from_file
+            .into_iter()
+            .flatten()
+            .chain(self.heap.iter().flat_map(|source| source.layers()))
+            .collect()
+    }
+
+    /// For when frame ids or mappings can no longer be trusted.
+    pub fn forget_frames(&mut self) {
+        self.cache.clear();
+        self.heap.iter_mut().for_each(|source| source.forget_frames());
+    }
+
     /// A renderer may live for a fraction of a second, so its files are opened before they are needed.
     pub fn look_for_files(&mut self, life: &Life, now: MonotonicNs, binaries: &mut Binaries) {
         if life.ended.is_some() || self.files.count() == 2 || !self.search_is_due(life, now) {
@@ -60,6 +110,7 @@ impl Target {
         // A process that has just started may soon be gone.
         let is_new = life.ended.is_none() && now.since(life.first_seen) < START_UP;
         match () {
+            () if self.heap.as_ref().is_some_and(|source| source.is_hasty(now)) => Pace::Prompt,
             () if is_new || is_running && self.files.is_behind(self.last_sample) => Pace::Prompt,
             () if is_running && self.files.lone_map().is_some() => Pace::Glancing,
             () => Pace::Relaxed,
@@ -81,7 +132,7 @@ impl Target {
     /// Whether a frame with no name is worth holding back.
     pub fn may_get_names(&self, life: &Life) -> bool {
         self.files.count() > 0
-            || self.searched.is_none()
+            || self.searched.is_none() && self.heap.is_none()
             || life.command_line.writes_code_files
             || !life.is_chrome
     }

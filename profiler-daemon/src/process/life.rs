@@ -40,6 +40,10 @@ impl Life {
         self.origin != Origin::Adoption
     }
 
+    pub fn runs_pages(&self) -> bool {
+        self.description.as_ref().is_some_and(|process| process.runs_pages())
+    }
+
     pub fn is_settled(&self) -> bool {
         self.settled
     }

@@ -32,8 +32,22 @@ pub enum Refusal {
     ForeignOwner(u32),
     #[error("was left by an earlier process with this pid")]
     Stale,
-    #[error("cannot be read ({0}): renderprof needs CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH")]
+    #[error("cannot be read ({0})")]
     Unreadable(#[from] io::Error),
+}
+
+impl Refusal {
+    pub fn fix(&self) -> &'static str {
+        match self {
+            Self::Symlink => "remove the link, and choose a folder with --perf-basic-prof-path",
+            Self::NotRegular => "remove it and restart the process",
+            Self::ForeignOwner(_) => {
+                "remove it, or give each user a folder of their own for V8's files"
+            }
+            Self::Stale => "delete old maps before a process starts",
+            Self::Unreadable(_) => "renderprof needs CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
+        }
+    }
 }
 
 pub struct CodeFile {

@@ -66,13 +66,14 @@ impl Calls {
 }
 
 fn selection(selector: Option<proto::Selector>) -> Result<Selection, Status> {
-    let proto::Selector { pids, labels } = selector.unwrap_or_default();
-    if pids.len().max(labels.len()) > MAX_SELECTOR_ENTRIES {
-        let message =
-            format!("a selector holds at most {MAX_SELECTOR_ENTRIES} pids and as many labels");
+    let proto::Selector { pids, labels, pages } = selector.unwrap_or_default();
+    if pids.len().max(labels.len()).max(pages.len()) > MAX_SELECTOR_ENTRIES {
+        let message = format!(
+            "a selector holds at most {MAX_SELECTOR_ENTRIES} pids, and as many labels and pages"
+        );
         return Err(Status::invalid_argument(message));
     }
-    Ok(Selection { pids, labels: labels.into_iter().collect(), ..Selection::default() })
+    Ok(Selection { pids, pages, labels: labels.into_iter().collect(), ..Selection::default() })
 }
 
 fn send_past(
@@ -168,6 +169,7 @@ impl ProfilerService for Calls {
             unnamed_samples: report.unnamed_samples,
             name_sources: report.name_sources.clone(),
             diagnoses: report.diagnoses.clone(),
+            layers: report.layers.iter().map(|layer| (*layer).to_owned()).collect(),
         });
         Ok(Response::new(proto::ListProcessesResponse { processes: processes.collect() }))
     }

@@ -4,8 +4,8 @@ use prost::Message;
 use renderprof_core::{
     analysis::{Selection, handlers::Interval},
     profile::{
-        Chunk, ChunkBuilder, ChunkError, Frame, FrameId, FrameKind, Position, Process, Sample,
-        Thread, ThreadId, Tier, UnixNs,
+        Category, Chunk, ChunkBuilder, ChunkError, Frame, FrameId, FrameKind, Position, Process,
+        Sample, Thread, ThreadId, Tier, UnixNs,
     },
 };
 use renderprof_proto::{self as proto, Timestamp};
@@ -38,6 +38,36 @@ const TIERS: [(Tier, proto::Tier); 5] = [
     (Tier::Maglev, proto::Tier::Maglev),
     (Tier::Turbofan, proto::Tier::Turbofan),
 ];
+
+const CATEGORIES: [(Category, proto::Category); 11] = [
+    (Category::Javascript, proto::Category::Javascript),
+    (Category::Wasm, proto::Category::Wasm),
+    (Category::Regexp, proto::Category::Regexp),
+    (Category::Gc, proto::Category::Gc),
+    (Category::Compile, proto::Category::Compile),
+    (Category::Runtime, proto::Category::Runtime),
+    (Category::Dom, proto::Category::Dom),
+    (Category::Style, proto::Category::Style),
+    (Category::Layout, proto::Category::Layout),
+    (Category::Paint, proto::Category::Paint),
+    (Category::Other, proto::Category::Other),
+];
+
+/// The API's number for a value. Zero stands for none.
+fn encode<Ours: PartialEq, Theirs: Copy + Into<i32>>(
+    table: &[(Ours, Theirs)],
+    value: Option<Ours>,
+) -> i32 {
+    let pair = table.iter().find(|(ours, _)| Some(ours) == value.as_ref());
+    pair.map_or(0, |(_, theirs)| (*theirs).into())
+}
+
+fn decode<Ours: Copy, Theirs: Copy + Into<i32>>(
+    table: &[(Ours, Theirs)],
+    number: i32,
+) -> Option<Ours> {
+    table.iter().find(|(_, theirs)| (*theirs).into() == number).map(|(ours, _)| *ours)
+}
 
 pub fn timestamp(time: UnixNs) -> Timestamp {
     Timestamp {
@@ -90,48 +120,50 @@ pub(super) fn encode_counts(
 }
 
 fn encode_frame(frame: &Frame) -> proto::Frame {
-    let Frame { kind, name, url, redacted_hash, line, column, tier, position, module, file_offset } =
-        frame.clone();
-    let kind = KINDS.iter().find(|(ours, _)| *ours == kind).map_or(0, |(_, theirs)| *theirs as i32);
-    let tier =
-        TIERS.iter().find(|(ours, _)| Some(*ours) == tier).map_or(0, |(_, theirs)| *theirs as i32);
-    let position =
-        position.map(|Position { url, line, column }| proto::Position { url, line, column });
+    let frame = frame.clone();
     proto::Frame {
-        kind,
-        name,
-        url,
-        redacted_hash,
-        line,
-        column,
-        tier,
-        position,
-        module,
-        file_offset,
+        kind: encode(&KINDS, Some(frame.kind)),
+        name: frame.name,
+        url: frame.url,
+        redacted_hash: frame.redacted_hash,
+        line: frame.line,
+        column: frame.column,
+        character_offset: frame.character_offset,
+        tier: encode(&TIERS, frame.tier),
+        inlined: frame.inlined,
+        position: (frame.position).map(|Position { url, line, column }| proto::Position {
+            url,
+            line,
+            column,
+        }),
+        module: frame.module,
+        file_offset: frame.file_offset,
+        hint: frame.hint,
+        category: encode(&CATEGORIES, frame.category),
     }
 }
 
 fn decode_frame(frame: proto::Frame) -> Frame {
-    let proto::Frame {
-        kind,
-        name,
-        url,
-        redacted_hash,
-        line,
-        column,
-        tier,
-        position,
-        module,
-        file_offset,
-    } = frame;
-    let kind = KINDS
-        .iter()
-        .find(|(_, theirs)| *theirs as i32 == kind)
-        .map_or(FrameKind::Unknown, |(ours, _)| *ours);
-    let tier = TIERS.iter().find(|(_, theirs)| *theirs as i32 == tier).map(|(ours, _)| *ours);
-    let position =
-        position.map(|proto::Position { url, line, column }| Position { url, line, column });
-    Frame { kind, name, url, redacted_hash, line, column, tier, position, module, file_offset }
+    Frame {
+        kind: decode(&KINDS, frame.kind).unwrap_or_default(),
+        name: frame.name,
+        url: frame.url,
+        redacted_hash: frame.redacted_hash,
+        line: frame.line,
+        column: frame.column,
+        character_offset: frame.character_offset,
+        tier: decode(&TIERS, frame.tier),
+        inlined: frame.inlined,
+        position: (frame.position).map(|proto::Position { url, line, column }| Position {
+            url,
+            line,
+            column,
+        }),
+        module: frame.module,
+        file_offset: frame.file_offset,
+        hint: frame.hint,
+        category: decode(&CATEGORIES, frame.category),
+    }
 }
 
 /// One message being filled.
@@ -149,19 +181,21 @@ impl Part {
         let message = &mut self.message;
         let (frames_before, threads_before) = (message.frames.len(), message.threads.len());
         let thread = *self.threads.entry(sample.thread_id).or_insert_with(|| {
-            let Thread { process, tid, name } = sample.thread;
+            let Thread { process, tid, name, page } = sample.thread;
             let thread = proto::Thread {
                 process: Some(encode_process(process)),
                 tid: *tid,
                 name: name.clone(),
+                page: page.clone(),
             };
             self.bytes += FIELD_BYTES + thread.encoded_len();
             message.threads.push(thread);
             threads_before as u32
         });
         let time = Some(timestamp(sample.time));
-        let mut encoded =
-            proto::Sample { time, thread, frames: Vec::new(), cpu_nanoseconds: sample.weight_ns };
+        let (cpu_nanoseconds, frames) = (sample.weight_ns, Vec::new());
+        let category = encode(&CATEGORIES, Some(chunk.category(sample)));
+        let mut encoded = proto::Sample { time, thread, frames, cpu_nanoseconds, category };
         self.bytes += 2 * FIELD_BYTES + encoded.encoded_len();
 
         for (id, frame) in sample.stack.iter().zip(chunk.stack(sample)) {
@@ -221,11 +255,12 @@ pub fn decode_chunk(message: proto::ProfileChunk) -> Result<Chunk, ChunkError> {
         message.frames.into_iter().map(|frame| Arc::new(decode_frame(frame))).collect();
     let mut builder = ChunkBuilder::new(&frames);
     let threads: Vec<_> = (message.threads.into_iter())
-        .map(|proto::Thread { process, tid, name }| {
+        .map(|proto::Thread { process, tid, name, page }| {
             builder.thread(Thread {
                 process: Arc::new(decode_process(process.unwrap_or_default())),
                 tid,
                 name,
+                page,
             })
         })
         .collect();

@@ -49,6 +49,12 @@ impl CodeFiles {
         self.map.is_some()
     }
 
+    /// Whether either file has been read, and had an entry.
+    pub fn has_code(&self) -> bool {
+        self.map.as_ref().is_some_and(|map| map.code.bytes() > 0)
+            || self.dump.as_ref().is_some_and(|dump| dump.code.bytes() > 0)
+    }
+
     pub fn has_handlers(&self) -> bool {
         self.map.as_ref().is_some_and(|map| map.code.has_handlers())
             || self.dump.as_ref().is_some_and(|dump| dump.code.has_handlers())

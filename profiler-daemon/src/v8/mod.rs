@@ -2,7 +2,6 @@
 
 mod code_files;
 mod code_map;
-mod diagnosis;
 mod growing_file;
 pub mod jitdump;
 mod line_table;
@@ -12,7 +11,6 @@ mod stdio_buffer;
 
 pub(crate) use code_files::CodeFiles;
 pub use code_map::{Code, CodeMap, Lookup};
-pub(crate) use diagnosis::{Evidence, Problem};
 pub(crate) use repair::skipped_callers;
 
 /// The V8 flags that name all generated code, in both files. They also turn on V8's general

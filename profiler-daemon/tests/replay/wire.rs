@@ -17,8 +17,12 @@ fn send(stacks: &[std::ops::Range<u32>]) -> [Vec<Vec<Frame>>; 2] {
     };
     let frames: Vec<_> = (0..2000).map(frame).map(Arc::new).collect();
     let mut builder = ChunkBuilder::new(&frames);
-    let thread =
-        builder.thread(Thread { process: Default::default(), tid: 1, name: "main".into() });
+    let thread = builder.thread(Thread {
+        process: Default::default(),
+        tid: 1,
+        name: "main".into(),
+        page: "https://a.test".into(),
+    });
     for stack in stacks {
         builder
             .push(UnixNs(5), 7, thread, &stack.clone().map(FrameId).collect::<Vec<_>>())

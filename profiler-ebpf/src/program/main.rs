@@ -6,6 +6,7 @@
 #![no_main]
 #![expect(unsafe_code, reason = "every BPF helper is a call into the kernel")]
 
+mod heap;
 mod walk;
 
 use aya_ebpf::{
@@ -22,21 +23,22 @@ use aya_ebpf::{
     programs::{PerfEventContext, RawTracePointContext},
 };
 use core::{ptr::read_volatile, slice};
-use renderprof_ebpf::{
-    IGNORED, MAX_KERNEL_FRAMES, MAX_RECORD_BYTES, MAX_USER_FRAMES, SampleHeader,
-};
+use renderprof_ebpf::{IGNORED, MAX_KERNEL_FRAMES, MAX_WORDS, SampleHeader};
 
 #[repr(C)]
 struct Record {
     header: SampleHeader,
-    addresses: [u64; MAX_KERNEL_FRAMES + MAX_USER_FRAMES],
+    words: [u64; MAX_WORDS],
 }
 
 /// Working memory, too large for the 512-byte BPF stack.
 #[repr(C)]
 struct Scratch {
     record: Record,
+    /// How many of the record's words are filled.
+    words_used: u64,
     walk: walk::State,
+    heap: heap::State,
 }
 
 #[map]
@@ -58,7 +60,7 @@ fn sample(context: PerfEventContext) -> u32 {
     0
 }
 
-/// Attached to exec and exit: either one voids the verdict on this pid.
+/// Attached to exec and exit: either one voids what the daemon said about this pid.
 #[raw_tracepoint]
 fn renew(_context: RawTracePointContext) -> u32 {
     let ids = bpf_get_current_pid_tgid();
@@ -68,6 +70,7 @@ fn renew(_context: RawTracePointContext) -> u32 {
         let now = unsafe { bpf_ktime_get_ns() };
         // Should this fail, the daemon lifts the verdict when it sees the process.
         let _ = VERDICTS.insert(pid, now, 0);
+        heap::forget_process(pid);
     }
     0
 }
@@ -90,7 +93,7 @@ fn take_sample(context: &PerfEventContext) -> Option<()> {
 
     // SAFETY: the slot is this CPU's, and the kernel never nests perf event programs.
     let scratch = unsafe { &mut *SCRATCH.get_ptr_mut(0)? };
-    let Record { header, addresses } = &mut scratch.record;
+    let Record { header, words } = &mut scratch.record;
     header.pid = pid;
     header.tid = ids as u32;
     // SAFETY: the context outlives the program, and each buffer has the size passed with it.
@@ -102,22 +105,24 @@ fn take_sample(context: &PerfEventContext) -> Option<()> {
         let in_kernel = (read_volatile(&raw const (*context.ctx).regs.rip) as i64) < 0;
         if in_kernel {
             let room = 8 * MAX_KERNEL_FRAMES as u32;
-            bpf_get_stack(context.as_ptr(), addresses.as_mut_ptr().cast(), room, 0)
+            bpf_get_stack(context.as_ptr(), words.as_mut_ptr().cast(), room, 0)
         } else {
             0
         }
     };
     header.kernel_frames = (kernel_bytes.max(0) / 8) as u16;
 
+    scratch.words_used = header.kernel_frames.into();
+
+    heap::begin(scratch, registers);
     walk::user_stack(scratch, registers);
-    submit(&scratch.record)
+    submit(scratch, heap::needs_prompt_reading(scratch))
 }
 
 #[inline(always)]
-fn submit(record: &Record) -> Option<()> {
-    let frames = usize::from(record.header.kernel_frames) + usize::from(record.header.user_frames);
-    let length = walk::opaque(size_of::<SampleHeader>() + 8 * frames);
-    if length > MAX_RECORD_BYTES {
+fn submit(Scratch { record, words_used, .. }: &Scratch, is_urgent: bool) -> Option<()> {
+    let length = walk::opaque(size_of::<SampleHeader>() + 8 * *words_used as usize);
+    if length > size_of::<Record>() {
         return None;
     }
     // SAFETY: `length` lies within the record, which has no padding.
@@ -125,7 +130,7 @@ fn submit(record: &Record) -> Option<()> {
     // The daemon drains on a timer, so a sample costs a wake-up only if that is too slow.
     let is_filling =
         SAMPLES.query(BPF_RB_AVAIL_DATA.into()) > SAMPLES.query(BPF_RB_RING_SIZE.into()) / 4;
-    let wake_up = if is_filling { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
+    let wake_up = if is_filling || is_urgent { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
     if SAMPLES.output::<[u8]>(bytes, wake_up.into()).is_err() {
         // SAFETY: the slot is this CPU's.
         unsafe { *OVERFLOWS.get_ptr_mut(0)? += 1 };

@@ -1,23 +1,37 @@
 //! Follows user frame pointers. Copying the stack a window at a time is far cheaper than a
 //! read per frame, and unlike `bpf_get_stack` it goes deeper than 127 frames.
 
-use crate::Scratch;
+use crate::{Scratch, heap};
 use aya_ebpf::{
     bindings::pt_regs,
     helpers::{bpf_loop, generated::bpf_probe_read_user},
 };
 use core::{ffi::c_void, ptr::read_volatile};
-use renderprof_ebpf::{CODE_BEFORE, MAX_USER_FRAMES};
+use renderprof_ebpf::{ADDRESS_MASK, CODE_BEFORE, MAX_USER_FRAMES};
 
 const PAGE_BYTES: u64 = 4096;
 const WINDOW_WORDS: usize = 128;
 const WINDOW_BYTES: u64 = 8 * WINDOW_WORDS as u64;
 /// A saved frame pointer and a return address.
 const LINK_BYTES: u64 = 16;
+/// The slots below the frame pointer that V8's frames are told by.
+const SLOT_BYTES: u64 = size_of::<FrameWords>() as u64 - LINK_BYTES;
 const CODE_SEGMENT_64_BIT: u16 = 0x33;
 
 const CONTINUE: u64 = 0;
 const STOP: u64 = 1;
+
+/// The stack around a frame pointer, with the names that the slots have in a JavaScript frame.
+#[repr(C)]
+pub struct FrameWords {
+    pub bytecode_offset: u64,
+    pub bytecode_array: u64,
+    _argument_count: u64,
+    pub function: u64,
+    pub context: u64,
+    caller_frame_pointer: u64,
+    return_address: u64,
+}
 
 #[repr(C)]
 pub struct State {
@@ -61,9 +75,9 @@ pub fn user_stack(scratch: &mut Scratch, registers: &pt_regs) {
 extern "C" fn step(_index: u64, argument: &mut &mut Scratch) -> u64 {
     let scratch = &mut **argument;
     let frame_pointer = scratch.walk.frame_pointer;
-    let Some((caller_frame_pointer, return_address)) = scratch.walk.link() else {
-        return STOP;
-    };
+    let Some(frame) = scratch.walk.frame() else { return STOP };
+    let FrameWords { caller_frame_pointer, return_address, .. } = frame;
+    heap::examine(scratch, &frame, frame_pointer);
     if return_address == 0 {
         return STOP;
     }
@@ -81,48 +95,57 @@ extern "C" fn step(_index: u64, argument: &mut &mut Scratch) -> u64 {
 }
 
 impl State {
-    /// The two words at the frame pointer.
     #[inline(always)]
-    fn link(&mut self) -> Option<(u64, u64)> {
+    fn frame(&mut self) -> Option<FrameWords> {
         let at = self.frame_pointer;
-        if !at.is_multiple_of(8) || (at as i64) < 0 {
+        if !at.is_multiple_of(8) || (at as i64) < SLOT_BYTES as i64 {
             return None;
         }
+        let start = at - SLOT_BYTES;
         if at + LINK_BYTES > self.window_end {
             // The next page may be unmapped, which would fail the whole copy.
-            let length = opaque((PAGE_BYTES - at % PAGE_BYTES).max(LINK_BYTES)).min(WINDOW_BYTES);
-            let window = self.window.as_mut_ptr().cast();
+            let to_page_end = (PAGE_BYTES - at % PAGE_BYTES).max(LINK_BYTES);
+            let length = opaque(SLOT_BYTES + to_page_end).min(WINDOW_BYTES);
+            let (window, source) = (self.window.as_mut_ptr().cast(), start as *const c_void);
             // SAFETY: `length` is at most the window's size, and the helper checks the source.
-            if unsafe { bpf_probe_read_user(window, length as u32, at as *const c_void) } != 0 {
+            if unsafe { bpf_probe_read_user(window, length as u32, source) } != 0 {
                 return None;
             }
-            self.window_start = at;
-            self.window_end = at + length;
+            self.window_start = start;
+            self.window_end = start + length;
         }
-        let word = opaque(at.wrapping_sub(self.window_start) / 8) as usize;
-        if word >= WINDOW_WORDS - 1 {
+        let first = opaque(start.wrapping_sub(self.window_start) / 8) as usize;
+        if first > WINDOW_WORDS - size_of::<FrameWords>() / 8 {
             return None;
         }
-        Some((*self.window.get(word)?, *self.window.get(word + 1)?))
+        let word = |index: usize| self.window.get(first + index).copied();
+        Some(FrameWords {
+            bytecode_offset: word(0)?,
+            bytecode_array: word(1)?,
+            _argument_count: 0,
+            function: word(3)?,
+            context: word(4)?,
+            caller_frame_pointer: word(5)?,
+            return_address: word(6)?,
+        })
     }
 }
 
 #[inline(always)]
 fn push(scratch: &mut Scratch, address: u64) {
-    let header = &mut scratch.record.header;
-    let index = opaque(usize::from(header.kernel_frames) + usize::from(header.user_frames));
-    if let Some(slot) = scratch.record.addresses.get_mut(index) {
-        *slot = address;
-        header.user_frames += 1;
+    if let Some(slot) = scratch.record.words.get_mut(opaque(scratch.words_used) as usize) {
+        *slot = address & ADDRESS_MASK;
+        scratch.words_used += 1;
+        scratch.record.header.user_frames += 1;
     }
 }
 
-/// Leaves zeros where the memory can't be read.
+/// Says whether the memory could be read, and leaves zeros if not.
 #[inline(always)]
-fn read_user<Words>(into: &mut Words, address: u64) {
+pub fn read_user<Words>(into: &mut Words, address: u64) -> bool {
     let into = (&raw mut *into).cast();
     // SAFETY: callers pass plain integers, which any bytes fit, and the helper checks the source.
-    unsafe { bpf_probe_read_user(into, size_of::<Words>() as u32, address as *const c_void) };
+    unsafe { bpf_probe_read_user(into, size_of::<Words>() as u32, address as *const c_void) == 0 }
 }
 
 /// Hides a value's origin from LLVM, which would otherwise drop or reshape the bounds check

@@ -116,8 +116,8 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
 
     if is_empty && totals.in_v8 == 0 && arguments.source.file.is_some() && totals.all.samples > 0 {
         bail!(
-            "no sample has a V8 frame with a name, so there are no handlers to count; V8 names \
-             its code only with its profiling flags, as under `record --jitdump`"
+            "no sample has a V8 frame with a name, so there are no handlers to count; no \
+             script ran, or it was in a program such as Node that needs V8's profiling flags"
         );
     }
     if !arguments.show_all && !arguments.json {

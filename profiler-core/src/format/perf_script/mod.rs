@@ -152,7 +152,12 @@ impl Reader {
         self.open = Some(TextSample {
             time: header.time,
             weight_ns: header.weight_ns,
-            thread: Thread { process: Arc::clone(process), tid: header.tid, name: name.to_owned() },
+            thread: Thread {
+                process: Arc::clone(process),
+                tid: header.tid,
+                name: name.to_owned(),
+                page: String::new(),
+            },
             has_header,
             stack_start: self.stacks.len(),
             stack_end: 0,

@@ -1,17 +1,21 @@
 //! Names the addresses of a sample, from whichever source knows them.
 
+mod leaf;
+mod script;
+
 use super::{
     address_cache::{AddressCache, Named},
     target::Target,
 };
 use crate::{
     clock::MonotonicNs,
-    event::{LeafState, RawSample},
+    event::RawSample,
     native::{Binaries, KernelSymbols},
     process::{Backing, Life},
-    v8::{self, Code},
+    v8::Code,
 };
-use renderprof_core::profile::{Frame, FrameId, FrameKind, FrameTable, Redactor, Tier};
+use renderprof_core::profile::{Frame, FrameId, FrameKind, FrameTable, Position, Redactor, Tier};
+use script::Step;
 use std::sync::Arc;
 
 /// Pages make new functions without end, so past this size the table starts afresh.
@@ -28,6 +32,7 @@ pub struct NamedStack {
 
 /// Whose stack is being named, and as of when.
 struct Subject<'a> {
+    sample: &'a RawSample,
     life: &'a Life,
     target: &'a mut Target,
     time: MonotonicNs,
@@ -43,8 +48,8 @@ pub struct Namer {
 }
 
 impl Namer {
-    pub fn new(redactor: Redactor) -> Self {
-        let (binaries, kernel_cache, table, stack) = Default::default();
+    pub fn new(binaries: Binaries, redactor: Redactor) -> Self {
+        let (kernel_cache, table, stack) = Default::default();
         Self { binaries, kernel: KernelSymbols::new(), kernel_cache, redactor, table, stack }
     }
 
@@ -59,7 +64,8 @@ impl Namer {
         target: &mut Target,
     ) -> &NamedStack {
         let header = &sample.header;
-        let subject = &mut Subject { life, target, time: MonotonicNs(header.time_ns) };
+        let subject = &mut Subject { sample, life, target, time: MonotonicNs(header.time_ns) };
+        subject.target.advance(subject.time, false);
         let kernel_frames = usize::from(header.kernel_frames).min(sample.addresses.len());
         let (kernel, user) = sample.addresses.split_at(kernel_frames);
         self.stack.frames.clear();
@@ -71,10 +77,12 @@ impl Namer {
             self.stack.frames.push(id);
         }
         if let Some((&leaf, callers)) = user.split_first() {
-            self.push_leaf(leaf, &header.leaf, subject);
-            for caller in callers.iter().copied().map(call_site) {
-                let named = self.user_frame(caller, subject);
-                self.push(caller, named, subject);
+            self.push_leaf(leaf, subject);
+            let mut functions = sample.functions.iter().skip_while(|own| own.depth == 0).peekable();
+            for (depth, address) in (1..).zip(callers.iter().copied().map(call_site)) {
+                let function = functions.next_if(|function| function.depth == depth);
+                let named = self.user_frame(address, subject);
+                self.push(Step { address, is_call: true, named, function }, subject);
             }
         }
         if header.cut != 0 {
@@ -107,25 +115,12 @@ impl Namer {
         self.kernel_cache.clear();
     }
 
-    /// Also pushes the callers that the walk skipped, if the leaf has no frame.
-    fn push_leaf(&mut self, address: u64, state: &LeafState, subject: &mut Subject<'_>) {
-        let leaf = self.user_frame(address, subject);
-        self.push(address, leaf, subject);
-        // V8's code is called from V8's code, but for its few entry points.
-        let may_return_to_native = matches!(leaf.kind, FrameKind::Native | FrameKind::Regexp);
-        let skipped = v8::skipped_callers(&self.frames()[leaf.id.index()], state);
-        for caller in skipped.iter().copied().map(call_site) {
-            let named = self.user_frame(caller, subject);
-            if named.kind == FrameKind::Unknown
-                || named.kind == FrameKind::Native && !may_return_to_native
-            {
-                break;
-            }
-            self.push(caller, named, subject);
+    /// The heap goes first, so that a function has one name whichever source has its code.
+    fn push(&mut self, step: Step<'_>, subject: &mut Subject<'_>) {
+        if self.push_script(step, subject) {
+            return;
         }
-    }
-
-    fn push(&mut self, address: u64, named: Named, subject: &mut Subject<'_>) {
+        let Step { address, named, .. } = step;
         if named.kind == FrameKind::UnnamedJit {
             subject.target.met_unnamed_code = true;
             if subject.target.may_get_names(subject.life) {
@@ -149,14 +144,9 @@ impl Namer {
         plain: FrameId,
         subject: &mut Subject<'_>,
     ) -> FrameId {
-        let frame = &self.frames()[plain.index()];
-        // The tables of the lower tiers hold bytecode offsets, which would give wrong lines.
-        let has_lines = frame.kind == FrameKind::Javascript && frame.tier >= Some(Tier::Maglev);
-        let position =
-            has_lines.then(|| subject.target.files.position(address, subject.time, &self.redactor));
-        let id = match position.flatten() {
-            Some(position) => {
-                self.table.intern(Frame { position: Some(position), ..Frame::clone(frame) })
+        let id = match self.position(address, plain, subject) {
+            position @ Some(_) => {
+                self.table.intern(Frame { position, ..Frame::clone(&self.frames()[plain.index()]) })
             }
             None => plain,
         };
@@ -164,12 +154,18 @@ impl Namer {
         id
     }
 
+    fn position(&self, address: u64, code: FrameId, subject: &mut Subject<'_>) -> Option<Position> {
+        let frame = &self.frames()[code.index()];
+        // The tables of the lower tiers hold bytecode offsets, which would give wrong lines.
+        let has_lines = frame.kind == FrameKind::Javascript && frame.tier >= Some(Tier::Maglev);
+        has_lines.then(|| subject.target.files.position(address, subject.time, &self.redactor))?
+    }
+
     fn kernel_frame(&mut self, address: u64) -> FrameId {
         self.kernel_cache.get(address).map(|named| named.id).unwrap_or_else(|| {
-            let id = self.table.intern(self.kernel.frame(address));
-            self.kernel_cache
-                .insert(address, Named { id, kind: FrameKind::Kernel, with_position: None });
-            id
+            let named = Named::new(self.kernel.frame(address), &mut self.table);
+            self.kernel_cache.insert(address, named);
+            named.id
         })
     }
 
@@ -179,7 +175,7 @@ impl Namer {
     }
 
     fn new_user_frame(&mut self, address: u64, subject: &mut Subject<'_>) -> Named {
-        let Subject { life, target, time } = subject;
+        let Subject { life, target, time, .. } = subject;
         let frame = match life.mappings.find(address) {
             // Builtins and handlers lie in the executable, and Node runs a second mapping of them.
             Some(mapping) if mapping.backing != Backing::Anonymous => {
@@ -196,8 +192,7 @@ impl Namer {
                 None => Frame::unnamed(FrameKind::Unknown),
             },
         };
-        let kind = frame.kind;
-        let named = Named { id: self.table.intern(frame), kind, with_position: None };
+        let named @ Named { kind, .. } = Named::new(frame, &mut self.table);
         // What is unsure now may be certain for the next sample, with no new code in between.
         let may_change =
             kind == FrameKind::Unknown || kind == FrameKind::UnnamedJit && target.files.count() > 0;

@@ -1,0 +1,70 @@
+//! What a sample was doing, in a dozen broad kinds.
+
+use super::{Frame, FrameKind};
+use serde::{Deserialize, Serialize};
+
+/// Threads that only put painted layers on the screen.
+const COMPOSITOR_THREADS: [&str; 2] = ["Compositor", "VizCompositor"];
+
+/// The names are part of the `.rprof` format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Category {
+    Javascript,
+    Wasm,
+    Regexp,
+    Gc,
+    Compile,
+    Runtime,
+    Dom,
+    Style,
+    Layout,
+    Paint,
+    Other,
+}
+
+impl Category {
+    pub fn word(self) -> &'static str {
+        self.bracketed().trim_matches(['[', ']'])
+    }
+
+    /// Its row among functions.
+    pub fn bracketed(self) -> &'static str {
+        match self {
+            Self::Javascript => "[javascript]",
+            Self::Wasm => "[wasm]",
+            Self::Regexp => "[regexp]",
+            Self::Gc => "[gc]",
+            Self::Compile => "[compile]",
+            Self::Runtime => "[runtime]",
+            Self::Dom => "[dom]",
+            Self::Style => "[style]",
+            Self::Layout => "[layout]",
+            Self::Paint => "[paint]",
+            Self::Other => "[other]",
+        }
+    }
+
+    /// Reads a stack from its leaf, until a frame tells.
+    pub fn of<'a>(stack: impl Iterator<Item = &'a Frame>, thread_name: &str) -> Self {
+        let (mut in_native_code, mut in_unnamed_code) = (false, false);
+        for frame in stack {
+            if let Some(category) = frame.activity() {
+                return category;
+            }
+            match frame.kind {
+                FrameKind::Native => in_native_code |= !in_unnamed_code,
+                // It is JavaScript only if V8 called it.
+                FrameKind::UnnamedJit => in_unnamed_code = true,
+                kind if !kind.is_v8() => {}
+                _ if in_native_code && frame.calls_the_embedder() => return Self::Dom,
+                _ if in_native_code => return Self::Runtime,
+                FrameKind::Wasm => return Self::Wasm,
+                FrameKind::Regexp => return Self::Regexp,
+                _ => return Self::Javascript,
+            }
+        }
+        let is_compositor = COMPOSITOR_THREADS.iter().any(|name| thread_name.starts_with(name));
+        if is_compositor { Self::Paint } else { Self::Other }
+    }
+}

@@ -1,0 +1,180 @@
+//! The generated code that one process's samples have met, and the functions that it stands for.
+
+use super::{code::Code, deopt::DeoptData, layout::Layout, object::Cage, sites::Sites};
+use crate::event::FunctionRef;
+use indexmap::IndexSet;
+use renderprof_core::profile::Tier;
+use std::{collections::BTreeMap, ops::Range};
+
+const MAX_TABLE_BYTES: usize = 4 << 20;
+/// Of the allowance, for taking one byte of instructions apart.
+const DECODING_COST: u64 = 16;
+
+/// All that reading code takes.
+#[derive(Clone, Copy)]
+pub struct CodeReader<'a> {
+    pub cage: Cage<'a>,
+    pub trusted: Cage<'a>,
+    pub layout: &'a Layout,
+    pub operand_counts: &'a [u8],
+}
+
+pub struct KnownCode {
+    pub instructions: Range<u64>,
+    pointer: u32,
+    /// The last round of reading that found it still there.
+    round: u64,
+    pub is_regexp: bool,
+    pub tier: Option<Tier>,
+    /// Sparkplug code does not say, so this is then from a sample.
+    pub function: Option<FunctionRef>,
+    inlining: Option<Inlining>,
+    /// It is optimized, but its data is not understood.
+    pub lacks_inlining: bool,
+}
+
+struct Inlining {
+    sites: Sites,
+    /// For each exit, an index into `chains`.
+    chain_of_exit: Vec<u16>,
+    /// Inlined functions, the innermost first.
+    chains: Vec<Vec<FunctionRef>>,
+}
+
+impl KnownCode {
+    fn read(code: &Code<'_>, reader: CodeReader<'_>, round: u64) -> Self {
+        let mut known = Self {
+            instructions: code.instructions.clone(),
+            pointer: code.object.pointer(),
+            round,
+            is_regexp: false,
+            tier: None,
+            function: None,
+            inlining: None,
+            lacks_inlining: false,
+        };
+        let layout = reader.layout.deopt;
+        match layout.and_then(|layout| DeoptData::of(code, layout.data, layout.first_exit)) {
+            Some(data) => {
+                known.tier = Some(data.tier());
+                known.lacks_inlining = known.read_functions(code, &data, reader).is_none();
+            }
+            None if code.is_sparkplug() => known.tier = Some(Tier::Sparkplug),
+            None => known.is_regexp = code.is_regexp(),
+        }
+        known
+    }
+
+    /// Every exit must lie in the same outermost function, which checks all that was decoded.
+    fn read_functions(
+        &mut self,
+        code: &Code<'_>,
+        data: &DeoptData<'_>,
+        reader: CodeReader<'_>,
+    ) -> Option<()> {
+        let Layout { deopt, functions, code: code_layout, .. } = reader.layout;
+        let layouts = (deopt.as_ref()?, functions.as_ref()?);
+        let exits = data.functions(usize::MAX, reader.cage, layouts, reader.operand_counts)?;
+        let outermost = *exits.first()?.last()?;
+        let (mut chains, mut chain_of_exit) = (IndexSet::new(), Vec::new());
+        for mut functions in exits {
+            functions.pop().filter(|last| *last == outermost)?;
+            chain_of_exit.push(chains.insert_full(functions).0 as u16);
+        }
+        self.function = Some(outermost);
+        if chains.iter().any(|chain| !chain.is_empty()) {
+            let memory = reader.cage.reader;
+            memory.spend(DECODING_COST * u64::from(code.size()))?;
+            let instructions = memory.bytes(code.instructions.start, code.size() as usize)?;
+            let sites =
+                Sites::find(&instructions, data, data.returns(code, code_layout.as_ref()?)?);
+            self.inlining =
+                Some(Inlining { sites, chain_of_exit, chains: chains.into_iter().collect() });
+        }
+        Some(())
+    }
+
+    /// The functions inlined at this address, the innermost first. Of a call, take its last byte.
+    pub fn inlined_at(&self, address: u64, is_call: bool) -> &[FunctionRef] {
+        let find = |inlining: &'_ Inlining| {
+            let offset = (address - self.instructions.start) as u32;
+            let exact = is_call.then(|| inlining.sites.exit_of_return(offset + 1)).flatten();
+            let exit = exact.or_else(|| inlining.sites.nearest_exit(offset))?;
+            inlining.chain_of_exit.get(exit).map(|chain| usize::from(*chain))
+        };
+        let chain =
+            self.inlining.as_ref().and_then(|inlining| inlining.chains.get(find(inlining)?));
+        chain.map_or(&[], Vec::as_slice)
+    }
+
+    fn bytes(&self) -> usize {
+        let inlining = self.inlining.as_ref().map_or(0, |inlining| {
+            let chains = inlining.chains.iter().map(|chain| 32 + size_of_val(&**chain));
+            inlining.sites.bytes() + 2 * inlining.chain_of_exit.len() + chains.sum::<usize>()
+        });
+        2 * size_of::<Self>() + inlining
+    }
+}
+
+#[derive(Default)]
+pub struct CodeTable {
+    by_start: BTreeMap<u64, KnownCode>,
+    bytes: usize,
+    round: u64,
+}
+
+impl CodeTable {
+    /// What is known has to be checked again from now on.
+    pub fn next_round(&mut self) {
+        self.round += 1;
+    }
+
+    /// The code at `address`, or what last lay there if there is none now, as in a process that
+    /// has ended. `floor` is where the mapping starts.
+    pub fn find(
+        &mut self,
+        address: u64,
+        floor: u64,
+        reader: CodeReader<'_>,
+    ) -> Option<&mut KnownCode> {
+        let (layout, round) = (reader.layout.code.as_ref()?, self.round);
+        let is_current = |known: &mut KnownCode| {
+            let is_same = |code: Code<'_>| {
+                code.object.pointer() == known.pointer && code.instructions == known.instructions
+            };
+            let is_current = known.round == round
+                || Code::starting_at(reader.trusted, known.instructions.start, layout)
+                    .is_some_and(is_same);
+            known.round = round;
+            is_current
+        };
+        if !self.holding(address).is_some_and(is_current)
+            && let Some(code) = Code::holding(reader.trusted, address, floor, layout)
+        {
+            let known = KnownCode::read(&code, reader, round);
+            if reader.cage.reader.ran_out() {
+                return None;
+            }
+            self.insert(known);
+        }
+        self.holding(address)
+    }
+
+    fn holding(&mut self, address: u64) -> Option<&mut KnownCode> {
+        let (_, known) = self.by_start.range_mut(..=address).next_back()?;
+        known.instructions.contains(&address).then_some(known)
+    }
+
+    fn insert(&mut self, new: KnownCode) {
+        if self.bytes > MAX_TABLE_BYTES {
+            (self.by_start, self.bytes) = Default::default();
+        }
+        let Range { start, end } = new.instructions;
+        let first = self.holding(start).map_or(start, |old| old.instructions.start);
+        for (_, old) in self.by_start.extract_if(first..end, |_, _| true) {
+            self.bytes -= old.bytes();
+        }
+        self.bytes += new.bytes();
+        self.by_start.insert(start, new);
+    }
+}

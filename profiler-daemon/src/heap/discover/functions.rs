@@ -1,0 +1,121 @@
+//! A function refers to its script, which lists it under its own number.
+
+use super::{ranked, sole};
+use crate::{
+    event::SampleHeader,
+    heap::{
+        isolate,
+        layout::FunctionLayout,
+        object::{Cage, Object, fields},
+        script::SCRIPT_BYTES,
+    },
+};
+use renderprof_ebpf::FUNCTION_WORDS_OFFSET;
+use std::collections::BTreeSet;
+
+pub const SHARED_BYTES: u32 = 48;
+/// The isolate's roots lie within this many bytes.
+const ROOTS_BYTES: u32 = 24 << 10;
+const MAX_WITNESSES: usize = 16;
+const MAX_CYCLES: usize = 4;
+const MAX_COMPARED: u32 = 256;
+
+/// A sample, and the words of a JSFunction on its stack.
+pub type Witness<'a> = (&'a SampleHeader, [u32; 4]);
+
+/// The offsets of `shared`, `script` and `infos`.
+type Cycle = (u32, u32, u32);
+
+pub fn find(cage: Cage<'_>, witnesses: &[Witness<'_>]) -> Option<FunctionLayout> {
+    let in_word = |index: usize| {
+        let distinct: BTreeSet<u32> = witnesses.iter().map(|(_, words)| words[index]).collect();
+        let objects = distinct.into_iter().filter_map(|word| cage.strong(word)).take(MAX_WITNESSES);
+        objects.flat_map(move |object| cycles(object, FUNCTION_WORDS_OFFSET + 4 * index as u32))
+    };
+    // A search runs past the end of an object, so a neighbour can make a false cycle. Then the
+    // middle object is not in the list of scripts.
+    let mut cycles = ranked((0..4).flat_map(in_word)).into_iter().take(MAX_CYCLES);
+    cycles.find_map(|(cycle, _)| complete(cage, witnesses, cycle))
+}
+
+fn complete(cage: Cage<'_>, witnesses: &[Witness<'_>], cycle: Cycle) -> Option<FunctionLayout> {
+    let (shared, script, infos) = cycle;
+    let (sample, function) = witnesses.iter().find_map(|(sample, words)| {
+        let function = cage.strong(words[(shared - FUNCTION_WORDS_OFFSET) as usize / 4])?;
+        cycles(function, shared).any(|found| found == cycle).then_some((sample, function))
+    })?;
+    let own_script = function.field(script)?;
+    let (shared_map, script_map) = (function.map()?, own_script.map()?);
+
+    let (isolate, script_list) = isolate::candidates(cage, sample)
+        .find_map(|isolate| Some((isolate, script_list(isolate, own_script)?)))?;
+    let scripts = isolate::weak_list(cage, isolate, script_list, MAX_COMPARED);
+    let scripts: Vec<_> = scripts.filter_map(|script| script.with_map(script_map)).collect();
+    let first_lists = scripts.iter().take(4).filter_map(|script| script.field(infos)?.elements(4));
+    let built_in: Vec<_> = first_lists.flatten().filter_map(|word| cage.weak(word)?.with_map(shared_map)).collect();
+    let literal_id = literal_id(own_script.field(infos)?, &built_in, shared_map)?;
+    let script_id = script_id(&scripts)?;
+    Some(FunctionLayout {
+        shared,
+        shared_map,
+        script,
+        literal_id,
+        script_map,
+        script_id,
+        infos,
+        script_list,
+    })
+}
+
+/// Each way from the object to an array that holds it, at an index that the object holds too.
+fn cycles(object: Object<'_>, shared: u32) -> impl Iterator<Item = Cycle> {
+    let is_listed = move |list: Object<'_>| {
+        let mut indices = fields(SHARED_BYTES).filter_map(|field| object.word(field));
+        indices.any(|index| list.element(index) == Some(object.weak_pointer()))
+    };
+    fields(SHARED_BYTES).filter_map(move |script| Some((script, object.field(script)?))).flat_map(
+        move |(script_field, script)| {
+            let lists = fields(SCRIPT_BYTES)
+                .filter(move |infos| script.field(*infos).is_some_and(is_listed));
+            // The next script's fields may lie within reach.
+            lists.take(1).map(move |infos| (shared, script_field, infos))
+        },
+    )
+}
+
+/// The field that has each function's index in its script's list.
+fn literal_id(list: Object<'_>, built_in: &[Object<'_>], shared_map: u32) -> Option<u32> {
+    let functions: Vec<_> = ((0..).zip(list.elements(64 * MAX_COMPARED)?))
+        .filter_map(|(index, word)| Some((index, list.cage.weak(word)?.with_map(shared_map)?)))
+        .take(MAX_COMPARED as usize)
+        .collect();
+    let fits = |field: &u32| functions.iter().all(|(index, function)| function.word(*field) == Some(*index));
+    // In a script with nothing but its top level, every field that is zero fits. V8's own
+    // functions have -1 there.
+    let fitting: Vec<_> = fields(SHARED_BYTES).filter(fits).collect();
+    let is_unset = |field: &u32| built_in.iter().any(|function| function.word(*field) == Some(u32::MAX));
+    sole(fitting.iter().copied()).or_else(|| sole(fitting.into_iter().filter(is_unset)))
+}
+
+/// The root that is a weak list of scripts, this one among them.
+fn script_list(isolate: u64, script: Object<'_>) -> Option<u32> {
+    (0..ROOTS_BYTES).step_by(8).find(|offset| {
+        let mut first = isolate::weak_list(script.cage, isolate, *offset, 16);
+        first.any(|listed| listed.map() == script.map())
+            && isolate::scripts(script.cage, isolate, *offset)
+                .any(|listed| listed.pointer() == script.pointer())
+    })
+}
+
+/// The field whose numbers are distinct and mostly rise. Scripts that were compiled on another
+/// thread join the list out of order.
+fn script_id(scripts: &[Object<'_>]) -> Option<u32> {
+    sole(fields(SCRIPT_BYTES).take_while(|field| *field < SHARED_BYTES).filter(|field| {
+        let ids: Option<Vec<u32>> =
+            scripts.iter().map(|script| script.count(*field).filter(|id| *id > 0)).collect();
+        ids.is_some_and(|ids| {
+            let rises = ids.array_windows().filter(|[id, next]| id < next).count();
+            ids.len() > 1 && BTreeSet::from_iter(&ids).len() == ids.len() && 2 * rises >= ids.len()
+        })
+    }))
+}

@@ -1,0 +1,179 @@
+//! One thread's instance of V8: the page's, or a worker's. Script ids and strings are its own.
+
+use super::{
+    function::Function,
+    layout::{FunctionLayout, Layout},
+    object::{Cage, Object},
+    script::{self, Script},
+    text::{StringTable, is_pointer},
+};
+use crate::{
+    clock::MonotonicNs,
+    event::{FunctionId, FunctionRef, SampleHeader},
+};
+use renderprof_core::profile::{Frame, Redactor, origin_of};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::{HashMap, hash_map::Entry};
+
+/// The root register points this far into the isolate.
+const ROOT_BIAS: u64 = 128;
+const ALIGNMENT: u64 = 64;
+const PAGE_BYTES: u64 = 4096;
+const STACK_PAGES: u64 = 32;
+const MAX_CANDIDATES: usize = 1024;
+/// In a WeakArrayList.
+const LIST_LENGTH: u32 = 8;
+const LIST_ELEMENTS: u32 = 12;
+const MAX_SCRIPTS: u32 = 1 << 16;
+const MAX_CACHE_BYTES: usize = 8 << 20;
+
+/// Addresses at which the sampled thread's isolate may lie; each starts with its cage's base.
+/// In C++ the root register holds anything, but then the stack has pointers to the isolate.
+pub fn candidates(cage: Cage<'_>, sample: &SampleHeader) -> impl Iterator<Item = u64> {
+    let first_page = sample.leaf.sp / PAGE_BYTES;
+    let stack = (first_page..first_page + STACK_PAGES).map_while(move |page| {
+        cage.reader.u64s(page.checked_mul(PAGE_BYTES)?, PAGE_BYTES as u32 / 8)
+    });
+    let mut tried = FxHashSet::default();
+    ([sample.heap.root.wrapping_sub(ROOT_BIAS)].into_iter().chain(stack.flatten()))
+        .filter(move |word| {
+            is_pointer(word) && word.is_multiple_of(ALIGNMENT) && tried.insert(*word)
+        })
+        .take(MAX_CANDIDATES)
+        .filter(move |address| cage.reader.u64(*address) == Some(cage.base))
+}
+
+/// The objects in the weak list that the isolate points to at this offset.
+pub fn weak_list<'a>(
+    cage: Cage<'a>,
+    isolate: u64,
+    offset: u32,
+    most: u32,
+) -> impl Iterator<Item = Object<'a>> + use<'a> {
+    let list = cage.reader.u64(isolate + u64::from(offset)).and_then(|list| cage.object_at(list));
+    let words = list.and_then(|list| {
+        cage.reader.u32s(list.address(LIST_ELEMENTS), list.word(LIST_LENGTH)?.min(most))
+    });
+    words.into_iter().flatten().filter_map(move |word| cage.weak(word))
+}
+
+pub fn scripts<'a>(
+    cage: Cage<'a>,
+    isolate: u64,
+    list: u32,
+) -> impl Iterator<Item = Object<'a>> + use<'a> {
+    weak_list(cage, isolate, list, MAX_SCRIPTS)
+}
+
+/// The isolate that has this script. Workers share their page's cage, so that proves nothing.
+pub fn find(script: Object<'_>, sample: &SampleHeader, list: u32) -> Option<u64> {
+    candidates(script.cage, sample).find(|isolate| {
+        scripts(script.cage, *isolate, list).any(|listed| listed.pointer() == script.pointer())
+    })
+}
+
+pub struct Isolate {
+    pub address: u64,
+    pub cage_base: u64,
+    pub last_sample: MonotonicNs,
+    /// A script was read since this was last cleared.
+    pub met_new_script: bool,
+    // Hashers with a random seed, since a renderer chooses the keys.
+    scripts: HashMap<u32, Script>,
+    functions: HashMap<FunctionId, Frame>,
+    cache_bytes: usize,
+    /// The scripts' pointers by their ids, while the memory that was read is still current.
+    pub script_pointers: Option<FxHashMap<u32, u32>>,
+    first_origin: Option<Option<String>>,
+}
+
+impl Isolate {
+    pub fn new(address: u64, cage_base: u64, last_sample: MonotonicNs) -> Self {
+        let (met_new_script, scripts, functions, cache_bytes, script_pointers, first_origin) =
+            Default::default();
+        Self {
+            address,
+            cage_base,
+            last_sample,
+            met_new_script,
+            scripts,
+            functions,
+            cache_bytes,
+            script_pointers,
+            first_origin,
+        }
+    }
+
+    pub fn string_table(&self, cage: Cage<'_>, layout: &Layout) -> Option<StringTable> {
+        StringTable::of(cage.reader, self.address, layout.strings?)
+    }
+
+    /// With no tier.
+    pub fn frame(
+        &mut self,
+        cage: Cage<'_>,
+        layout: &Layout,
+        function: FunctionRef,
+        redactor: &Redactor,
+    ) -> Option<Frame> {
+        if let Some(frame) = self.functions.get(&function.id) {
+            return Some(frame.clone());
+        }
+        if self.cache_bytes > MAX_CACHE_BYTES {
+            (self.scripts, self.functions, self.cache_bytes) = Default::default();
+        }
+        let (sources, table) = (layout.sources.as_ref()?, self.string_table(cage, layout));
+        let found = self.find_function(cage, layout.functions.as_ref()?, function)?;
+        let (name, position) = (found.name(sources, table)?, found.position(sources)?);
+        let script = match self.scripts.entry(function.id.script) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(slot) => {
+                let script = slot.insert(Script::read(found.script, sources, table)?);
+                self.cache_bytes += script.bytes();
+                self.met_new_script = true;
+                script
+            }
+        };
+        let mut frame = Frame::of_function(&name, &script.url, redactor);
+        match script.line_and_column(position) {
+            Some(place) => (frame.line, frame.column) = place,
+            None => frame.character_offset = Some(position),
+        }
+        self.cache_bytes += 2 * size_of::<Frame>() + frame.name.len() + frame.url.len();
+        self.functions.insert(function.id, frame.clone());
+        Some(frame)
+    }
+
+    fn find_function<'a>(
+        &mut self,
+        cage: Cage<'a>,
+        layout: &FunctionLayout,
+        function: FunctionRef,
+    ) -> Option<Function<'a>> {
+        Function::of_reference(cage, function, layout).or_else(|| {
+            let pointers = self.script_pointers.get_or_insert_with(|| {
+                let scripts = scripts(cage, self.address, layout.script_list);
+                scripts
+                    .filter_map(|script| Some((script.count(layout.script_id)?, script.pointer())))
+                    .collect()
+            });
+            Function::in_script(
+                cage.strong(*pointers.get(&function.id.script)?)?,
+                function.id,
+                layout,
+            )
+        })
+    }
+
+    /// That of its first script with a URL. A worker's first script has its page's origin.
+    pub fn first_origin(&mut self, cage: Cage<'_>, layout: &Layout) -> Option<&str> {
+        if self.first_origin.is_none() {
+            let (table, sources) = (self.string_table(cage, layout), layout.sources.as_ref()?);
+            let scripts = scripts(cage, self.address, layout.functions?.script_list).take(16);
+            let mut urls = scripts.filter_map(|script| script::name(script, sources, table));
+            self.first_origin =
+                Some(urls.find(|url| !url.is_empty()).and_then(|url| origin_of(&url)));
+        }
+        self.first_origin.as_ref()?.as_deref()
+    }
+}

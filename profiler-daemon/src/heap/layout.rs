@@ -1,0 +1,109 @@
+//! Where one build of V8 keeps what is read here. It is learned from a live process, in layers
+//! that each stand without the later ones. All numbers but the maps are byte offsets.
+
+use renderprof_ebpf::{FUNCTION_WORDS_OFFSET, IdentityLayout, OBJECT_HEAD_BYTES};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Layout {
+    pub functions: Option<FunctionLayout>,
+    pub strings: Option<StringTableLayout>,
+    pub sources: Option<SourceLayout>,
+    pub code: Option<CodeLayout>,
+    pub deopt: Option<DeoptLayout>,
+    pub origins: Option<OriginLayout>,
+}
+
+/// From a JSFunction to its SharedFunctionInfo and Script, and back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FunctionLayout {
+    /// In a JSFunction.
+    pub shared: u32,
+    pub shared_map: u32,
+    /// In a SharedFunctionInfo.
+    pub script: u32,
+    pub literal_id: u32,
+    pub script_map: u32,
+    /// In a Script: its id, and its functions by their literal ids.
+    pub script_id: u32,
+    pub infos: u32,
+    /// In the isolate.
+    pub script_list: u32,
+}
+
+impl FunctionLayout {
+    /// `None` if the sampler can't reach the fields.
+    pub fn for_sampler(&self) -> Option<IdentityLayout> {
+        let Self { shared, shared_map, script, literal_id, script_map, script_id, .. } = *self;
+        (script.max(literal_id).max(script_id) < OBJECT_HEAD_BYTES as u32).then_some(
+            IdentityLayout { shared, shared_map, script, literal_id, script_map, script_id },
+        )
+    }
+}
+
+/// No map is even, so the sampler goes on sending JSFunctions' words, but no longer in haste.
+pub const NO_IDENTITY: IdentityLayout = IdentityLayout {
+    shared: FUNCTION_WORDS_OFFSET,
+    shared_map: 2,
+    script: 0,
+    literal_id: 0,
+    script_map: 0,
+    script_id: 0,
+};
+
+/// The table through which a string refers to characters outside the heap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct StringTableLayout {
+    /// In the isolate.
+    pub table: u32,
+    /// The isolate points at an object that starts with the table's address.
+    pub is_indirect: bool,
+    /// Turns a handle into an index.
+    pub shift: u32,
+}
+
+/// A function's name and position, and its script's text and URL.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SourceLayout {
+    /// In a SharedFunctionInfo.
+    pub scope_info: u32,
+    pub scope_info_map: u32,
+    /// In a ScopeInfo: the start and end positions, the number of its variables, and their list.
+    pub start: u32,
+    pub local_count: u32,
+    pub locals: u32,
+    /// In a Script. Its name, line offset and column offset follow.
+    pub source: u32,
+}
+
+/// From generated instructions to their Code object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct CodeLayout {
+    /// In the isolate: the base of the cage that holds Code objects.
+    pub trusted_base: u32,
+    /// So far before the first instruction lies this map, and after it the pointer to the Code.
+    pub header_bytes: u32,
+    pub stream_map: u32,
+    /// In a Code. The size of the metadata follows that of the instructions.
+    pub instruction_start: u32,
+    pub size: u32,
+}
+
+/// Optimized code's deoptimization data. But for the first, these are indices in its array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct DeoptLayout {
+    /// In a Code.
+    pub data: u32,
+    /// The offset of the first exit. The counts of eager and lazy exits follow, then the exits.
+    pub first_exit: u32,
+    pub translations: u32,
+    pub literals: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OriginLayout {
+    /// In a context's map.
+    pub native_context: u32,
+    /// In a NativeContext.
+    pub security_token: u32,
+}

@@ -1,0 +1,52 @@
+//! Which origins a renderer has, and which of them a function ran for.
+
+use super::{
+    layout::OriginLayout,
+    memory::Reader,
+    object::Object,
+    text::{HeapString, StringTable},
+};
+use renderprof_core::profile::origin_of;
+
+/// The hexadecimal digits of an agent cluster's id.
+const CLUSTER_DIGITS: usize = 32;
+const MAX_TOKEN_UNITS: u32 = 700;
+const MAX_KEY_BYTES: u32 = 256;
+
+/// A NativeContext's own map leads back to it.
+pub fn native_context(context_map: Object<'_>, field: u32) -> Option<Object<'_>> {
+    let context = context_map.field(field)?;
+    (context.field(0)?.word(field)? == context.pointer()).then_some(context)
+}
+
+/// Blink gives each context a security token: its origin and its agent cluster's id. A page
+/// with no origin has an object there.
+pub fn in_token(token: Object<'_>, table: Option<StringTable>) -> Option<String> {
+    let token = HeapString::of(token).filter(|token| token.length <= MAX_TOKEN_UNITS)?;
+    let token = token.text(table)?.start(MAX_TOKEN_UNITS)?;
+    let (origin, cluster) = token.split_at_checked(token.len().checked_sub(CLUSTER_DIGITS)?)?;
+    let is_id = cluster.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'A'..=b'F'));
+    origin_of(origin).filter(|plain| is_id && plain == origin)
+}
+
+/// `None` if the map is no context's any more.
+pub fn of_context(
+    context_map: Object<'_>,
+    layout: &OriginLayout,
+    table: Option<StringTable>,
+) -> Option<Option<String>> {
+    let context = native_context(context_map, layout.native_context)?;
+    Some(in_token(context.field(layout.security_token)?, table))
+}
+
+/// The pages that Chrome lists in its crash keys, with `None` for one that has no origin. In a
+/// key, the name is followed by a pointer to the value and the value's length.
+pub fn listed(reader: &Reader, keys: &[u64]) -> Vec<Option<String>> {
+    let value = |key: &u64| {
+        let length = reader
+            .u32(key.wrapping_add(16))
+            .filter(|length| (1..=MAX_KEY_BYTES).contains(length))?;
+        reader.bytes(reader.u64(key.wrapping_add(8))?, length as usize)
+    };
+    keys.iter().filter_map(value).map(|value| origin_of(&String::from_utf8_lossy(&value))).collect()
+}

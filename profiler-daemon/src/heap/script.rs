@@ -1,0 +1,130 @@
+//! A script's URL, and where its lines start. V8 keeps no table of lines unless a debugger asks.
+
+use super::{
+    layout::SourceLayout,
+    object::{Object, fields},
+    text::{HeapString, StringTable, Text},
+};
+
+pub const SCRIPT_BYTES: u32 = 96;
+/// A `data:` URL can be far longer.
+const MAX_URL_UNITS: u32 = 4096;
+const MAX_SOURCE_UNITS: u32 = 64 << 20;
+const BLOCK_UNITS: u32 = 32 << 10;
+const MAX_URL_COMMENTS: usize = 8;
+const MAX_LINES: usize = 1 << 20;
+
+pub struct Script {
+    pub url: String,
+    /// `None` if the text can't be read, or is over the limits.
+    lines: Option<Lines>,
+}
+
+struct Lines {
+    /// Where each but the first starts.
+    starts: Vec<u32>,
+    /// Where in its document the script starts, from 0.
+    first_line: u32,
+    first_column: u32,
+}
+
+impl Script {
+    pub fn read(
+        script: Object<'_>,
+        layout: &SourceLayout,
+        table: Option<StringTable>,
+    ) -> Option<Self> {
+        let source = HeapString::of(script.field(layout.source)?)?;
+        let source = source.text(table).filter(|source| source.length <= MAX_SOURCE_UNITS);
+        let scan = source.as_ref().and_then(Scan::of);
+        let own_url = source.as_ref().zip(scan.as_ref()).and_then(|(source, scan)| {
+            source_url(script, table, source, &scan.url_comments)
+        });
+        let url = own_url.or_else(|| name(script, layout, table))?;
+        let lines = scan.and_then(|scan| {
+            let first_line = script.count(layout.source + 8)?;
+            let first_column = script.count(layout.source + 12)?;
+            Some(Lines { starts: scan.line_starts, first_line, first_column })
+        });
+        // The text may be readable next time.
+        (!script.cage.reader.ran_out()).then_some(Self { url, lines })
+    }
+
+    /// Both from 1.
+    pub fn line_and_column(&self, position: u32) -> Option<(u32, u32)> {
+        let Lines { starts, first_line, first_column } = self.lines.as_ref()?;
+        let line = starts.partition_point(|start| *start <= position);
+        let column = match starts[..line].last() {
+            Some(start) => position - start,
+            None => position.checked_add(*first_column)?,
+        };
+        Some((first_line + line as u32 + 1, column.checked_add(1)?))
+    }
+
+    pub fn bytes(&self) -> usize {
+        128 + self.url.len() + self.lines.as_ref().map_or(0, |lines| 4 * lines.starts.len())
+    }
+}
+
+/// The URL that it was loaded from: empty for `eval`.
+pub fn name(
+    script: Object<'_>,
+    layout: &SourceLayout,
+    table: Option<StringTable>,
+) -> Option<String> {
+    match HeapString::of(script.field(layout.source + 4)?) {
+        Some(name) => name.text(table)?.start(MAX_URL_UNITS),
+        None => Some(String::new()),
+    }
+}
+
+/// V8 keeps the value of a `sourceURL` comment in some field. The text tells which.
+fn source_url(script: Object<'_>, table: Option<StringTable>, source: &Text<'_>, comments: &[u32]) -> Option<String> {
+    comments.iter().rev().find_map(|start| {
+        let rest = source.units(*start..start + MAX_URL_UNITS)?;
+        let value = String::from_utf16_lossy(&rest).split_whitespace().next()?.to_owned();
+        let strings = fields(SCRIPT_BYTES).filter_map(|field| HeapString::of(script.field(field)?));
+        let mut short = strings.filter(|string| string.length <= MAX_URL_UNITS);
+        short.find_map(|string| string.text(table)?.start(MAX_URL_UNITS).filter(|held| *held == value))
+    })
+}
+
+/// What one pass over a script's text finds.
+#[derive(Default)]
+struct Scan {
+    line_starts: Vec<u32>,
+    /// Where the last few values follow `sourceURL=`, be it in a comment or not.
+    url_comments: Vec<u32>,
+}
+
+impl Scan {
+    fn of(source: &Text<'_>) -> Option<Self> {
+        const LINE_FEED: u16 = 0x0a;
+        const CARRIAGE_RETURN: u16 = 0x0d;
+        const EQUALS: u16 = b'=' as u16;
+        let marker = b"sourceURL=".map(u16::from);
+        let mut scan = Self::default();
+        // Each block also has the end of the one before.
+        for start in (0..source.length).step_by(BLOCK_UNITS as usize) {
+            let first = start.saturating_sub(marker.len() as u32);
+            let block = source.units(first..start + BLOCK_UNITS)?;
+            for (index, unit) in block.iter().enumerate().skip((start - first) as usize) {
+                let next = first + index as u32 + 1;
+                match *unit {
+                    LINE_FEED if block[..index].ends_with(&[CARRIAGE_RETURN]) => {
+                        *scan.line_starts.last_mut()? = next;
+                    }
+                    LINE_FEED | CARRIAGE_RETURN | 0x2028 | 0x2029 => scan.line_starts.push(next),
+                    EQUALS if block[..=index].ends_with(&marker) => scan.url_comments.push(next),
+                    _ => {}
+                }
+            }
+            scan.url_comments.drain(..scan.url_comments.len().saturating_sub(MAX_URL_COMMENTS));
+            if scan.line_starts.len() > MAX_LINES {
+                return None;
+            }
+        }
+        scan.line_starts.shrink_to_fit();
+        Some(scan)
+    }
+}

@@ -1,0 +1,302 @@
+//! Gets one process's layout: checks each layer that its build is known to have against the
+//! process's own samples, and discovers it if there is none or the check fails.
+
+use super::{
+    CodeSpace, Heap,
+    code::Code,
+    discover,
+    function::Function,
+    isolate::{self, Isolate},
+    layout::FunctionLayout,
+    memory::Reader,
+    object::{Cage, fields},
+    text::{HeapString, StringTable},
+};
+use crate::{
+    clock::MonotonicNs,
+    event::{Identity, RawSample, SampledFunction},
+};
+use std::{collections::BTreeMap, time::Duration};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(40);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// After so many failures, samples no longer wait for a layer.
+const PATIENCE: u32 = 6;
+const MAX_WITNESSES: usize = 32;
+const MAX_ISOLATES: usize = 256;
+
+/// How one layer has fared in this process.
+#[derive(Clone, Copy, Default)]
+pub struct Trial {
+    pub passed: bool,
+    failures: u32,
+    next_attempt: MonotonicNs,
+}
+
+impl Trial {
+    pub fn has_failed(&self) -> bool {
+        !self.passed && self.failures > 0
+    }
+
+    pub fn is_hopeless(&self) -> bool {
+        !self.passed && self.failures >= PATIENCE
+    }
+
+    fn is_due(&self, now: MonotonicNs) -> bool {
+        !self.passed && self.next_attempt <= now
+    }
+
+    fn fail(&mut self, now: MonotonicNs) {
+        let pause = FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(self.failures));
+        self.failures += 1;
+        self.next_attempt = now.plus(pause.min(LONGEST_PAUSE));
+    }
+
+    /// A layer is used only once it has passed.
+    fn run<Layer>(
+        &mut self,
+        now: MonotonicNs,
+        known: Option<Layer>,
+        holds: impl FnOnce(&Layer) -> bool,
+        find: impl FnOnce() -> Option<Layer>,
+    ) -> Option<Layer> {
+        let layer = known.filter(holds).or_else(find);
+        match layer {
+            Some(_) => self.passed = true,
+            None => self.fail(now),
+        }
+        layer
+    }
+}
+
+#[derive(Default)]
+pub struct Trials {
+    pub functions: Trial,
+    /// Never passes, since each thread has its own.
+    pub isolates: Trial,
+    pub strings: Trial,
+    pub sources: Trial,
+    pub code: Trial,
+    pub deopt: Trial,
+}
+
+/// A JavaScript frame.
+#[derive(Clone, Copy)]
+pub struct Witness<'a> {
+    sample: &'a RawSample,
+    function: &'a SampledFunction,
+    address: u64,
+}
+
+impl<'a> Witness<'a> {
+    /// C++ frames can look like JavaScript's too.
+    pub fn all(sample: &'a RawSample, space: &'a dyn CodeSpace) -> impl Iterator<Item = Self> {
+        sample.functions.iter().filter_map(move |function| {
+            let address = *sample.user_addresses().get(function.depth)?;
+            let is_v8 = space.is_builtin(address) || space.generated_code(address).is_some();
+            is_v8.then_some(Self { sample, function, address })
+        })
+    }
+
+    fn cage<'r>(&self, reader: &'r Reader) -> Cage<'r> {
+        Cage { reader, base: self.sample.header.heap.cage }
+    }
+
+    fn function<'r>(&self, reader: &'r Reader, layout: &FunctionLayout) -> Option<Function<'r>> {
+        match self.function.identity {
+            Identity::Words(words) => Function::of_words(self.cage(reader), words, layout),
+            Identity::Known(function) => {
+                Function::of_reference(self.cage(reader), function, layout)
+            }
+        }
+    }
+}
+
+impl Heap {
+    /// Learns what these samples can teach. `known` is the layout so far of the process's build.
+    pub(super) fn learn(
+        &mut self,
+        samples: &[&RawSample],
+        space: &dyn CodeSpace,
+        now: MonotonicNs,
+    ) {
+        // The newest are the least likely to have gone stale.
+        let witnesses = || samples.iter().rev().flat_map(|sample| Witness::all(sample, space));
+        if self.trials.functions.is_due(now) {
+            self.learn_functions(witnesses().take(64 * MAX_WITNESSES).collect(), now);
+        }
+        let Some(layout) = self.layout.functions else { return };
+        self.find_isolates(samples, space, &layout, now);
+
+        // Strings are read through their own isolate, so the rest is learned from one thread.
+        let has_isolate =
+            |witness: &Witness<'_>| self.isolates.contains_key(&witness.sample.header.tid);
+        let Some(first) = witnesses().find(has_isolate) else { return };
+        let tid = first.sample.header.tid;
+        let Some(isolate) = self.isolates.get(&tid).map(|isolate| isolate.address) else { return };
+        if self.trials.sources.is_due(now) || self.trials.strings.is_due(now) {
+            let own = witnesses().filter(|witness| witness.sample.header.tid == tid);
+            self.learn_names(own.take(64 * MAX_WITNESSES).collect(), isolate, &layout, now);
+        }
+        if self.trials.code.is_due(now) || self.trials.deopt.is_due(now) {
+            let generated = witnesses().take(256 * MAX_WITNESSES).filter_map(|witness| {
+                Some((witness.address, (witness, space.generated_code(witness.address)?.start)))
+            });
+            let generated = BTreeMap::from_iter(generated).into_values().take(4 * MAX_WITNESSES);
+            self.learn_code(generated.collect(), isolate, &layout, now);
+        }
+    }
+
+    fn learn_functions(&mut self, witnesses: Vec<Witness<'_>>, now: MonotonicNs) {
+        let (reader, Some(first)) = (&self.reader, witnesses.first()) else { return };
+        let holds = |layout: &FunctionLayout| {
+            witnesses.iter().take(4 * MAX_WITNESSES).any(|witness| {
+                let function = witness.function(reader, layout);
+                function
+                    .and_then(|function| {
+                        isolate::find(function.script, &witness.sample.header, layout.script_list)
+                    })
+                    .is_some()
+            })
+        };
+        let words = witnesses.iter().filter_map(|witness| match witness.function.identity {
+            Identity::Words(words) => Some((&witness.sample.header, words)),
+            Identity::Known(_) => None,
+        });
+        let find = || discover::functions::find(first.cage(reader), &words.collect::<Vec<_>>());
+        self.layout.functions =
+            self.trials.functions.run(now, self.of_build.functions, holds, find);
+    }
+
+    fn find_isolates(
+        &mut self,
+        samples: &[&RawSample],
+        space: &dyn CodeSpace,
+        layout: &FunctionLayout,
+        now: MonotonicNs,
+    ) {
+        let mut attempts: BTreeMap<u32, usize> = BTreeMap::new();
+        for sample in samples.iter().rev() {
+            let header = &sample.header;
+            if self.isolates.contains_key(&header.tid) || self.isolates.len() >= MAX_ISOLATES {
+                continue;
+            }
+            let mut functions = Witness::all(sample, space)
+                .filter_map(|witness| witness.function(&self.reader, layout));
+            let Some(function) = functions.next().filter(|_| self.trials.isolates.is_due(now))
+            else {
+                continue;
+            };
+            let attempts = attempts.entry(header.tid).or_default();
+            *attempts += 1;
+            if *attempts <= 8
+                && let Some(address) = isolate::find(function.script, header, layout.script_list)
+            {
+                self.isolates.insert(header.tid, Isolate::new(address, header.heap.cage, now));
+            }
+        }
+        if attempts.keys().any(|tid| !self.isolates.contains_key(tid)) {
+            self.trials.isolates.fail(now);
+        } else if !attempts.is_empty() {
+            self.trials.isolates = Trial::default();
+        }
+    }
+
+    fn learn_names(
+        &mut self,
+        witnesses: Vec<Witness<'_>>,
+        isolate: u64,
+        layout: &FunctionLayout,
+        now: MonotonicNs,
+    ) {
+        let reader = &self.reader;
+        let functions = witnesses.iter().filter_map(|witness| witness.function(reader, layout));
+        let functions = BTreeMap::from_iter(functions.map(|function| (function.id, function)));
+        let step = functions.len().div_ceil(MAX_WITNESSES).max(1);
+        let functions: Vec<_> = functions.into_values().step_by(step).collect();
+        let scripts = BTreeMap::from_iter(
+            functions.iter().map(|function| (function.id.script, function.script)),
+        );
+        let strings: Vec<_> = (scripts.into_values().take(4))
+            .flat_map(|script| {
+                fields(24).filter_map(move |field| HeapString::of(script.field(field)?))
+            })
+            .filter(|string| string.is_external() && string.length > 8)
+            .collect();
+        if self.trials.strings.is_due(now) && !strings.is_empty() {
+            self.layout.strings = self.trials.strings.run(
+                now,
+                self.of_build.strings,
+                |layout| discover::strings::holds(*layout, isolate, &strings),
+                || discover::strings::find(isolate, &strings),
+            );
+        }
+        if self.trials.sources.is_due(now) && !functions.is_empty() {
+            let table =
+                self.layout.strings.and_then(|layout| StringTable::of(reader, isolate, layout));
+            self.layout.sources = self.trials.sources.run(
+                now,
+                self.of_build.sources,
+                |layout| discover::sources::holds(layout, &functions, table),
+                || discover::sources::find(&functions, table),
+            );
+        }
+    }
+
+    /// Takes frames in generated code, each with the start of its mapping.
+    fn learn_code(
+        &mut self,
+        witnesses: Vec<(Witness<'_>, u64)>,
+        isolate: u64,
+        functions: &FunctionLayout,
+        now: MonotonicNs,
+    ) {
+        let (reader, Some((first, _))) = (&self.reader, witnesses.first()) else { return };
+        let code_of = |layout: &super::layout::CodeLayout,
+                       (witness, floor): &(Witness<'_>, u64)| {
+            Code::holding(
+                super::trusted_cage(reader, isolate, layout)?,
+                witness.address,
+                *floor,
+                layout,
+            )
+        };
+        if self.trials.code.is_due(now) {
+            let addresses: Vec<_> =
+                witnesses.iter().map(|(witness, floor)| (witness.address, *floor)).collect();
+            self.layout.code = self.trials.code.run(
+                now,
+                self.of_build.code,
+                |layout| witnesses.iter().take(8).any(|witness| code_of(layout, witness).is_some()),
+                || {
+                    discover::code::find(
+                        reader,
+                        isolate,
+                        &addresses[..addresses.len().min(MAX_WITNESSES)],
+                    )
+                },
+            );
+        }
+        let Some(layout) = self.layout.code.filter(|_| self.trials.deopt.is_due(now)) else {
+            return;
+        };
+        let optimized = witnesses.iter().filter_map(|witness| {
+            let code = code_of(&layout, witness)
+                .filter(|code| !code.is_sparkplug() && !code.is_regexp())?;
+            Some((code.instructions.start, (code, witness.0.function(reader, functions)?.id)))
+        });
+        let code: Vec<_> =
+            BTreeMap::from_iter(optimized).into_values().take(MAX_WITNESSES / 2).collect();
+        if !code.is_empty() {
+            let (cage, operand_counts) = (first.cage(reader), &*self.operand_counts);
+            let witnesses =
+                discover::deopt::Witnesses { code, cage, functions: *functions, operand_counts };
+            self.layout.deopt = self.trials.deopt.run(
+                now,
+                self.of_build.deopt,
+                |layout| witnesses.confirm(layout),
+                || witnesses.find(),
+            );
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Real symbols, from a folder of ELF debug files and Breakpad files. Each is known by the
+//! build id inside it, whatever its name.
+
+use super::{elf::Elf, symbols::Symbols};
+use rustc_hash::FxHashMap;
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Read},
+    path::{Path, PathBuf},
+};
+use walkdir::WalkDir;
+
+const MAX_ENTRIES: usize = 100_000;
+const MAX_DEPTH: usize = 8;
+const MAX_HEADER_BYTES: u64 = 4096;
+
+#[derive(Default)]
+pub struct SymbolFolder {
+    /// By the id as Breakpad spells it. ELF files come first.
+    files: FxHashMap<String, Vec<PathBuf>>,
+}
+
+impl SymbolFolder {
+    /// Fails if it holds no symbol file, since that is surely a mistake.
+    pub fn index(folder: &Path) -> io::Result<Self> {
+        folder.read_dir()?;
+        let mut files: FxHashMap<String, Vec<PathBuf>> = FxHashMap::default();
+        let entries = WalkDir::new(folder).follow_links(true).max_depth(MAX_DEPTH).into_iter();
+        for (count, entry) in entries.flatten().enumerate() {
+            if count == MAX_ENTRIES {
+                return Err(io::Error::other(format!("it has over {MAX_ENTRIES} entries")));
+            }
+            let file = entry.file_type().is_file().then(|| File::open(entry.path()).ok());
+            let Some(file) = file.flatten() else { continue };
+            let elf = Elf::open(&file).filter(Elf::has_symbol_table);
+            if let Some(id) = elf.and_then(|elf| elf.build_id()) {
+                files.entry(breakpad_id(&id)).or_default().insert(0, entry.into_path());
+            } else if let Some(id) = module_id(&file) {
+                files.entry(id).or_default().push(entry.into_path());
+            }
+        }
+        if files.is_empty() {
+            let cause = "it holds no ELF file with symbols and a build id, and no Breakpad file; \
+                unpack any archive first";
+            return Err(io::Error::other(cause));
+        }
+        Ok(Self { files })
+    }
+
+    pub(super) fn symbols_for(&self, binary: &Elf) -> Option<Symbols> {
+        let paths = self.files.get(&breakpad_id(&binary.build_id()?))?;
+        paths.iter().find_map(|path| {
+            let file = File::open(path).ok()?;
+            let symbols = match Elf::open(&file) {
+                Some(elf) => Symbols::of_elf(&elf),
+                None => Symbols::of_breakpad(&file, binary.base()),
+            };
+            match symbols {
+                Some(_) => tracing::info!("using the symbols in {}", path.display()),
+                None => {
+                    tracing::warn!("the symbols in {} are damaged or too large", path.display())
+                }
+            }
+            symbols
+        })
+    }
+}
+
+/// The first 16 bytes of the build id, as a GUID's fields: the first three are little-endian.
+fn breakpad_id(build_id: &[u8]) -> String {
+    let order = [3, 2, 1, 0, 5, 4, 7, 6, 8, 9, 10, 11, 12, 13, 14, 15];
+    order.map(|index| format!("{:02X}", build_id.get(index).unwrap_or(&0))).concat()
+}
+
+/// From `MODULE Linux x86_64 ID NAME`. The id ends in an age, which is 0 on Linux.
+fn module_id(file: &File) -> Option<String> {
+    let mut lines = BufReader::new(file.take(MAX_HEADER_BYTES)).lines().map_while(Result::ok);
+    let header = lines.find(|line| !line.trim().is_empty())?;
+    let mut words =
+        header.trim_start_matches('\u{feff}').strip_prefix("MODULE ")?.split_whitespace();
+    Some(words.nth(2)?.get(..32)?.to_ascii_uppercase())
+}

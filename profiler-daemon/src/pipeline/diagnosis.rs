@@ -1,0 +1,232 @@
+//! Why a sample lacks V8's names, and what would fix that.
+
+use super::target::Target;
+use crate::{heap::Obstacle, process::Life, v8::PROFILING_FLAGS};
+use renderprof_core::profile::{Frame, FrameKind};
+use std::io;
+
+/// What one sample's stack shows.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Evidence {
+    unnamed_code: bool,
+    pub cut: bool,
+    named_script: bool,
+    shared_trampoline: bool,
+    unnamed_wasm: bool,
+    /// A function whose code was not understood.
+    no_tier: bool,
+}
+
+impl Evidence {
+    pub fn lacks_a_name(self) -> bool {
+        self.unnamed_code || self.shared_trampoline || self.unnamed_wasm
+    }
+
+    pub fn of<'a>(stack: impl Iterator<Item = &'a Frame>) -> Self {
+        let mut evidence = Self::default();
+        for frame in stack {
+            evidence.unnamed_code |= frame.kind == FrameKind::UnnamedJit;
+            evidence.unnamed_wasm |= frame.is_unnamed_wasm();
+            evidence.no_tier |= frame.kind == FrameKind::Javascript && frame.tier.is_none();
+            evidence.cut |= frame.kind == FrameKind::Cut;
+            evidence.named_script |= frame.kind == FrameKind::Javascript;
+            evidence.shared_trampoline |= frame.is_shared_trampoline();
+        }
+        evidence
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Problem {
+    NoFlags,
+    MisplacedNoSandbox,
+    Sandboxed,
+    RefusedFile,
+    NoFiles,
+    NoHandlers,
+    SharedTrampoline,
+    NoOwnFrame,
+    BufferedJitdump,
+    UnsureCode,
+    UnreadableMemory,
+    UnknownLayout,
+    OverAllowance,
+    Unidentified,
+    UnnamedWasm,
+    NoInlining,
+    NoBuiltins,
+}
+
+impl Problem {
+    pub fn of(sample: Evidence, life: &Life, target: &Target) -> Option<Self> {
+        let (switches, files) = (&life.command_line, &target.files);
+        // Its renderers crash as they start, so the browser is all there is to see.
+        if life.is_chrome
+            && switches.writes_code_files
+            && !switches.no_sandbox
+            && files.count() == 0
+        {
+            if switches.misplaced_no_sandbox {
+                return Some(Self::MisplacedNoSandbox);
+            } else if switches.child_type.is_none() && !life.runs_pages() {
+                return Some(Self::Sandboxed);
+            }
+        }
+        if files.count() == 0
+            && life.is_chrome
+            && (target.heap.is_some() || target.heap_refusal.is_some())
+        {
+            return Self::of_heap(sample, life, target);
+        }
+        match () {
+            () if files.count() > 0 => Self::of_files(sample, life, target),
+            () if !sample.lacks_a_name() => None,
+            () if files.refused.is_some() => Some(Self::RefusedFile),
+            () if switches.writes_code_files => Some(Self::NoFiles),
+            // Such as the shaders of the GPU process.
+            () if life.is_chrome && !life.runs_pages() => None,
+            () => Some(Self::NoFlags),
+        }
+    }
+
+    fn of_heap(sample: Evidence, life: &Life, target: &Target) -> Option<Self> {
+        let Some(source) = &target.heap else {
+            let is_denied = is_denied(target.heap_refusal.as_ref());
+            let problem = if is_denied { Self::UnreadableMemory } else { Self::Unidentified };
+            return sample.lacks_a_name().then_some(problem);
+        };
+        let lacks_inlining = source.heap.lacks_inlining() && sample.no_tier;
+        match source.heap.obstacle() {
+            _ if !sample.lacks_a_name() => lacks_inlining.then_some(Self::NoInlining),
+            _ if !life.runs_pages() => None,
+            _ if !sample.unnamed_code && !sample.shared_trampoline => Some(Self::UnnamedWasm),
+            Some(Obstacle::UnknownLayout) => Some(Self::UnknownLayout),
+            Some(Obstacle::OverAllowance) => Some(Self::OverAllowance),
+            None => Some(Self::Unidentified),
+        }
+    }
+
+    fn of_files(sample: Evidence, life: &Life, target: &Target) -> Option<Self> {
+        match () {
+            () if sample.unnamed_code && target.files.has_map() => Some(Self::UnsureCode),
+            () if sample.unnamed_code => Some(Self::BufferedJitdump),
+            () if sample.named_script && lacks_handlers(life, target) => Some(Self::NoHandlers),
+            () if !sample.shared_trampoline => None,
+            () if target.heap.is_some() => Some(Self::Unidentified),
+            () if life.command_line.names_interpreted_frames => Some(Self::NoOwnFrame),
+            () => Some(Self::SharedTrampoline),
+        }
+    }
+
+    /// The faults that hold for the process, whether or not they have cost a name.
+    pub fn standing(life: &Life, target: &Target) -> impl Iterator<Item = Self> {
+        let source = target.heap.as_ref();
+        let faults = [
+            (Self::RefusedFile, target.files.refused.is_some()),
+            (
+                Self::NoHandlers,
+                life.runs_pages() && target.files.has_code() && !target.files.has_handlers(),
+            ),
+            (Self::UnreadableMemory, is_denied(target.heap_refusal.as_ref())),
+            (Self::NoInlining, source.is_some_and(|source| source.met_opaque_code)),
+            (
+                Self::NoBuiltins,
+                source.is_some_and(|source| source.build.tables.builtins.is_empty()),
+            ),
+        ];
+        faults.into_iter().filter_map(|(problem, holds)| holds.then_some(problem))
+    }
+
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::NoFlags => "no-flags",
+            Self::MisplacedNoSandbox => "misplaced-no-sandbox",
+            Self::Sandboxed => "sandboxed",
+            Self::RefusedFile => "refused-file",
+            Self::NoFiles => "no-files",
+            Self::NoHandlers => "no-handlers",
+            Self::SharedTrampoline => "shared-trampoline",
+            Self::NoOwnFrame => "no-own-frame",
+            Self::BufferedJitdump => "buffered-jitdump",
+            Self::UnsureCode => "unsure-code",
+            Self::UnreadableMemory => "unreadable-memory",
+            Self::UnknownLayout => "unknown-layout",
+            Self::OverAllowance => "over-allowance",
+            Self::Unidentified => "unidentified",
+            Self::UnnamedWasm => "unnamed-wasm",
+            Self::NoInlining => "no-inlining",
+            Self::NoBuiltins => "no-builtins",
+        }
+    }
+
+    pub fn message(self, life: &Life, target: &Target) -> String {
+        let use_files = "`record --jitdump` takes names from V8's files instead";
+        match (self, &target.files.refused) {
+            (Self::RefusedFile, Some((name, refusal))) => {
+                format!("{name} is not used: it {refusal}; {}", refusal.fix())
+            }
+            (Self::UnreadableMemory, _) => "the renderer's memory can't be read: run as root, or \
+                grant CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, and check that \
+                kernel.yama.ptrace_scope is below 3".into(),
+            (Self::UnknownLayout, _) => format!(
+                "the layout of this build's heap is not understood, so only handlers and \
+                 categories are named; a busier page or a newer renderprof may help, and {use_files}"
+            ),
+            (Self::OverAllowance, _) => "the page makes new code faster than its memory may be \
+                read: a lower --frequency helps".into(),
+            (Self::Unidentified, _) => "a function was being entered, left or moved, or it or its \
+                renderer was gone before it was read: that is normal for a few".into(),
+            (Self::UnnamedWasm, _) => format!("the heap has no names for wasm functions; {use_files}"),
+            (Self::NoInlining, _) => "some optimized code is not understood, so its inlined \
+                functions count toward their caller; a newer renderprof may help".into(),
+            (Self::NoBuiltins, _) => format!(
+                "V8's builtins are not found in this build's executable, so handlers and \
+                 interpreted functions have no names; {use_files}"
+            ),
+            (Self::NoFlags, _) if life.is_chrome => format!(
+                "V8 writes no names, and its heap is not read: leave out --no-heap, or start the \
+                 browser with --no-sandbox --js-flags='{PROFILING_FLAGS}'"
+            ),
+            (Self::NoFlags, _) => format!(
+                "V8 writes no names: give Node the flags {PROFILING_FLAGS}"
+            ),
+            (Self::MisplacedNoSandbox, _) => "--no-sandbox is inside --js-flags, so renderers are \
+                sandboxed and crash: pass it as a switch of its own"
+                .into(),
+            (Self::Sandboxed, _) => {
+                "V8's profiling flags crash sandboxed renderers: remove them, since a stock browser needs none, or add --no-sandbox".into()
+            }
+            (Self::NoFiles | Self::RefusedFile, _) => "the process has V8's profiling flags, but \
+                was gone before its files were found, or could not create them"
+                .into(),
+            (Self::NoHandlers, _) => "V8 logs no bytecode handlers or builtins: remove \
+                --perf-basic-prof-only-functions"
+                .into(),
+            (Self::SharedTrampoline, _) => "interpreted functions share one frame and so have no \
+                names: add --interpreted-frames-native-stack to V8's flags"
+                .into(),
+            (Self::NoOwnFrame, _) => {
+                "V8 gave an interpreted function no frame of its own; that is \
+                normal for a few, and for all under --jitless"
+                    .into()
+            }
+            (Self::BufferedJitdump, _) => {
+                "V8's newest code is not yet in its jitdump, or was never logged: \
+                add --perf-basic-prof to V8's flags"
+                    .into()
+            }
+            (Self::UnsureCode, _) => "V8 did not log this code, or reused its address too quickly \
+                to tell; with --perf-prof among V8's flags, the jitdump gives exact times"
+                .into(),
+        }
+    }
+}
+
+fn is_denied(refusal: Option<&io::Error>) -> bool {
+    refusal.is_some_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied)
+}
+
+/// Chrome's executable has them too.
+fn lacks_handlers(life: &Life, target: &Target) -> bool {
+    !target.files.has_handlers() && (!life.is_chrome || target.heap.is_none())
+}

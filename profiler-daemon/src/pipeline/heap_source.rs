@@ -1,0 +1,186 @@
+//! One process's heap as a source of names, and the samples that wait for it.
+
+use super::pages::Pages;
+use crate::{
+    build_cache::{BuildCache, BuildKey},
+    clock::MonotonicNs,
+    event::{FunctionId, RawSample},
+    heap::{CodeSpace, Heap, Layout, PageClue, Place},
+    native::Build,
+    process::{Backing, Life, Mappings},
+};
+use renderprof_core::profile::FrameId;
+use renderprof_ebpf::IdentityLayout;
+use rustc_hash::FxHashMap;
+use std::{collections::VecDeque, io, ops::Range, rc::Rc, time::Duration};
+
+/// How long a sample may wait for its process's layout to be learned.
+const LAYOUT_WAIT: Duration = Duration::from_secs(2);
+/// After a new script more new functions are likely, and the renderer may soon be gone.
+const NEW_SCRIPT_HASTE: Duration = Duration::from_secs(2);
+const MAX_BUILDS: usize = 64;
+const MAX_CACHED_PLACES: usize = 1 << 14;
+
+/// What is known of each build's heap.
+pub struct Layouts {
+    cache: BuildCache,
+    by_build: FxHashMap<BuildKey, Layout>,
+}
+
+impl Layouts {
+    pub fn new(cache: BuildCache) -> Self {
+        Self { cache, by_build: FxHashMap::default() }
+    }
+
+    fn get(&mut self, key: &BuildKey) -> Layout {
+        if let Some(layout) = self.by_build.get(key) {
+            return *layout;
+        }
+        if self.by_build.len() >= MAX_BUILDS {
+            self.by_build.clear();
+        }
+        *self
+            .by_build
+            .entry(key.clone())
+            .or_insert(self.cache.load(key, "layout").unwrap_or_default())
+    }
+
+    fn set(&mut self, key: &BuildKey, layout: Layout) {
+        if self.get(key) != layout {
+            self.by_build.insert(key.clone(), layout);
+            self.cache.store(key, "layout", &layout);
+        }
+    }
+}
+
+/// A thread, its function, where that ran, and whether it was the innermost.
+pub type FrameKey = (u32, FunctionId, Place, bool);
+
+pub struct HeapSource {
+    pub heap: Heap,
+    pub build: Rc<Build>,
+    pub pages: Pages,
+    pub waiting: VecDeque<Box<RawSample>>,
+    frames: FxHashMap<FrameKey, Rc<[FrameId]>>,
+    /// How often a handler on the stack was the one that its frame's bytecode calls for, less how
+    /// often it was not.
+    pub handler_score: i64,
+    pub met_opaque_code: bool,
+    origin_keys: Vec<u64>,
+    told_sampler: Option<IdentityLayout>,
+    hasty_until: MonotonicNs,
+}
+
+struct Space<'a> {
+    mappings: &'a Mappings,
+    build: &'a Build,
+}
+
+impl CodeSpace for Space<'_> {
+    fn generated_code(&self, address: u64) -> Option<Range<u64>> {
+        let mapping = self.mappings.find(address)?;
+        (mapping.backing == Backing::Anonymous).then(|| mapping.range.clone())
+    }
+
+    fn is_builtin(&self, address: u64) -> bool {
+        let mapping =
+            self.mappings.find(address).filter(|found| found.file_id() == Some(self.build.file));
+        mapping.is_some_and(|mapping| self.build.is_builtin(mapping.file_offset(address)))
+    }
+}
+
+impl HeapSource {
+    pub fn open(life: &Life, build: Option<&Rc<Build>>) -> io::Result<Self> {
+        // The pid of a life that has ended may be another process's by now.
+        let build =
+            Rc::clone(build.filter(|_| life.ended.is_none()).ok_or(io::ErrorKind::NotFound)?);
+        let memory = life.dir.memory()?;
+        let code = life.mappings.iter().find(|mapping| mapping.file_id() == Some(build.file));
+        let (pages, waiting, frames, handler_score, met_opaque_code, told_sampler, hasty_until) =
+            Default::default();
+        Ok(Self {
+            heap: Heap::new(Box::new(memory), &build.tables.operand_counts),
+            origin_keys: code.map(|mapping| build.origin_keys(mapping)).unwrap_or_default(),
+            build,
+            pages,
+            waiting,
+            frames,
+            handler_score,
+            met_opaque_code,
+            told_sampler,
+            hasty_until,
+        })
+    }
+
+    /// Learns from the waiting samples, and takes out those that are to be named now.
+    pub fn begin_round(
+        &mut self,
+        life: &Life,
+        layouts: &mut Layouts,
+        now: MonotonicNs,
+        is_last: bool,
+    ) -> Vec<Box<RawSample>> {
+        let space = &Space { mappings: &life.mappings, build: &self.build };
+        let samples: Vec<_> = self.waiting.iter().map(|sample| &**sample).collect();
+        if self.heap.begin_round(&samples, space, layouts.get(&self.build.key), now) {
+            self.frames.clear();
+        }
+        self.pages.note_listed(self.heap.listed_pages(&self.origin_keys), now);
+        let may_wait = |sample: &RawSample| {
+            !is_last
+                && life.ended.is_none()
+                && now.since(MonotonicNs(sample.header.time_ns)) < LAYOUT_WAIT
+                && self.heap.is_worth_waiting(sample, space)
+        };
+        // V8's files are read in order of time, so none may overtake one that waits.
+        let ready = samples.iter().take_while(|sample| !may_wait(sample)).count();
+        self.waiting.drain(..ready).collect()
+    }
+
+    /// Returns what the sampler has yet to be told.
+    pub fn end_round(&mut self, layouts: &mut Layouts, now: MonotonicNs) -> Option<IdentityLayout> {
+        let round = self.heap.end_round();
+        layouts.set(&self.build.key, round.of_build);
+        if round.met_new_script {
+            self.hasty_until = now.plus(NEW_SCRIPT_HASTE);
+        }
+        let layout = self.heap.sampler_layout();
+        layout.filter(|_| std::mem::replace(&mut self.told_sampler, layout) != layout)
+    }
+
+    pub fn page_of(&mut self, sample: &RawSample) -> PageClue {
+        let clue = self.heap.page_of(sample);
+        self.pages.note_clue(&clue, MonotonicNs(sample.header.time_ns));
+        clue
+    }
+
+    pub fn is_hasty(&self, now: MonotonicNs) -> bool {
+        now < self.hasty_until || !self.waiting.is_empty()
+    }
+
+    pub fn cached_frames(&self, key: &FrameKey) -> Option<&Rc<[FrameId]>> {
+        self.frames.get(key)
+    }
+
+    pub fn cache_frames(&mut self, key: FrameKey, frames: Rc<[FrameId]>) {
+        if self.frames.len() >= MAX_CACHED_PLACES {
+            self.forget_frames();
+        }
+        self.frames.insert(key, frames);
+    }
+
+    pub fn forget_frames(&mut self) {
+        self.frames.clear();
+    }
+
+    /// The layers that have passed in this process, by their names in the API.
+    pub fn layers(&self) -> impl Iterator<Item = &'static str> {
+        let layout = self.heap.layout();
+        let layers = [
+            ("functions", layout.sources.is_some()),
+            ("inlining", layout.deopt.is_some()),
+            ("pages", layout.origins.is_some() || self.pages.are_listed()),
+        ];
+        layers.into_iter().filter_map(|(name, has_passed)| has_passed.then_some(name))
+    }
+}

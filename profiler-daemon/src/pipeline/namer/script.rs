@@ -1,0 +1,200 @@
+//! Names JavaScript frames from the heap, and adds those that a stack leaves out: inlined
+//! functions, and the handler that an interpreted function is in.
+
+use super::{Named, Namer, Subject};
+use crate::{
+    event::{FunctionRef, SampledFunction},
+    heap::Place,
+    process::{Backing, Life},
+};
+use renderprof_core::profile::{Frame, FrameId, FrameKind, Tier};
+use std::rc::Rc;
+
+/// V8 maps one range of at least this size for all JavaScript's code, and wasm's bit by bit.
+const MIN_SCRIPT_CODE_RANGE: u64 = 64 << 20;
+/// Below this score, the bytecodes are taken to be numbered in some other way.
+const MIN_HANDLER_SCORE: i64 = -8;
+
+/// One frame of the stack.
+#[derive(Clone, Copy)]
+pub struct Step<'a> {
+    pub address: u64,
+    pub is_call: bool,
+    pub named: Named,
+    pub function: Option<&'a SampledFunction>,
+}
+
+/// Where the anonymous mapping that holds the address starts, and whether it is JavaScript's.
+fn generated_code(life: &Life, address: u64) -> Option<(u64, bool)> {
+    let mapping =
+        life.mappings.find(address).filter(|found| found.backing == Backing::Anonymous)?;
+    Some((mapping.range.start, mapping.range.end - mapping.range.start >= MIN_SCRIPT_CODE_RANGE))
+}
+
+impl Subject<'_> {
+    /// What the heap knows of the generated code at this address.
+    pub(super) fn code_kind(&mut self, address: u64) -> Option<(Frame, Option<FunctionRef>)> {
+        let source = self.target.heap.as_mut()?;
+        let (floor, _) = generated_code(self.life, address).filter(|(_, is_script)| *is_script)?;
+        source.heap.code_kind(self.sample.header.tid, address, floor)
+    }
+
+    pub(super) fn function_of(&self, sampled: Option<&SampledFunction>) -> Option<FunctionRef> {
+        self.target.heap.as_ref()?.heap.function_of(&self.sample.header, sampled?)
+    }
+
+    pub(super) fn leaf_is_unchanged(&self, address: u64) -> bool {
+        let source = self.target.heap.as_ref();
+        source.is_some_and(|source| source.heap.leaf_is_unchanged(&self.sample.header, address))
+    }
+}
+
+impl Namer {
+    /// Says whether the heap named the frame.
+    pub(super) fn push_script(&mut self, step: Step<'_>, subject: &mut Subject<'_>) -> bool {
+        let Step { address, is_call, named, .. } = step;
+        if subject.target.heap.is_none() || !named.runs_script {
+            return false;
+        }
+        let place = match generated_code(subject.life, address).filter(|_| !named.is_interpreter) {
+            Some((floor, _)) => Place::Generated { address, floor, is_call },
+            None => Place::Interpreter,
+        };
+        if let Some(function) = subject.function_of(step.function) {
+            return self.push_function(function, place, Some(step), subject);
+        }
+        // With no frame to check against, the code could have been replaced since the sample.
+        match subject.code_kind(address).filter(|_| named.kind == FrameKind::UnnamedJit) {
+            Some((code, Some(function)))
+                if is_call && code.tier == Some(Tier::Sparkplug)
+                    || !is_call && subject.leaf_is_unchanged(address) =>
+            {
+                self.push_function(function, place, Some(step), subject)
+            }
+            _ if subject.target.may_get_names(subject.life) => false,
+            Some((code, _)) if code.kind == FrameKind::Regexp => {
+                self.push_nameless(FrameKind::Regexp)
+            }
+            _ if step.function.is_none() && is_wasm(subject.life, address) => {
+                self.push_nameless(FrameKind::Wasm)
+            }
+            _ => false,
+        }
+    }
+
+    fn push_nameless(&mut self, kind: FrameKind) -> bool {
+        self.stack.frames.push(self.table.intern(Frame::unnamed(kind)));
+        self.stack.has_guest_code = true;
+        true
+    }
+
+    /// For a frame whose address the walk could not find.
+    pub(super) fn push_unplaced(&mut self, sampled: &SampledFunction, subject: &mut Subject<'_>) {
+        if let Some(function) = subject.function_of(Some(sampled)) {
+            let place = Place::Unknown { has_bytecode: sampled.has_bytecode };
+            if sampled.has_bytecode {
+                self.push_hidden_handler(sampled, subject);
+            }
+            if !self.push_function(function, place, None, subject) {
+                self.push_nameless(FrameKind::UnnamedJit);
+            }
+        }
+    }
+
+    fn push_function(
+        &mut self,
+        function: FunctionRef,
+        place: Place,
+        step: Option<Step<'_>>,
+        subject: &mut Subject<'_>,
+    ) -> bool {
+        let is_innermost = !self.stack.has_guest_code;
+        if let Some(Step { address, is_call: true, function: Some(sampled), .. }) = step
+            && is_innermost
+            && place == Place::Interpreter
+            && subject
+                .target
+                .heap
+                .as_ref()
+                .is_some_and(|source| source.heap.calls_a_handler(address))
+        {
+            self.push_hidden_handler(sampled, subject);
+        }
+        let key = (subject.sample.header.tid, function.id, place, is_innermost);
+        if let Some(frames) =
+            subject.target.heap.as_ref().and_then(|source| source.cached_frames(&key))
+        {
+            self.stack.frames.extend_from_slice(frames);
+        } else {
+            let Some((frames, is_final)) = self.function_frames(function, place, step, subject)
+            else {
+                return false;
+            };
+            self.stack.frames.extend_from_slice(&frames);
+            if let Some(source) = subject.target.heap.as_mut().filter(|_| is_final) {
+                source.cache_frames(key, frames);
+            }
+        }
+        self.stack.has_guest_code = true;
+        true
+    }
+
+    /// Also says whether they may be cached.
+    fn function_frames(
+        &mut self,
+        function: FunctionRef,
+        place: Place,
+        step: Option<Step<'_>>,
+        subject: &mut Subject<'_>,
+    ) -> Option<(Rc<[FrameId]>, bool)> {
+        let source = subject.target.heap.as_mut()?;
+        let mut found =
+            source.heap.frames(subject.sample.header.tid, function, place, &self.redactor)?;
+        source.met_opaque_code |= found.lacks_inlining;
+        // V8's files have the tier of code that is gone, and the line that was running.
+        if let Some(Step { address, named, .. }) = step.filter(|_| subject.target.files.count() > 0)
+        {
+            let logged_tier = self.frames()[named.id.index()].tier;
+            found.frames.iter_mut().for_each(|frame| frame.tier = frame.tier.or(logged_tier));
+            found.is_final &= named.kind != FrameKind::UnnamedJit;
+            if !self.stack.has_guest_code {
+                found.frames.first_mut()?.position = self.position(address, named.id, subject);
+            }
+        }
+        Some((
+            found.frames.into_iter().map(|frame| self.table.intern(frame)).collect(),
+            found.is_final,
+        ))
+    }
+
+    /// A handler that jumps to its callee leaves no frame, but its function's has the bytecode.
+    fn push_hidden_handler(
+        &mut self,
+        sampled: &SampledFunction,
+        subject: &mut Subject<'_>,
+    ) -> Option<()> {
+        let source = subject.target.heap.as_mut()?;
+        let bytecode = subject.sample.bytecode_of(sampled)?;
+        let handler = Frame::from_builtin(&source.build.tables.builtins.handler_of(bytecode)?);
+        let mut frames = self.stack.frames.iter().map(|id| &self.table.frames()[id.index()]);
+        match frames.position(|frame| frame.kind == FrameKind::Handler) {
+            // A handler notes its bytecode only when it makes a call.
+            Some(0) => {}
+            Some(depth) => {
+                let is_same = self.frames()[self.stack.frames[depth].index()].name == handler.name;
+                source.handler_score += if is_same { 1 } else { -1 };
+            }
+            None if source.handler_score >= MIN_HANDLER_SCORE => {
+                self.stack.frames.push(self.table.intern(handler))
+            }
+            None => {}
+        }
+        Some(())
+    }
+}
+
+fn is_wasm(life: &Life, address: u64) -> bool {
+    let mut starts = life.mappings.iter().map(|mapping| mapping.range.start);
+    generated_code(life, address).is_some_and(|(_, is_script)| !is_script)
+        && starts.any(|start| generated_code(life, start).is_some_and(|(_, is_script)| is_script))
+}
