@@ -13,13 +13,16 @@ const EXTERNAL: u32 = 2;
 const SLICED: u32 = 3;
 const FORWARDED: u32 = 5;
 const ONE_BYTE: u32 = 8;
-/// An external string that has no pointer to its characters, since Blink may compress them.
+/// An external string that is too small to point at its characters, or whose characters Blink
+/// may compress.
 const UNCACHED: u32 = 16;
 
 /// In a string: its length, then the first and second fields of its shape.
 const LENGTH: u32 = 8;
 pub const FIRST: u32 = 12;
 pub const SECOND: u32 = 16;
+/// In an external string's resource. Zero if they may be compressed.
+const RESOURCE_CHARACTERS: u64 = 8;
 /// In Blink's StringImpl.
 const BLINK_LENGTH: u64 = 4;
 const BLINK_CHARACTERS: u64 = 12;
@@ -95,16 +98,20 @@ impl<'a> HeapString<'a> {
         let has_length = |blink_string: &u64| {
             reader.u32(blink_string.wrapping_add(BLINK_LENGTH)) == Some(self.length)
         };
-        let blink_string = if self.kind & UNCACHED == 0 {
-            let characters = table.pointer(reader, self.object.word(SECOND)?)?;
-            Some(characters.checked_sub(BLINK_CHARACTERS)?).filter(has_length)
-        } else {
-            // The resource has a holder, which has the string unless that is compressed. V8 points
-            // into the middle of the resource.
-            let resource = table.pointer(reader, self.object.word(FIRST)?)?;
-            let holders = reader.u64s(resource.checked_sub(32)?, 8)?.into_iter();
-            let holders = holders.filter(is_pointer).filter_map(|holder| reader.u64s(holder, 4));
-            holders.flatten().filter(is_pointer).find(has_length)
+        let before = |characters: u64| characters.checked_sub(BLINK_CHARACTERS).filter(has_length);
+        if self.kind & UNCACHED == 0 {
+            return Some(before(table.pointer(reader, self.object.word(SECOND)?)?)? + BLINK_CHARACTERS);
+        }
+        let resource = table.pointer(reader, self.object.word(FIRST)?)?;
+        let blink_string = match reader.u64(resource + RESOURCE_CHARACTERS)? {
+            // Blink's part of the resource lies before V8's. It has a holder, which has the
+            // string unless that is compressed.
+            0 => {
+                let holders = reader.u64s(resource.checked_sub(24)?, 3)?.into_iter().rev();
+                let holders = holders.filter(is_pointer).filter_map(|holder| reader.u64s(holder, 3));
+                holders.flatten().filter(is_pointer).find(has_length)
+            }
+            characters => before(characters),
         };
         Some(blink_string? + BLINK_CHARACTERS)
     }

@@ -12,11 +12,11 @@ const MAP_BYTES: u32 = 40;
 const NATIVE_CONTEXT_BYTES: u32 = 1200;
 
 pub fn find(context_map: Object<'_>, table: Option<StringTable>) -> Option<OriginLayout> {
-    let (native_context, context) = fields(MAP_BYTES)
-        .find_map(|field| Some((field, origin::native_context(context_map, field)?)))?;
-    let is_token = |slot: &u32| {
-        context.field(*slot).and_then(|token| origin::in_token(token, table)).is_some()
-    };
-    let security_token = sole(fields(NATIVE_CONTEXT_BYTES).filter(is_token))?;
-    Some(OriginLayout { native_context, security_token })
+    // `null` passes for a NativeContext too, as its own map's prototype.
+    fields(MAP_BYTES).find_map(|native_context| {
+        let context = origin::native_context(context_map, native_context)?;
+        let is_token = |slot: &u32| context.field(*slot).and_then(|token| origin::in_token(token, table)).is_some();
+        let security_token = sole(fields(NATIVE_CONTEXT_BYTES).filter(is_token))?;
+        Some(OriginLayout { native_context, security_token })
+    })
 }
