@@ -9,7 +9,7 @@ mod sampling;
 mod source;
 
 use clap::{Parser, Subcommand};
-use commands::{daemon, handlers, record, status, top};
+use commands::{daemon, doctor, handlers, record, status, top};
 use std::{io, process::ExitCode};
 
 /// An always-on CPU profiler for Chrome renderers
@@ -32,6 +32,8 @@ enum Command {
     Handlers(handlers::Arguments),
     /// Show what a daemon profiles, how well, and at what cost
     Status(status::Arguments),
+    /// Check this host, and say for each renderer what is named and what would fix the rest
+    Doctor(doctor::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -51,6 +53,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     let outcome = runtime.block_on(async {
         match command {
             Command::Record(arguments) => return record::run(arguments).await,
+            Command::Doctor(arguments) => return doctor::run(arguments).await,
             Command::Daemon(arguments) => daemon::run(arguments).await?,
             Command::Top(arguments) => top::run(arguments).await?,
             Command::Handlers(arguments) => handlers::run(arguments).await?,

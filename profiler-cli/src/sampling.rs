@@ -1,4 +1,4 @@
-//! The options that `record` and `daemon` share, and the signals that stop them.
+//! The options that the commands that sample share, and the signals that stop them.
 
 use crate::{arguments, failure};
 use renderprof_core::profile::{Process, Redactor};
@@ -37,6 +37,13 @@ pub struct Options {
     /// Put a label on every process (repeatable)
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = arguments::label)]
     pub labels: Vec<(String, String)>,
+    #[command(flatten)]
+    pub naming: Naming,
+}
+
+/// Where names come from.
+#[derive(clap::Args)]
+pub struct Naming {
     /// Never read V8's heap: JavaScript is then named from V8's files alone
     #[arg(long)]
     pub no_heap: bool,
@@ -76,6 +83,12 @@ impl Options {
                 "the label process_type can't be set",
             ));
         }
+        Ok(Settings { labels, ..self.naming.settings(scope, key)? })
+    }
+}
+
+impl Naming {
+    pub fn settings(&self, scope: Scope, key: [u8; 16]) -> anyhow::Result<Settings> {
         let redactor =
             if self.no_redact { Redactor::keep_everything() } else { Redactor::with_key(key) };
         let index = |folder: &PathBuf| {
@@ -86,7 +99,7 @@ impl Options {
         };
         Ok(Settings {
             scope,
-            labels,
+            labels: BTreeMap::new(),
             redactor,
             reads_heap: !self.no_heap,
             symbols: self.symbols.as_ref().map(index).transpose()?.unwrap_or_default(),

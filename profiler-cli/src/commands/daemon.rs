@@ -68,10 +68,11 @@ impl Arguments {
         self.listen = self.listen.take().or(listen);
         self.data_dir = self.data_dir.take().or(config.data_dir);
         self.sampling.frequency = self.sampling.frequency.or(frequency);
-        self.sampling.no_redact |= config.redact == Some(false);
-        self.sampling.no_heap |= config.heap == Some(false);
-        self.sampling.symbols = self.sampling.symbols.take().or(config.symbols);
-        self.sampling.cache_dir = self.sampling.cache_dir.take().or(config.cache_dir);
+        let naming = &mut self.sampling.naming;
+        naming.no_redact |= config.redact == Some(false);
+        naming.no_heap |= config.heap == Some(false);
+        naming.symbols = naming.symbols.take().or(config.symbols);
+        naming.cache_dir = naming.cache_dir.take().or(config.cache_dir);
         self.sampling.labels.splice(..0, config.labels);
         Ok(())
     }

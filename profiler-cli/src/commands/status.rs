@@ -10,9 +10,7 @@ use crate::{
 use indicatif::HumanBytes;
 use renderprof_core::profile::UnixNs;
 use renderprof_daemon::service::{Address, wire};
-use renderprof_proto::{
-    Diagnosis, GetStatusRequest, GetStatusResponse, ListProcessesRequest, ProcessStatus,
-};
+use renderprof_proto::{GetStatusRequest, GetStatusResponse, ListProcessesRequest, ProcessStatus};
 use serde_json::{Value, json};
 use std::{io, time::Duration};
 
@@ -123,10 +121,6 @@ fn print_processes(processes: &[ProcessStatus]) -> io::Result<()> {
 /// The field names are a stable interface.
 fn to_json(status: &GetStatusResponse, processes: &[ProcessStatus]) -> Value {
     let time = |time| output::rfc3339(wire::time(time));
-    let diagnoses = |diagnoses: &[Diagnosis]| -> Value {
-        let to_json = |Diagnosis { code, message, samples }: &Diagnosis| json!({"code": code, "message": message, "samples": samples});
-        diagnoses.iter().map(to_json).collect()
-    };
     let processes = processes.iter().map(|status| {
         let process = status.process.clone().unwrap_or_default();
         let sources = (status.name_sources.iter())
@@ -141,7 +135,7 @@ fn to_json(status: &GetStatusResponse, processes: &[ProcessStatus]) -> Value {
             "unnamed_samples": status.unnamed_samples,
             "layers": status.layers,
             "name_sources": sources.collect::<Value>(),
-            "diagnoses": diagnoses(&status.diagnoses),
+            "diagnoses": output::diagnoses_json(&status.diagnoses),
         })
     });
     let samples = status.samples.clone().unwrap_or_default();
@@ -161,7 +155,7 @@ fn to_json(status: &GetStatusResponse, processes: &[ProcessStatus]) -> Value {
         "daemon_resident_bytes": status.resident_bytes,
         "damaged_records": status.damaged_records,
         "lost_process_events": status.lost_process_events,
-        "diagnoses": diagnoses(&status.diagnoses),
+        "diagnoses": output::diagnoses_json(&status.diagnoses),
         "processes": processes.collect::<Value>(),
     })
 }

@@ -5,7 +5,9 @@ pub mod table;
 
 use jiff::{Timestamp, tz::TimeZone};
 use renderprof_core::{analysis::Totals, profile::UnixNs, text::printable};
+use renderprof_proto::{Diagnosis, NameSource};
 use serde::Serialize;
+use serde_json::{Value, json};
 use std::io::{self, Write};
 
 /// A line on standard error. Unlike `eprintln!`, it survives that being closed.
@@ -95,16 +97,19 @@ pub fn note_cut_stacks(totals: &Totals) {
     }
 }
 
-pub fn diagnosis(diagnosis: &renderprof_proto::Diagnosis, all_samples: u64) -> String {
-    let renderprof_proto::Diagnosis { samples, message, .. } = diagnosis;
+pub fn diagnosis(diagnosis: &Diagnosis, all_samples: u64) -> String {
+    let Diagnosis { samples, message, .. } = diagnosis;
     format!("{samples} samples ({}): {message}", percent(*samples, all_samples))
 }
 
+/// The field names are a stable interface.
+pub fn diagnoses_json(diagnoses: &[Diagnosis]) -> Value {
+    let to_json = |Diagnosis { code, message, samples }: &Diagnosis| json!({"code": code, "message": message, "samples": samples});
+    diagnoses.iter().map(to_json).collect()
+}
+
 /// Where a process's JavaScript gets its names.
-pub fn name_sources<'a>(
-    files: &'a [renderprof_proto::NameSource],
-    layers: &[impl AsRef<str>],
-) -> Vec<&'a str> {
-    let heap = layers.iter().any(|layer| layer.as_ref() == "functions").then_some("heap");
-    heap.into_iter().chain(files.iter().map(|file| file.format.as_str())).collect()
+pub fn name_sources(files: &[NameSource], layers: &[impl AsRef<str>]) -> Vec<String> {
+    let heap = layers.iter().any(|layer| layer.as_ref() == "functions").then(|| "heap".to_owned());
+    heap.into_iter().chain(files.iter().map(|file| file.format.clone())).collect()
 }

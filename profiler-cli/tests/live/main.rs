@@ -12,6 +12,7 @@ mod guest;
 mod names;
 mod privileges;
 mod record;
+mod stock;
 
 use renderprof_core::profile::Chunk;
 use serde_json::Value;

@@ -4,6 +4,7 @@
 pub mod browser;
 pub mod daemon;
 pub mod process;
+pub mod stock;
 pub mod web;
 
 use renderprof_core::{
@@ -28,6 +29,7 @@ pub fn renderprof() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_renderprof"));
     // The tests may run under sudo, but their browsers stay root's.
     command.env_remove("SUDO_UID").env_remove("COLUMNS");
+    command.env("RENDERPROF_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
     command
 }
 

@@ -4,6 +4,7 @@ use super::wait_for;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use std::{
     fs,
+    io::{PipeReader, PipeWriter},
     os::unix::process::CommandExt,
     process::{Child, Command, ExitStatus, Stdio},
 };
@@ -19,8 +20,17 @@ impl Running {
     pub fn start(command: &mut Command) -> Self {
         let log = NamedTempFile::new().unwrap();
         let file = || log.as_file().try_clone().unwrap();
-        let child =
-            command.stdin(Stdio::piped()).stdout(file()).stderr(file()).process_group(0).spawn();
+        Self::spawn(command.stdin(Stdio::piped()).stdout(file()).stderr(file()), log)
+    }
+
+    /// Only its standard error goes to the log.
+    pub fn start_piped(mut command: Command, input: PipeReader, output: PipeWriter) -> Self {
+        let log = NamedTempFile::new().unwrap();
+        Self::spawn(command.stdin(input).stdout(output).stderr(log.reopen().unwrap()), log)
+    }
+
+    fn spawn(command: &mut Command, log: NamedTempFile) -> Self {
+        let child = command.process_group(0).spawn();
         Self { child: child.unwrap_or_else(|error| panic!("cannot run {command:?}: {error}")), log }
     }
 

@@ -3,22 +3,44 @@
 use std::{
     fs,
     io::{BufRead, BufReader, Write},
-    net::{SocketAddr, TcpListener, TcpStream},
+    net::{Ipv4Addr, TcpListener, TcpStream},
     sync::LazyLock,
     thread,
 };
 
-static ADDRESS: LazyLock<SocketAddr> = LazyLock::new(|| {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap();
-    thread::spawn(move || {
-        listener.incoming().flatten().for_each(|stream| _ = thread::spawn(|| answer(stream)))
-    });
-    address
-});
+/// Each on the first few addresses of loopback, since a browser gives each address its own renderer.
+static PORTS: LazyLock<[u16; 2]> = LazyLock::new(|| [serve(), serve()]);
+
+pub const SITES: u8 = 100;
+
+fn serve() -> u16 {
+    let mut port = 0;
+    for site in 1..=SITES {
+        let listener = TcpListener::bind((Ipv4Addr::new(127, 0, 0, site), port)).unwrap();
+        port = listener.local_addr().unwrap().port();
+        thread::spawn(move || {
+            listener.incoming().flatten().for_each(|stream| _ = thread::spawn(|| answer(stream)))
+        });
+    }
+    port
+}
+
+pub fn origin() -> String {
+    site(1)
+}
+
+/// From 1 to [`SITES`].
+pub fn site(number: usize) -> String {
+    format!("http://127.0.0.{number}:{}", PORTS[0])
+}
+
+/// Another origin of the first site.
+pub fn second_origin() -> String {
+    format!("http://127.0.0.1:{}", PORTS[1])
+}
 
 pub fn url(page: &str) -> String {
-    format!("http://{}/{page}", *ADDRESS)
+    format!("{}/{page}", origin())
 }
 
 fn answer(mut stream: TcpStream) -> Option<()> {

@@ -47,7 +47,9 @@ pub fn classify<'a>(stack: impl ExactSizeIterator<Item = &'a Frame>) -> (Bucket<
         }
         match frame.kind {
             FrameKind::Handler => return (Bucket::Handler(&frame.name), index),
-            FrameKind::Javascript | FrameKind::Wasm | FrameKind::UnnamedJit => return (Bucket::Jit, index + 1),
+            FrameKind::Javascript | FrameKind::Wasm | FrameKind::UnnamedJit => {
+                return (Bucket::Jit, index + 1);
+            }
             _ if compiling && frame.is_c_entry() => return (Bucket::Compiler, index),
             _ if frame.activity() == Some(Category::Gc) => return (Bucket::Gc, index + 1),
             _ => compiling |= frame.activity() == Some(Category::Compile),

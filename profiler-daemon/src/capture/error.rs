@@ -1,12 +1,7 @@
 //! Why sampling can't start, each cause with its fix.
 
-use rustix::thread::{CapabilitySet, capabilities};
-use std::{fs, io, os::unix::fs::MetadataExt, path::Path, str::FromStr};
-
-/// The kernel gives the first pid namespace this fixed inode number.
-const HOST_PID_NAMESPACE: u64 = 0xefff_fffc;
-/// The first kernel with `bpf_loop`.
-const OLDEST_KERNEL: (u8, u8) = (5, 17);
+use super::host;
+use std::io;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -31,6 +26,8 @@ pub enum Error {
     Lockdown,
     #[error("cannot sample: the kernel has no BTF; use one built with CONFIG_DEBUG_INFO_BTF")]
     NoBtf,
+    #[error("cannot sample: the kernel has no perf events; use one built with CONFIG_PERF_EVENTS")]
+    NoPerfEvents,
     #[error("cannot load the BPF sampler: {0}")]
     Load(String),
     #[error("cannot open a perf event on CPU {cpu}: {cause}{}", denied_hint(cause))]
@@ -42,7 +39,7 @@ pub enum Error {
 impl Error {
     /// Keeps the whole chain of causes, which ends in the verifier's log.
     pub(super) fn load(error: impl std::error::Error) -> Self {
-        if !Path::new("/sys/kernel/btf/vmlinux").exists() {
+        if !host::has_btf() {
             return Self::NoBtf;
         }
         let chain =
@@ -51,17 +48,8 @@ impl Error {
     }
 
     pub(super) fn perf_event(cpu: u32, cause: io::Error) -> Self {
-        if cause.kind() == io::ErrorKind::PermissionDenied {
-            let lockdown = fs::read_to_string("/sys/kernel/security/lockdown").unwrap_or_default();
-            if lockdown.contains("[confidentiality]") {
-                return Self::Lockdown;
-            }
-            // Debian's level 3 shuts out CAP_PERFMON too.
-            if let Some(level @ 3..) = kernel_setting("perf_event_paranoid")
-                && !effective_capabilities().contains(CapabilitySet::SYS_ADMIN)
-            {
-                return Self::Paranoid(level);
-            }
+        if cause.kind() == io::ErrorKind::PermissionDenied && host::is_locked_down() {
+            return Self::Lockdown;
         }
         Self::PerfEvent { cpu, cause }
     }
@@ -74,39 +62,4 @@ fn denied_hint(cause: &io::Error) -> &'static str {
         }
         _ => "",
     }
-}
-
-/// Finds the causes that would otherwise show as a puzzling error, or not at all.
-pub(super) fn check_host() -> Result<(), Error> {
-    if let Ok(kernel) = procfs::KernelVersion::current()
-        && (kernel.major, kernel.minor) < OLDEST_KERNEL
-    {
-        return Err(Error::OldKernel(kernel.major, kernel.minor));
-    }
-    if fs::metadata("/proc/self/ns/pid")
-        .is_ok_and(|namespace| namespace.ino() != HOST_PID_NAMESPACE)
-    {
-        return Err(Error::PidNamespace);
-    }
-    let held = effective_capabilities();
-    if !held.contains(CapabilitySet::SYS_ADMIN)
-        && !held.contains(CapabilitySet::BPF | CapabilitySet::PERFMON)
-    {
-        return Err(Error::NoCapabilities);
-    }
-    if !held.contains(CapabilitySet::SYS_PTRACE | CapabilitySet::DAC_READ_SEARCH) {
-        tracing::warn!(
-            "without CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, other users' browsers are missed \
-             or not named"
-        );
-    }
-    Ok(())
-}
-
-fn effective_capabilities() -> CapabilitySet {
-    capabilities(None).map_or(CapabilitySet::empty(), |sets| sets.effective)
-}
-
-pub(super) fn kernel_setting<Number: FromStr>(name: &str) -> Option<Number> {
-    fs::read_to_string(Path::new("/proc/sys/kernel").join(name)).ok()?.trim().parse().ok()
 }

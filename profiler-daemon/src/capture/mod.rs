@@ -4,11 +4,13 @@ mod alarms;
 mod backlog;
 mod bpf;
 mod error;
+mod host;
 mod perf;
 
 pub use backlog::Backlog;
 pub use bpf::Filter;
 pub use error::Error;
+pub use host::{Verdict, checks};
 
 use crate::{
     clock::{MonotonicNs, WallOffset},
@@ -37,7 +39,7 @@ const CPU_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 /// The highest frequency that can be asked for on this host.
 pub fn max_frequency() -> u32 {
-    error::kernel_setting("perf_event_max_sample_rate").unwrap_or(u32::MAX).min(FREQUENCY_LIMIT)
+    host::kernel_setting("perf_event_max_sample_rate").unwrap_or(u32::MAX).min(FREQUENCY_LIMIT)
 }
 
 struct Buffers {
@@ -83,7 +85,7 @@ pub struct Capture {
 impl Capture {
     /// Sampling has begun when this returns.
     pub fn start(frequency: u32, reads_heap: bool) -> Result<(Self, Filter), Error> {
-        error::check_host()?;
+        host::require()?;
         let samples_per_second = perf::online_cpus()?.len() * frequency.max(1) as usize;
         // Room for 200 ms of very deep stacks. It counts twice toward resident memory.
         let ring_bytes = (samples_per_second * LARGE_RECORD_BYTES / 5)

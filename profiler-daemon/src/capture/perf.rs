@@ -21,6 +21,12 @@ pub fn online_cpus() -> Result<Vec<u32>, Error> {
     aya::util::online_cpus().map_err(|(_, cause)| Error::CpuList(cause))
 }
 
+/// Whether the kernel denies this process even an event that only counts its own time.
+pub fn is_refused() -> bool {
+    let event = Builder::new(Software::CPU_CLOCK).build();
+    event.is_err_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied)
+}
+
 struct CpuEvent {
     event: Sampler,
     /// The clock's reading at the last check.

@@ -37,9 +37,10 @@ impl Script {
         let source = HeapString::of(script.field(layout.source)?)?;
         let source = source.text(table).filter(|source| source.length <= MAX_SOURCE_UNITS);
         let scan = source.as_ref().and_then(Scan::of);
-        let own_url = source.as_ref().zip(scan.as_ref()).and_then(|(source, scan)| {
-            source_url(script, table, source, &scan.url_comments)
-        });
+        let own_url = source
+            .as_ref()
+            .zip(scan.as_ref())
+            .and_then(|(source, scan)| source_url(script, table, source, &scan.url_comments));
         let url = own_url.or_else(|| name(script, layout, table))?;
         let lines = scan.and_then(|scan| {
             let first_line = script.count(layout.source + 8)?;
@@ -79,13 +80,20 @@ pub fn name(
 }
 
 /// V8 keeps the value of a `sourceURL` comment in some field. The text tells which.
-fn source_url(script: Object<'_>, table: Option<StringTable>, source: &Text<'_>, comments: &[u32]) -> Option<String> {
+fn source_url(
+    script: Object<'_>,
+    table: Option<StringTable>,
+    source: &Text<'_>,
+    comments: &[u32],
+) -> Option<String> {
     comments.iter().rev().find_map(|start| {
         let rest = source.units(*start..start + MAX_URL_UNITS)?;
         let value = String::from_utf16_lossy(&rest).split_whitespace().next()?.to_owned();
         let strings = fields(SCRIPT_BYTES).filter_map(|field| HeapString::of(script.field(field)?));
         let mut short = strings.filter(|string| string.length <= MAX_URL_UNITS);
-        short.find_map(|string| string.text(table)?.start(MAX_URL_UNITS).filter(|held| *held == value))
+        short.find_map(|string| {
+            string.text(table)?.start(MAX_URL_UNITS).filter(|held| *held == value)
+        })
     })
 }
 

@@ -100,7 +100,9 @@ impl<'a> HeapString<'a> {
         };
         let before = |characters: u64| characters.checked_sub(BLINK_CHARACTERS).filter(has_length);
         if self.kind & UNCACHED == 0 {
-            return Some(before(table.pointer(reader, self.object.word(SECOND)?)?)? + BLINK_CHARACTERS);
+            return Some(
+                before(table.pointer(reader, self.object.word(SECOND)?)?)? + BLINK_CHARACTERS,
+            );
         }
         let resource = table.pointer(reader, self.object.word(FIRST)?)?;
         let blink_string = match reader.u64(resource + RESOURCE_CHARACTERS)? {
@@ -108,7 +110,8 @@ impl<'a> HeapString<'a> {
             // string unless that is compressed.
             0 => {
                 let holders = reader.u64s(resource.checked_sub(24)?, 3)?.into_iter().rev();
-                let holders = holders.filter(is_pointer).filter_map(|holder| reader.u64s(holder, 3));
+                let holders =
+                    holders.filter(is_pointer).filter_map(|holder| reader.u64s(holder, 3));
                 holders.flatten().filter(is_pointer).find(has_length)
             }
             characters => before(characters),

@@ -60,17 +60,8 @@ pub enum Problem {
 impl Problem {
     pub fn of(sample: Evidence, life: &Life, target: &Target) -> Option<Self> {
         let (switches, files) = (&life.command_line, &target.files);
-        // Its renderers crash as they start, so the browser is all there is to see.
-        if life.is_chrome
-            && switches.writes_code_files
-            && !switches.no_sandbox
-            && files.count() == 0
-        {
-            if switches.misplaced_no_sandbox {
-                return Some(Self::MisplacedNoSandbox);
-            } else if switches.child_type.is_none() && !life.runs_pages() {
-                return Some(Self::Sandboxed);
-            }
+        if let crash @ Some(_) = Self::crash(life, target) {
+            return crash;
         }
         if files.count() == 0
             && life.is_chrome
@@ -86,6 +77,17 @@ impl Problem {
             // Such as the shaders of the GPU process.
             () if life.is_chrome && !life.runs_pages() => None,
             () => Some(Self::NoFlags),
+        }
+    }
+
+    /// Its renderers crash as they start, so the browser is all there is to see.
+    fn crash(life: &Life, target: &Target) -> Option<Self> {
+        let switches = &life.command_line;
+        let is_sandboxed = life.is_chrome && switches.writes_code_files && !switches.no_sandbox;
+        match () {
+            () if !is_sandboxed || target.files.count() > 0 => None,
+            () if switches.misplaced_no_sandbox => Some(Self::MisplacedNoSandbox),
+            () => (switches.child_type.is_none() && !life.runs_pages()).then_some(Self::Sandboxed),
         }
     }
 
@@ -134,7 +136,8 @@ impl Problem {
                 source.is_some_and(|source| source.build.tables.builtins.is_empty()),
             ),
         ];
-        faults.into_iter().filter_map(|(problem, holds)| holds.then_some(problem))
+        let faults = faults.into_iter().filter_map(|(problem, holds)| holds.then_some(problem));
+        faults.chain(Self::crash(life, target))
     }
 
     pub fn code(self) -> &'static str {

@@ -122,6 +122,10 @@ impl Pipeline {
         for (id, target) in &mut self.targets {
             if let Some(life) = self.processes.get(*id) {
                 target.look_for_files(life, now, &mut self.namer.binaries);
+                if self.layouts.is_some() && life.runs_pages() && life.ended.is_none() {
+                    target.find_build(life, &mut self.namer.binaries);
+                    output.layouts.extend(target.open_heap(life));
+                }
                 output.pace = output.pace.max(target.pace(life, now));
             }
         }
@@ -161,9 +165,8 @@ impl Pipeline {
         target.find_build(life, &mut self.namer.binaries);
         target.last_sample = time;
         let second = self.timeline.second_at(time);
-        let has_a_heap = !sample.functions.is_empty() || life.runs_pages();
-        if self.layouts.is_some() && has_a_heap && target.open_heap(life) {
-            output.layouts.extend(life.ended.is_none().then_some((pid, IdentityLayout::default())));
+        if self.layouts.is_some() && (life.runs_pages() || !sample.functions.is_empty()) {
+            output.layouts.extend(target.open_heap(life));
         }
         match &mut target.heap {
             Some(source) => source.waiting.push_back(sample),

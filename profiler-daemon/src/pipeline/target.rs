@@ -8,6 +8,7 @@ use crate::{
     process::Life,
     v8::CodeFiles,
 };
+use renderprof_ebpf::IdentityLayout;
 use std::{io, rc::Rc, time::Duration};
 
 /// V8 opens its files within this long of starting, if it ever does.
@@ -43,16 +44,17 @@ impl Target {
         }
     }
 
-    /// Says whether this is the moment at which the heap turned out not to be readable.
-    pub fn open_heap(&mut self, life: &Life) -> bool {
+    /// If it can't be opened, returns what keeps the sampler out of it.
+    pub fn open_heap(&mut self, life: &Life) -> Option<(u32, IdentityLayout)> {
         if self.heap.is_some() || self.heap_refusal.is_some() {
-            return false;
+            return None;
         }
         match HeapSource::open(life, self.build.as_ref()) {
             Ok(source) => self.heap = Some(Box::new(source)),
             Err(cause) => self.heap_refusal = Some(cause),
         }
-        self.heap.is_none()
+        (self.heap.is_none() && life.ended.is_none())
+            .then_some((life.pid, IdentityLayout::default()))
     }
 
     /// What is read from its executable and its memory, by the names in the API.

@@ -37,6 +37,9 @@ impl Host {
             scope: Scope::Descendants { parent: PARENT, all: true },
             labels: Default::default(),
             redactor: Redactor::with_key([7; 16]),
+            reads_heap: true,
+            symbols: Default::default(),
+            cache: Default::default(),
             proc_root: proc_root.path().to_owned(),
         });
         let (batch, skipped, rewound, wall_step_ns, chunks, report) = Default::default();
@@ -107,13 +110,16 @@ impl Host {
             tid: pid,
             thread_name: *b"main\0\0\0\0\0\0\0\0\0\0\0\0",
             leaf: LeafState { sp: 0, bp: 0, stack_top: [0; 2], frame_marker: 0, code: [0; _] },
+            heap: Default::default(),
             kernel_frames: 0,
             user_frames: addresses.len() as u16,
             cut: 0,
         };
-        self.batch
-            .events
-            .push(Event::Sample(Box::new(RawSample { header, addresses: addresses.to_vec() })));
+        self.batch.events.push(Event::Sample(Box::new(RawSample {
+            header,
+            addresses: addresses.to_vec(),
+            functions: Vec::new(),
+        })));
         let Some(Event::Sample(sample)) = self.batch.events.last_mut() else { unreachable!() };
         &mut sample.header
     }

@@ -52,7 +52,8 @@ fn complete(cage: Cage<'_>, witnesses: &[Witness<'_>], cycle: Cycle) -> Option<F
     let scripts = isolate::weak_list(cage, isolate, script_list, MAX_COMPARED);
     let scripts: Vec<_> = scripts.filter_map(|script| script.with_map(script_map)).collect();
     let first_lists = scripts.iter().take(4).filter_map(|script| script.field(infos)?.elements(4));
-    let built_in: Vec<_> = first_lists.flatten().filter_map(|word| cage.weak(word)?.with_map(shared_map)).collect();
+    let built_in: Vec<_> =
+        first_lists.flatten().filter_map(|word| cage.weak(word)?.with_map(shared_map)).collect();
     let literal_id = literal_id(own_script.field(infos)?, &built_in, shared_map)?;
     let script_id = script_id(&scripts)?;
     Some(FunctionLayout {
@@ -89,11 +90,14 @@ fn literal_id(list: Object<'_>, built_in: &[Object<'_>], shared_map: u32) -> Opt
         .filter_map(|(index, word)| Some((index, list.cage.weak(word)?.with_map(shared_map)?)))
         .take(MAX_COMPARED as usize)
         .collect();
-    let fits = |field: &u32| functions.iter().all(|(index, function)| function.word(*field) == Some(*index));
+    let fits = |field: &u32| {
+        functions.iter().all(|(index, function)| function.word(*field) == Some(*index))
+    };
     // In a script with nothing but its top level, every field that is zero fits. V8's own
     // functions have -1 there.
     let fitting: Vec<_> = fields(SHARED_BYTES).filter(fits).collect();
-    let is_unset = |field: &u32| built_in.iter().any(|function| function.word(*field) == Some(u32::MAX));
+    let is_unset =
+        |field: &u32| built_in.iter().any(|function| function.word(*field) == Some(u32::MAX));
     sole(fitting.iter().copied()).or_else(|| sole(fitting.into_iter().filter(is_unset)))
 }
 

@@ -1,0 +1,217 @@
+//! `renderprof doctor`
+
+use crate::{
+    arguments,
+    output::{self, percent, print},
+    sampling,
+};
+use anyhow::Context;
+use renderprof_daemon::{
+    capture::{self, Verdict},
+    key,
+    pipeline::{ProcessReport, Report},
+    process::Scope,
+    profiler::{self, Profiler},
+};
+use serde::Serialize;
+use serde_json::Value;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+    pin::pin,
+    process::ExitCode,
+    time::Duration,
+};
+
+const FREQUENCY: u32 = 499;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Look only at this process and its descendants [default: every Chrome process]
+    #[arg(long, short)]
+    pid: Option<u32>,
+    /// How long to sample
+    #[arg(long, short, value_name = "D", value_parser = arguments::duration, default_value = "3s")]
+    duration: Duration,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    naming: sampling::Naming,
+}
+
+/// The field names are a stable interface.
+#[derive(Serialize)]
+struct Findings {
+    can_sample: bool,
+    checks: Vec<Check>,
+    processes: Vec<Examined>,
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: &'static str,
+    status: Status,
+    message: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Status {
+    Ok,
+    Warning,
+    Failed,
+}
+
+#[derive(Serialize)]
+struct Examined {
+    pid: u32,
+    process_type: String,
+    pages: BTreeSet<String>,
+    names_from: Vec<String>,
+    layers: Vec<&'static str>,
+    samples: u64,
+    unnamed_samples: u64,
+    diagnoses: Value,
+    #[serde(skip)]
+    report: ProcessReport,
+}
+
+type PagesByPid = BTreeMap<u32, BTreeSet<String>>;
+
+pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let scope = match arguments.pid {
+        Some(root) => {
+            let process = procfs::process::Process::new(root.try_into().unwrap_or(-1));
+            process.ok().with_context(|| format!("no process has pid {root}"))?;
+            Scope::Tree { root }
+        }
+        None => Scope::Host,
+    };
+    let settings = arguments.naming.settings(scope, key::random()?)?;
+    let mut checks: Vec<_> = capture::checks().into_iter().map(Check::of).collect();
+    let can_sample = |checks: &[Check]| checks.iter().all(|check| check.status != Status::Failed);
+    let mut processes = Vec::new();
+    if can_sample(&checks) {
+        profiler::allow_many_descriptors();
+        let (status, message) =
+            match Profiler::start(FREQUENCY.min(capture::max_frequency()), settings).await {
+                Ok(profiler) => {
+                    let (report, pages) = watch(profiler, arguments.duration).await?;
+                    let message =
+                        format!("{} samples, {} lost", report.samples.stored, report.samples.lost);
+                    processes = examine(report, pages);
+                    (Status::Ok, message)
+                }
+                Err(error) => (Status::Failed, error.to_string()),
+            };
+        checks.push(Check { name: "sampling", status, message });
+    }
+
+    let findings = Findings { can_sample: can_sample(&checks), checks, processes };
+    if arguments.json {
+        output::print_json(&findings)?
+    } else {
+        findings.print()?
+    }
+    Ok(if findings.can_sample { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn watch(mut profiler: Profiler, duration: Duration) -> anyhow::Result<(Report, PagesByPid)> {
+    let (mut end, mut stopping) = (pin!(tokio::time::sleep(duration)), false);
+    let mut pages = PagesByPid::new();
+    loop {
+        tokio::select! {
+            () = &mut end, if !stopping => {
+                stopping = true;
+                profiler.stop();
+            }
+            update = profiler.next() => {
+                let update = update?;
+                let threads = update.chunks.iter().flat_map(|chunk| chunk.threads());
+                for thread in threads.filter(|thread| !thread.page.is_empty()) {
+                    pages.entry(thread.process.pid).or_default().insert(thread.page.clone());
+                }
+                if update.is_last {
+                    return Ok((update.report, pages));
+                }
+            }
+        }
+    }
+}
+
+/// The renderers, and any other process that has V8's files or a fault.
+fn examine(report: Report, mut pages: PagesByPid) -> Vec<Examined> {
+    let is_of_interest = |report: &ProcessReport| {
+        report.process.runs_pages()
+            || !report.name_sources.is_empty()
+            || !report.diagnoses.is_empty()
+    };
+    let examined = report.processes.into_iter().filter(is_of_interest).map(|report| Examined {
+        pid: report.process.pid,
+        process_type: report.process.process_type.clone(),
+        pages: pages.remove(&report.process.pid).unwrap_or_default(),
+        names_from: output::name_sources(&report.name_sources, &report.layers),
+        layers: report.layers.clone(),
+        samples: report.samples,
+        unnamed_samples: report.unnamed_samples,
+        diagnoses: output::diagnoses_json(&report.diagnoses),
+        report,
+    });
+    examined.collect()
+}
+
+impl Check {
+    fn of((name, verdict): (&'static str, Verdict)) -> Self {
+        let (status, message) = match verdict {
+            Verdict::Good(found) => (Status::Ok, found),
+            Verdict::Limited(cause) => (Status::Warning, cause),
+            Verdict::Bad(error) => (Status::Failed, error.to_string()),
+        };
+        Self { name, status, message }
+    }
+}
+
+impl Findings {
+    fn print(&self) -> io::Result<()> {
+        for Check { name, status, message } in &self.checks {
+            let status = match status {
+                Status::Ok => "ok",
+                Status::Warning => "WARNING",
+                Status::Failed => "FAILED",
+            };
+            print(format!("{status:8}{name:17}{message}"))?;
+        }
+        if self.can_sample
+            && !self.processes.iter().any(|process| process.report.process.runs_pages())
+        {
+            print("")?;
+            print("no renderer is running: start a browser, and run this again")?;
+        }
+        self.processes.iter().try_for_each(Examined::print)
+    }
+}
+
+impl Examined {
+    fn print(&self) -> io::Result<()> {
+        let line = |label: &str, text: &str| match text {
+            "" => Ok(()),
+            _ => print(format!("  {label:12}{text}")),
+        };
+        print("")?;
+        print(self.report.process.title())?;
+        line("pages", &Vec::from_iter(self.pages.iter().cloned()).join(", "))?;
+        line("names from", &self.names_from.join(", "))?;
+        line("has", &self.layers.join(", "))?;
+        let named = match self.samples {
+            0 => "nothing: it used no CPU, so it is idle or blocked".to_owned(),
+            samples => {
+                format!("{} of {samples} samples", percent(samples - self.unnamed_samples, samples))
+            }
+        };
+        line("named", &named)?;
+        let mut diagnoses = self.report.diagnoses.iter();
+        diagnoses
+            .try_for_each(|diagnosis| line("to fix", &output::diagnosis(diagnosis, self.samples)))
+    }
+}

@@ -1,0 +1,217 @@
+//! Names, places and times, beside those of V8's own profiler.
+
+use super::{
+    main_stacks, named_frames,
+    oracle::{self, Function, function_of},
+};
+use crate::{
+    Recording,
+    support::{
+        rows, self_samples, stacks,
+        stock::{Stock, Version},
+        wait_for, web,
+    },
+};
+use renderprof_core::profile::{Category, Frame, FrameKind};
+use serde_json::json;
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
+
+fn counts(functions: impl Iterator<Item = Function>) -> BTreeMap<Function, u32> {
+    let mut counts = BTreeMap::new();
+    functions.for_each(|function| *counts.entry(function).or_default() += 1);
+    counts
+}
+
+fn top_twenty(functions: impl Iterator<Item = Function>) -> BTreeSet<Function> {
+    let mut ranked = Vec::from_iter(counts(functions));
+    ranked.sort_by_key(|(_, samples)| Reverse(*samples));
+    ranked.into_iter().take(20).map(|(function, _)| function).collect()
+}
+
+fn is_script(frame: &&&Frame) -> bool {
+    frame.kind == FrameKind::Javascript
+}
+
+/// Two samplers miss different rare functions, but where both have a name or a place, they must
+/// have the same function.
+fn assert_same_functions(ours: &BTreeMap<Function, u32>, theirs: &BTreeSet<Function>) {
+    let (same, others): (Vec<_>, Vec<_>) =
+        ours.iter().partition(|(ours, _)| theirs.contains(*ours));
+    println!("{} of {} functions are V8's too", same.len(), ours.len());
+    for (function @ (_, url, line, column), samples) in others {
+        let at_its_place =
+            theirs.iter().find(|other| (&other.1, &other.2, &other.3) == (url, line, column));
+        assert!(
+            at_its_place.is_none() && *samples < 30,
+            "{function:?} in {samples} samples: {at_its_place:?}"
+        );
+    }
+}
+
+#[test]
+fn every_form_of_function_has_v8s_name_and_place_while_the_collector_moves_them() {
+    for version in Version::all() {
+        let mut browser = Stock::start(&version, &[]);
+        let tab = browser.open(&web::url("forms.html?token=SECRET"));
+        let targets = browser.call(None, "Target.getTargets", json!({}))["targetInfos"].take();
+        let worker = targets.as_array().unwrap().iter().find(|target| target["type"] == "worker");
+        let worker = browser.attach(&worker.unwrap()["targetId"]);
+        [&tab, &worker].iter().for_each(|thread| oracle::start(&mut browser, thread));
+        browser.evaluate(&tab, "work(1000)");
+        let recording = Recording::during(&mut browser, &[], |browser| {
+            for _ in 0..10 {
+                browser.evaluate(&tab, "work(400)");
+                browser.call(Some(&tab), "HeapProfiler.collectGarbage", json!({}));
+            }
+        });
+        let mut theirs = oracle::stop(&mut browser, &tab).functions;
+        theirs.extend(oracle::stop(&mut browser, &worker).functions);
+
+        let chunks = recording.chunks();
+        let (share, frames) = named_frames(stacks(&chunks).flatten());
+        println!("{share:.2}% of {frames} frames are named");
+        assert!(share >= 99.0 && frames > 5000);
+        let frames = stacks(&chunks).flatten().filter(|frame| frame.kind == FrameKind::Javascript);
+        let mut ours = counts(frames.map(function_of));
+        ours.retain(|(_, url, ..), _| !url.starts_with("chrome://"));
+        assert_same_functions(&ours, &theirs);
+        let found: BTreeSet<_> = ours.keys().map(|(name, ..)| name.as_str()).collect();
+        for name in [
+            "declared",
+            "own",
+            "arrow",
+            "app.ui.onTick",
+            "get size",
+            "set size",
+            "Box",
+            "#hidden",
+            "<instance_members_initializer>",
+            "generate",
+            "awaiting",
+            "manyLocals",
+            "captures",
+            "afterCrlf",
+            "größe漢",
+            "inEval",
+            "withSourceUrl",
+            "inModule",
+            "inWorker",
+            "inLargeScript",
+        ] {
+            assert!(found.contains(name), "{name} is not in {found:?}");
+        }
+        assert!(!format!("{chunks:?}{}", recording.log).contains("SECRET"));
+        let pages = recording.ask(&["top", "--page", &web::url("")]);
+        assert!(self_samples(&pages, "inWorker") > 100, "{pages}");
+    }
+}
+
+/// V8 charges a builtin that has no frame to the caller of the function that called it.
+fn as_v8_sees_it<'a>(stack: &[&'a Frame], callers: &BTreeSet<&str>) -> Option<&'a Frame> {
+    let mut user = stack.iter().skip_while(|frame| frame.kind == FrameKind::Kernel).peekable();
+    let is_frameless = user
+        .next_if(|leaf| leaf.kind == FrameKind::Builtin && !callers.contains(&*leaf.name))
+        .is_some()
+        && user.peek().is_some_and(is_script);
+    if is_frameless {
+        user.find(|frame| !frame.inlined);
+    }
+    user.find(is_script).copied()
+}
+
+fn assert_agrees_with_v8(page: &str) {
+    for version in Version::all() {
+        let mut browser = Stock::start(&version, &[]);
+        // Code that was optimized before V8's profiler started has no positions for it.
+        let tab = browser.open(&web::url("idle.html"));
+        oracle::start(&mut browser, &tab);
+        let recording = Recording::during(&mut browser, &[], |browser| {
+            browser.evaluate(&tab, &format!("embed('{page}', 15000)"));
+        });
+        let theirs = oracle::stop(&mut browser, &tab);
+
+        let (chunks, origin) = (recording.chunks(), web::origin());
+        let mut stacks: Vec<_> = main_stacks(&chunks, &origin).collect();
+        let (share, frames) = named_frames(stacks.iter().flatten().copied());
+        println!("{page}: {share:.2}% of {frames} frames are named");
+        assert!(share >= 99.0 && frames > 20_000);
+        let ours = stacks.iter().flat_map(|stack| {
+            BTreeSet::from_iter(stack.iter().filter(is_script).map(|frame| function_of(frame)))
+        });
+        assert_same_functions(&counts(ours), &theirs.functions);
+
+        stacks.retain(|stack| Category::of(stack.iter().copied(), "") != Category::Gc);
+        let theirs = top_twenty(theirs.samples.into_iter());
+        let plain = top_twenty(
+            stacks.iter().filter_map(|stack| Some(function_of(stack.iter().find(is_script)?))),
+        );
+        // A builtin that is seen to call JavaScript has a frame.
+        let callers = stacks.iter().flat_map(|stack| stack.array_windows());
+        let callers = callers
+            .filter(|[callee, _]| is_script(&callee))
+            .map(|[_, caller]| &*caller.name)
+            .collect();
+        let skipping = top_twenty(
+            stacks.iter().filter_map(|stack| Some(function_of(as_v8_sees_it(stack, &callers)?))),
+        );
+        let [plain, skipping] = [plain, skipping].map(|ours| ours.intersection(&theirs).count());
+        println!(
+            "{page}: of V8's top 20, {plain} are ours, and {skipping} with its skip, in {} samples",
+            stacks.len()
+        );
+        assert!(plain >= 11 && skipping >= 15);
+    }
+}
+
+#[test]
+fn the_typescript_compiler_has_v8s_names_and_top_functions() {
+    assert_agrees_with_v8("typescript.html");
+}
+
+#[test]
+fn acorn_and_marked_have_v8s_names_and_top_functions() {
+    assert_agrees_with_v8("parsers.html");
+}
+
+#[test]
+fn a_script_whose_text_is_compressed_gives_character_offsets() {
+    for version in Version::all() {
+        let mut browser = Stock::start(&version, &[]);
+        let tab = browser.open(&web::url("forms.html"));
+        let offset = browser.evaluate(&tab, "inLargeScript(1), largeScript.indexOf('(')");
+        browser.open(&web::url("idle.html"));
+        let top = wait_for("Blink to compress the script", || {
+            let top = Recording::during(&mut browser, &[], |browser| {
+                browser.evaluate(
+                    &tab,
+                    "for (const end = Date.now() + 1500; Date.now() < end;) inLargeScript(1e5)",
+                );
+            });
+            Some(top.ask(&["top"]))
+                .filter(|top| rows(top, "inLargeScript").all(|row| row["line"].is_null()))
+        });
+        let row = rows(&top, "inLargeScript").next().unwrap();
+        assert_eq!((&row["character_offset"], &row["column"]), (&offset, &json!(null)));
+    }
+}
+
+#[test]
+fn with_no_heap_there_are_handlers_and_categories_but_no_functions() {
+    let mut browser = Stock::start(&Version::installed(), &["--js-flags=--jitless"]);
+    let tab = browser.open(&web::url("forms.html"));
+    let recording = Recording::during(&mut browser, &["--no-heap"], |browser| {
+        _ = browser.evaluate(&tab, "work(1500)")
+    });
+    assert!(stacks(&recording.chunks()).flatten().all(|frame| frame.kind != FrameKind::Javascript));
+    assert!(self_samples(&recording.ask(&["handlers"]), "JumpLoop") > 20);
+    assert!(self_samples(&recording.ask(&["top", "--by", "category"]), "javascript") > 1000);
+    let pages = recording.ask(&["top", "--by", "page"]);
+    assert!(
+        pages["rows"][0]["name"].as_str().unwrap().starts_with("(unknown page) pid "),
+        "{pages}"
+    );
+    assert!(recording.log.contains("leave out --no-heap"), "{}", recording.log);
+}

@@ -1,0 +1,177 @@
+//! Debian's Chromium as its users run it: sandboxed, with no V8 flags, and not as root. It is
+//! driven through the DevTools protocol, on a pipe.
+
+use super::{browser, process::Running};
+use serde_json::{Value, json};
+use std::{
+    env,
+    ffi::OsString,
+    fs,
+    io::{BufRead, BufReader, PipeWriter, Write, pipe},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    sync::mpsc::{Receiver, channel},
+    thread,
+    time::Duration,
+};
+use tempfile::TempDir;
+
+const TIMEOUT: Duration = Duration::from_secs(90);
+/// nobody can't enter the folder that the older version is unpacked in, so that is mounted for it.
+const LAUNCH: &str = r#"mount --bind "$1" "$2/browser" && cd "$2" && export HOME=$2 && shift 2 &&
+    exec setpriv --reuid=65534 --regid=65534 --clear-groups "$@" 3<&0 4>&1 </dev/null >&2"#;
+
+/// The folder of one version of Chromium.
+#[derive(Clone, Debug)]
+pub struct Version(PathBuf);
+
+impl Version {
+    pub fn installed() -> Self {
+        Self("/usr/lib/chromium".into())
+    }
+
+    /// The installed one, and the oldest that Debian offers.
+    pub fn all() -> Vec<Self> {
+        let tools = env::var_os("RENDERPROF_TOOLS").expect("run this through scripts/test");
+        let unpacked = Path::new(&tools).join("older-chromium");
+        if fs::read_dir(&unpacked).expect("run scripts/setup test").count() == 0 {
+            println!("Debian offers only one version of Chromium, so only that is tested");
+            return vec![Self::installed()];
+        }
+        vec![Self::installed(), Self(unpacked.join("usr/lib/chromium"))]
+    }
+
+    pub fn executable(&self) -> PathBuf {
+        self.0.join(browser::FULL)
+    }
+}
+
+pub struct Stock {
+    pub process: Running,
+    /// Those that came while a reply was awaited.
+    pub events: Vec<Value>,
+    requests: PipeWriter,
+    messages: Receiver<Value>,
+    last_id: u64,
+    _folder: TempDir,
+}
+
+/// A tab, by its session's id.
+pub struct Tab {
+    session: String,
+    pub target: String,
+}
+
+impl Stock {
+    pub fn start(version: &Version, switches: &[&str]) -> Self {
+        Self::start_under(Vec::new(), version, switches)
+    }
+
+    /// `wrapper` is a command that runs its last arguments.
+    pub fn start_under(mut wrapper: Vec<OsString>, version: &Version, switches: &[&str]) -> Self {
+        let folder = TempDir::new().unwrap();
+        fs::set_permissions(&folder, fs::Permissions::from_mode(0o777)).unwrap();
+        fs::create_dir(folder.path().join("browser")).unwrap();
+        wrapper.extend(["unshare", "--mount", "sh", "-c", LAUNCH, "sh"].map(OsString::from));
+        wrapper.extend([version.0.clone().into(), folder.path().into()]);
+        let mut line = browser::plain(
+            folder.path().join("browser").join(browser::FULL),
+            folder.path(),
+            "about:blank",
+        );
+        line.retain(|switch| switch != "--remote-debugging-port=0");
+        wrapper.extend(line);
+        wrapper.extend(["--remote-debugging-pipe"].iter().chain(switches).map(OsString::from));
+
+        let ((input, requests), (replies, output)) = (pipe().unwrap(), pipe().unwrap());
+        let process = Running::start_piped(browser::command(&wrapper), input, output);
+        let (sender, messages) = channel();
+        thread::spawn(move || {
+            let texts = BufReader::new(replies).split(0).map_while(Result::ok);
+            texts
+                .filter_map(|text| serde_json::from_slice(&text).ok())
+                .try_for_each(|message| sender.send(message))
+        });
+        let mut stock =
+            Self { process, events: Vec::new(), requests, messages, last_id: 0, _folder: folder };
+        println!("{}", stock.call(None, "Browser.getVersion", json!({}))["product"]);
+        stock
+    }
+
+    /// Does not wait for the reply.
+    pub fn send(&mut self, tab: Option<&Tab>, method: &str, parameters: Value) {
+        self.last_id += 1;
+        let mut request = json!({"id": self.last_id, "method": method, "params": parameters});
+        if let Some(tab) = tab {
+            request["sessionId"] = tab.session.clone().into();
+        }
+        write!(self.requests, "{request}\0").unwrap();
+    }
+
+    #[track_caller]
+    fn next_message(&mut self, awaited: &str) -> Value {
+        let message = self.messages.recv_timeout(TIMEOUT);
+        message.unwrap_or_else(|_| panic!("no {awaited}:\n{}", self.process.log()))
+    }
+
+    #[track_caller]
+    pub fn call(&mut self, tab: Option<&Tab>, method: &str, parameters: Value) -> Value {
+        self.send(tab, method, parameters);
+        loop {
+            let mut message = self.next_message(method);
+            if message["id"] == self.last_id {
+                assert!(message["error"].is_null(), "{method}: {message}");
+                return message["result"].take();
+            }
+            self.events.push(message);
+        }
+    }
+
+    #[track_caller]
+    pub fn wait_for_event(&mut self, method: &str) -> Value {
+        loop {
+            if let Some(index) = self.events.iter().position(|event| event["method"] == method) {
+                return self.events.remove(index)["params"].take();
+            }
+            let message = self.next_message(method);
+            self.events.push(message);
+        }
+    }
+
+    pub fn attach(&mut self, target: &Value) -> Tab {
+        let attached =
+            self.call(None, "Target.attachToTarget", json!({"targetId": target, "flatten": true}));
+        Tab {
+            session: attached["sessionId"].as_str().unwrap().into(),
+            target: target.as_str().unwrap().into(),
+        }
+    }
+
+    /// Returns once the page has loaded.
+    pub fn open(&mut self, url: &str) -> Tab {
+        let target = self.call(None, "Target.createTarget", json!({"url": "about:blank"}));
+        let tab = self.attach(&target["targetId"]);
+        self.call(Some(&tab), "Page.enable", json!({}));
+        self.navigate(&tab, url);
+        tab
+    }
+
+    pub fn navigate(&mut self, tab: &Tab, url: &str) {
+        self.call(Some(tab), "Page.navigate", json!({"url": url}));
+        self.events.retain(|event| event["method"] != "Page.loadEventFired");
+        self.wait_for_event("Page.loadEventFired");
+    }
+
+    #[track_caller]
+    pub fn evaluate(&mut self, tab: &Tab, expression: &str) -> Value {
+        let parameters =
+            json!({"expression": expression, "awaitPromise": true, "returnByValue": true});
+        let mut reply = self.call(Some(tab), "Runtime.evaluate", parameters);
+        assert!(reply["exceptionDetails"].is_null(), "{expression}: {reply}");
+        reply["result"]["value"].take()
+    }
+
+    pub fn close(&mut self, tab: &Tab) {
+        self.call(None, "Target.closeTarget", json!({"targetId": tab.target}));
+    }
+}

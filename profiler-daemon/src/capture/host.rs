@@ -1,0 +1,144 @@
+//! What sampling needs of the kernel, of this process's privileges and of its namespaces.
+
+use super::Error;
+use rustix::thread::{CapabilitySet, capabilities};
+use std::{fs, os::unix::fs::MetadataExt, path::Path, str::FromStr};
+
+/// The kernel gives the first pid namespace this fixed inode number.
+const HOST_PID_NAMESPACE: u64 = 0xefff_fffc;
+/// The first kernel with `bpf_loop`.
+const OLDEST_KERNEL: (u8, u8) = (5, 17);
+
+pub enum Verdict {
+    /// With what was found.
+    Good(String),
+    /// Sampling can start, but something will be missing. With the cause and its fix.
+    Limited(String),
+    Bad(Error),
+}
+
+/// Each has a name that programs can match.
+pub fn checks() -> [(&'static str, Verdict); 7] {
+    let held = held_capabilities();
+    [
+        ("kernel", kernel()),
+        ("pid-namespace", pid_namespace()),
+        ("capabilities", sampling_capabilities(held)),
+        ("perf-events", perf_events(held)),
+        ("lockdown", lockdown()),
+        ("other-processes", other_processes(held)),
+        ("kernel-names", kernel_names(held)),
+    ]
+}
+
+/// Finds the causes that would otherwise show as a puzzling error, or not at all.
+pub(super) fn require() -> Result<(), Error> {
+    for (_, verdict) in checks() {
+        if let Verdict::Bad(error) = verdict {
+            return Err(error);
+        }
+    }
+    if let Verdict::Limited(cause) = other_processes(held_capabilities()) {
+        tracing::warn!("{cause}");
+    }
+    Ok(())
+}
+
+fn held_capabilities() -> CapabilitySet {
+    capabilities(None).map_or(CapabilitySet::empty(), |sets| sets.effective)
+}
+
+fn kernel() -> Verdict {
+    let release = rustix::system::uname().release().to_string_lossy().into_owned();
+    match procfs::KernelVersion::from_str(&release) {
+        Ok(version) if (version.major, version.minor) < OLDEST_KERNEL => {
+            Verdict::Bad(Error::OldKernel(version.major, version.minor))
+        }
+        _ if !has_btf() => Verdict::Limited(Error::NoBtf.to_string()),
+        _ => Verdict::Good(format!("Linux {release}, with BTF")),
+    }
+}
+
+pub(super) fn has_btf() -> bool {
+    Path::new("/sys/kernel/btf/vmlinux").exists()
+}
+
+fn pid_namespace() -> Verdict {
+    match fs::metadata("/proc/self/ns/pid") {
+        Ok(namespace) if namespace.ino() != HOST_PID_NAMESPACE => Verdict::Bad(Error::PidNamespace),
+        _ => Verdict::Good("the host's".into()),
+    }
+}
+
+fn sampling_capabilities(held: CapabilitySet) -> Verdict {
+    if held.contains(CapabilitySet::SYS_ADMIN)
+        || held.contains(CapabilitySet::BPF | CapabilitySet::PERFMON)
+    {
+        Verdict::Good("may load BPF programs and open perf events".into())
+    } else {
+        Verdict::Bad(Error::NoCapabilities)
+    }
+}
+
+/// Debian's level 3 shuts out CAP_PERFMON too. Other kernels treat it as 2, so only a refusal tells.
+fn perf_events(held: CapabilitySet) -> Verdict {
+    match kernel_setting::<i32>("perf_event_paranoid") {
+        Some(level @ 3..)
+            if !held.contains(CapabilitySet::SYS_ADMIN) && super::perf::is_refused() =>
+        {
+            Verdict::Bad(Error::Paranoid(level))
+        }
+        Some(level) => Verdict::Good(format!("kernel.perf_event_paranoid is {level}")),
+        None => Verdict::Bad(Error::NoPerfEvents),
+    }
+}
+
+pub(super) fn is_locked_down() -> bool {
+    fs::read_to_string("/sys/kernel/security/lockdown")
+        .is_ok_and(|modes| modes.contains("[confidentiality]"))
+}
+
+fn lockdown() -> Verdict {
+    match is_locked_down() {
+        true => Verdict::Limited(
+            "the kernel is locked down in confidentiality mode, which may forbid sampling; if it \
+             does, boot with lockdown=integrity"
+                .into(),
+        ),
+        false => Verdict::Good("not in confidentiality mode".into()),
+    }
+}
+
+fn other_processes(held: CapabilitySet) -> Verdict {
+    if !held.contains(CapabilitySet::SYS_PTRACE | CapabilitySet::DAC_READ_SEARCH) {
+        Verdict::Limited(
+            "other users' browsers and sandboxed renderers are missed or not named; grant \
+             CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"
+                .into(),
+        )
+    } else if kernel_setting("yama/ptrace_scope") == Some(3) {
+        Verdict::Limited(
+            "kernel.yama.ptrace_scope is 3, so no heap can be read; set it to 2 or less, which \
+             takes a reboot"
+                .into(),
+        )
+    } else {
+        Verdict::Good("may read their files and memory".into())
+    }
+}
+
+fn kernel_names(held: CapabilitySet) -> Verdict {
+    match kernel_setting("kptr_restrict") {
+        Some(2) => {
+            Verdict::Limited("kernel frames have no names; set kernel.kptr_restrict to 1".into())
+        }
+        _ if !held.contains(CapabilitySet::SYSLOG) => {
+            Verdict::Limited("kernel frames may have no names; grant CAP_SYSLOG".into())
+        }
+        _ => Verdict::Good("may read /proc/kallsyms".into()),
+    }
+}
+
+pub(super) fn kernel_setting<Number: FromStr>(name: &str) -> Option<Number> {
+    fs::read_to_string(Path::new("/proc/sys/kernel").join(name)).ok()?.trim().parse().ok()
+}
