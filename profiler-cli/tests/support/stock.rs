@@ -16,7 +16,7 @@ use std::{
 };
 use tempfile::TempDir;
 
-const TIMEOUT: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(60);
 /// nobody can't enter the folder that the older version is unpacked in, so that is mounted for it.
 const LAUNCH: &str = r#"mount --bind "$1" "$2/browser" && cd "$2" && export HOME=$2 && shift 2 &&
     exec setpriv --reuid=65534 --regid=65534 --clear-groups "$@" 3<&0 4>&1 </dev/null >&2"#;
@@ -59,7 +59,14 @@ pub struct Stock {
 /// A tab, by its session's id.
 pub struct Tab {
     session: String,
-    pub target: String,
+    target: String,
+}
+
+impl Tab {
+    fn new(session: &Value, target: &Value) -> Self {
+        let text = |id: &Value| id.as_str().unwrap().to_owned();
+        Self { session: text(session), target: text(target) }
+    }
 }
 
 impl Stock {
@@ -138,19 +145,22 @@ impl Stock {
         }
     }
 
-    pub fn attach(&mut self, target: &Value) -> Tab {
-        let attached =
-            self.call(None, "Target.attachToTarget", json!({"targetId": target, "flatten": true}));
-        Tab {
-            session: attached["sessionId"].as_str().unwrap().into(),
-            target: target.as_str().unwrap().into(),
+    /// After `Target.setAutoAttach`.
+    pub fn wait_for_worker(&mut self) -> Tab {
+        loop {
+            let event = self.wait_for_event("Target.attachedToTarget");
+            if event["targetInfo"]["type"] == "worker" {
+                return Tab::new(&event["sessionId"], &event["targetInfo"]["targetId"]);
+            }
         }
     }
 
     /// Returns once the page has loaded.
     pub fn open(&mut self, url: &str) -> Tab {
         let target = self.call(None, "Target.createTarget", json!({"url": "about:blank"}));
-        let tab = self.attach(&target["targetId"]);
+        let attach = json!({"targetId": target["targetId"], "flatten": true});
+        let attached = self.call(None, "Target.attachToTarget", attach);
+        let tab = Tab::new(&attached["sessionId"], &target["targetId"]);
         self.call(Some(&tab), "Page.enable", json!({}));
         self.navigate(&tab, url);
         tab

@@ -48,7 +48,9 @@ impl Category {
     /// Reads a stack from its leaf, until a frame tells.
     pub fn of<'a>(stack: impl Iterator<Item = &'a Frame>, thread_name: &str) -> Self {
         let (mut in_native_code, mut in_unnamed_code) = (false, false);
+        let mut shapes_text = false;
         for frame in stack {
+            shapes_text |= frame.module.starts_with("libharfbuzz");
             if let Some(category) = frame.activity() {
                 return category;
             }
@@ -63,6 +65,10 @@ impl Category {
                 FrameKind::Regexp => return Self::Regexp,
                 _ => return Self::Javascript,
             }
+        }
+        // The system's HarfBuzz has no frame pointers, so its stacks end early.
+        if shapes_text {
+            return Self::Layout;
         }
         let is_compositor = COMPOSITOR_THREADS.iter().any(|name| thread_name.starts_with(name));
         if is_compositor { Self::Paint } else { Self::Other }

@@ -44,6 +44,11 @@ pub trait CodeSpace {
     fn is_builtin(&self, address: u64) -> bool;
 }
 
+/// V8 maps one large range for the code of JavaScript and RegExps, and wasm's bit by bit.
+pub fn is_script_code(mapping: &Range<u64>) -> bool {
+    mapping.end - mapping.start >= 64 << 20
+}
+
 /// What a sample's innermost function says about its page.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum PageClue {

@@ -5,8 +5,11 @@ use super::deopt::{DeoptData, EXIT_BYTES};
 use iced_x86::{Decoder, DecoderOptions, FlowControl};
 use std::ops::Range;
 
-/// A block that checks for interrupts makes its call within this many bytes, and returns as soon.
-const SIDE_BLOCK_BYTES: u32 = 128;
+/// A block out of line saves the registers, makes a call and restores them.
+const MAX_SIDE_BLOCK_BYTES: u32 = 512;
+const MAX_SIDE_BLOCK_JUMPS: usize = 8;
+/// The longest.
+const JUMP_BYTES: u32 = 6;
 const MAX_LOOPS: usize = 256;
 
 struct Jump {
@@ -30,14 +33,17 @@ impl Sites {
         let jumps = jumps(code.get(..data.first_exit as usize).unwrap_or(code));
         let mut all = returns.clone();
         let mut ways_back = Vec::new();
-        for jump in &jumps {
+        for (index, jump) in jumps.iter().enumerate() {
             if let Some(past_first) = jump.to.checked_sub(data.first_exit) {
                 let exit = (past_first / EXIT_BYTES) as usize;
                 all.extend((exit < data.eager_exits).then_some((jump.from, exit)));
-            } else if let Some((exit, back)) = side_block(jump, &jumps, &returns) {
-                // All that a loop with no call and no check has is its check for interrupts.
-                all.extend([(jump.from, exit), (back.to, exit)]);
+            } else if let Some(back) = way_back(index, &jumps) {
                 ways_back.push(back.from);
+                // All that a loop with no call and no check has is its check for interrupts.
+                let call = returns.get(returns.partition_point(|(offset, _)| *offset <= jump.to));
+                if let Some(&(_, exit)) = call.filter(|(offset, _)| *offset <= back.from) {
+                    all.extend([(jump.from, exit), (back.to, exit)]);
+                }
             }
         }
         ways_back.sort_unstable();
@@ -70,12 +76,14 @@ impl Sites {
 
     pub fn nearest_exit(&self, offset: u32) -> Option<usize> {
         let after = self.all.partition_point(|(site, _)| *site < offset);
-        let neighbours = || self.all[..after].last().into_iter().chain(self.all.get(after));
-        let around = self.loops.iter().filter(|range| range.contains(&offset)).cloned();
-        let (_, exit) = around.chain(std::iter::once(0..u32::MAX)).find_map(|range| {
-            let inside = neighbours().filter(|(site, _)| range.contains(site));
-            inside.min_by_key(|(site, _)| site.abs_diff(offset))
-        })?;
+        let (before, after) = (self.all[..after].last(), self.all.get(after));
+        let inner_loop = self.loops.iter().find(|range| range.contains(&offset));
+        let neighbours = before.into_iter().chain(after);
+        let inside =
+            neighbours.filter(|(site, _)| inner_loop.is_none_or(|range| range.contains(site)));
+        // A loop with a small, fixed count has no check, but its first turn precedes it and has one.
+        let (_, exit) =
+            inside.min_by_key(|(site, _)| site.abs_diff(offset)).or(before).or(after)?;
         Some((*exit).into())
     }
 }
@@ -95,19 +103,15 @@ fn jumps(code: &[u8]) -> Vec<Jump> {
     jumps.collect()
 }
 
-/// If the jump leaves for a block out of line that makes a call and comes back: that call's
-/// exit, and the jump back.
-fn side_block<'a>(
-    jump: &Jump,
-    jumps: &'a [Jump],
-    returns: &[(u32, usize)],
-) -> Option<(usize, &'a Jump)> {
-    let (call, exit) = *returns.get(returns.partition_point(|(offset, _)| *offset <= jump.to))?;
+/// If this jump leaves for a block out of line, that block's jump back. It leads to where the
+/// code would have gone on: to the next instruction, or where a neighbouring jump leads.
+fn way_back(index: usize, jumps: &[Jump]) -> Option<&Jump> {
+    let jump = jumps.get(index).filter(|jump| jump.from < jump.to)?;
     let later = jumps.get(jumps.partition_point(|later| later.from < jump.to)..)?;
-    let back = later.iter().take(8).find(|later| !later.is_conditional)?;
-    let comes_back = jump.from < jump.to
-        && call <= back.from
-        && back.to < jump.to
-        && (call - jump.to).max(back.from - call) <= SIDE_BLOCK_BYTES;
-    comes_back.then_some((exit, back))
+    let back = later.iter().take(MAX_SIDE_BLOCK_JUMPS).find(|later| !later.is_conditional)?;
+    let is_next_to_it = |other: &&Jump| other.from.abs_diff(jump.from) <= JUMP_BYTES;
+    let mut neighbours = jumps.iter().skip(index.saturating_sub(1)).take(3).filter(is_next_to_it);
+    let goes_on = (jump.from + 1..=jump.from + JUMP_BYTES).contains(&back.to)
+        || neighbours.any(|other| other.to == back.to);
+    (goes_on && back.to < jump.to && back.from - jump.to <= MAX_SIDE_BLOCK_BYTES).then_some(back)
 }

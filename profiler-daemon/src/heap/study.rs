@@ -6,11 +6,13 @@ use super::{
     code::Code,
     discover,
     function::Function,
+    is_script_code,
     isolate::{self, Isolate},
-    layout::FunctionLayout,
+    layout::{CodeLayout, FunctionLayout},
     memory::Reader,
     object::{Cage, fields},
     text::{HeapString, StringTable},
+    trusted_cage,
 };
 use crate::{
     clock::MonotonicNs,
@@ -138,12 +140,21 @@ impl Heap {
             let own = witnesses().filter(|witness| witness.sample.header.tid == tid);
             self.learn_names(own.take(64 * MAX_WITNESSES).collect(), isolate, &layout, now);
         }
-        if self.trials.code.is_due(now) || self.trials.deopt.is_due(now) {
-            let generated = witnesses().take(256 * MAX_WITNESSES).filter_map(|witness| {
-                Some((witness.address, (witness, space.generated_code(witness.address)?.start)))
-            });
+        let floor =
+            |address| space.generated_code(address).filter(is_script_code).map(|range| range.start);
+        if self.trials.code.is_due(now) {
+            let addresses =
+                samples.iter().rev().flat_map(|sample| sample.user_addresses().iter().take(8));
+            let generated = addresses.filter_map(|address| Some((*address, floor(*address)?)));
+            let generated = BTreeMap::from_iter(generated.take(16 * MAX_WITNESSES));
+            self.learn_code(&spread(generated), isolate, now);
+        }
+        if self.trials.deopt.is_due(now) {
+            let generated = witnesses()
+                .take(256 * MAX_WITNESSES)
+                .filter_map(|witness| Some((witness.address, (witness, floor(witness.address)?))));
             let generated = BTreeMap::from_iter(generated).into_values().take(4 * MAX_WITNESSES);
-            self.learn_code(generated.collect(), isolate, &layout, now);
+            self.learn_deopt(generated.collect(), isolate, now);
         }
     }
 
@@ -212,8 +223,8 @@ impl Heap {
         let reader = &self.reader;
         let functions = witnesses.iter().filter_map(|witness| witness.function(reader, layout));
         let functions = BTreeMap::from_iter(functions.map(|function| (function.id, function)));
-        let step = functions.len().div_ceil(MAX_WITNESSES).max(1);
-        let functions: Vec<_> = functions.into_values().step_by(step).collect();
+        let functions: Vec<_> =
+            spread(functions).into_iter().map(|(_, function)| function).collect();
         let scripts = BTreeMap::from_iter(
             functions.iter().map(|function| (function.id.script, function.script)),
         );
@@ -243,60 +254,54 @@ impl Heap {
         }
     }
 
+    /// Takes addresses in generated code, each with the start of its mapping.
+    fn learn_code(&mut self, addresses: &[(u64, u64)], isolate: u64, now: MonotonicNs) {
+        let reader = &self.reader;
+        let holds = |layout: &CodeLayout| {
+            let Some(trusted) = trusted_cage(reader, isolate, layout) else { return false };
+            addresses
+                .iter()
+                .any(|(address, floor)| Code::holding(trusted, *address, *floor, layout).is_some())
+        };
+        if !addresses.is_empty() {
+            let find = || discover::code::find(reader, isolate, addresses);
+            self.layout.code = self.trials.code.run(now, self.of_build.code, holds, find);
+        }
+    }
+
     /// Takes frames in generated code, each with the start of its mapping.
-    fn learn_code(
+    fn learn_deopt(
         &mut self,
         witnesses: Vec<(Witness<'_>, u64)>,
         isolate: u64,
-        functions: &FunctionLayout,
         now: MonotonicNs,
-    ) {
-        let (reader, Some((first, _))) = (&self.reader, witnesses.first()) else { return };
-        let code_of = |layout: &super::layout::CodeLayout,
-                       (witness, floor): &(Witness<'_>, u64)| {
-            Code::holding(
-                super::trusted_cage(reader, isolate, layout)?,
-                witness.address,
-                *floor,
-                layout,
-            )
-        };
-        if self.trials.code.is_due(now) {
-            let addresses: Vec<_> =
-                witnesses.iter().map(|(witness, floor)| (witness.address, *floor)).collect();
-            self.layout.code = self.trials.code.run(
-                now,
-                self.of_build.code,
-                |layout| witnesses.iter().take(8).any(|witness| code_of(layout, witness).is_some()),
-                || {
-                    discover::code::find(
-                        reader,
-                        isolate,
-                        &addresses[..addresses.len().min(MAX_WITNESSES)],
-                    )
-                },
-            );
-        }
-        let Some(layout) = self.layout.code.filter(|_| self.trials.deopt.is_due(now)) else {
-            return;
-        };
-        let optimized = witnesses.iter().filter_map(|witness| {
-            let code = code_of(&layout, witness)
-                .filter(|code| !code.is_sparkplug() && !code.is_regexp())?;
-            Some((code.instructions.start, (code, witness.0.function(reader, functions)?.id)))
+    ) -> Option<()> {
+        let (reader, layout, functions) = (&self.reader, self.layout.code?, self.layout.functions?);
+        let (cage, trusted) =
+            (witnesses.first()?.0.cage(reader), trusted_cage(reader, isolate, &layout)?);
+        let optimized = witnesses.iter().filter_map(|(witness, floor)| {
+            let code = Code::holding(trusted, witness.address, *floor, &layout)?;
+            let function = witness.function(reader, &functions).filter(|_| !code.is_sparkplug())?;
+            Some((code.instructions.start, (code, function.id)))
         });
         let code: Vec<_> =
-            BTreeMap::from_iter(optimized).into_values().take(MAX_WITNESSES / 2).collect();
-        if !code.is_empty() {
-            let (cage, operand_counts) = (first.cage(reader), &*self.operand_counts);
-            let witnesses =
-                discover::deopt::Witnesses { code, cage, functions: *functions, operand_counts };
-            self.layout.deopt = self.trials.deopt.run(
-                now,
-                self.of_build.deopt,
-                |layout| witnesses.confirm(layout),
-                || witnesses.find(),
-            );
-        }
+            spread(BTreeMap::from_iter(optimized)).into_iter().map(|(_, code)| code).collect();
+        code.first()?;
+        let witnesses = discover::deopt::Witnesses {
+            code,
+            cage,
+            functions,
+            operand_counts: &self.operand_counts,
+        };
+        let holds = |layout: &_| witnesses.confirm(layout);
+        self.layout.deopt =
+            self.trials.deopt.run(now, self.of_build.deopt, holds, || witnesses.find());
+        Some(())
     }
+}
+
+/// A few from all over the map.
+fn spread<Key, Value>(all: BTreeMap<Key, Value>) -> Vec<(Key, Value)> {
+    let step = all.len().div_ceil(MAX_WITNESSES).max(1);
+    all.into_iter().step_by(step).collect()
 }

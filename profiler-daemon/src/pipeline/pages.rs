@@ -22,6 +22,10 @@ impl Pages {
     }
 
     pub fn note_listed(&mut self, listed: Vec<Option<String>>, now: MonotonicNs) {
+        // A new tab is blank at first, and what it did then was for the page that followed.
+        if !listed.is_empty() && !listed.contains(&None) {
+            self.known.retain(|(origin, _)| origin.is_some());
+        }
         for origin in listed {
             self.are_listed = true;
             self.note(origin.map(Arc::from), now);

@@ -47,6 +47,27 @@ fn record_names_them_from_the_second_on() {
                 chunks.iter().flat_map(|chunk| chunk.samples().map(move |sample| (chunk, sample)));
             all.filter(|(_, sample)| later.contains(&sample.thread.page))
         };
+        println!(
+            "{}",
+            support::text(
+                &support::renderprof()
+                    .args(["top", "--by", "page"])
+                    .arg(folder.path().join("test.rprof"))
+                    .output()
+                    .unwrap()
+                    .stdout
+            )
+        ); // DBG
+        println!(
+            "{}",
+            browser
+                .process
+                .log()
+                .lines()
+                .filter(|l| !l.starts_with("["))
+                .collect::<Vec<_>>()
+                .join("\n")
+        ); // DBG
         let renderers = BTreeSet::from_iter(samples().map(|(_, sample)| sample.thread.process.pid));
         let (share, frames) =
             named_frames(samples().flat_map(|(chunk, sample)| chunk.stack(&sample)));

@@ -72,14 +72,14 @@ fn assert_agrees_with_a_trace(page: &str, main_category: Category) -> Vec<Chunk>
     let mut all_chunks = Vec::new();
     for version in Version::all() {
         let mut browser = Stock::start(&version, &[]);
-        let _tab = browser.open(&web::url(page));
+        let tab = browser.open(&web::url("idle.html"));
         browser.call(
             None,
             "Tracing.start",
             json!({"categories": TRACED, "transferMode": "ReportEvents"}),
         );
-        let recording = Recording::during(&mut browser, &[], |_| {
-            std::thread::sleep(std::time::Duration::from_secs(4))
+        let recording = Recording::during(&mut browser, &[], |browser| {
+            browser.evaluate(&tab, &format!("embed('{page}', 4000)"));
         });
         browser.call(None, "Tracing.end", json!({}));
         browser.wait_for_event("Tracing.tracingComplete");

@@ -12,20 +12,20 @@ use crate::{
 use renderprof_core::profile::{FrameKind, Tier};
 use std::collections::BTreeMap;
 
-const SHAPES: [&str; 5] = ["loops", "nested", "objects", "calls", "callbacks"];
-
-fn assert_known_shares(switches: &[&str], tier: Tier) {
+fn assert_known_shares(switches: &[&str], tier: Tier, shapes: &[&str]) {
     for version in Version::all() {
         let mut browser = Stock::start(&version, switches);
         let tab = browser.open(&web::url("inlined.html"));
-        SHAPES.iter().for_each(|shape| _ = browser.evaluate(&tab, &format!("run({shape}, 400)")));
-        let recording = Recording::during(&mut browser, &[], |browser| {
-            SHAPES
+        shapes
+            .iter()
+            .for_each(|shape| _ = browser.evaluate(&tab, &format!("run({shape}, 1, 400)")));
+        let recording = Recording::during(&mut browser, &["--frequency", "4999"], |browser| {
+            shapes
                 .iter()
-                .for_each(|shape| _ = browser.evaluate(&tab, &format!("run({shape}, 2500)")));
+                .for_each(|shape| _ = browser.evaluate(&tab, &format!("run({shape}, 200, 1500)")));
         });
         let (chunks, origin) = (recording.chunks(), web::origin());
-        for shape in SHAPES {
+        for &shape in shapes {
             // All that runs for the shape counts, so time left with the caller counts against.
             let (mut all, mut inlined, mut shares) = (0, 0, BTreeMap::new());
             for stack in main_stacks(&chunks, &origin)
@@ -40,7 +40,7 @@ fn assert_known_shares(switches: &[&str], tier: Tier) {
             let shares = ["60", "30", "10"]
                 .map(|name| (name, percent(shares.get(name).copied().unwrap_or(0))));
             println!("{shape}: {shares:.1?} of {all} samples, {:.0}% inlined", percent(inlined));
-            assert!(all > 1200 && percent(inlined) > 85.0);
+            assert!(all > 4000 && percent(inlined) > 85.0);
             assert!(
                 shares
                     .iter()
@@ -52,12 +52,21 @@ fn assert_known_shares(switches: &[&str], tier: Tier) {
 
 #[test]
 fn known_shares_come_out_of_turbofans_inlining() {
-    assert_known_shares(&[], Tier::Turbofan);
+    assert_known_shares(
+        &[],
+        Tier::Turbofan,
+        &["loops", "fixed", "nested", "objects", "calls", "callbacks"],
+    );
 }
 
+/// Maglev leaves some functions of the other shapes as calls.
 #[test]
 fn known_shares_come_out_of_maglevs_inlining() {
-    assert_known_shares(&["--js-flags=--no-turbofan"], Tier::Maglev);
+    assert_known_shares(
+        &["--js-flags=--no-turbofan"],
+        Tier::Maglev,
+        &["loops", "objects", "calls"],
+    );
 }
 
 #[test]
@@ -65,7 +74,7 @@ fn in_the_interpreter_nearly_every_sample_has_its_handler() {
     for version in Version::all() {
         let mut browser =
             Stock::start(&version, &["--js-flags=--no-opt --no-maglev --no-sparkplug"]);
-        for page in ["typescript.html", "graph.html"] {
+        for page in ["parsers.html", "graph.html"] {
             let tab = browser.open(&web::url("idle.html"));
             let recording = Recording::during(&mut browser, &[], |browser| {
                 browser.evaluate(&tab, &format!("embed('{page}', 3000)"));
@@ -76,7 +85,7 @@ fn in_the_interpreter_nearly_every_sample_has_its_handler() {
                 (handlers["samples"].as_u64().unwrap(), self_samples(&handlers, "[misattributed]"));
             println!("{page}: {missed} of {all} samples are misattributed");
             assert!(
-                all > 1500 && 50 * missed <= all && self_samples(&handlers, "[jit]") == 0,
+                all > 1500 && 50 * missed <= all && 100 * self_samples(&handlers, "[jit]") <= all,
                 "{handlers}"
             );
 

@@ -38,8 +38,17 @@ fn is_script(frame: &&&Frame) -> bool {
 /// Two samplers miss different rare functions, but where both have a name or a place, they must
 /// have the same function.
 fn assert_same_functions(ours: &BTreeMap<Function, u32>, theirs: &BTreeSet<Function>) {
-    let (same, others): (Vec<_>, Vec<_>) =
-        ours.iter().partition(|(ours, _)| theirs.contains(*ours));
+    // Neither has a line for the browser's own scripts.
+    let ours: BTreeMap<_, _> = ours
+        .iter()
+        .filter(|((_, url, ..), _)| {
+            !url.starts_with("extensions::") && !url.starts_with("chrome://")
+        })
+        .collect();
+    let (same, others): (Vec<_>, Vec<_>) = ours
+        .iter()
+        .map(|(function, samples)| (*function, *samples))
+        .partition(|(ours, _)| theirs.contains(*ours));
     println!("{} of {} functions are V8's too", same.len(), ours.len());
     for (function @ (_, url, line, column), samples) in others {
         let at_its_place =
@@ -56,9 +65,9 @@ fn every_form_of_function_has_v8s_name_and_place_while_the_collector_moves_them(
     for version in Version::all() {
         let mut browser = Stock::start(&version, &[]);
         let tab = browser.open(&web::url("forms.html?token=SECRET"));
-        let targets = browser.call(None, "Target.getTargets", json!({}))["targetInfos"].take();
-        let worker = targets.as_array().unwrap().iter().find(|target| target["type"] == "worker");
-        let worker = browser.attach(&worker.unwrap()["targetId"]);
+        let attach = json!({"autoAttach": true, "waitForDebuggerOnStart": false, "flatten": true});
+        browser.call(Some(&tab), "Target.setAutoAttach", attach);
+        let worker = browser.wait_for_worker();
         [&tab, &worker].iter().for_each(|thread| oracle::start(&mut browser, thread));
         browser.evaluate(&tab, "work(1000)");
         let recording = Recording::during(&mut browser, &[], |browser| {
@@ -71,12 +80,22 @@ fn every_form_of_function_has_v8s_name_and_place_while_the_collector_moves_them(
         theirs.extend(oracle::stop(&mut browser, &worker).functions);
 
         let chunks = recording.chunks();
+        println!("{}", recording.log);
+        for s in stacks(&chunks).filter(|s| s.iter().any(|f| f.lacks_function_name())).step_by(60) {
+            println!(
+                "{:?}",
+                s.iter()
+                    .filter(|f| !f.display_name().starts_with("[unk"))
+                    .map(|f| f.display_name())
+                    .take(8)
+                    .collect::<Vec<_>>()
+            );
+        } // DBG
         let (share, frames) = named_frames(stacks(&chunks).flatten());
         println!("{share:.2}% of {frames} frames are named");
         assert!(share >= 99.0 && frames > 5000);
         let frames = stacks(&chunks).flatten().filter(|frame| frame.kind == FrameKind::Javascript);
-        let mut ours = counts(frames.map(function_of));
-        ours.retain(|(_, url, ..), _| !url.starts_with("chrome://"));
+        let ours = counts(frames.map(function_of));
         assert_same_functions(&ours, &theirs);
         let found: BTreeSet<_> = ours.keys().map(|(name, ..)| name.as_str()).collect();
         for name in [
@@ -184,6 +203,16 @@ fn a_script_whose_text_is_compressed_gives_character_offsets() {
         let offset = browser.evaluate(&tab, "inLargeScript(1), largeScript.indexOf('(')");
         browser.open(&web::url("idle.html"));
         let top = wait_for("Blink to compress the script", || {
+            // Blink does so by itself a minute after the tab is hidden.
+            for state in ["frozen", "active"] {
+                browser.call(Some(&tab), "Page.setWebLifecycleState", json!({"state": state}));
+                browser.call(
+                    Some(&tab),
+                    "Memory.simulatePressureNotification",
+                    json!({"level": "critical"}),
+                );
+                browser.call(Some(&tab), "HeapProfiler.collectGarbage", json!({}));
+            }
             let top = Recording::during(&mut browser, &[], |browser| {
                 browser.evaluate(
                     &tab,

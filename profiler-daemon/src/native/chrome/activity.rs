@@ -9,14 +9,14 @@ const LABELS: [(Category, &[&str]); 6] = [
     (Gc, &[
         "V8.GC*", "MinorGC", "MajorGC", "CppGC.*", "ConcurrentMarking::*", "Sweeper::*",
         "Sweeping finished", "Sweeping preempted", "Marking finished", "Marking preempted",
-        "scavenge[%p]*",
+        "scavenge[%p]*", "Evacuator::*", "LiveObjectVisitor::*",
     ]),
     (Compile, &[
         "V8.Parse", "V8.ParseFunction", "V8.ParseProgram", "V8.PreParse", "V8.Compile*",
         "V8.ScriptCompil*", "V8.Scriptcompil*", "V8.FinalizeUnopt*", "V8.Deserialize*",
         "v8.compile*", "v8.parseOnBackground*", "V8.Turbo*", "V8.TF*", "V8.Maglev*", "V8.Optimize*",
         "V8.Sparkplug*", "V8.Baseline*", "V8.InstallOptimized*", "V8.FinalizeMaglev*",
-        "V8.FinalizeBaseline*", "V8.Deoptimize*", "wasm.BaselineCompilation",
+        "V8.FinalizeBaseline*", "V8.Deoptimize*", "V8.Recompile*", "wasm.BaselineCompilation",
         "wasm.TopTierCompilation", "wasm.CompileLazy",
     ]),
     (Style, &[

@@ -28,6 +28,15 @@ pub struct NamedStack {
     /// The depth and address of each frame that may yet get a name.
     pub waiting: Vec<(usize, u64)>,
     has_guest_code: bool,
+    /// Guest code other than a RegExp's, which runs for the handler that calls it.
+    has_function: bool,
+}
+
+impl NamedStack {
+    fn note(&mut self, kind: FrameKind) {
+        self.has_guest_code |= kind.is_guest_code();
+        self.has_function |= kind.is_guest_code() && kind != FrameKind::Regexp;
+    }
 }
 
 /// Whose stack is being named, and as of when.
@@ -70,7 +79,7 @@ impl Namer {
         let (kernel, user) = sample.addresses.split_at(kernel_frames);
         self.stack.frames.clear();
         self.stack.waiting.clear();
-        self.stack.has_guest_code = false;
+        (self.stack.has_guest_code, self.stack.has_function) = (false, false);
 
         for (depth, address) in kernel.iter().enumerate() {
             let id = self.kernel_frame(if depth == 0 { *address } else { call_site(*address) });
@@ -129,7 +138,7 @@ impl Namer {
         }
         // Line tables are large, so only the function that is charged gets its position.
         let is_charged = named.kind.is_guest_code() && !self.stack.has_guest_code;
-        self.stack.has_guest_code |= is_charged;
+        self.stack.note(named.kind);
         let id = match named.with_position {
             _ if !is_charged => named.id,
             Some(id) => id,

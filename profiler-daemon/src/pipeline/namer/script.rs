@@ -4,14 +4,12 @@
 use super::{Named, Namer, Subject};
 use crate::{
     event::{FunctionRef, SampledFunction},
-    heap::Place,
+    heap::{Place, is_script_code},
     process::{Backing, Life},
 };
 use renderprof_core::profile::{Frame, FrameId, FrameKind, Tier};
 use std::rc::Rc;
 
-/// V8 maps one range of at least this size for all JavaScript's code, and wasm's bit by bit.
-const MIN_SCRIPT_CODE_RANGE: u64 = 64 << 20;
 /// Below this score, the bytecodes are taken to be numbered in some other way.
 const MIN_HANDLER_SCORE: i64 = -8;
 
@@ -28,7 +26,7 @@ pub struct Step<'a> {
 fn generated_code(life: &Life, address: u64) -> Option<(u64, bool)> {
     let mapping =
         life.mappings.find(address).filter(|found| found.backing == Backing::Anonymous)?;
-    Some((mapping.range.start, mapping.range.end - mapping.range.start >= MIN_SCRIPT_CODE_RANGE))
+    Some((mapping.range.start, is_script_code(&mapping.range)))
 }
 
 impl Subject<'_> {
@@ -84,7 +82,7 @@ impl Namer {
 
     fn push_nameless(&mut self, kind: FrameKind) -> bool {
         self.stack.frames.push(self.table.intern(Frame::unnamed(kind)));
-        self.stack.has_guest_code = true;
+        self.stack.note(kind);
         true
     }
 
@@ -92,7 +90,7 @@ impl Namer {
     pub(super) fn push_unplaced(&mut self, sampled: &SampledFunction, subject: &mut Subject<'_>) {
         if let Some(function) = subject.function_of(Some(sampled)) {
             let place = Place::Unknown { has_bytecode: sampled.has_bytecode };
-            if sampled.has_bytecode {
+            if sampled.has_bytecode && !self.stack.has_function {
                 self.push_hidden_handler(sampled, subject);
             }
             if !self.push_function(function, place, None, subject) {
@@ -110,7 +108,7 @@ impl Namer {
     ) -> bool {
         let is_innermost = !self.stack.has_guest_code;
         if let Some(Step { address, is_call: true, function: Some(sampled), .. }) = step
-            && is_innermost
+            && !self.stack.has_function
             && place == Place::Interpreter
             && subject
                 .target
@@ -135,7 +133,7 @@ impl Namer {
                 source.cache_frames(key, frames);
             }
         }
-        self.stack.has_guest_code = true;
+        self.stack.note(FrameKind::Javascript);
         true
     }
 
