@@ -2,7 +2,7 @@
 //! only in what they do with the chunks.
 
 use crate::{
-    capture::{self, Capture},
+    capture::{self, Capture, Filter},
     event::Pace,
     pipeline::{Pipeline, Report, Settings},
 };
@@ -40,36 +40,27 @@ pub struct Profiler {
 impl Profiler {
     /// When this returns, sampling has begun and the running processes are known.
     pub async fn start(frequency: u32, settings: Settings) -> Result<Self, Error> {
-        let (capture, mut filter) = Capture::start(frequency, settings.reads_heap)?;
+        capture::require_a_fit_host()?;
         let (sender, updates) = mpsc::channel(QUEUED_UPDATES);
-        let profiler = Self { capture: Arc::new(capture), updates };
-        let (scanned, scan_done) = oneshot::channel();
-
-        let capture = Arc::clone(&profiler.capture);
-        thread::Builder::new().name("standby".into()).spawn(move || capture.stand_by())?;
-        let capture = Arc::clone(&profiler.capture);
+        let (started, start) = oneshot::channel();
         thread::Builder::new().name("naming".into()).spawn(move || {
+            let reads_heap = settings.reads_heap;
             let mut pipeline = Pipeline::new(settings);
-            let (mut is_last, mut pace) = (scanned.send(()).is_err(), Pace::Prompt);
-            while !is_last {
-                let Some(batch) = capture.next_batch(pace) else {
-                    pipeline.glance();
-                    continue;
-                };
-                is_last = batch.is_last;
-                let output = pipeline.feed(batch);
-                pace = output.pace;
-                output.ignore.into_iter().for_each(|(pid, time)| filter.ignore(pid, time));
-                output.allow.into_iter().for_each(|pid| filter.allow(pid));
-                output.layouts.into_iter().for_each(|(pid, layout)| filter.set_layout(pid, layout));
-                if let Some(report) = output.report {
-                    is_last |= sender
-                        .blocking_send(Update { chunks: output.chunks, report, is_last })
-                        .is_err();
+            pipeline.prepare();
+            match Capture::start(frequency, reads_heap) {
+                Ok((capture, filter)) => {
+                    pipeline.scan();
+                    let capture = Arc::new(capture);
+                    if started.send(Ok(Self { capture: Arc::clone(&capture), updates })).is_ok() {
+                        name_batches(&capture, filter, pipeline, &sender);
+                    }
                 }
+                Err(error) => _ = started.send(Err(error)),
             }
         })?;
-        scan_done.await.map_err(|_| Error::Died)?;
+        let profiler = start.await.map_err(|_| Error::Died)??;
+        let capture = Arc::clone(&profiler.capture);
+        thread::Builder::new().name("standby".into()).spawn(move || capture.stand_by())?;
         Ok(profiler)
     }
 
@@ -87,6 +78,31 @@ impl Profiler {
 impl Drop for Profiler {
     fn drop(&mut self) {
         self.stop();
+    }
+}
+
+fn name_batches(
+    capture: &Capture,
+    mut filter: Filter,
+    mut pipeline: Pipeline,
+    updates: &mpsc::Sender<Update>,
+) {
+    let (mut is_last, mut pace) = (false, Pace::Prompt);
+    while !is_last {
+        let Some(batch) = capture.next_batch(pace) else {
+            pipeline.glance();
+            continue;
+        };
+        is_last = batch.is_last;
+        let output = pipeline.feed(batch);
+        pace = output.pace;
+        output.ignore.into_iter().for_each(|(pid, time)| filter.ignore(pid, time));
+        output.allow.into_iter().for_each(|pid| filter.allow(pid));
+        output.layouts.into_iter().for_each(|(pid, layout)| filter.set_layout(pid, layout));
+        if let Some(report) = output.report {
+            let update = Update { chunks: output.chunks, report, is_last };
+            is_last |= updates.blocking_send(update).is_err();
+        }
     }
 }
 

@@ -46,13 +46,6 @@ impl Error {
             std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
         Self::Load(chain.map(ToString::to_string).collect::<Vec<_>>().join(": "))
     }
-
-    pub(super) fn perf_event(cpu: u32, cause: io::Error) -> Self {
-        if cause.kind() == io::ErrorKind::PermissionDenied && host::is_locked_down() {
-            return Self::Lockdown;
-        }
-        Self::PerfEvent { cpu, cause }
-    }
 }
 
 fn denied_hint(cause: &io::Error) -> &'static str {

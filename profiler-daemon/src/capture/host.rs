@@ -32,7 +32,7 @@ pub fn checks() -> [(&'static str, Verdict); 7] {
 }
 
 /// Finds the causes that would otherwise show as a puzzling error, or not at all.
-pub(super) fn require() -> Result<(), Error> {
+pub fn require_a_fit_host() -> Result<(), Error> {
     for (_, verdict) in checks() {
         if let Verdict::Bad(error) = verdict {
             return Err(error);
@@ -93,18 +93,10 @@ fn perf_events(held: CapabilitySet) -> Verdict {
     }
 }
 
-pub(super) fn is_locked_down() -> bool {
-    fs::read_to_string("/sys/kernel/security/lockdown")
-        .is_ok_and(|modes| modes.contains("[confidentiality]"))
-}
-
 fn lockdown() -> Verdict {
-    match is_locked_down() {
-        true => Verdict::Limited(
-            "the kernel is locked down in confidentiality mode, which may forbid sampling; if it \
-             does, boot with lockdown=integrity"
-                .into(),
-        ),
+    let modes = fs::read_to_string("/sys/kernel/security/lockdown").unwrap_or_default();
+    match modes.contains("[confidentiality]") {
+        true => Verdict::Bad(Error::Lockdown),
         false => Verdict::Good("not in confidentiality mode".into()),
     }
 }

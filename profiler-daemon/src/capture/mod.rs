@@ -10,7 +10,7 @@ mod perf;
 pub use backlog::Backlog;
 pub use bpf::Filter;
 pub use error::Error;
-pub use host::{Verdict, checks};
+pub use host::{Verdict, checks, require_a_fit_host};
 
 use crate::{
     clock::{MonotonicNs, WallOffset},
@@ -85,7 +85,6 @@ pub struct Capture {
 impl Capture {
     /// Sampling has begun when this returns.
     pub fn start(frequency: u32, reads_heap: bool) -> Result<(Self, Filter), Error> {
-        host::require()?;
         let samples_per_second = perf::online_cpus()?.len() * frequency.max(1) as usize;
         // Room for 200 ms of very deep stacks. It counts twice toward resident memory.
         let ring_bytes = (samples_per_second * LARGE_RECORD_BYTES / 5)

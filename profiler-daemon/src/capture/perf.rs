@@ -61,7 +61,7 @@ impl CpuEvents {
             if let Entry::Vacant(entry) = self.by_cpu.entry(cpu) {
                 let event = open(cpu, self.period_ns, buffer_bytes, program, alarms);
                 entry.insert(CpuEvent {
-                    event: event.map_err(|cause| Error::perf_event(cpu, cause))?,
+                    event: event.map_err(|cause| Error::PerfEvent { cpu, cause })?,
                     count: 0,
                 });
                 opened += 1;

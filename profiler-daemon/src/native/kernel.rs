@@ -1,4 +1,4 @@
-//! Names kernel addresses from `/proc/kallsyms`, which is read when first needed.
+//! Names kernel addresses from `/proc/kallsyms`.
 
 use super::symbols::names_only_symbolizer;
 use blazesym::{

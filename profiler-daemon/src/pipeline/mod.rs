@@ -74,13 +74,10 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    /// Call it once events are being captured, so that no process falls between them and the scan.
     pub fn new(settings: Settings) -> Self {
-        let mut processes = ProcessTable::new(settings.scope, settings.proc_root, settings.labels);
+        let processes = ProcessTable::new(settings.scope, settings.proc_root, settings.labels);
         let layouts = settings.reads_heap.then(|| Layouts::new(settings.cache.clone()));
-        let mut namer =
-            Namer::new(Binaries::new(settings.symbols, settings.cache), settings.redactor);
-        processes.scan(MonotonicNs::now(), &mut namer.binaries);
+        let namer = Namer::new(Binaries::new(settings.symbols, settings.cache), settings.redactor);
         let (targets, timeline, early, totals) = Default::default();
         Self {
             processes,
@@ -93,6 +90,17 @@ impl Pipeline {
             needs_scan: false,
             seconds_sealed: 0,
         }
+    }
+
+    /// Does slow work before sampling begins, since what a sample points at can move while it waits.
+    pub fn prepare(&mut self) {
+        self.namer.read_kernel_symbols();
+        self.processes.read_builds(&mut self.namer.binaries);
+    }
+
+    /// Call it once events are being captured, so that no process falls between them and the scan.
+    pub fn scan(&mut self) {
+        self.processes.scan(MonotonicNs::now(), &mut self.namer.binaries);
     }
 
     pub fn feed(&mut self, mut batch: Batch) -> Output {

@@ -38,10 +38,7 @@ pub struct Target {
 
 impl Target {
     pub fn find_build(&mut self, life: &Life, binaries: &mut Binaries) {
-        if self.build.is_none() && life.is_chrome {
-            self.build =
-                life.mappings.iter().find_map(|mapping| binaries.build(&life.dir, mapping));
-        }
+        self.build = self.build.take().or_else(|| life.build(binaries));
     }
 
     /// If it can't be opened, returns what keeps the sampler out of it.

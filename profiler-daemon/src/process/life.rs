@@ -1,7 +1,10 @@
 //! One life of a pid: from its fork or exec to its next exec or its exit.
 
 use super::{CommandLine, Mappings, ProcDir};
-use crate::clock::MonotonicNs;
+use crate::{
+    clock::MonotonicNs,
+    native::{Binaries, Build},
+};
 use renderprof_core::profile::{Process, UnixNs};
 use std::{collections::BTreeMap, rc::Rc, sync::Arc, time::Duration};
 
@@ -42,6 +45,12 @@ impl Life {
 
     pub fn runs_pages(&self) -> bool {
         self.description.as_ref().is_some_and(|process| process.runs_pages())
+    }
+
+    /// Its build of Chrome, whose tables are read if this is the first process to have it.
+    pub fn build(&self, binaries: &mut Binaries) -> Option<Rc<Build>> {
+        let mut mappings = self.is_chrome.then(|| self.mappings.iter())?;
+        mappings.find_map(|mapping| binaries.build(&self.dir, mapping))
     }
 
     pub fn is_settled(&self) -> bool {

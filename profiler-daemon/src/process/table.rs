@@ -149,6 +149,15 @@ impl ProcessTable {
         }
     }
 
+    /// Reads the tables of each Chrome that runs in scope, and takes no note of its processes.
+    pub fn read_builds(&self, binaries: &mut Binaries) {
+        let mut table = Self::new(self.scope, self.proc_root.clone(), BTreeMap::new());
+        table.scan(MonotonicNs::now(), binaries);
+        for life in table.lives.values() {
+            life.build(binaries);
+        }
+    }
+
     /// Looks again at the processes whose type is not yet known.
     pub fn settle(&mut self, now: MonotonicNs) {
         self.unsettled.retain(|id| {

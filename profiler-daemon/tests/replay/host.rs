@@ -33,7 +33,7 @@ impl Host {
         let parent = proc_root.path().join(PARENT.to_string());
         fs::create_dir(&parent).unwrap();
         fs::copy("/proc/self/stat", parent.join("stat")).unwrap();
-        let pipeline = Pipeline::new(Settings {
+        let mut pipeline = Pipeline::new(Settings {
             scope: Scope::Descendants { parent: PARENT, all: true },
             labels: Default::default(),
             redactor: Redactor::with_key([7; 16]),
@@ -42,6 +42,7 @@ impl Host {
             cache: Default::default(),
             proc_root: proc_root.path().to_owned(),
         });
+        pipeline.scan();
         let (batch, skipped, rewound, wall_step_ns, chunks, report) = Default::default();
         let mut host =
             Self { proc_root, pipeline, batch, skipped, rewound, wall_step_ns, chunks, report };

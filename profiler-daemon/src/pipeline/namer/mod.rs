@@ -62,6 +62,10 @@ impl Namer {
         Self { binaries, kernel: KernelSymbols::new(), kernel_cache, redactor, table, stack }
     }
 
+    pub fn read_kernel_symbols(&mut self) {
+        self.kernel.frame(u64::MAX);
+    }
+
     pub fn frames(&self) -> &[Arc<Frame>] {
         self.table.frames()
     }
