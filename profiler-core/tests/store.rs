@@ -5,7 +5,8 @@ use proptest::prelude::*;
 use renderprof_core::{
     analysis::Selection,
     profile::{
-        Chunk, ChunkBuilder, Frame, FrameId, FrameKind, Position, Process, Thread, Tier, UnixNs,
+        Category, Chunk, ChunkBuilder, Frame, FrameId, FrameKind, Position, Process, Thread, Tier,
+        UnixNs,
     },
     store::{Damage, Error, Reader, Writer},
 };
@@ -20,6 +21,10 @@ fn chunk(second: i64, samples: &[(u32, Vec<u32>)], name_bytes: usize) -> Chunk {
             url: "https://a.test/\n".into(),
             redacted_hash: u64::MAX - index,
             tier: Some(Tier::Maglev),
+            character_offset: (index % 2 == 0).then_some(0),
+            inlined: index % 3 == 0,
+            hint: "V8.Execute".into(),
+            category: Some(Category::Layout),
             position: Some(Position { url: "b.js".into(), line: 3, column: 4 }),
             ..Frame::named(
                 FrameKind::Javascript,

@@ -74,3 +74,34 @@ impl Category {
         if is_compositor { Self::Paint } else { Self::Other }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{Category, Frame, FrameKind};
+
+    #[test]
+    fn the_frame_nearest_to_the_leaf_that_tells_decides() {
+        let frame = |word| match word {
+            "js" => Frame::named(FrameKind::Javascript, word),
+            "jit" => Frame::unnamed(FrameKind::UnnamedJit),
+            "kernel" => Frame::unnamed(FrameKind::Kernel),
+            "c++" => Frame::unnamed(FrameKind::Native),
+            "layout" => {
+                Frame { category: Some(Category::Layout), ..Frame::unnamed(FrameKind::Native) }
+            }
+            _ => Frame::from_builtin(word),
+        };
+        for (stack, thread, category) in [
+            ("kernel AddHandler js layout", "", Category::Javascript),
+            ("c++ layout CallApiGetter js", "", Category::Layout),
+            ("c++ CallApiGetter js", "", Category::Dom),
+            ("c++ CEntry js", "", Category::Runtime),
+            ("jit c++ JSEntry", "", Category::Javascript),
+            ("jit c++", "", Category::Other),
+            ("kernel c++", "Compositor", Category::Paint),
+        ] {
+            let frames: Vec<_> = stack.split(' ').map(frame).collect();
+            assert_eq!(Category::of(frames.iter(), thread), category, "{stack}");
+        }
+    }
+}

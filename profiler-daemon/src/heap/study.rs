@@ -162,12 +162,9 @@ impl Heap {
         let (reader, Some(first)) = (&self.reader, witnesses.first()) else { return };
         let holds = |layout: &FunctionLayout| {
             witnesses.iter().take(4 * MAX_WITNESSES).any(|witness| {
-                let function = witness.function(reader, layout);
-                function
-                    .and_then(|function| {
-                        isolate::find(function.script, &witness.sample.header, layout.script_list)
-                    })
-                    .is_some()
+                witness.function(reader, layout).is_some_and(|function| {
+                    discover::functions::holds(layout, function.script, &witness.sample.header)
+                })
             })
         };
         let words = witnesses.iter().filter_map(|witness| match witness.function.identity {

@@ -7,6 +7,8 @@ mod elf;
 mod kernel;
 mod symbol_folder;
 mod symbols;
+#[cfg(test)]
+mod tests;
 
 pub use binaries::{Binaries, MIN_CHROME_CODE_BYTES};
 pub use chrome::Build;

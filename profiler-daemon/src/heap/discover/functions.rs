@@ -49,23 +49,39 @@ fn complete(cage: Cage<'_>, witnesses: &[Witness<'_>], cycle: Cycle) -> Option<F
 
     let (isolate, script_list) = isolate::candidates(cage, sample)
         .find_map(|isolate| Some((isolate, script_list(isolate, own_script)?)))?;
-    let scripts = isolate::weak_list(cage, isolate, script_list, MAX_COMPARED);
+    let layout = FunctionLayout {
+        shared,
+        shared_map,
+        script,
+        literal_id: 0,
+        script_map,
+        script_id: 0,
+        infos,
+        script_list,
+    };
+    let [literal_id, script_id] = id_fields(own_script, isolate, &layout);
+    Some(FunctionLayout { literal_id: literal_id?, script_id: script_id?, ..layout })
+}
+
+/// Whether the function's script is in an isolate's list, and no other fields fit as the ids.
+pub fn holds(layout: &FunctionLayout, script: Object<'_>, sample: &SampleHeader) -> bool {
+    isolate::find(script, sample, layout.script_list).is_some_and(|isolate| {
+        let known = [layout.literal_id, layout.script_id];
+        let mut both = id_fields(script, isolate, layout).into_iter().zip(known);
+        both.all(|(found, known)| found.is_none_or(|found| found == known))
+    })
+}
+
+/// The offsets of a function's id and of a script's, each if only one fits.
+fn id_fields(own_script: Object<'_>, isolate: u64, layout: &FunctionLayout) -> [Option<u32>; 2] {
+    let (cage, FunctionLayout { shared_map, script_map, infos, .. }) = (own_script.cage, *layout);
+    let scripts = isolate::weak_list(cage, isolate, layout.script_list, MAX_COMPARED);
     let scripts: Vec<_> = scripts.filter_map(|script| script.with_map(script_map)).collect();
     let first_lists = scripts.iter().take(4).filter_map(|script| script.field(infos)?.elements(4));
     let built_in: Vec<_> =
         first_lists.flatten().filter_map(|word| cage.weak(word)?.with_map(shared_map)).collect();
-    let literal_id = literal_id(own_script.field(infos)?, &built_in, shared_map)?;
-    let script_id = script_id(&scripts)?;
-    Some(FunctionLayout {
-        shared,
-        shared_map,
-        script,
-        literal_id,
-        script_map,
-        script_id,
-        infos,
-        script_list,
-    })
+    let own_list = own_script.field(infos);
+    [own_list.and_then(|list| literal_id(list, &built_in, shared_map)), script_id(&scripts)]
 }
 
 /// Each way from the object to an array that holds it, at an index that the object holds too.

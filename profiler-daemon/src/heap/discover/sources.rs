@@ -13,9 +13,11 @@ const SCOPE_HEAD_BYTES: u32 = 40;
 const SOURCE_BYTES: u32 = 24;
 const MAX_NAME_UNITS: u32 = 64;
 
+/// The offsets of the text and the scope, the scope's map, and the offset of the start.
+type Fit = (u32, u32, u32, u32);
+
 pub fn find(functions: &[Function<'_>], table: Option<StringTable>) -> Option<SourceLayout> {
-    let (source, scope_info, scope_info_map, start) =
-        winner(functions.iter().flat_map(|function| positions(*function, table)))?;
+    let (source, scope_info, scope_info_map, start) = best_fit(functions, table)?;
     let with_locals = |(local_count, locals)| SourceLayout {
         scope_info,
         scope_info_map,
@@ -28,11 +30,27 @@ pub fn find(functions: &[Function<'_>], table: Option<StringTable>) -> Option<So
     let counts = (4..start).step_by(4).rev();
     let lists = counts
         .flat_map(|count| (start + 8..SCOPE_HEAD_BYTES).step_by(4).map(move |list| (count, list)));
-    lists.map(with_locals).find(|layout| holds(layout, functions, table))
+    lists.map(with_locals).find(|layout| names_agree(layout, functions, table))
+}
+
+pub fn holds(
+    layout: &SourceLayout,
+    functions: &[Function<'_>],
+    table: Option<StringTable>,
+) -> bool {
+    let known = (layout.source, layout.scope_info, layout.scope_info_map, layout.start);
+    layout.source < SOURCE_BYTES
+        && layout.locals < SCOPE_HEAD_BYTES
+        && best_fit(functions, table).is_none_or(|found| found == known)
+        && names_agree(layout, functions, table)
+}
+
+fn best_fit(functions: &[Function<'_>], table: Option<StringTable>) -> Option<Fit> {
+    winner(functions.iter().flat_map(|function| positions(*function, table)))
 }
 
 /// Nine in ten of the functions must have the name that their text gives them, if it gives one.
-pub fn holds(
+fn names_agree(
     layout: &SourceLayout,
     functions: &[Function<'_>],
     table: Option<StringTable>,
@@ -59,8 +77,7 @@ fn source<'a>(script: Object<'a>, field: u32, table: Option<StringTable>) -> Opt
     HeapString::of(script.field(field)?)?.text(table)
 }
 
-/// Each fit: the offsets of the text and the scope, the scope's map, and the offset of the start.
-fn positions(function: Function<'_>, table: Option<StringTable>) -> Vec<(u32, u32, u32, u32)> {
+fn positions(function: Function<'_>, table: Option<StringTable>) -> Vec<Fit> {
     let mut fits = Vec::new();
     for source_field in fields(SOURCE_BYTES) {
         let Some(string) = function.script.field(source_field).and_then(HeapString::of) else {

@@ -13,6 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 const MAX_ENTRIES: usize = 1 << 18;
 const MAX_TABLES: usize = 1 << 15;
 const MAX_REFERENCES: usize = 1 << 21;
+const MAX_ROW_BYTES: u64 = 64;
 
 pub fn functions(pointers: &Pointers<'_>) -> Vec<NamedFunction> {
     let Pointers { elf, text, constants, .. } = pointers;
@@ -43,7 +44,7 @@ pub fn functions(pointers: &Pointers<'_>) -> Vec<NamedFunction> {
         })
     };
     let mut interfaces: FxHashMap<u64, Option<String>> = FxHashMap::default();
-    let mut functions = Vec::new();
+    let (mut functions, mut last_row) = (Vec::new(), 0);
     let entries = strings().filter(|(place, _)| data.contains(place) && is_function(place + 8));
     for (entry, _) in entries.take(MAX_ENTRIES) {
         let after = references.partition_point(|(table, _)| *table <= entry);
@@ -51,6 +52,11 @@ pub fn functions(pointers: &Pointers<'_>) -> Vec<NamedFunction> {
         if interfaces.len() >= MAX_TABLES {
             break;
         }
+        // After a gap comes a table that no code refers to directly.
+        if entry - last_row.max(*table) > MAX_ROW_BYTES {
+            continue;
+        }
+        last_row = entry;
         let Some(interface) = interfaces.entry(*table).or_insert_with(|| interface_at(*site))
         else {
             continue;

@@ -1,0 +1,40 @@
+// A library with tables of the shapes that Chrome has, and a few rows in each.
+
+#define FUNCTION(name) __attribute__((aligned(16), noipa)) static void name(void) { use(#name); }
+#define PLAIN(name) {name, 3, 0}
+#define ROW(index) {64 * (index), 40, index}
+#define FIVE_ROWS(first) ROW(first), ROW(first + 1), ROW(first + 2), ROW(first + 3), ROW(first + 4)
+
+void use(const void *);
+
+FUNCTION(load_miss) FUNCTION(compile_lazy) FUNCTION(folded) FUNCTION(json_parse)
+FUNCTION(get_title) FUNCTION(set_title) FUNCTION(install_type)
+
+__attribute__((aligned(16))) void recalculate(void) { use("Document::recalcStyle"); }
+__attribute__((aligned(16))) void ambiguous(void) { use("MajorGC"); use("V8.ParseProgram"); }
+
+const struct { int index, type; const char *name; void (*code)(void); long sizes; } runtime[] = {
+    {0},
+    {0, 0, "CompileLazy", compile_lazy, 0}, {1, 0, "LoadIC_Miss", load_miss, 0},
+    {2, 0, "One", folded, 0},               {3, 0, "Another", folded, 0},
+    {0},
+};
+
+const struct { const char *name; long kind; void (*code)(void); } builtins[] = {
+    PLAIN("DeoptimizationEntry_Eager"), {"JsonParse", 0, json_parse}, PLAIN("B2"), PLAIN("B3"),
+    PLAIN("B4"), PLAIN("B5"), PLAIN("B6"), PLAIN("B7"), PLAIN("B8"), PLAIN("B9"), PLAIN("B10"),
+    PLAIN("B11"), PLAIN("B12"), PLAIN("ArrayPrototypePush"), PLAIN("WideHandler"),
+    PLAIN("ExtraWideHandler"), PLAIN("LdarHandler"), PLAIN("AddHandler"),
+    PLAIN("ShortStarHandler"), PLAIN("AddWideHandler"), {0},
+};
+const unsigned extents[][3] = {FIVE_ROWS(0), FIVE_ROWS(5), FIVE_ROWS(10), FIVE_ROWS(15)};
+__asm__(".pushsection .text\n.balign 64\n.globl blob\n.type blob, @function\nblob:\n"
+        ".rept 20\n.fill 40, 1, 0x90\n.fill 24, 1, 0xcc\n.endr\n.popsection");
+
+static const struct { const char *name; void (*get)(void), (*set)(void); long flags; } attributes[] = {
+    {"title", get_title, set_title, 0},
+};
+static const struct { void (*install)(void); long flags; const char *name; } type = {
+    install_type, 0, "Document"};
+__attribute__((aligned(16))) void install(void) { use("Document"); use(attributes); }
+const void *type_of_document = &type;

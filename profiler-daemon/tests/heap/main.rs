@@ -1,0 +1,38 @@
+//! Reads heaps that were captured from two versions of Chromium. Needs no privileges.
+#![cfg(test)]
+
+mod damage;
+mod memory;
+mod reading;
+mod snapshot;
+
+use renderprof_core::profile::{Frame, FrameKind};
+use snapshot::{Outcome, Snapshot};
+use std::sync::LazyLock;
+
+/// Chromium 150 and 156.
+static SNAPSHOTS: LazyLock<[Snapshot; 2]> = LazyLock::new(|| {
+    let packed: [&[u8]; 2] =
+        [include_bytes!("snapshots/150.json.zst"), include_bytes!("snapshots/156.json.zst")];
+    packed.map(|packed| serde_json::from_slice(&zstd::decode_all(packed).unwrap()).unwrap())
+});
+
+impl Outcome {
+    fn named(&self) -> impl Iterator<Item = &Frame> {
+        let frames = self.stacks.iter().flat_map(|(_, frames)| frames);
+        frames.filter(|frame| frame.kind == FrameKind::Javascript)
+    }
+
+    /// A frame with a character offset is compared by its name alone.
+    #[track_caller]
+    fn assert_no_wrong_name(&self, snapshot: &Snapshot, case: &str) {
+        for frame in self.named() {
+            let is_right = snapshot.functions.iter().any(|(name, url, line, column)| {
+                *name == frame.name
+                    && (frame.character_offset.is_some()
+                        || (url, *line, *column) == (&frame.url, frame.line, frame.column))
+            });
+            assert!(is_right, "{case}: {frame:?}");
+        }
+    }
+}
