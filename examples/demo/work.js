@@ -31,15 +31,32 @@ function editDistance(from, to) {
   return previous[to.length];
 }
 
+/** Code that runs only once stays in the interpreter. @param {number} count @returns {number} */
+function runFreshCode(count) {
+  let total = 0;
+  for (let i = 0; i < count; i++) {
+    const body = `let sum = 0; for (let i = 0; i < 200; i++) sum += i * ${Math.random()}; return sum;`;
+    total += new Function(`return function fresh() { ${body} }\n//# sourceURL=fresh.js`)()();
+  }
+  return Math.round(total);
+}
+
+/** @param {HTMLElement} report @param {number[]} results @returns {number} */
+function show(report, results) {
+  report.innerHTML = `<tr><td>${results.join("<td>")}`.repeat(60);
+  return report.offsetHeight;
+}
+
 /** @returns {void} */
 function work() {
   const results = [
-    countPrimes(400_000),
-    fibonacci(25),
-    editDistance("profile ".repeat(40), "renderer ".repeat(40)),
+    countPrimes(1_000_000),
+    fibonacci(28),
+    editDistance("profile ".repeat(100), "renderer ".repeat(100)),
+    runFreshCode(3),
   ];
   const report = document.getElementById("report");
-  if (report) report.textContent = results.join(", ");
+  if (report) show(report, results);
 }
 
 setInterval(work);

@@ -5,18 +5,28 @@
 #[path = "../tests/support/mod.rs"]
 mod support;
 
-use std::{fs, process::ExitCode, thread, time::Duration};
+use std::{
+    env, fs,
+    process::ExitCode,
+    thread,
+    time::{Duration, Instant},
+};
 use support::{
     browser,
     daemon::Daemon,
     process::{Running, cpu_seconds},
-    web,
+    self_samples,
+    stock::{Stock, Version},
+    wait_for, web,
 };
 use tempfile::TempDir;
 
 const WARM_UP: Duration = Duration::from_secs(15);
 const MEASURED: Duration = Duration::from_secs(45);
 const MAX_COST_PERCENT: f64 = 0.5;
+const MAX_COST_PERCENT_WITH_HEAP: f64 = 1.2;
+const MAX_SECONDS_TO_NAMES: f64 = 2.0;
+const MAX_CPU_SECONDS_PER_BUILD: f64 = 1.0;
 const MAX_MEGABYTES: f64 = 60.0;
 
 /// CPU seconds.
@@ -45,13 +55,24 @@ fn read(daemon: &Daemon) -> Reading {
     }
 }
 
-/// Prints one row, and says whether its targets are met.
-fn measure(frequency: u32, files: &str, v8_flags: &str) -> bool {
-    let folder = TempDir::new().unwrap();
-    let daemon = Daemon::start(&["--frequency", &frequency.to_string()]);
-    let page =
-        browser::with_flags(browser::FULL, v8_flags, folder.path(), &web::url("typescript.html"));
-    let _browser = Running::start(&mut browser::command(&page));
+/// Prints one row, and says whether its targets are met. With no flags the browser is a stock one.
+fn measure(frequency: u32, names_from: &str, v8_flags: &str) -> bool {
+    let (folder, url) = (TempDir::new().unwrap(), web::url("typescript.html"));
+    let options =
+        [format!("--frequency={frequency}"), format!("--cache-dir={}", folder.path().display())];
+    let mut options = Vec::from_iter(options.iter().map(String::as_str));
+    let reads_heap = names_from.contains("heap");
+    options.extend((!reads_heap).then_some("--no-heap"));
+    let daemon = Daemon::start(&options);
+    let _stock = v8_flags.is_empty().then(|| {
+        let mut browser = Stock::start(&Version::installed(), &[]);
+        browser.open(&url);
+        browser
+    });
+    let _flagged = (!v8_flags.is_empty()).then(|| {
+        let line = browser::with_flags(browser::FULL, v8_flags, folder.path(), &url);
+        Running::start(&mut browser::command(&line))
+    });
     thread::sleep(WARM_UP);
     let start = read(&daemon);
     thread::sleep(MEASURED);
@@ -68,37 +89,57 @@ fn measure(frequency: u32, files: &str, v8_flags: &str) -> bool {
     let percent = |seconds: f64| 100.0 * seconds / (end.profiled - start.profiled);
     let (user, bpf) = (percent(end.daemon - start.daemon), percent(end.bpf - start.bpf));
     println!(
-        "| {frequency} Hz | {files} | {user:.2}% | {bpf:.2}% | {:.2}% | {:.2} s | {megabytes:.0} MB | {} | {} | {:.2}% |",
+        "| {frequency} Hz | {names_from} | {user:.2}% | {bpf:.2}% | {:.2}% | {:.2} s | {megabytes:.0} MB | {} | {} | {:.2}% |",
         user + bpf,
         start.daemon + start.bpf,
         count("stored"),
         count("lost"),
         100.0 * count("unnamed_samples") / count("stored"),
     );
-    count("lost") == 0.0
-        && (frequency > 99 || user + bpf <= MAX_COST_PERCENT && megabytes <= MAX_MEGABYTES)
+    let max_cost = if reads_heap { MAX_COST_PERCENT_WITH_HEAP } else { MAX_COST_PERCENT };
+    count("lost") == 0.0 && (frequency > 99 || user + bpf <= max_cost && megabytes <= MAX_MEGABYTES)
+}
+
+/// A daemon with an empty cache meets a browser that is already busy.
+fn measure_first_meeting() -> bool {
+    let (cache, mut browser) = (TempDir::new().unwrap(), Stock::start(&Version::installed(), &[]));
+    browser.open(&web::url("typescript.html"));
+    thread::sleep(Duration::from_secs(3));
+    let started = Instant::now();
+    let daemon = Daemon::start(&["--cache-dir", cache.path().to_str().unwrap()]);
+    let seconds = wait_for("a function's name", || {
+        let top = daemon.ask(&["top", "--by", "tier"]);
+        (self_samples(&top, "interpreted") > 0).then(|| started.elapsed().as_secs_f64())
+    });
+    let cpu = cpu_seconds(daemon.process.pid());
+    println!(
+        "\nA new build's functions show {seconds:.2} s after the start, for {cpu:.2} s of CPU"
+    );
+    seconds <= MAX_SECONDS_TO_NAMES && cpu < MAX_CPU_SECONDS_PER_BUILD
 }
 
 fn main() -> ExitCode {
     let _statistics = aya::sys::enable_stats(aya::sys::Stats::RunTime).unwrap();
     println!(
-        "| Rate | V8's files | Daemon | BPF | Both | First 15 s | Memory | Samples | Lost | Unnamed |"
+        "| Rate | Names from | Daemon | BPF | Both | First 15 s | Memory | Samples | Lost | Unnamed |"
     );
     println!("|---|---|---|---|---|---|---|---|---|---|");
     let runs = [
+        (99, "heap", ""),
+        (999, "heap", ""),
+        (99, "heap, map, jitdump", browser::BOTH),
         (99, "map", browser::MAP),
         (99, "jitdump", browser::DUMP),
-        (99, "both", browser::BOTH),
-        (999, "both", browser::BOTH),
+        (99, "map, jitdump", browser::BOTH),
+        (999, "map, jitdump", browser::BOTH),
     ];
-    let missed = runs
-        .into_iter()
-        .filter(|(frequency, files, flags)| !measure(*frequency, files, flags))
-        .count();
+    // Cargo passes `--bench`.
+    let wanted = env::args().skip(1).find(|argument| !argument.starts_with('-'));
+    let runs = runs.into_iter().filter(|run| wanted.as_ref().is_none_or(|wanted| run.1 == wanted));
+    let missed = runs.filter(|run| !measure(run.0, run.1, run.2)).count()
+        + usize::from(!measure_first_meeting());
     if missed > 0 {
-        eprintln!(
-            "{missed} runs missed a target: nothing lost, and at 99 Hz {MAX_COST_PERCENT}% in {MAX_MEGABYTES} MB"
-        );
+        eprintln!("{missed} runs missed a target; docs/performance.md has the targets");
     }
     ExitCode::from(u8::from(missed > 0))
 }

@@ -22,6 +22,11 @@ echo kernel $(uname -r)
 echo -n \"top \"; /renderprof top a.rprof --json --limit 0
 echo -n \"handlers \"; /renderprof handlers a.rprof --json
 /setpriv --bounding-set=-sys_admin /renderprof record -- true
+/setpriv --bounding-set=-sys_admin /renderprof doctor
+mount -t securityfs none /sys/kernel/security
+echo confidentiality >/sys/kernel/security/lockdown
+/renderprof doctor
+/renderprof record -- true
 echo finished
 poweroff -f
 ";
@@ -44,7 +49,7 @@ fn on_path(name: &str) -> PathBuf {
 }
 
 #[test]
-fn samples_and_names_on_linux_6_1_and_explains_its_paranoid_default() {
+fn samples_and_names_on_linux_6_1_and_explains_its_paranoid_default_and_lockdown() {
     let guest = Path::new(&env::var_os("RENDERPROF_TOOLS").expect("run this through scripts/test"))
         .join("guest");
     let folder = TempDir::new().unwrap();
@@ -112,5 +117,12 @@ fn samples_and_names_on_linux_6_1_and_explains_its_paranoid_default() {
             .any(|row| row["kind"] == "kernel" && row["name"] != "[unknown]"),
         "{log}"
     );
-    assert!(log.contains("perf_event_paranoid is 3; set it to 2"), "{log}");
+    for (check, advice) in [
+        ("perf-events", "perf_event_paranoid is 3; set it to 2"),
+        ("lockdown", "lockdown=integrity"),
+    ] {
+        let says_so =
+            |start: &str| log.lines().any(|line| line.starts_with(start) && line.contains(advice));
+        assert!(says_so("error: ") && says_so(&format!("FAILED  {check}")), "{log}");
+    }
 }

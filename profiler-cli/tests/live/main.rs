@@ -7,6 +7,7 @@ mod support;
 
 mod accuracy;
 mod discovery;
+mod doctor;
 mod grpc;
 mod guest;
 mod names;
@@ -22,8 +23,10 @@ use std::{
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
-use support::{browser, json, renderprof, succeed, text, web};
+use support::{browser, json, process::Running, renderprof, succeed, text, web};
 use tempfile::TempDir;
+
+const AS_NOBODY: &str = "setpriv --reuid=65534 --regid=65534 --clear-groups";
 
 /// How often to repeat a check: a few times in CI, in full under `scripts/release-check`.
 fn count(in_ci: usize, in_full: usize) -> usize {
@@ -46,6 +49,14 @@ fn node(v8_flags: &str, function: &str, seconds: u32) -> Vec<OsString> {
 fn in_shell(prefix: &str, script: &str, command: Vec<OsString>) -> Vec<OsString> {
     let words = prefix.split_whitespace().chain(["sh", "-c", script, "sh"]);
     words.map(OsString::from).chain(command).collect()
+}
+
+fn as_nobody(line: Vec<OsString>, home: &Path) -> Running {
+    Running::start(
+        browser::command(&in_shell(AS_NOBODY, "exec \"$@\"", line))
+            .env("HOME", home)
+            .current_dir(home),
+    )
 }
 
 /// A folder that any user may work in.
@@ -80,8 +91,9 @@ impl Recording {
         Self { path, log: text(&output.stdout) + &text(&output.stderr), _folder: folder }
     }
 
+    /// Named from V8's files alone.
     fn of_page(page: &str, v8_flags: &str) -> Self {
-        Self::of(&["--duration", "6s"], |folder| {
+        Self::of(&["--duration", "6s", "--no-heap"], |folder| {
             browser::with_flags(browser::SHELL, v8_flags, folder, &web::url(page))
         })
     }

@@ -1,11 +1,11 @@
 //! What frames are called, and what is kept out of their names.
 
 use crate::{
-    Recording, node,
+    Recording, node, open_folder,
     support::{browser, renderprof, rows, self_samples, stacks, succeed, text, web},
 };
 use renderprof_core::profile::{FrameKind, Tier};
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, process::Command};
 
 const HOSTILE_NAMES: [&str; 5] =
     ["x\n1000 10 BytecodeHandler:Fake", "a;b(<script>\x1b[2J", "*star", "two words:1:2", "é漢"];
@@ -136,10 +136,26 @@ fn each_cause_of_missing_names_has_its_own_diagnosis() {
         ("--perf-basic-prof-only-functions", "remove --perf-basic-prof-only-functions"),
     ] {
         let url = web::url("shares.html");
-        let recording = Recording::of(&["--duration", "3s"], |folder| {
+        let recording = Recording::of(&["--duration", "3s", "--no-heap"], |folder| {
             browser::with_flags(browser::SHELL, v8_flags, folder, &url)
         });
         let line = recording.log.lines().find(|line| line.contains(advice));
         assert!(line.is_some_and(|line| line.contains("%)")), "{}", recording.log);
+    }
+}
+
+#[test]
+fn a_stripped_program_is_named_from_the_folder_of_symbols() {
+    let folder = open_folder();
+    let build =
+        "echo 'void spin(void) { for (;;); } int main(void) { spin(); }' | cc -xc -o spin - &&
+        mkdir symbols && objcopy --only-keep-debug spin symbols/any-name && strip spin";
+    succeed(Command::new("sh").args(["-c", build]).current_dir(&folder));
+    let symbols = format!("--symbols={}/symbols", folder.path().display());
+    for (option, name) in [("--no-heap", "[unknown]"), (&symbols, "spin")] {
+        let recording = Recording::of(&["--duration=1s", "--all-processes", option], |_| {
+            vec![folder.path().join("spin").into()]
+        });
+        assert_eq!(recording.ask(&["top"])["rows"][0]["name"], name);
     }
 }

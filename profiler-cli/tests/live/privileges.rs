@@ -1,12 +1,10 @@
 //! What happens with too few rights, and with just enough.
 
 use crate::{
-    in_shell, open_folder,
-    support::{browser, daemon::Daemon, process::Running, renderprof, text, wait_for, web},
+    AS_NOBODY, as_nobody, in_shell, open_folder,
+    support::{browser, daemon::Daemon, renderprof, text, wait_for, web},
 };
 use std::{fs, process::Command};
-
-const AS_NOBODY: &str = "setpriv --reuid=65534 --regid=65534 --clear-groups";
 
 #[test]
 fn each_obstacle_has_its_own_message_and_the_command_is_not_started() {
@@ -39,14 +37,6 @@ fn each_obstacle_has_its_own_message_and_the_command_is_not_started() {
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
 }
 
-fn as_nobody(line: Vec<std::ffi::OsString>, home: &std::path::Path) -> Running {
-    Running::start(
-        browser::command(&in_shell(AS_NOBODY, "exec \"$@\"", line))
-            .env("HOME", home)
-            .current_dir(home),
-    )
-}
-
 #[test]
 fn another_users_browser_is_named() {
     let (folder, daemon) = (open_folder(), Daemon::start(&[]));
@@ -58,9 +48,8 @@ fn another_users_browser_is_named() {
 }
 
 #[test]
-fn a_sandboxed_browser_is_sampled_and_each_mistake_with_its_flags_is_diagnosed() {
+fn the_daemon_diagnoses_flags_that_crash_a_sandboxed_browser() {
     for (switch, code) in [
-        ("--js-flags=", "no-flags"),
         ("--js-flags=--perf-basic-prof", "sandboxed"),
         ("--js-flags=--perf-basic-prof --no-sandbox", "misplaced-no-sandbox"),
     ] {

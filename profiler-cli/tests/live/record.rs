@@ -237,10 +237,11 @@ fn perf_script_of_the_same_run_gives_the_same_cpu_time() {
 }
 
 #[test]
-fn the_demo_prints_handlers_and_hot_functions() {
+fn the_demo_prints_categories_then_functions_then_handlers() {
     let mut demo = Command::new(support::repository().join("scripts/demo"));
     let output = text(&succeed(demo.env("RENDERPROF", renderprof().get_program())).stdout);
-    let (live, rest) = output.split_once("Handlers so far").unwrap();
-    assert!(live.contains("renderer") && live.contains(" samples: "), "{output}");
-    assert!(rest.contains("JumpLoop") && rest.contains("countPrimes"), "{output}");
+    let mut rest = output.as_str();
+    for next in ["CATEGORY", "layout", "FUNCTION", "countPrimes", "HANDLER", "GetNamedProperty", " samples: "] {
+        rest = rest.split_once(next).unwrap_or_else(|| panic!("no {next}:\n{output}")).1;
+    }
 }

@@ -1,6 +1,9 @@
 //! A daemon on a socket of its own.
 
 use super::{json, process::Running, renderprof, self_samples, wait_for};
+use renderprof_core::profile::Chunk;
+use renderprof_daemon::service::wire;
+use renderprof_proto::{GetProfileRequest, profiler_service_client::ProfilerServiceClient};
 use serde_json::Value;
 use std::process::Command;
 use tempfile::TempDir;
@@ -30,6 +33,18 @@ impl Daemon {
 
     pub fn ask(&self, arguments: &[&str]) -> Value {
         json(&mut self.client(arguments))
+    }
+
+    /// All that it holds.
+    pub async fn chunks(&self) -> Vec<Chunk> {
+        let mut client = ProfilerServiceClient::connect(self.address.clone()).await.unwrap();
+        let mut messages =
+            client.get_profile(GetProfileRequest::default()).await.unwrap().into_inner();
+        let mut chunks = Vec::new();
+        while let Some(message) = messages.message().await.unwrap() {
+            chunks.push(wire::decode_chunk(message.chunk.unwrap()).unwrap());
+        }
+        chunks
     }
 
     /// Waits until the function has this many samples, and returns all of `top`.

@@ -145,8 +145,9 @@ impl Stock {
         }
     }
 
-    /// After `Target.setAutoAttach`.
-    pub fn wait_for_worker(&mut self) -> Tab {
+    pub fn attach_to_worker(&mut self, tab: &Tab) -> Tab {
+        let attach = json!({"autoAttach": true, "waitForDebuggerOnStart": false, "flatten": true});
+        self.call(Some(tab), "Target.setAutoAttach", attach);
         loop {
             let event = self.wait_for_event("Target.attachedToTarget");
             if event["targetInfo"]["type"] == "worker" {

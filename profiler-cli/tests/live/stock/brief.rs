@@ -10,6 +10,7 @@ use crate::{
         wait_for, web,
     },
 };
+use renderprof_core::profile::Chunk;
 use serde_json::json;
 use std::{
     collections::BTreeSet,
@@ -30,6 +31,20 @@ fn run_job(browser: &mut Stock, job: usize) {
     browser.close(&tab);
 }
 
+#[track_caller]
+fn assert_named(chunks: &[Chunk], pages: BTreeSet<String>, frames_of_each: u32) {
+    let samples = || {
+        let all =
+            chunks.iter().flat_map(|chunk| chunk.samples().map(move |sample| (chunk, sample)));
+        all.filter(|(_, sample)| pages.contains(&sample.thread.page))
+    };
+    let renderers = BTreeSet::from_iter(samples().map(|(_, sample)| sample.thread.process.pid));
+    let (share, frames) = named_frames(samples().flat_map(|(chunk, sample)| chunk.stack(&sample)));
+    println!("{share:.2}% of {frames} frames are named, in {} renderers", renderers.len());
+    assert!(share >= 95.0 && frames > frames_of_each * pages.len() as u32);
+    assert_eq!(renderers.len(), pages.len());
+}
+
 #[test]
 fn record_names_them_from_the_second_on() {
     for version in Version::all() {
@@ -41,45 +56,12 @@ fn record_names_them_from_the_second_on() {
         browser.process.wait();
 
         let chunks = support::chunks(&folder.path().join("test.rprof"));
-        let later: BTreeSet<_> = (1..jobs).map(origin).collect();
-        let samples = || {
-            let all =
-                chunks.iter().flat_map(|chunk| chunk.samples().map(move |sample| (chunk, sample)));
-            all.filter(|(_, sample)| later.contains(&sample.thread.page))
-        };
-        println!(
-            "{}",
-            support::text(
-                &support::renderprof()
-                    .args(["top", "--by", "page"])
-                    .arg(folder.path().join("test.rprof"))
-                    .output()
-                    .unwrap()
-                    .stdout
-            )
-        ); // DBG
-        println!(
-            "{}",
-            browser
-                .process
-                .log()
-                .lines()
-                .filter(|l| !l.starts_with("["))
-                .collect::<Vec<_>>()
-                .join("\n")
-        ); // DBG
-        let renderers = BTreeSet::from_iter(samples().map(|(_, sample)| sample.thread.process.pid));
-        let (share, frames) =
-            named_frames(samples().flat_map(|(chunk, sample)| chunk.stack(&sample)));
-        println!("{share:.2}% of {frames} frames are named, in {} renderers", renderers.len());
-        assert!(
-            share >= 95.0 && frames > 1000 * later.len() as u32 && renderers.len() == later.len()
-        );
+        assert_named(&chunks, (1..jobs).map(origin).collect(), 1000);
     }
 }
 
-#[test]
-fn the_daemon_names_them_after_ten_seconds() {
+#[tokio::test]
+async fn the_daemon_names_them_after_ten_seconds() {
     for version in Version::all() {
         let cache = TempDir::new().unwrap();
         let daemon = Daemon::start(&["--cache-dir", cache.path().to_str().unwrap()]);
@@ -92,14 +74,6 @@ fn the_daemon_names_them_after_ten_seconds() {
         wait_for("the last samples", || {
             (daemon.ask(&["top", "--since", "3s"])["samples"] == 0).then_some(())
         });
-
-        let pages: Vec<_> = jobs.flat_map(|job| ["--page".to_owned(), origin(job)]).collect();
-        let top = support::json(daemon.client(&["top", "--limit", "0"]).args(&pages));
-        // A sample counts as unnamed if any of its frames is, so this asks for more than 95% of frames.
-        let total =
-            support::rows(&top, "job").map(|row| row["total"].as_u64().unwrap()).sum::<u64>();
-        let unnamed = top["unnamed_samples"].as_u64().unwrap();
-        println!("{unnamed} of {total} samples in jobs have an unnamed frame");
-        assert!(total > 10 * pages.len() as u64 && 20 * unnamed <= total, "{top}");
+        assert_named(&daemon.chunks().await, jobs.map(origin).collect(), 100);
     }
 }

@@ -1,6 +1,7 @@
 //! A stock browser: sandboxed, not root's, with no flags, in each version that Debian offers.
 
 mod brief;
+mod capture;
 mod categories;
 mod inlining;
 mod names;

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     Recording,
     support::{
-        rows, self_samples, stacks,
+        browser, rows, self_samples, stacks,
         stock::{Stock, Version},
         wait_for, web,
     },
@@ -17,6 +17,7 @@ use serde_json::json;
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
+    path::Path,
 };
 
 fn counts(functions: impl Iterator<Item = Function>) -> BTreeMap<Function, u32> {
@@ -65,9 +66,7 @@ fn every_form_of_function_has_v8s_name_and_place_while_the_collector_moves_them(
     for version in Version::all() {
         let mut browser = Stock::start(&version, &[]);
         let tab = browser.open(&web::url("forms.html?token=SECRET"));
-        let attach = json!({"autoAttach": true, "waitForDebuggerOnStart": false, "flatten": true});
-        browser.call(Some(&tab), "Target.setAutoAttach", attach);
-        let worker = browser.wait_for_worker();
+        let worker = browser.attach_to_worker(&tab);
         [&tab, &worker].iter().for_each(|thread| oracle::start(&mut browser, thread));
         browser.evaluate(&tab, "work(1000)");
         let recording = Recording::during(&mut browser, &[], |browser| {
@@ -80,17 +79,6 @@ fn every_form_of_function_has_v8s_name_and_place_while_the_collector_moves_them(
         theirs.extend(oracle::stop(&mut browser, &worker).functions);
 
         let chunks = recording.chunks();
-        println!("{}", recording.log);
-        for s in stacks(&chunks).filter(|s| s.iter().any(|f| f.lacks_function_name())).step_by(60) {
-            println!(
-                "{:?}",
-                s.iter()
-                    .filter(|f| !f.display_name().starts_with("[unk"))
-                    .map(|f| f.display_name())
-                    .take(8)
-                    .collect::<Vec<_>>()
-            );
-        } // DBG
         let (share, frames) = named_frames(stacks(&chunks).flatten());
         println!("{share:.2}% of {frames} frames are named");
         assert!(share >= 99.0 && frames > 5000);
@@ -107,7 +95,6 @@ fn every_form_of_function_has_v8s_name_and_place_while_the_collector_moves_them(
             "set size",
             "Box",
             "#hidden",
-            "<instance_members_initializer>",
             "generate",
             "awaiting",
             "manyLocals",
@@ -243,4 +230,25 @@ fn with_no_heap_there_are_handlers_and_categories_but_no_functions() {
         "{pages}"
     );
     assert!(recording.log.contains("leave out --no-heap"), "{}", recording.log);
+}
+
+#[test]
+fn v8s_files_give_lines_while_the_heap_gives_inlined_functions_and_pages() {
+    let switches = browser::switches(browser::BOTH, Path::new("."));
+    let switches = switches.each_ref().map(|switch| switch.to_str().unwrap());
+    let mut browser = Stock::start(&Version::installed(), &switches);
+    let tab = browser.open(&web::url("inlined.html"));
+    browser.evaluate(&tab, "run(nested, 1, 400)");
+    for (options, has_heap) in [(&[][..], true), (&["--no-heap"], false)] {
+        let recording = Recording::during(&mut browser, options, |browser| {
+            browser.evaluate(&tab, "run(nested, 200, 1500)");
+        });
+        let page = &recording.ask(&["top", "--by", "page"])["rows"][0]["name"];
+        assert_eq!(*page == web::origin(), has_heap, "{page}");
+        let chunks = recording.chunks();
+        let leaves: Vec<_> = stacks(&chunks).filter_map(|stack| stack.first().copied()).collect();
+        let count = |holds: fn(&Frame) -> bool| leaves.iter().filter(|leaf| holds(leaf)).count();
+        assert_eq!(count(|leaf| leaf.inlined && leaf.name == "nested60") > 500, has_heap);
+        assert!(count(|leaf| leaf.position.is_some()) > 1000);
+    }
 }

@@ -1,0 +1,117 @@
+//! `doctor`, on a host with each fault in turn. Those of the kernel are in `guest`.
+
+use crate::{
+    as_nobody, in_shell, node, open_folder,
+    support::{
+        browser, json,
+        process::Running,
+        renderprof,
+        stock::{Stock, Version},
+        succeed, text, wait_for, web,
+    },
+};
+use serde_json::{Value, json};
+use std::{collections::BTreeSet, process::Command};
+
+fn doctor_under(prefix: &str) -> Command {
+    let line = vec![renderprof().get_program().into(), "doctor".into(), "--duration=1s".into()];
+    let mut command = browser::command(&in_shell(prefix, "\"$@\"", line));
+    command.envs(renderprof().get_envs().filter_map(|(name, value)| Some((name, value?))));
+    command
+}
+
+/// Its message. It must come with the samples that it affects.
+#[track_caller]
+fn wait_for_diagnosis(mut doctor: Command, code: &str) -> String {
+    doctor.arg("--json");
+    wait_for(code, || {
+        let findings: Value = serde_json::from_slice(&succeed(&mut doctor).stdout).unwrap();
+        let processes = findings["processes"].as_array().unwrap().iter();
+        let mut diagnoses = processes.flat_map(|process| process["diagnoses"].as_array().unwrap());
+        let found = diagnoses.find(|found| found["code"] == code && found["samples"] != 0)?;
+        Some(found["message"].as_str().unwrap().to_owned())
+    })
+}
+
+#[test]
+fn a_healthy_renderer_shows_its_page_its_sources_and_its_share() {
+    let mut browser = Stock::start(&Version::installed(), &[]);
+    browser.open(&web::url("shares.html"));
+    let findings = json(renderprof().arg("doctor"));
+    assert_eq!(findings["can_sample"], true);
+    let mut processes = findings["processes"].as_array().unwrap().iter();
+    let renderer = processes.find(|process| process["pages"] == json!([web::origin()])).unwrap();
+    assert_eq!(renderer["names_from"], json!(["heap"]));
+    assert_eq!(
+        renderer["layers"],
+        json!(["handlers", "categories", "functions", "inlining", "pages"])
+    );
+    let count = |field: &str| renderer[field].as_u64().unwrap();
+    assert!(count("samples") > 500 && 50 * count("unnamed_samples") < count("samples"));
+
+    let pid = renderer["pid"].to_string();
+    let report = text(&succeed(renderprof().args(["doctor", "--pid", &pid])).stdout);
+    assert!(report.contains(&web::origin()) && report.contains("% of "), "{report}");
+    assert_eq!(report.matches("names from").count(), 1, "{report}");
+}
+
+#[test]
+fn each_fault_of_the_host_fails_its_own_check() {
+    for (prefix, check, fix) in [
+        ("setpriv --bounding-set=-all --inh-caps=-all", "capabilities", "run as root"),
+        ("unshare --pid --fork --mount-proc", "pid-namespace", "--pid=host"),
+        ("setarch --uname-2.6", "kernel", "upgrade to 5.17"),
+    ] {
+        let output = doctor_under(prefix).arg("--json").output().unwrap();
+        let findings: Value = serde_json::from_slice(&output.stdout).unwrap();
+        assert_eq!((output.status.code(), &findings["can_sample"]), (Some(1), &false.into()));
+        let mut checks = findings["checks"].as_array().unwrap().iter();
+        let first = checks.find(|check| check["status"] == "failed").unwrap();
+        assert!(first["name"] == check && first.to_string().contains(fix), "{findings}");
+    }
+}
+
+#[test]
+fn each_map_that_is_refused_has_its_own_cause_and_fix() {
+    let mut fixes = BTreeSet::new();
+    for (prepare, prefix, cause) in [
+        ("mkfifo $map", "", "is not a regular file"),
+        ("ln -s /etc/hostname $map", "", "is a symbolic link"),
+        ("touch $map && chown 1 $map", "", "belongs to user 1"),
+        (
+            "touch $map && chmod 0 $map",
+            "setpriv --bounding-set=-dac_override,-dac_read_search",
+            "cannot be read",
+        ),
+    ] {
+        let script =
+            format!("mount -t tmpfs none /tmp && map=/tmp/perf-$$.map && {prepare} && exec \"$@\"");
+        let line = in_shell("unshare --mount", &script, node("", "hot", 100));
+        let process = Running::start(&mut browser::command(&line));
+        let mut doctor = doctor_under(prefix);
+        doctor.args(["--pid", &process.pid().to_string()]);
+        let message = wait_for_diagnosis(doctor, "refused-file");
+        assert!(message.contains(cause), "{message}");
+        assert!(fixes.insert(message.split_once("; ").unwrap().1.to_owned()), "{message}");
+    }
+}
+
+#[test]
+fn each_mistake_with_a_browsers_flags_has_its_own_cause_and_fix() {
+    let only_functions = "--js-flags=--perf-basic-prof-only-functions --perf-basic-prof-path=.";
+    for (switches, options, code, fix) in [
+        (&[][..], &["--no-heap"][..], "no-flags", "leave out --no-heap"),
+        (&["--js-flags=--perf-basic-prof"], &[], "sandboxed", "remove them"),
+        (&["--js-flags=--perf-basic-prof --no-sandbox"], &[], "misplaced-no-sandbox", "of its own"),
+        (&["--no-sandbox", only_functions], &["--no-heap"], "no-handlers", "remove --perf"),
+    ] {
+        let folder = open_folder();
+        let mut line = browser::plain(browser::FULL, folder.path(), &web::url("shares.html"));
+        line.extend(switches.iter().map(Into::into));
+        let _browser = as_nobody(line, folder.path());
+        let mut doctor = doctor_under("");
+        doctor.args(options);
+        let message = wait_for_diagnosis(doctor, code);
+        assert!(message.contains(fix), "{message}");
+    }
+}
