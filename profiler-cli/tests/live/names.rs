@@ -89,11 +89,18 @@ fn the_jitdump_gives_the_hot_line_and_a_function_has_one_row_for_its_tiers() {
     let lines = recording.ask(&["top", "--by", "line"]);
     assert_eq!((&lines["rows"][0]["name"], &lines["rows"][0]["line"]), (&"spin".into(), &6.into()));
 
-    let top = recording.ask(&["top"]);
-    let [spin] = rows(&top, "spin").collect::<Vec<_>>()[..] else { panic!("{top}") };
-    let tiers = spin["tiers"].as_object().unwrap();
-    assert!(tiers.len() >= 2 && tiers.contains_key("turbofan"), "{spin}");
-    assert_eq!(tiers.values().map(|samples| samples.as_u64().unwrap()).sum::<u64>(), spin["self"]);
+    let top = Recording::of_page("parsers.html", browser::BOTH).ask(&["top"]);
+    let mut most_tiers = 0;
+    let mut places = BTreeSet::new();
+    for row in top["rows"].as_array().unwrap().iter().filter(|row| row["line"].is_u64()) {
+        let tiers = row["tiers"].as_object().into_iter().flatten();
+        let counts: Vec<_> = tiers.map(|(_, samples)| samples.as_u64().unwrap()).collect();
+        assert_eq!(counts.iter().sum::<u64>(), row["self"]);
+        most_tiers = most_tiers.max(counts.len());
+        let place = ["name", "url", "line", "column"].map(|field| row[field].to_string());
+        assert!(row["url"] == "" || places.insert(place), "{row}");
+    }
+    assert!(most_tiers >= 3, "{top}");
 }
 
 #[test]

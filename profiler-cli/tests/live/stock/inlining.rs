@@ -16,9 +16,10 @@ fn assert_known_shares(switches: &[&str], tier: Tier, shapes: &[&str]) {
     for version in Version::all() {
         let mut browser = Stock::start(&version, switches);
         let tab = browser.open(&web::url("inlined.html"));
-        shapes
-            .iter()
-            .for_each(|shape| _ = browser.evaluate(&tab, &format!("run({shape}, 1, 400)")));
+        // At first `run` knows only one shape and inlines it, so that the shape itself stays cold.
+        for shape in [shapes, shapes].concat() {
+            browser.evaluate(&tab, &format!("run({shape}, 1, 300)"));
+        }
         let recording = Recording::during(&mut browser, &["--frequency", "4999"], |browser| {
             shapes
                 .iter()

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     Recording,
     support::{
-        browser, rows, self_samples, stacks,
+        self, browser, rows, self_samples, stacks,
         stock::{Stock, Version},
         wait_for, web,
     },
@@ -17,6 +17,7 @@ use serde_json::json;
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
+    fs,
     path::Path,
 };
 
@@ -34,6 +35,14 @@ fn top_twenty(functions: impl Iterator<Item = Function>) -> BTreeSet<Function> {
 
 fn is_script(frame: &&&Frame) -> bool {
     frame.kind == FrameKind::Javascript
+}
+
+/// V8 can miss a function whose time is all in builtins. Then the script's text must tell.
+fn is_declared_there((name, url, line, column): &Function) -> bool {
+    let path = support::repository().join(url.trim_start_matches(&web::url("")));
+    let script = fs::read_to_string(path).unwrap();
+    let before = &script.lines().nth(*line as usize - 1).unwrap()[..*column as usize - 1];
+    before.trim_end_matches([' ', '=', ':']).ends_with(name)
 }
 
 /// Two samplers miss different rare functions, but where both have a name or a place, they must
@@ -55,7 +64,7 @@ fn assert_same_functions(ours: &BTreeMap<Function, u32>, theirs: &BTreeSet<Funct
         let at_its_place =
             theirs.iter().find(|other| (&other.1, &other.2, &other.3) == (url, line, column));
         assert!(
-            at_its_place.is_none() && *samples < 30,
+            at_its_place.is_none() && (*samples < 20 || is_declared_there(function)),
             "{function:?} in {samples} samples: {at_its_place:?}"
         );
     }

@@ -20,7 +20,8 @@ fn of_three_origins_the_spinning_one_ranks_first_though_it_shares_a_renderer() {
     let (host, spinning) = (web::origin(), web::second_origin());
     let apart = web::site(2);
     for version in Version::all() {
-        let mut browser = Stock::start(&version, &[]);
+        // A frame from another site may be taken for hidden, and have its timers slowed.
+        let mut browser = Stock::start(&version, &["--disable-background-timer-throttling"]);
         let tab = browser.open(&format!("{host}/busy.html#10"));
         let frames = format!(
             "Promise.all([embed('{spinning}/busy.html#60'), embed('{apart}/busy.html#25')])"
