@@ -58,6 +58,10 @@ pub fn boot_time() -> UnixNs {
     UnixNs(read(ClockId::Realtime) - read(ClockId::Boottime))
 }
 
+pub fn thread_cpu_time() -> Duration {
+    Duration::from_nanos(read(ClockId::ThreadCPUTime) as u64)
+}
+
 /// The CPU time of this process.
 pub fn own_cpu_time() -> Duration {
     Duration::from_nanos(read(ClockId::ProcessCPUTime) as u64)

@@ -241,7 +241,15 @@ fn the_demo_prints_categories_then_functions_then_handlers() {
     let mut demo = Command::new(support::repository().join("scripts/demo"));
     let output = text(&succeed(demo.env("RENDERPROF", renderprof().get_program())).stdout);
     let mut rest = output.as_str();
-    for next in ["CATEGORY", "layout", "FUNCTION", "countPrimes", "HANDLER", "GetNamedProperty", " samples: "] {
+    for next in [
+        "CATEGORY",
+        "layout",
+        "FUNCTION",
+        "countPrimes",
+        "HANDLER",
+        "GetNamedProperty",
+        " samples: ",
+    ] {
         rest = rest.split_once(next).unwrap_or_else(|| panic!("no {next}:\n{output}")).1;
     }
 }

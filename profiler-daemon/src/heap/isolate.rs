@@ -25,7 +25,6 @@ const MAX_CANDIDATES: usize = 1024;
 const LIST_LENGTH: u32 = 8;
 const LIST_ELEMENTS: u32 = 12;
 const MAX_SCRIPTS: u32 = 1 << 16;
-const MAX_CACHE_BYTES: usize = 8 << 20;
 
 /// Addresses at which the sampled thread's isolate may lie; each starts with its cage's base.
 /// In C++ the root register holds anything, but then the stack has pointers to the isolate.
@@ -81,7 +80,7 @@ pub struct Isolate {
     // Hashers with a random seed, since a renderer chooses the keys.
     scripts: HashMap<u32, Script>,
     functions: HashMap<FunctionId, Frame>,
-    cache_bytes: usize,
+    pub cache_bytes: usize,
     /// The scripts' pointers by their ids, while the memory that was read is still current.
     pub script_pointers: Option<FxHashMap<u32, u32>>,
     first_origin: Option<Option<String>>,
@@ -104,6 +103,16 @@ impl Isolate {
         }
     }
 
+    pub fn forget_names(&mut self) {
+        (self.scripts, self.functions, self.cache_bytes) = Default::default();
+    }
+
+    /// Their text may be readable by now.
+    pub fn forget_scripts_without_lines(&mut self) {
+        self.scripts.retain(|_, script| script.has_lines());
+        self.functions.retain(|_, frame| frame.character_offset.is_none());
+    }
+
     pub fn string_table(&self, cage: Cage<'_>, layout: &Layout) -> Option<StringTable> {
         StringTable::of(cage.reader, self.address, layout.strings?)
     }
@@ -118,9 +127,6 @@ impl Isolate {
     ) -> Option<Frame> {
         if let Some(frame) = self.functions.get(&function.id) {
             return Some(frame.clone());
-        }
-        if self.cache_bytes > MAX_CACHE_BYTES {
-            (self.scripts, self.functions, self.cache_bytes) = Default::default();
         }
         let (sources, table) = (layout.sources.as_ref()?, self.string_table(cage, layout));
         let found = self.find_function(cage, layout.functions.as_ref()?, function)?;

@@ -61,6 +61,10 @@ impl Reader {
         self.ran_out.get()
     }
 
+    pub fn can_afford(&self, cost: u64) -> bool {
+        cost <= self.allowance.get()
+    }
+
     /// Also for work that takes time without reading.
     pub fn spend(&self, cost: u64) -> Option<()> {
         let left = self.allowance.get().checked_sub(cost);

@@ -36,6 +36,7 @@ use study::{Trials, Witness};
 /// A worker's thread id may go to another worker, whose script ids mean other scripts.
 const WORKER_MEMORY: Duration = Duration::from_secs(30);
 const MAX_CONTEXTS: usize = 1024;
+const MAX_CACHE_BYTES: usize = 8 << 20;
 
 /// Where a process's V8 code lies.
 pub trait CodeSpace {
@@ -164,7 +165,26 @@ impl Heap {
             isolate.script_pointers = None;
             met_new_script |= std::mem::take(&mut isolate.met_new_script);
         }
+        self.shrink_to(MAX_CACHE_BYTES);
         Round { of_build, met_new_script }
+    }
+
+    /// Roughly the memory that names and tables of lines take.
+    pub fn cache_bytes(&self) -> usize {
+        self.isolates.values().map(|isolate| isolate.cache_bytes).sum()
+    }
+
+    pub fn shrink_to(&mut self, bytes: usize) {
+        while self.cache_bytes() > bytes {
+            let largest = self.isolates.values_mut().max_by_key(|isolate| isolate.cache_bytes);
+            largest.into_iter().for_each(Isolate::forget_names);
+        }
+    }
+
+    /// Lets what could not be read before be tried again.
+    pub fn forget_failures(&mut self) {
+        self.isolates.values_mut().for_each(Isolate::forget_scripts_without_lines);
+        self.contexts.retain(|_, (clue, _)| *clue != PageClue::NoOrigin);
     }
 
     /// Whether more samples may yet teach what is needed to name this one.
@@ -235,8 +255,8 @@ impl Heap {
             // If the context has moved, or its process has ended, the last answer stands.
             match self.layout.origins.map_or(Some(None), read) {
                 Some(Some(origin)) => *clue = PageClue::Origin(origin.into()),
-                Some(None) => *clue = PageClue::NoOrigin,
-                None => {}
+                Some(None) if !self.reader.ran_out() => *clue = PageClue::NoOrigin,
+                _ => {}
             }
             *is_current = true;
         }

@@ -11,7 +11,8 @@ use renderprof_core::profile::origin_of;
 /// The hexadecimal digits of an agent cluster's id.
 const CLUSTER_DIGITS: usize = 32;
 const MAX_TOKEN_UNITS: u32 = 700;
-const MAX_KEY_BYTES: u32 = 256;
+/// Chrome cuts a longer origin to this.
+const MAX_KEY_BYTES: u32 = 63;
 
 /// A NativeContext's own map leads back to it.
 pub fn native_context(context_map: Object<'_>, field: u32) -> Option<Object<'_>> {
@@ -20,13 +21,21 @@ pub fn native_context(context_map: Object<'_>, field: u32) -> Option<Object<'_>>
 }
 
 /// Blink gives each context a security token: its origin and its agent cluster's id. A page
-/// with no origin has an object there.
+/// with no origin has an object there, and an isolated world has more after its page's token.
 pub fn in_token(token: Object<'_>, table: Option<StringTable>) -> Option<String> {
     let token = HeapString::of(token).filter(|token| token.length <= MAX_TOKEN_UNITS)?;
     let token = token.text(table)?.start(MAX_TOKEN_UNITS)?;
-    let (origin, cluster) = token.split_at_checked(token.len().checked_sub(CLUSTER_DIGITS)?)?;
-    let is_id = cluster.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'A'..=b'F'));
-    origin_of(origin).filter(|plain| is_id && plain == origin)
+    let is_digit = |byte: &u8| matches!(byte, b'0'..=b'9' | b'A'..=b'F');
+    let mut runs = token.as_bytes().split_inclusive(|byte| !is_digit(byte));
+    let mut end = 0;
+    runs.find_map(|run| {
+        // The digits of a port run on into the id.
+        let digits = run.iter().take_while(|byte| is_digit(byte)).count();
+        let origin = token.get(..end + digits.saturating_sub(CLUSTER_DIGITS));
+        end += run.len();
+        let is_id = digits >= CLUSTER_DIGITS && run.get(digits).is_none_or(u8::is_ascii_lowercase);
+        origin_of(origin.filter(|_| is_id)?).filter(|plain| Some(&**plain) == origin)
+    })
 }
 
 /// `None` if the map is no context's any more.
@@ -43,10 +52,12 @@ pub fn of_context(
 /// key, the name is followed by a pointer to the value and the value's length.
 pub fn listed(reader: &Reader, keys: &[u64]) -> Vec<Option<String>> {
     let value = |key: &u64| {
-        let length = reader
-            .u32(key.wrapping_add(16))
-            .filter(|length| (1..=MAX_KEY_BYTES).contains(length))?;
-        reader.bytes(reader.u64(key.wrapping_add(8))?, length as usize)
+        let length = reader.u32(key.wrapping_add(16)).filter(|length| *length > 0)?;
+        reader.bytes(reader.u64(key.wrapping_add(8))?, length.min(MAX_KEY_BYTES) as usize)
     };
-    keys.iter().filter_map(value).map(|value| origin_of(&String::from_utf8_lossy(&value))).collect()
+    let page = |value: Vec<u8>| {
+        (value.len() < MAX_KEY_BYTES as usize).then(|| origin_of(&String::from_utf8_lossy(&value)))
+    };
+    // A list with an origin that may be cut is of no use.
+    keys.iter().filter_map(value).map(page).collect::<Option<_>>().unwrap_or_default()
 }

@@ -13,6 +13,8 @@ const MAX_SOURCE_UNITS: u32 = 64 << 20;
 const BLOCK_UNITS: u32 = 32 << 10;
 const MAX_URL_COMMENTS: usize = 8;
 const MAX_LINES: usize = 1 << 20;
+/// A line takes little time, but it is kept.
+const LINE_COST: u64 = 64;
 
 pub struct Script {
     pub url: String,
@@ -36,7 +38,11 @@ impl Script {
     ) -> Option<Self> {
         let source = HeapString::of(script.field(layout.source)?)?;
         let source = source.text(table).filter(|source| source.length <= MAX_SOURCE_UNITS);
+        // A scan that ran out halfway would waste the allowance again in each round.
+        let reader = script.cage.reader;
+        let source = source.filter(|source| reader.can_afford(4 * u64::from(source.length)));
         let scan = source.as_ref().and_then(Scan::of);
+        reader.spend(LINE_COST * scan.as_ref().map_or(0, |scan| scan.line_starts.len() as u64))?;
         let own_url = source
             .as_ref()
             .zip(scan.as_ref())
@@ -48,7 +54,7 @@ impl Script {
             Some(Lines { starts: scan.line_starts, first_line, first_column })
         });
         // The text may be readable next time.
-        (!script.cage.reader.ran_out()).then_some(Self { url, lines })
+        (!reader.ran_out()).then_some(Self { url, lines })
     }
 
     /// Both from 1.
@@ -60,6 +66,10 @@ impl Script {
             None => position.checked_add(*first_column)?,
         };
         Some((first_line + line as u32 + 1, column.checked_add(1)?))
+    }
+
+    pub fn has_lines(&self) -> bool {
+        self.lines.is_some()
     }
 
     pub fn bytes(&self) -> usize {

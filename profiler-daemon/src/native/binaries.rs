@@ -18,6 +18,8 @@ use std::{cell::OnceCell, fs::File, rc::Rc};
 pub const MIN_CHROME_CODE_BYTES: u64 = 32 << 20;
 /// Each takes up to three descriptors.
 const MAX_OPEN: usize = 256;
+/// For the symbols in all of the open files, which are copied into memory. Any user can map a file.
+const MAX_SYMBOL_BYTES: u64 = 384 << 20;
 
 struct Binary {
     id: FileId,
@@ -29,6 +31,8 @@ struct Binary {
     is_chrome: OnceCell<bool>,
     elf: Option<Rc<Elf>>,
     symbols: OnceCell<Option<Symbols>>,
+    /// What its own symbols take of the limit: nothing if they are past it.
+    symbol_bytes: u64,
     build: OnceCell<Option<Rc<Build>>>,
     last_use: u64,
 }
@@ -36,9 +40,8 @@ struct Binary {
 impl Binary {
     fn symbols(&self, folder: &SymbolFolder) -> Option<&Symbols> {
         let elf = self.elf.as_ref()?;
-        self.symbols
-            .get_or_init(|| folder.symbols_for(elf).or_else(|| Symbols::of_elf(elf)))
-            .as_ref()
+        let own = || (self.symbol_bytes > 0).then(|| Symbols::of_elf(elf))?;
+        self.symbols.get_or_init(|| folder.symbols_for(elf).or_else(own)).as_ref()
     }
 
     fn build(&self, cache: &BuildCache) -> Option<&Rc<Build>> {
@@ -118,7 +121,8 @@ impl Binaries {
         mapping: &Mapping,
         name: &str,
     ) -> Option<u64> {
-        let elf = self.open.get(process, mapping)?.elf.as_ref()?;
+        let elf =
+            self.open.get(process, mapping).filter(|open| open.symbol_bytes > 0)?.elf.as_ref()?;
         Some(elf.load_bias(mapping)?.wrapping_add(Symbols::of_elf(elf)?.address_of(name)?))
     }
 
@@ -153,6 +157,10 @@ impl OpenFiles {
             }
             let (is_chrome, symbols, build, may_have_changed, last_use) = Default::default();
             let (version, elf) = (version(&file), Elf::open(&file).map(Rc::new));
+            let room =
+                MAX_SYMBOL_BYTES - self.by_id.values().map(|open| open.symbol_bytes).sum::<u64>();
+            let symbol_bytes =
+                elf.as_ref().map(|elf| elf.symbol_bytes()).filter(|bytes| *bytes <= room);
             let binary = Binary {
                 id,
                 file,
@@ -161,6 +169,7 @@ impl OpenFiles {
                 is_chrome,
                 elf,
                 symbols,
+                symbol_bytes: symbol_bytes.unwrap_or(0),
                 build,
                 last_use,
             };

@@ -145,15 +145,22 @@ impl Elf {
         )
     }
 
+    fn symbol_tables(&self) -> impl Iterator<Item = Range<u64>> {
+        let names = [".symtab", ".strtab", ".dynsym", ".dynstr"].into_iter();
+        names.filter_map(|name| self.section_header(name).map(contents))
+    }
+
+    pub fn symbol_bytes(&self) -> u64 {
+        self.symbol_tables().fold(0, |sum, table| sum.saturating_add(table.end - table.start))
+    }
+
     /// A private file that is safe to map: the same size, but with holes for all except the
     /// headers and the symbol tables.
     pub fn copy_symbol_tables(&self) -> Option<File> {
-        let tables = [".symtab", ".strtab", ".dynsym", ".dynstr"]
-            .map(|name| self.section_header(name).map(contents));
         let (mut file, mut copy) = (&self.file, private_file()?);
         copy.set_len(file.metadata().ok()?.len()).ok()?;
         let mut room = MAX_SYMBOL_BYTES;
-        for range in self.headers.iter().cloned().chain(tables.into_iter().flatten()) {
+        for range in self.headers.iter().cloned().chain(self.symbol_tables()) {
             room = room.checked_sub(range.end - range.start)?;
             file.seek(SeekFrom::Start(range.start)).ok()?;
             copy.seek(SeekFrom::Start(range.start)).ok()?;

@@ -5,9 +5,9 @@ use crate::{
     build_cache::{BuildCache, BuildKey},
     clock::MonotonicNs,
     event::{FunctionId, RawSample},
-    heap::{CodeSpace, Heap, Layout, PageClue, Place},
+    heap::{CodeSpace, Heap, Layout, PageClue, Place, is_script_code},
     native::Build,
-    process::{Backing, Life, Mappings},
+    process::{Backing, Life, Mapping, Mappings},
 };
 use renderprof_core::profile::FrameId;
 use renderprof_ebpf::IdentityLayout;
@@ -66,6 +66,8 @@ pub struct HeapSource {
     /// often it was not.
     pub handler_score: i64,
     pub met_opaque_code: bool,
+    /// V8's range for JavaScript is known, so other generated code is wasm's.
+    pub has_script_code: bool,
     origin_keys: Vec<u64>,
     told_sampler: Option<IdentityLayout>,
     hasty_until: MonotonicNs,
@@ -107,6 +109,7 @@ impl HeapSource {
             frames,
             handler_score,
             met_opaque_code,
+            has_script_code: false,
             told_sampler,
             hasty_until,
         })
@@ -120,6 +123,10 @@ impl HeapSource {
         now: MonotonicNs,
         is_last: bool,
     ) -> Vec<Box<RawSample>> {
+        let is_script = |mapping: &Mapping| {
+            mapping.backing == Backing::Anonymous && is_script_code(&mapping.range)
+        };
+        self.has_script_code = self.has_script_code || life.mappings.iter().any(is_script);
         let space = &Space { mappings: &life.mappings, build: &self.build };
         let samples: Vec<_> = self.waiting.iter().map(|sample| &**sample).collect();
         if self.heap.begin_round(&samples, space, layouts.get(&self.build.key), now) {

@@ -33,6 +33,8 @@ const NAME_WAIT: Duration = Duration::from_millis(2500);
 /// How long a process is remembered after its last sample could have been sealed.
 const AFTERLIFE: Duration = Duration::from_secs(2);
 const SECONDS_BETWEEN_CLEAN_UPS: u64 = 60;
+/// For all renderers together.
+const MAX_HEAP_CACHE_BYTES: usize = 96 << 20;
 
 pub struct Settings {
     pub scope: Scope,
@@ -257,7 +259,10 @@ impl Pipeline {
                 self.close_unused_binaries();
                 // A function may have been compiled again into the same place.
                 let sources = self.targets.values_mut().filter_map(|target| target.heap.as_mut());
-                sources.for_each(|source| source.forget_frames());
+                for source in sources {
+                    source.forget_frames();
+                    source.heap.forget_failures();
+                }
             }
         }
         if sealed_any {
@@ -274,6 +279,12 @@ impl Pipeline {
         self.processes.reap(self.timeline.sealed_until().minus(AFTERLIFE));
         for (_, target) in self.targets.extract_if(|id, _| self.processes.get(*id).is_none()) {
             self.totals.retire(&target);
+        }
+        let sources = self.targets.values_mut().filter_map(|target| target.heap.as_mut());
+        let mut heaps: Vec<_> = sources.map(|source| &mut source.heap).collect();
+        if heaps.iter().map(|heap| heap.cache_bytes()).sum::<usize>() > MAX_HEAP_CACHE_BYTES {
+            let share = MAX_HEAP_CACHE_BYTES / heaps.len();
+            heaps.iter_mut().for_each(|heap| heap.shrink_to(share));
         }
         if self.namer.is_full() {
             self.namer.start_afresh(self.timeline.seconds_mut().flat_map(OpenSecond::frames_mut));

@@ -55,13 +55,11 @@ impl Pages {
         let open = self.known.iter().filter(|(_, until)| *until >= time.min(latest));
         let open: Vec<_> = open.map(|(origin, _)| origin.as_deref()).collect();
         let origin = match (clue, &open[..]) {
-            (PageClue::Origin(origin), _) => Some(&**origin),
-            (PageClue::Worker(origin), _) if open.is_empty() || open.contains(&Some(origin)) => {
-                Some(&**origin)
-            }
+            (PageClue::Origin(origin) | PageClue::Worker(origin), _) => Some(&**origin),
             // A page that sets `document.domain` loses its security token.
             (PageClue::NoOrigin, [only]) if self.are_listed => *only,
-            (PageClue::NoOrigin, _) | (_, []) => None,
+            (PageClue::NoOrigin, _) if !self.are_listed || open.contains(&None) => None,
+            (_, []) => None,
             (_, [only]) => *only,
             (_, _) => return Nameless::SeveralPages.page(pid),
         };

@@ -137,14 +137,14 @@ fn as_v8_sees_it<'a>(stack: &[&'a Frame], callers: &BTreeSet<&str>) -> Option<&'
     user.find(is_script).copied()
 }
 
-fn assert_agrees_with_v8(page: &str) {
+fn assert_agrees_with_v8(page: &str, seconds: u32) {
     for version in Version::all() {
         let mut browser = Stock::start(&version, &[]);
         // Code that was optimized before V8's profiler started has no positions for it.
         let tab = browser.open(&web::url("idle.html"));
         oracle::start(&mut browser, &tab);
         let recording = Recording::during(&mut browser, &[], |browser| {
-            browser.evaluate(&tab, &format!("embed('{page}', 15000)"));
+            browser.evaluate(&tab, &format!("embed('{page}', {seconds}000)"));
         });
         let theirs = oracle::stop(&mut browser, &tab);
 
@@ -183,12 +183,13 @@ fn assert_agrees_with_v8(page: &str) {
 
 #[test]
 fn the_typescript_compiler_has_v8s_names_and_top_functions() {
-    assert_agrees_with_v8("typescript.html");
+    // Its time is spread thin, so its ranks take longer to settle.
+    assert_agrees_with_v8("typescript.html", 30);
 }
 
 #[test]
 fn acorn_and_marked_have_v8s_names_and_top_functions() {
-    assert_agrees_with_v8("parsers.html");
+    assert_agrees_with_v8("parsers.html", 15);
 }
 
 #[test]

@@ -71,3 +71,21 @@ fn printing_a_page_with_no_script_shows_layout_under_that_page() {
         }
     }
 }
+
+#[test]
+fn an_isolated_worlds_script_belongs_to_its_page_among_several() {
+    let mut browser = Stock::start(&Version::installed(), &[]);
+    let tab = browser.open(&web::url("idle.html"));
+    browser.evaluate(&tab, &format!("embed('{}/idle.html')", web::second_origin()));
+    let frame =
+        browser.call(Some(&tab), "Page.getFrameTree", json!({}))["frameTree"]["frame"].take();
+    let world =
+        browser.call(Some(&tab), "Page.createIsolatedWorld", json!({"frameId": frame["id"]}));
+    let spin = "(function apart() { for (const end = Date.now() + 1500; Date.now() < end;); })()";
+    let recording = Recording::during(&mut browser, &[], |browser| {
+        let parameters = json!({"expression": spin, "contextId": world["executionContextId"]});
+        browser.call(Some(&tab), "Runtime.evaluate", parameters);
+    });
+    let top = recording.ask(&["top", "--page", &web::origin()]);
+    assert!(self_samples(&top, "apart") > 1000, "{}", recording.ask(&["top", "--by", "page"]));
+}

@@ -4,14 +4,13 @@ use super::{functions::SHARED_BYTES, winner};
 use crate::heap::{
     function::Function,
     layout::SourceLayout,
-    object::{Object, fields},
-    text::{HeapString, StringTable, Text},
+    object::fields,
+    text::{HeapString, StringTable},
 };
 
 const SCOPE_HEAD_BYTES: u32 = 40;
 /// A script's text is among its first fields.
 const SOURCE_BYTES: u32 = 24;
-const MAX_NAME_UNITS: u32 = 64;
 
 /// The offsets of the text and the scope, the scope's map, and the offset of the start.
 type Fit = (u32, u32, u32, u32);
@@ -63,18 +62,11 @@ fn names_agree(
                 .script
                 .count(layout.source + 8)
                 .and(function.script.count(layout.source + 12))?;
-            let (name, start) = (function.name(layout, table)?, function.position(layout)?);
-            let text = source(function.script, layout.source, table);
-            let declared = text.and_then(|text| declared_name(&text, start));
-            Some(declared.is_none_or(|declared| declared == name))
+            function.position(layout).and(function.name(layout, table))
         };
-        check() == Some(true)
+        check().is_some()
     };
     !functions.is_empty() && 10 * functions.iter().filter(agrees).count() >= 9 * functions.len()
-}
-
-fn source<'a>(script: Object<'a>, field: u32, table: Option<StringTable>) -> Option<Text<'a>> {
-    HeapString::of(script.field(field)?)?.text(table)
 }
 
 fn positions(function: Function<'_>, table: Option<StringTable>) -> Vec<Fit> {
@@ -106,13 +98,4 @@ fn positions(function: Function<'_>, table: Option<StringTable>) -> Vec<Fit> {
         }
     }
     fits
-}
-
-/// The name in `function name(`, if that is what ends at `start`.
-fn declared_name(text: &Text<'_>, start: u32) -> Option<String> {
-    let before =
-        String::from_utf16_lossy(&text.units(start.saturating_sub(MAX_NAME_UNITS)..start)?);
-    let (_, name) = before.rsplit_once("function ")?;
-    let is_plain = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    is_plain.then(|| name.to_owned())
 }

@@ -6,14 +6,19 @@ use super::{
     pointers::{Pointers, is_identifier},
     tables::NamedFunction,
 };
+use crate::clock;
 use renderprof_core::profile::Category;
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::time::Duration;
 
 /// Chromium has a fifth of either.
 const MAX_ENTRIES: usize = 1 << 18;
 const MAX_TABLES: usize = 1 << 15;
 const MAX_REFERENCES: usize = 1 << 21;
 const MAX_ROW_BYTES: u64 = 64;
+const MAX_NAMES_IN_AN_INSTALLER: usize = 256;
+/// Chromium takes a tenth of a second.
+const MAX_CPU_TIME: Duration = Duration::from_secs(3);
 
 pub fn functions(pointers: &Pointers<'_>) -> Vec<NamedFunction> {
     let Pointers { elf, text, constants, .. } = pointers;
@@ -33,15 +38,17 @@ pub fn functions(pointers: &Pointers<'_>) -> Vec<NamedFunction> {
     let mut references: Vec<_> = references.take(MAX_REFERENCES).collect();
     references.sort_unstable();
 
+    let deadline = clock::thread_cpu_time() + MAX_CPU_TIME;
     let interface_at = |site: u64| {
+        (clock::thread_cpu_time() < deadline).then_some(())?;
         let installer = functions::extent(elf, text, site)?;
         let code = elf.read(installer.start, installer.end - installer.start)?;
-        let mut targets = functions::references(installer.start, &code).map(|(_, target)| target);
+        let targets = functions::references(installer.start, &code).map(|(_, target)| target);
         let is_interface =
             |name: &String| is_identifier(name) && name.starts_with(char::is_uppercase);
-        targets.find_map(|target| {
-            super::pointers::string(elf, *type_names.get(&target)?).filter(is_interface)
-        })
+        let mut names =
+            targets.filter(|target| type_names.contains(target)).take(MAX_NAMES_IN_AN_INSTALLER);
+        names.find_map(|name| super::pointers::string(elf, name).filter(is_interface))
     };
     let mut interfaces: FxHashMap<u64, Option<String>> = FxHashMap::default();
     let (mut functions, mut last_row) = (Vec::new(), 0);

@@ -73,7 +73,7 @@ impl Namer {
             Some((code, _)) if code.kind == FrameKind::Regexp => {
                 self.push_nameless(FrameKind::Regexp)
             }
-            _ if step.function.is_none() && is_wasm(subject.life, address) => {
+            _ if step.function.is_none() && is_wasm(subject, address) => {
                 self.push_nameless(FrameKind::Wasm)
             }
             _ => false,
@@ -191,8 +191,7 @@ impl Namer {
     }
 }
 
-fn is_wasm(life: &Life, address: u64) -> bool {
-    let mut starts = life.mappings.iter().map(|mapping| mapping.range.start);
-    generated_code(life, address).is_some_and(|(_, is_script)| !is_script)
-        && starts.any(|start| generated_code(life, start).is_some_and(|(_, is_script)| is_script))
+fn is_wasm(subject: &Subject<'_>, address: u64) -> bool {
+    generated_code(subject.life, address).is_some_and(|(_, is_script)| !is_script)
+        && subject.target.heap.as_ref().is_some_and(|source| source.has_script_code)
 }
