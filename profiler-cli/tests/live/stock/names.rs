@@ -163,12 +163,9 @@ fn assert_agrees_with_v8(page: &str, seconds: u32) {
         let plain = top_twenty(
             stacks.iter().filter_map(|stack| Some(function_of(stack.iter().find(is_script)?))),
         );
-        // A builtin that is seen to call JavaScript has a frame.
-        let callers = stacks.iter().flat_map(|stack| stack.array_windows());
-        let callers = callers
-            .filter(|[callee, _]| is_script(&callee))
-            .map(|[_, caller]| &*caller.name)
-            .collect();
+        // A builtin that is seen to call anything has a frame.
+        let callers = stacks.iter().flat_map(|stack| stack.iter().skip(1));
+        let callers = callers.map(|caller| &*caller.name).collect();
         let skipping = top_twenty(
             stacks.iter().filter_map(|stack| Some(function_of(as_v8_sees_it(stack, &callers)?))),
         );
