@@ -65,9 +65,10 @@ fn contents(chunks: &[Chunk]) -> Vec<String> {
 }
 
 fn write(chunks: &[Chunk]) -> Vec<u8> {
-    let mut writer = Writer::in_memory().unwrap();
-    chunks.iter().for_each(|chunk| writer.append(chunk).unwrap());
-    writer.snapshot().unwrap()
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut writer = Writer::create(file.path()).unwrap();
+    chunks.iter().for_each(|chunk| _ = writer.append(chunk).unwrap());
+    std::fs::read(&file).unwrap()
 }
 
 fn read(file: &[u8]) -> Result<(Vec<Chunk>, Damage), Error> {
@@ -99,7 +100,10 @@ fn frames_keep_their_names_after_the_writer_forgets_its_table() {
 
 #[test]
 fn a_newer_version_and_other_databases_are_refused() {
-    assert!(matches!(read(&altered("PRAGMA user_version = 2")), Err(Error::Newer(2))));
+    assert!(matches!(
+        read(&altered("PRAGMA user_version = 2")),
+        Err(Error::Newer { found: 2, .. })
+    ));
     assert!(matches!(read(&altered("PRAGMA application_id = 0")), Err(Error::Foreign)));
     let endless = "DROP TABLE frames; CREATE VIEW frames AS
         WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i FROM n) SELECT i AS first_id, i AS frames FROM n";

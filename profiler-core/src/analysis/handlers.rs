@@ -1,7 +1,7 @@
 //! Charges each sample to a bytecode handler, or to a bucket that says why there is none.
 
-use super::{Count, Selection};
-use crate::profile::{Category, Chunk, Frame, FrameKind, Process, Sample, Tier, UnixNs};
+use super::{Count, Selection, rollup::Rollup};
+use crate::profile::{Category, Chunk, Frame, FrameKind, Process, Tier, UnixNs};
 use std::{cmp::Reverse, collections::BTreeMap, ops::Range, sync::Arc, time::Duration};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,11 +65,10 @@ pub fn classify<'a>(stack: impl ExactSizeIterator<Item = &'a Frame>) -> (Bucket<
 pub struct HandlerCounts(BTreeMap<String, Count>);
 
 impl HandlerCounts {
-    pub fn add(&mut self, chunk: &Chunk, sample: &Sample<'_>) {
-        let name = classify(chunk.stack(sample)).0.name();
+    pub fn add(&mut self, name: &str, count: Count) {
         match self.0.get_mut(name) {
-            Some(count) => count.add(sample),
-            None => self.0.entry(name.to_owned()).or_default().add(sample),
+            Some(known) => *known += count,
+            None => _ = self.0.insert(name.to_owned(), count),
         }
     }
 
@@ -92,30 +91,58 @@ pub struct Interval {
 /// Handler counts per process and step. Steps begin at multiples of their length.
 pub struct HandlerSeries {
     step: Duration,
+    /// Stands for every process, if they are counted together.
+    merged: Option<Arc<Process>>,
     intervals: BTreeMap<(UnixNs, (u32, i64)), Interval>,
 }
 
 impl HandlerSeries {
     pub fn new(step: Duration) -> Self {
-        Self { step, intervals: BTreeMap::new() }
+        Self { step, merged: None, intervals: BTreeMap::new() }
+    }
+
+    pub fn of_all_processes(step: Duration) -> Self {
+        Self { merged: Some(Arc::default()), ..Self::new(step) }
     }
 
     pub fn add(&mut self, chunk: &Chunk, selection: &Selection) {
         for sample in selection.samples(chunk) {
-            let (start, process) = (sample.time.floor(self.step), &sample.thread.process);
-            let interval =
-                self.intervals.entry((start, process.identity())).or_insert_with(|| Interval {
-                    span: start..start.plus(self.step),
-                    process: Arc::clone(process),
-                    counts: HandlerCounts::default(),
-                });
-            interval.counts.add(chunk, &sample);
+            let count = Count { samples: 1, cpu_ns: sample.weight_ns.into() };
+            let name = classify(chunk.stack(&sample)).0.name();
+            self.interval(sample.time, &sample.thread.process).counts.add(name, count);
         }
+    }
+
+    /// If the rollup is longer than a step, so is its interval.
+    pub fn add_rollup(&mut self, rollup: &Rollup, selection: &Selection) {
+        for group in rollup.selected(selection) {
+            let interval = self.interval(rollup.span.start, &group.thread.process);
+            interval.span.end = interval.span.end.max(rollup.span.end);
+            for (name, samples) in &group.counts.handlers {
+                interval.counts.add(name, group.count(*samples));
+            }
+        }
+    }
+
+    fn interval(&mut self, time: UnixNs, process: &Arc<Process>) -> &mut Interval {
+        let (start, process) = (time.floor(self.step), self.merged.as_ref().unwrap_or(process));
+        self.intervals.entry((start, process.identity())).or_insert_with(|| Interval {
+            span: start..start.plus(self.step),
+            process: Arc::clone(process),
+            counts: HandlerCounts::default(),
+        })
+    }
+
+    pub fn open_intervals(&self) -> usize {
+        self.intervals.len()
     }
 
     /// Takes out the steps that end by `time`, in order of time and then pid.
     pub fn take_until(&mut self, time: UnixNs) -> Vec<Interval> {
-        let ended = self.intervals.extract_if(.., |_, interval| interval.span.end <= time);
-        ended.map(|(_, interval)| interval).collect()
+        let take_first = || {
+            let first = self.intervals.first_entry()?;
+            (first.get().span.end <= time).then(|| first.remove())
+        };
+        std::iter::from_fn(take_first).collect()
     }
 }

@@ -18,6 +18,10 @@ pub struct Selection {
 }
 
 impl Selection {
+    pub fn times(&self) -> Range<UnixNs> {
+        self.since.unwrap_or(UnixNs(i64::MIN))..self.until.unwrap_or(UnixNs(i64::MAX))
+    }
+
     pub fn overlaps(&self, span: &Range<UnixNs>) -> bool {
         self.since.is_none_or(|since| since < span.end)
             && self.until.is_none_or(|until| span.start < until)
@@ -28,12 +32,14 @@ impl Selection {
             && self.labels.iter().all(|(key, value)| process.label(key) == Some(value))
     }
 
+    pub fn includes_thread(&self, thread: &Thread) -> bool {
+        self.includes(&thread.process)
+            && (self.pages.is_empty() || self.pages.contains(&thread.page))
+    }
+
     pub fn samples<'a>(&'a self, chunk: &'a Chunk) -> impl Iterator<Item = Sample<'a>> {
-        let includes = |thread: &Thread| {
-            self.includes(&thread.process)
-                && (self.pages.is_empty() || self.pages.contains(&thread.page))
-        };
-        let threads: Vec<bool> = chunk.threads().iter().map(includes).collect();
+        let threads: Vec<bool> =
+            chunk.threads().iter().map(|thread| self.includes_thread(thread)).collect();
         chunk.samples().filter(move |sample| {
             threads[sample.thread_id.0 as usize]
                 && self.since.is_none_or(|since| since <= sample.time)

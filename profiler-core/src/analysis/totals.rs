@@ -1,9 +1,11 @@
 //! How many samples there are, and how far they can be trusted.
 
-use super::Selection;
+use super::{Selection, rollup::Rollup};
 use crate::profile::{Chunk, Frame, FrameKind, Sample};
+use serde::{Deserialize, Serialize};
+use std::ops::AddAssign;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Count {
     pub samples: u64,
     pub cpu_ns: u64,
@@ -17,6 +19,13 @@ impl Count {
 
     pub fn seconds(self) -> f64 {
         self.cpu_ns as f64 / 1e9
+    }
+}
+
+impl AddAssign for Count {
+    fn add_assign(&mut self, other: Self) {
+        self.samples += other.samples;
+        self.cpu_ns = self.cpu_ns.saturating_add(other.cpu_ns);
     }
 }
 
@@ -38,12 +47,24 @@ impl Totals {
         if selection.overlaps(&chunk.span) {
             self.lost = self.lost.saturating_add(chunk.lost);
         }
-        for sample in selection.samples(chunk) {
-            let kinds = || chunk.stack(&sample).map(|frame| frame.kind);
-            self.all.add(&sample);
-            self.in_v8 += u64::from(kinds().any(FrameKind::is_v8));
-            self.unnamed += u64::from(chunk.stack(&sample).any(Frame::lacks_function_name));
-            self.cut += u64::from(kinds().next_back() == Some(FrameKind::Cut));
+        selection.samples(chunk).for_each(|sample| self.add_sample(chunk, &sample));
+    }
+
+    pub(super) fn add_sample(&mut self, chunk: &Chunk, sample: &Sample<'_>) {
+        let kinds = || chunk.stack(sample).map(|frame| frame.kind);
+        self.all.add(sample);
+        self.in_v8 += u64::from(kinds().any(FrameKind::is_v8));
+        self.unnamed += u64::from(chunk.stack(sample).any(Frame::lacks_function_name));
+        self.cut += u64::from(kinds().next_back() == Some(FrameKind::Cut));
+    }
+
+    pub fn add_rollup(&mut self, rollup: &Rollup, selection: &Selection) {
+        self.lost = self.lost.saturating_add(rollup.lost);
+        for group in rollup.selected(selection) {
+            self.all += group.count(group.counts.samples);
+            self.in_v8 += u64::from(group.counts.in_v8);
+            self.unnamed += u64::from(group.counts.unnamed);
+            self.cut += u64::from(group.counts.cut);
         }
     }
 }

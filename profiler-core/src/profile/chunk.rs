@@ -3,6 +3,7 @@
 use super::{Category, Frame, FrameId, Process, UnixNs};
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use std::{ops::Range, sync::Arc};
 
 /// The deepest stack that any source may bring.
@@ -21,7 +22,7 @@ pub enum ChunkError {
 }
 
 /// A thread as it was for some samples: one that serves two pages is listed twice.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Thread {
     pub process: Arc<Process>,
     pub tid: u32,
@@ -68,12 +69,21 @@ pub struct Chunk {
 }
 
 impl Chunk {
+    /// It has no sample, and tells of none that was lost.
+    pub fn is_empty(&self) -> bool {
+        self.samples.is_empty() && self.lost == 0
+    }
+
     pub fn frames(&self) -> &[Arc<Frame>] {
         &self.frames
     }
 
     pub fn threads(&self) -> &[Thread] {
         &self.threads
+    }
+
+    pub fn threads_mut(&mut self) -> &mut [Thread] {
+        &mut self.threads
     }
 
     pub fn samples(&self) -> impl ExactSizeIterator<Item = Sample<'_>> {

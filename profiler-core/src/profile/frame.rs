@@ -51,6 +51,10 @@ pub enum Tier {
 }
 
 impl Tier {
+    /// In the order of their numbers, which is part of the format of rollups.
+    pub const ALL: [Self; 5] =
+        [Self::Interpreted, Self::Sparkplug, Self::Liftoff, Self::Maglev, Self::Turbofan];
+
     pub fn word(self) -> &'static str {
         match self {
             Self::Interpreted => "interpreted",

@@ -31,6 +31,15 @@ impl Process {
         self.labels.get(key).map(String::as_str)
     }
 
+    /// An empty value removes the key.
+    pub fn set_label(&mut self, key: String, value: String) {
+        _ = if value.is_empty() {
+            self.labels.remove(&key)
+        } else {
+            self.labels.insert(key, value)
+        };
+    }
+
     pub fn runs_pages(&self) -> bool {
         [Self::RENDERER, Self::SINGLE_PROCESS].contains(&self.process_type.as_str())
     }

@@ -16,6 +16,11 @@ impl Redactor {
         Self { key: Some(key) }
     }
 
+    /// One that keeps everything goes on doing so.
+    pub fn rekeyed(self, key: [u8; 16]) -> Self {
+        Self { key: self.key.map(|_| key) }
+    }
+
     pub fn keep_everything() -> Self {
         Self { key: None }
     }

@@ -10,7 +10,7 @@ use std::{
 };
 
 const MAX_BLOB_BYTES: u64 = 128 << 20;
-const MAX_THREADS_BYTES: u64 = 16 << 20;
+const MAX_THREADS_BYTES: u64 = 32 << 20;
 /// Keeps a blob of the longest names within its limit.
 pub const FRAMES_PER_BLOB: usize = 1024;
 const COMPRESSION_LEVEL: i32 = 1;
@@ -46,17 +46,25 @@ pub struct Stacks {
 }
 
 impl Threads {
-    pub fn unpack(blob: &[u8]) -> Option<Self> {
-        serde_json::from_slice(&decompress(blob, MAX_THREADS_BYTES)?).ok()
+    pub fn unpack(blob: &[u8]) -> Option<Vec<Thread>> {
+        let Self { processes, threads, pages } =
+            serde_json::from_slice(&decompress(blob, MAX_THREADS_BYTES)?).ok()?;
+        let mut pages = pages.into_iter();
+        let threads = threads.into_iter().map(|(process, tid, name)| {
+            let (process, page) = (processes.get(process)?, pages.next().unwrap_or_default());
+            Some(Thread { process: Arc::clone(process), tid, name, page })
+        });
+        threads.collect()
     }
 
-    pub fn of(chunk: &Chunk) -> Self {
+    pub fn of<'a>(all: impl Iterator<Item = &'a Thread>) -> Self {
         let mut processes = IndexSet::new();
-        let threads = chunk.threads().iter().map(|thread| {
-            (processes.insert_full(Arc::clone(&thread.process)).0, thread.tid, thread.name.clone())
-        });
-        let pages = chunk.threads().iter().map(|thread| thread.page.clone()).collect();
-        Self { threads: threads.collect(), processes: processes.into_iter().collect(), pages }
+        let (threads, pages) = all
+            .map(|Thread { process, tid, name, page }| {
+                ((processes.insert_full(Arc::clone(process)).0, *tid, name.clone()), page.clone())
+            })
+            .collect();
+        Self { threads, processes: processes.into_iter().collect(), pages }
     }
 }
 
@@ -87,16 +95,11 @@ impl Stacks {
     pub fn fill(
         &self,
         builder: &mut ChunkBuilder<'_>,
-        threads: Threads,
+        threads: Vec<Thread>,
         start: UnixNs,
     ) -> Option<()> {
-        let mut states: Vec<(ThreadId, Vec<FrameId>)> = Vec::new();
-        let mut pages = threads.pages.into_iter();
-        for (process, tid, name) in threads.threads {
-            let page = pages.next().unwrap_or_default();
-            let process = Arc::clone(threads.processes.get(process)?);
-            states.push((builder.thread(Thread { process, tid, name, page }), Vec::new()));
-        }
+        let mut states: Vec<(ThreadId, Vec<FrameId>)> =
+            threads.into_iter().map(|thread| (builder.thread(thread), Vec::new())).collect();
         let mut fresh_frames = self.fresh_frames.as_slice();
         let mut time = start.0;
         for (index, delta) in self.time_deltas.iter().enumerate() {
@@ -109,10 +112,10 @@ impl Stacks {
         }
         Some(())
     }
+}
 
-    pub fn unpack(blob: &[u8]) -> Option<Self> {
-        Self::decode(decompress(blob, MAX_BLOB_BYTES)?.as_slice()).ok()
-    }
+pub fn unpack_message<Value: Message + Default>(blob: &[u8]) -> Option<Value> {
+    Value::decode(decompress(blob, MAX_BLOB_BYTES)?.as_slice()).ok()
 }
 
 /// Keeps its compression context, which is costly to set up.
@@ -130,8 +133,8 @@ impl Packer {
         self.0.compress(&serde_json::to_vec(value)?)
     }
 
-    pub fn stacks(&mut self, stacks: &Stacks) -> io::Result<Vec<u8>> {
-        self.0.compress(&stacks.encode_to_vec())
+    pub fn message(&mut self, message: &impl Message) -> io::Result<Vec<u8>> {
+        self.0.compress(&message.encode_to_vec())
     }
 }
 

@@ -1,20 +1,30 @@
-//! The `.rprof` format: an SQLite database of compressed chunks. See `docs/rprof.md`.
+//! The files of recordings and of history, all SQLite databases of compressed blobs. See
+//! `docs/rprof.md` and `docs/history.md`.
 
 mod codec;
+mod database;
+mod frames;
+mod keys;
+pub mod ledger;
 mod reader;
+mod rollups;
 mod writer;
 
+pub use database::{Format, SIDECARS, UNFINISHED, bytes_on_disk, remove, settle, with_ending};
+pub use keys::{Key, Keys};
 pub use reader::{Damage, Reader};
+pub use rollups::{ROLLUPS, RollupEntry, RollupReader, RollupWriter};
 pub use writer::Writer;
+
+use rusqlite::ErrorCode;
 
 /// How every SQLite file starts.
 pub const MAGIC: &[u8] = b"SQLite format 3\0";
-/// "RPRF", in the database header.
-const APPLICATION_ID: i32 = 0x5250_5246;
-const FORMAT_VERSION: i32 = 1;
 
-const SCHEMA: &str = "
-    CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+pub const RECORDING: Format = Format {
+    application_id: i32::from_be_bytes(*b"RPRF"),
+    version: 1,
+    schema: "
     CREATE TABLE frames (first_id INTEGER PRIMARY KEY, frames BLOB NOT NULL);
     CREATE TABLE chunks (
         sequence INTEGER PRIMARY KEY,
@@ -25,7 +35,8 @@ const SCHEMA: &str = "
         lost INTEGER NOT NULL,
         threads BLOB NOT NULL,
         stacks BLOB NOT NULL
-    );";
+    );",
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -33,12 +44,39 @@ pub enum Error {
     Database(#[from] rusqlite::Error),
     #[error(transparent)]
     Io(#[from] std::io::Error),
-    #[error("it is an SQLite database, but not a renderprof recording")]
+    #[error("it is not a renderprof recording, or its header is damaged")]
     Foreign,
+    #[error("a part of it can't be decoded")]
+    Undecodable,
     #[error("it is over the limit of 8 million distinct frames, or 1 GiB of their names")]
     TooManyFrames,
     #[error(
-        "it has format version {0}, and this renderprof reads up to {FORMAT_VERSION}: upgrade renderprof"
+        "it has format version {found}, and this renderprof reads up to {known}: upgrade renderprof"
     )]
-    Newer(i32),
+    Newer { found: i32, known: i32 },
+}
+
+impl Error {
+    /// Passes over a file that is locked for the moment.
+    pub fn unless_busy(self) -> Result<(), Self> {
+        match &self {
+            Self::Database(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {
+                Ok(())
+            }
+            _ => Err(self),
+        }
+    }
+
+    /// Whether the file's contents are at fault, and not the disk or the moment.
+    pub fn is_damage(&self) -> bool {
+        match self {
+            Self::Database(error) => error.sqlite_error_code().is_none_or(|code| {
+                // A missing table has no code of its own.
+                use ErrorCode::{DatabaseCorrupt, NotADatabase, Unknown};
+                matches!(code, DatabaseCorrupt | NotADatabase | Unknown)
+            }),
+            Self::Foreign | Self::Undecodable | Self::TooManyFrames => true,
+            Self::Io(_) | Self::Newer { .. } => false,
+        }
+    }
 }

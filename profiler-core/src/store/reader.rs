@@ -1,19 +1,21 @@
 //! Reads a recording, which may be damaged or made by an enemy.
 
 use super::{
-    APPLICATION_ID, Error, FORMAT_VERSION,
-    codec::{Stacks, Threads, unpack_frames},
+    Error, RECORDING,
+    codec::{self, Stacks, Threads},
+    database, frames,
 };
 use crate::{
     analysis::Selection,
     profile::{Chunk, ChunkBuilder, Frame, UnixNs},
 };
-use rusqlite::{Connection, MAIN_DB, OpenFlags, Row, config::DbConfig};
-use std::{fmt, ops::ControlFlow, path::Path, sync::Arc};
-
-/// All frames are held in memory while a file is read.
-const MAX_FRAMES: usize = 1 << 23;
-const MAX_FRAME_TEXT_BYTES: usize = 1 << 30;
+use rusqlite::{Connection, MAIN_DB, OptionalExtension, Row};
+use std::{
+    fmt,
+    ops::{ControlFlow, Range, RangeInclusive},
+    path::Path,
+    sync::Arc,
+};
 
 /// What could not be read.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -24,6 +26,12 @@ pub struct Damage {
     pub frame_blobs: u64,
     /// The file is cut short or its structure is broken: an unknown number of samples is missing.
     pub rest_unreadable: bool,
+}
+
+impl Damage {
+    pub fn as_error(&self) -> Result<(), Error> {
+        if *self == Self::default() { Ok(()) } else { Err(Error::Undecodable) }
+    }
 }
 
 impl fmt::Display for Damage {
@@ -46,27 +54,23 @@ pub struct Reader {
 
 impl Reader {
     pub fn open(path: &Path) -> Result<Self, Error> {
-        Self::new(Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?)
+        Ok(Self { database: RECORDING.read(path)? })
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
         let mut database = Connection::open_in_memory()?;
         database.deserialize_read_exact(MAIN_DB, bytes, bytes.len(), true)?;
-        Self::new(database)
+        Ok(Self { database: RECORDING.guard(database)? })
     }
 
-    fn new(database: Connection) -> Result<Self, Error> {
-        // A view in a table's place could compute forever.
-        database.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
-        database.set_db_config(DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
-        // Besides its usual meaning, this lets SQLite open a file that was cut short.
-        database.set_db_config(DbConfig::SQLITE_DBCONFIG_WRITABLE_SCHEMA, true)?;
-        let header = |field| database.pragma_query_value(None, field, |row| row.get::<_, i32>(0));
-        match (header("application_id")?, header("user_version")?) {
-            (APPLICATION_ID, 1..=FORMAT_VERSION) => Ok(Self { database }),
-            (APPLICATION_ID, version @ 1..) => Err(Error::Newer(version)),
-            _ => Err(Error::Foreign),
-        }
+    /// For a slice of history: the time that it covers, and its last chunk's sequence number.
+    pub fn extent(&self) -> Result<(Range<UnixNs>, i64), Error> {
+        let time = |key| database::meta_number(&self.database, key);
+        let (start, end) = (time("start_ns")?, time("end_ns")?);
+        let query = "SELECT sequence, iif(start_ns < ?1, ?1, end_ns) FROM chunks ORDER BY 1 DESC";
+        let last = self.database.query_row(query, [end], |row| Ok((row.get(0)?, row.get(1)?)));
+        let (sequence, end) = last.optional()?.unwrap_or((0, end));
+        Ok((UnixNs(start)..UnixNs(end), sequence))
     }
 
     /// Passes on each chunk that overlaps the selection's times, until the sink breaks off.
@@ -76,21 +80,38 @@ impl Reader {
         sink: &mut dyn FnMut(Chunk) -> ControlFlow<()>,
     ) -> Result<Damage, Error> {
         let mut damage = Damage::default();
-        let frames = self.frames(&mut damage)?;
-        let mut query = self.database.prepare(
-            "SELECT start_ns, end_ns, monotonic_start_ns, samples, lost, threads, stacks
-             FROM chunks ORDER BY sequence",
+        let (frames, all) = (self.frames(&mut damage)?, i64::MIN..=i64::MAX);
+        _ = self.read_part(&frames, all, selection, &mut damage, &mut |_, chunk| sink(chunk))?;
+        Ok(damage)
+    }
+
+    pub fn frames(&self, damage: &mut Damage) -> Result<Vec<Arc<Frame>>, Error> {
+        frames::read(&self.database, damage)
+    }
+
+    /// Like [`Self::read`], for chunks with these sequence numbers.
+    pub fn read_part(
+        &self,
+        frames: &[Arc<Frame>],
+        sequences: RangeInclusive<i64>,
+        selection: &Selection,
+        damage: &mut Damage,
+        sink: &mut dyn FnMut(i64, Chunk) -> ControlFlow<()>,
+    ) -> Result<ControlFlow<()>, Error> {
+        let mut query = self.database.prepare_cached(
+            "SELECT start_ns, end_ns, monotonic_start_ns, samples, lost, threads, stacks, sequence
+             FROM chunks WHERE sequence BETWEEN ?1 AND ?2 AND end_ns > ?3 AND start_ns < ?4
+             ORDER BY sequence",
         )?;
-        let mut rows = query.query([])?;
-        while let Some(row) = next_row(&mut rows, &mut damage)? {
+        let times = selection.times();
+        let mut rows =
+            query.query([*sequences.start(), *sequences.end(), times.start.0, times.end.0])?;
+        while let Some(row) = next_row(&mut rows, damage)? {
             let number = |column| row.get::<_, i64>(column).unwrap_or(0);
             let count = |column| u64::try_from(number(column)).unwrap_or(0);
             let span = UnixNs(number(0))..UnixNs(number(1));
-            if !selection.overlaps(&span) {
-                continue;
-            }
-            let mut builder = ChunkBuilder::new(&frames);
-            let filled = blob(row, 6).and_then(Stacks::unpack).and_then(|stacks| {
+            let mut builder = ChunkBuilder::new(frames);
+            let filled = blob(row, 6).and_then(codec::unpack_message).and_then(|stacks: Stacks| {
                 stacks.fill(&mut builder, Threads::unpack(blob(row, 5)?)?, span.start)
             });
             let mut chunk = if filled.is_some() {
@@ -100,41 +121,15 @@ impl Reader {
                 ChunkBuilder::new(&[]).finish(span, count(3) + count(4))
             };
             chunk.monotonic_start_ns = count(2);
-            if sink(chunk).is_break() {
-                break;
+            if sink(number(7), chunk).is_break() {
+                return Ok(ControlFlow::Break(()));
             }
         }
-        Ok(damage)
-    }
-
-    fn frames(&self, damage: &mut Damage) -> Result<Vec<Arc<Frame>>, Error> {
-        let mut frames: Vec<Arc<Frame>> = Vec::new();
-        let (unknown, mut text_bytes) = (Arc::new(Frame::default()), 0);
-        let mut query =
-            self.database.prepare("SELECT first_id, frames FROM frames ORDER BY first_id")?;
-        let mut rows = query.query([])?;
-        while let Some(row) = next_row(&mut rows, damage)? {
-            let first_id = row.get::<_, u32>(0).map_or(usize::MAX, |id| id as usize);
-            match blob(row, 1)
-                .and_then(unpack_frames)
-                .filter(|_| (frames.len()..MAX_FRAMES).contains(&first_id))
-            {
-                Some((batch, bytes)) => {
-                    frames.resize(first_id, Arc::clone(&unknown));
-                    frames.extend(batch);
-                    text_bytes += bytes;
-                    if frames.len() >= MAX_FRAMES || text_bytes > MAX_FRAME_TEXT_BYTES {
-                        return Err(Error::TooManyFrames);
-                    }
-                }
-                None => damage.frame_blobs += 1,
-            }
-        }
-        Ok(frames)
+        Ok(ControlFlow::Continue(()))
     }
 }
 
-fn next_row<'rows, 'query>(
+pub(super) fn next_row<'rows, 'query>(
     rows: &'rows mut rusqlite::Rows<'query>,
     damage: &mut Damage,
 ) -> Result<Option<&'rows Row<'query>>, Error> {
@@ -147,6 +142,6 @@ fn next_row<'rows, 'query>(
     }
 }
 
-fn blob<'row>(row: &'row Row<'_>, column: usize) -> Option<&'row [u8]> {
+pub(super) fn blob<'row>(row: &'row Row<'_>, column: usize) -> Option<&'row [u8]> {
     row.get_ref(column).ok()?.as_blob().ok()
 }

@@ -1,12 +1,14 @@
 //! Writes a recording, a chunk at a time. It is a whole file after every chunk.
 
 use super::{
-    APPLICATION_ID, Error, FORMAT_VERSION, SCHEMA,
-    codec::{FRAMES_PER_BLOB, Packer, Stacks, Threads},
+    Error, RECORDING,
+    codec::{Packer, Stacks, Threads},
+    database::{self, Journal},
+    frames::FrameWriter,
 };
-use crate::profile::{Chunk, FrameTable};
-use rusqlite::{Connection, MAIN_DB, params};
-use std::path::Path;
+use crate::profile::{Chunk, Frame, UnixNs};
+use rusqlite::{Connection, params};
+use std::{path::Path, sync::Arc};
 
 /// Past this size the writer forgets which frames it wrote, and writes them again as needed.
 const MAX_TABLE_BYTES: usize = 16 << 20;
@@ -14,88 +16,68 @@ const MAX_TABLE_BYTES: usize = 16 << 20;
 pub struct Writer {
     database: Connection,
     packer: Packer,
-    table: FrameTable,
-    /// The id in the file of the table's first frame.
-    table_start: u32,
-    /// How many of the table's frames are in the file.
-    written: usize,
-    blob_bytes: usize,
+    frames: FrameWriter,
 }
 
 impl Writer {
-    /// The file must be empty or absent.
+    /// The file must be empty or absent. It gets no sidecars, and its owner syncs it, once.
     pub fn create(path: &Path) -> Result<Self, Error> {
-        Self::new(Connection::open(path)?)
+        let database = Connection::open(path)?;
+        RECORDING.set_up(&database)?;
+        Self::new(database)
     }
 
-    pub fn in_memory() -> Result<Self, Error> {
-        Self::new(Connection::open_in_memory()?)
+    /// A slice of history, which may be read meanwhile and survives any crash. It has sidecars
+    /// until it is [`super::settle`]d.
+    pub fn create_slice(path: &Path, start: UnixNs) -> Result<Self, Error> {
+        RECORDING.create(path, &["start_ns", "end_ns"].map(|key| (key, start.0.to_string())))?;
+        Self::new(database::open_to_write(path, Journal::Ahead)?)
     }
 
     fn new(database: Connection) -> Result<Self, Error> {
-        // No journal file: a recording has no sidecars, and is synced once, by its owner.
-        database.execute_batch(&format!(
-            "PRAGMA page_size = 1024;
-             PRAGMA journal_mode = MEMORY;
-             PRAGMA synchronous = OFF;
-             PRAGMA application_id = {APPLICATION_ID};
-             PRAGMA user_version = {FORMAT_VERSION};
-             {SCHEMA}"
-        ))?;
-        let (packer, table) = (Packer::new()?, FrameTable::default());
-        Ok(Self { database, packer, table, table_start: 0, written: 0, blob_bytes: 0 })
+        Ok(Self { database, packer: Packer::new()?, frames: FrameWriter::default() })
     }
 
     pub fn set_meta(&mut self, key: &str, value: &str) -> Result<(), Error> {
-        self.database.execute("INSERT OR REPLACE INTO meta VALUES (?1, ?2)", [key, value])?;
-        Ok(())
+        database::set_meta(&self.database, key, value)
     }
 
-    pub fn append(&mut self, chunk: &Chunk) -> Result<(), Error> {
-        if self.table.bytes() > MAX_TABLE_BYTES {
-            self.table_start += self.written as u32;
-            (self.table, self.written) = (FrameTable::default(), 0);
+    /// Says that a slice lacks nothing up to this time, though it may have no sample that late.
+    pub fn set_end(&mut self, end: UnixNs) -> Result<(), Error> {
+        self.set_meta("end_ns", &end.0.to_string())
+    }
+
+    /// Returns its sequence number.
+    pub fn append(&mut self, chunk: &Chunk) -> Result<i64, Error> {
+        if self.table_bytes() > MAX_TABLE_BYTES {
+            self.frames.forget();
         }
-        let mut file_ids: Vec<_> =
-            chunk.frames().iter().map(|frame| self.table.intern_shared(frame)).collect();
-        file_ids.iter_mut().for_each(|id| id.0 += self.table_start);
-
-        let transaction = self.database.transaction()?;
-        let mut first_id = self.table_start + self.written as u32;
-        for frames in self.table.frames()[self.written..].chunks(FRAMES_PER_BLOB) {
-            let blob = self.packer.json(frames)?;
-            transaction
-                .prepare_cached("INSERT INTO frames VALUES (?1, ?2)")?
-                .execute(params![first_id, blob])?;
-            first_id += frames.len() as u32;
-            self.blob_bytes += blob.len();
-        }
-        let threads = self.packer.json(&Threads::of(chunk))?;
-        let stacks = self.packer.stacks(&Stacks::of(chunk, &file_ids))?;
-        transaction
-            .prepare_cached("INSERT INTO chunks VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7)")?
-            .execute(params![
-                chunk.span.start.0,
-                chunk.span.end.0,
-                chunk.monotonic_start_ns as i64,
-                chunk.samples().len() as i64,
-                chunk.lost as i64,
-                threads,
-                stacks
-            ])?;
-        transaction.commit()?;
-        self.written = self.table.frames().len();
-        self.blob_bytes += threads.len() + stacks.len();
-        Ok(())
+        let file_ids: Vec<_> =
+            chunk.frames().iter().map(|frame| self.frames.id_in_file(frame)).collect();
+        self.frames.commit_with(&mut self.database, &mut self.packer, |database, packer| {
+            database
+                .prepare_cached("INSERT INTO chunks VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7)")?
+                .execute(params![
+                    chunk.span.start.0,
+                    chunk.span.end.0,
+                    chunk.monotonic_start_ns as i64,
+                    chunk.samples().len() as i64,
+                    chunk.lost as i64,
+                    packer.json(&Threads::of(chunk.threads().iter()))?,
+                    packer.message(&Stacks::of(chunk, &file_ids))?
+                ])?;
+            Ok(())
+        })?;
+        Ok(self.database.last_insert_rowid())
     }
 
-    /// Roughly the memory that an in-memory recording takes.
-    pub fn bytes(&self) -> usize {
-        self.blob_bytes + self.table.bytes()
+    /// Roughly the memory that its frames take, here and in a reader.
+    pub fn table_bytes(&self) -> usize {
+        self.frames.table.bytes()
     }
 
-    /// The file as it is now.
-    pub fn snapshot(&mut self) -> Result<Vec<u8>, Error> {
-        Ok(self.database.serialize(MAIN_DB)?.to_vec())
+    /// As a reader would find them, unless some were forgotten.
+    pub fn frames(&self) -> Option<&[Arc<Frame>]> {
+        self.frames.all()
     }
 }

@@ -1,0 +1,60 @@
+//! Which function answers for a sample.
+
+use crate::profile::{Category, Chunk, Frame, FrameKind, Sample, Tier};
+
+const INTERPRETED: &str = "[interpreted function]";
+const NO_SCRIPT: &str = "[no JavaScript]";
+
+#[derive(Clone, Copy)]
+pub enum Owner<'a> {
+    /// With its depth in the stack.
+    Frame(usize, &'a Frame),
+    Bucket(&'static str),
+    /// No function is on the stack.
+    Category(Category),
+}
+
+impl<'a> Owner<'a> {
+    /// The nearest function above the leaf, unless garbage collection comes first. A function
+    /// with no name still counts: passing it over would blame its caller.
+    pub fn of(chunk: &'a Chunk, sample: &Sample<'a>) -> Self {
+        for (depth, frame) in chunk.stack(sample).enumerate() {
+            if frame.kind.is_guest_code() {
+                return Self::Frame(depth, frame);
+            } else if frame.is_shared_trampoline() {
+                return Self::Bucket(INTERPRETED);
+            } else if frame.activity() == Some(Category::Gc) {
+                return Self::Bucket(Category::Gc.bracketed());
+            }
+        }
+        match (chunk.stack(sample).next(), chunk.category(sample)) {
+            (None, _) => Self::Bucket("[no stack]"),
+            (Some(leaf), Category::Other) => Self::Frame(0, leaf),
+            (_, category) => Self::Category(category),
+        }
+    }
+
+    /// Its row among functions: a frame with its depth, or else a name in brackets.
+    pub fn function(self) -> Result<(usize, &'a Frame), &'static str> {
+        match self {
+            Self::Frame(depth, frame) => Ok((depth, frame)),
+            Self::Bucket(name) => Err(name),
+            Self::Category(category) => Err(category.bracketed()),
+        }
+    }
+
+    /// Its row among tiers.
+    pub fn tier_name(self) -> &'a str {
+        match self {
+            Self::Bucket(INTERPRETED) => Tier::Interpreted.word(),
+            Self::Bucket(name) => name,
+            Self::Category(_) => NO_SCRIPT,
+            Self::Frame(_, frame) => match (frame.tier, frame.kind) {
+                (Some(tier), _) => tier.word(),
+                (None, FrameKind::Regexp) => "[regexp]",
+                (None, FrameKind::UnnamedJit) => frame.display_name(),
+                (None, _) => NO_SCRIPT,
+            },
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! A run of chunks added up by thread. It gives the same totals and rankings as its stacks, but
+//! for those of frames and lines, and is far quicker to read.
+
+use super::{Count, Selection, Totals, frame_memo::FrameMemo, handlers, owner::Owner};
+use crate::profile::{Chunk, Frame, FrameId, FrameTable, Thread, Tier, UnixNs};
+use indexmap::IndexMap;
+use prost::Message;
+use rustc_hash::FxHashMap;
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
+
+const MAX_GROUPS: usize = 4096;
+const MAX_FUNCTION_COUNTS: usize = 1 << 17;
+
+#[derive(Debug, Default)]
+pub struct Rollup {
+    pub span: Range<UnixNs>,
+    pub lost: u64,
+    pub groups: Vec<Group>,
+}
+
+/// The samples of one thread that have one weight.
+#[derive(Debug)]
+pub struct Group {
+    pub thread: Thread,
+    pub counts: Counts,
+    /// Empty unless they were asked for.
+    pub functions: Vec<(Arc<Frame>, FunctionCounts)>,
+}
+
+/// The tags are part of the format of rollups.
+#[derive(Message)]
+pub struct Counts {
+    #[prost(uint32, tag = "1")]
+    pub weight_ns: u32,
+    #[prost(uint32, tag = "2")]
+    pub samples: u32,
+    /// These three are as in [`Totals`].
+    #[prost(uint32, tag = "3")]
+    pub in_v8: u32,
+    #[prost(uint32, tag = "4")]
+    pub unnamed: u32,
+    #[prost(uint32, tag = "5")]
+    pub cut: u32,
+    #[prost(btree_map = "string, uint32", tag = "6")]
+    pub handlers: BTreeMap<String, u32>,
+    #[prost(btree_map = "string, uint32", tag = "7")]
+    pub categories: BTreeMap<String, u32>,
+    #[prost(btree_map = "string, uint32", tag = "8")]
+    pub tiers: BTreeMap<String, u32>,
+    /// The rows among functions that are not code, such as `[gc]`.
+    #[prost(btree_map = "string, uint32", tag = "9")]
+    pub buckets: BTreeMap<String, u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct FunctionCounts {
+    pub own: u32,
+    pub total: u32,
+    /// Its own samples in each of [`Tier::ALL`].
+    pub tiers: [u32; Tier::ALL.len()],
+}
+
+impl Rollup {
+    /// Takes no notice of the selection's times.
+    pub fn selected<'a>(&'a self, selection: &'a Selection) -> impl Iterator<Item = &'a Group> {
+        self.groups.iter().filter(|group| selection.includes_thread(&group.thread))
+    }
+}
+
+impl Group {
+    pub fn count(&self, samples: u32) -> Count {
+        let samples = u64::from(samples);
+        Count { samples, cpu_ns: samples * u64::from(self.counts.weight_ns) }
+    }
+}
+
+#[derive(Default)]
+pub struct RollupBuilder {
+    span: Option<Range<UnixNs>>,
+    lost: u64,
+    /// By thread and weight.
+    groups: IndexMap<(Thread, u32), (Counts, FxHashMap<FrameId, FunctionCounts>)>,
+    functions: FrameTable,
+    functions_of_frames: FrameMemo<FrameId>,
+    /// For each function, the last sample that counted toward its total.
+    last_samples: Vec<u64>,
+    sample_number: u64,
+}
+
+fn add_one(counts: &mut BTreeMap<String, u32>, name: &str) {
+    match counts.get_mut(name) {
+        Some(samples) => *samples += 1,
+        None => _ = counts.insert(name.to_owned(), 1),
+    }
+}
+
+impl RollupBuilder {
+    pub fn span(&self) -> Option<&Range<UnixNs>> {
+        self.span.as_ref()
+    }
+
+    pub fn is_full(&self) -> bool {
+        let function_counts = self.groups.values().map(|(_, functions)| functions.len());
+        self.groups.len() >= MAX_GROUPS || function_counts.sum::<usize>() >= MAX_FUNCTION_COUNTS
+    }
+
+    pub fn add(&mut self, chunk: &Chunk) {
+        let span = self.span.get_or_insert(chunk.span.clone());
+        *span = span.start.min(chunk.span.start)..span.end.max(chunk.span.end);
+        self.lost = self.lost.saturating_add(chunk.lost);
+        let function_of = |frame: &Arc<Frame>| {
+            self.functions_of_frames.get_or(frame, || self.functions.intern(frame.function()))
+        };
+        let function_ids: Vec<_> = chunk.frames().iter().map(function_of).collect();
+        self.last_samples.resize(self.functions.frames().len(), 0);
+
+        let mut group_indices = FxHashMap::default();
+        for sample in chunk.samples() {
+            let key = (sample.thread_id, sample.weight_ns);
+            let index = *group_indices.entry(key).or_insert_with(|| {
+                let entry = self.groups.entry((sample.thread.clone(), sample.weight_ns));
+                let index = entry.index();
+                entry.or_default().0.weight_ns = sample.weight_ns;
+                index
+            });
+            let (counts, functions) = &mut self.groups[index];
+            let mut totals = Totals::default();
+            totals.add_sample(chunk, &sample);
+            counts.samples += 1;
+            counts.in_v8 += totals.in_v8 as u32;
+            counts.unnamed += totals.unnamed as u32;
+            counts.cut += totals.cut as u32;
+
+            let owner = Owner::of(chunk, &sample);
+            add_one(&mut counts.handlers, handlers::classify(chunk.stack(&sample)).0.name());
+            add_one(&mut counts.categories, chunk.category(&sample).word());
+            add_one(&mut counts.tiers, owner.tier_name());
+            match owner.function() {
+                Ok((depth, frame)) => {
+                    let id = function_ids[sample.stack[depth].index()];
+                    let function = functions.entry(id).or_default();
+                    function.own += 1;
+                    frame.tier.iter().for_each(|tier| function.tiers[*tier as usize] += 1);
+                }
+                Err(name) => add_one(&mut counts.buckets, name),
+            }
+            self.sample_number += 1;
+            for id in sample.stack.iter().map(|id| function_ids[id.index()]) {
+                let last_sample = &mut self.last_samples[id.index()];
+                if std::mem::replace(last_sample, self.sample_number) != self.sample_number {
+                    functions.entry(id).or_default().total += 1;
+                }
+            }
+        }
+    }
+
+    pub fn finish(self) -> Rollup {
+        let frame = |id: FrameId| Arc::clone(&self.functions.frames()[id.index()]);
+        let groups = self.groups.into_iter().map(|((thread, _), (counts, functions))| Group {
+            thread,
+            counts,
+            functions: functions.into_iter().map(|(id, counts)| (frame(id), counts)).collect(),
+        });
+        Rollup { span: self.span.unwrap_or_default(), lost: self.lost, groups: groups.collect() }
+    }
+}

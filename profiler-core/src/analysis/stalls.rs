@@ -1,0 +1,167 @@
+//! Finds the stretches in which a renderer's main thread stayed on the CPU.
+//!
+//! A stretch earns the CPU time of each sample, and pays for the time that passes. It runs from
+//! its first sample to the peak of that balance, so brief preemptions don't end it, and light
+//! work before or after is no part of it.
+
+use super::{Count, Selection, owner::Owner};
+use crate::profile::{Chunk, Frame, FrameKind, Sample, Thread, UnixNs};
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use std::{cmp::Reverse, hash::Hash, ops::Range, time::Duration};
+
+/// What makes a stretch a stall, unless another length is asked for.
+pub const USUAL_LENGTH: Duration = Duration::from_secs(1);
+/// The share of its time that a stretch spends on the CPU, at least.
+const BUSY_SHARE: f64 = 0.75;
+/// A pause this long ends a stretch.
+pub const PAUSE: Duration = Duration::from_millis(150);
+/// Later ones are not counted, and are unlikely to be the most common.
+const MAX_CANDIDATES: usize = 1024;
+const MAX_UNSURE_SAMPLES: usize = 1024;
+
+/// Field names are part of the format of history.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stall {
+    pub span: Range<UnixNs>,
+    /// With the page and labels that most of its samples had.
+    pub thread: Thread,
+    pub count: Count,
+    /// The one with the most own samples. A row such as `[layout]` has only its name.
+    pub function: Frame,
+    pub function_samples: u64,
+}
+
+impl Stall {
+    pub fn length(&self) -> Duration {
+        self.span.end.since(self.span.start)
+    }
+
+    /// A stall is selected whole, or not at all.
+    pub fn is_in(&self, selection: &Selection) -> bool {
+        selection.overlaps(&self.span) && selection.includes_thread(&self.thread)
+    }
+}
+
+/// Each candidate has its votes, and its place in the order in which they came.
+struct Votes<Candidate>(HashMap<Candidate, (u64, Reverse<usize>)>);
+
+impl<Candidate: Clone + Eq + Hash> Votes<Candidate> {
+    fn add(&mut self, candidate: Candidate) {
+        let count = self.0.len();
+        if count < MAX_CANDIDATES || self.0.contains_key(&candidate) {
+            self.0.entry(candidate).or_insert((0, Reverse(count))).0 += 1;
+        }
+    }
+
+    fn winner(&self) -> Option<(Candidate, u64)> {
+        let (winner, (votes, _)) = self.0.iter().max_by_key(|(_, standing)| **standing)?;
+        Some((winner.clone(), *votes))
+    }
+}
+
+struct Stretch {
+    /// Up to the peak.
+    span: Range<UnixNs>,
+    count: Count,
+    threads: Votes<Thread>,
+    functions: Votes<Frame>,
+    /// The samples since the peak, and their sum.
+    unsure: Vec<(Thread, Frame)>,
+    unsure_count: Count,
+    last_weight_ns: u32,
+}
+
+impl Stretch {
+    /// A sample stands for the time before it.
+    fn before(sample: &Sample<'_>) -> Self {
+        let start = UnixNs(sample.time.0.saturating_sub(sample.weight_ns.into()));
+        let (count, unsure, unsure_count, last_weight_ns) = Default::default();
+        let (threads, functions) = (Votes(HashMap::default()), Votes(HashMap::default()));
+        Self { span: start..start, count, threads, functions, unsure, unsure_count, last_weight_ns }
+    }
+
+    /// In nanoseconds.
+    fn fall_from_peak(&self, time: UnixNs) -> f64 {
+        BUSY_SHARE * time.since(self.span.end).as_nanos() as f64 - self.unsure_count.cpu_ns as f64
+    }
+
+    /// Whether a sample at this time could no longer be part of it.
+    fn is_over(&self, time: UnixNs) -> bool {
+        let length = self.span.end.since(self.span.start).as_nanos() as f64;
+        let peak = self.count.cpu_ns as f64 - BUSY_SHARE * length;
+        let weight = f64::from(self.last_weight_ns);
+        let allowed = (BUSY_SHARE * PAUSE.as_nanos() as f64).max(weight).min(peak);
+        self.fall_from_peak(time) - weight > allowed || self.unsure.len() >= MAX_UNSURE_SAMPLES
+    }
+
+    fn add(&mut self, chunk: &Chunk, sample: &Sample<'_>) {
+        let function = match Owner::of(chunk, sample).function() {
+            Ok((_, frame)) => frame.function(),
+            Err(name) => Frame::named(FrameKind::Unknown, name),
+        };
+        self.unsure.push((sample.thread.clone(), function));
+        self.unsure_count.add(sample);
+        self.last_weight_ns = sample.weight_ns;
+        if self.fall_from_peak(sample.time) <= 0.0 {
+            self.span.end = sample.time;
+            self.count += std::mem::take(&mut self.unsure_count);
+            for (thread, function) in self.unsure.drain(..) {
+                self.threads.add(thread);
+                self.functions.add(function);
+            }
+        }
+    }
+
+    fn stall(&self, longer_than: Duration) -> Option<Stall> {
+        (self.span.end.since(self.span.start) > longer_than).then_some(())?;
+        let ((thread, _), (function, function_samples)) =
+            (self.threads.winner()?, self.functions.winner()?);
+        let (span, count) = (self.span.clone(), self.count);
+        Some(Stall { span, thread, count, function, function_samples })
+    }
+}
+
+pub struct StallFinder {
+    longer_than: Duration,
+    /// By the identity of the process.
+    stretches: HashMap<(u32, i64), Stretch>,
+}
+
+impl StallFinder {
+    pub fn new(longer_than: Duration) -> Self {
+        Self { longer_than, stretches: HashMap::default() }
+    }
+
+    /// Chunks must come in order of time. Returns the stalls that have ended.
+    pub fn add(&mut self, chunk: &Chunk) -> Vec<Stall> {
+        // More of this chunk's span may follow in the next.
+        let over = self.stretches.extract_if(|_, stretch| stretch.is_over(chunk.span.start));
+        let mut ended: Vec<_> = over.filter_map(|(_, over)| over.stall(self.longer_than)).collect();
+        for sample in chunk.samples().filter(is_of_a_main_thread) {
+            let stretch = self.stretches.entry(sample.thread.process.identity());
+            let stretch = stretch.or_insert_with(|| Stretch::before(&sample));
+            if stretch.is_over(sample.time) || sample.time < stretch.span.end {
+                let over = std::mem::replace(stretch, Stretch::before(&sample));
+                ended.extend(over.stall(self.longer_than));
+            }
+            stretch.add(chunk, &sample);
+        }
+        ended
+    }
+
+    /// Those that may yet grow.
+    pub fn open(&self) -> impl Iterator<Item = Stall> {
+        self.stretches.values().filter_map(|stretch| stretch.stall(self.longer_than))
+    }
+}
+
+/// A file from another tool does not say which processes are renderers.
+fn is_of_a_main_thread(sample: &Sample<'_>) -> bool {
+    let Thread { process, tid, name, .. } = sample.thread;
+    match process.process_type.as_str() {
+        _ if sample.weight_ns == 0 => false,
+        crate::profile::Process::SINGLE_PROCESS => name.starts_with("Chrome_InProcRe"),
+        process_type => *tid == process.pid && (process.runs_pages() || process_type.is_empty()),
+    }
+}

@@ -1,0 +1,76 @@
+//! The part of history that belongs to no slice of time: stalls, named profiles, and labels that
+//! were set later than their samples.
+
+mod labels;
+mod profiles;
+mod stalls;
+
+pub use labels::{LateLabel, ProcessLabels};
+pub use profiles::{MAX_RUNNING_PROFILES, MAX_STOPPED_PROFILES, NamedProfile, Start};
+
+use super::{
+    Error,
+    database::{self, Format, Journal},
+};
+use crate::profile::UnixNs;
+use rusqlite::Connection;
+use std::path::Path;
+
+/// So many rows of a table are deleted at once, which takes a few milliseconds.
+const DELETED_AT_ONCE: u32 = 2048;
+
+pub const LEDGER: Format = Format {
+    application_id: i32::from_be_bytes(*b"RPLE"),
+    version: 1,
+    schema: "
+    PRAGMA auto_vacuum = FULL;
+    CREATE TABLE stalls (
+        start_ns INTEGER NOT NULL,
+        pid INTEGER NOT NULL,
+        end_ns INTEGER NOT NULL,
+        stall TEXT NOT NULL,
+        UNIQUE (start_ns, pid)
+    );
+    CREATE TABLE profiles (
+        title TEXT NOT NULL,
+        start_ns INTEGER NOT NULL,
+        end_ns INTEGER,
+        record_samples INTEGER NOT NULL
+    );
+    CREATE TABLE late_labels (
+        pid INTEGER NOT NULL,
+        started_ns INTEGER NOT NULL,
+        end_ns INTEGER NOT NULL,
+        key TEXT NOT NULL,
+        value TEXT NOT NULL,
+        hash INTEGER NOT NULL
+    );
+    CREATE INDEX late_labels_by_process ON late_labels (pid, started_ns);
+    CREATE INDEX late_labels_by_hash ON late_labels (hash);",
+};
+
+pub struct Ledger {
+    database: Connection,
+}
+
+impl Ledger {
+    /// Makes the file if there is none.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        if !path.try_exists()? {
+            LEDGER.create(path, &[])?;
+        }
+        LEDGER.check_file(path)?;
+        Ok(Self { database: database::open_to_write(path, Journal::Ahead)? })
+    }
+
+    /// Deletes some of the table's first rows, as far as they end before `time`. While the very
+    /// first does not, no other is looked at.
+    fn forget(&self, table: &str, time: UnixNs) -> Result<(), Error> {
+        let mut delete = self.database.prepare_cached(&format!(
+            "DELETE FROM {table} WHERE end_ns < ?1 AND rowid < (SELECT rowid +
+             iif(end_ns < ?1, {DELETED_AT_ONCE}, 0) FROM {table} ORDER BY rowid LIMIT 1)"
+        ))?;
+        delete.execute([time.0])?;
+        Ok(())
+    }
+}

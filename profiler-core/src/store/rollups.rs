@@ -1,0 +1,236 @@
+//! The rollups of one slice of history, in a file that outlives the slice's stacks.
+
+use super::{
+    Damage, Error,
+    codec::{self, Packer, Threads},
+    database::{self, Format, Journal},
+    frames::{self, FrameWriter},
+    keys::Keys,
+};
+use crate::{
+    analysis::rollup::{Counts, FunctionCounts, Group, Rollup},
+    profile::{Frame, FrameId, UnixNs},
+};
+use prost::Message;
+use rusqlite::{Connection, params};
+use std::{
+    ops::{Range, RangeInclusive},
+    path::Path,
+    sync::Arc,
+};
+
+pub const ROLLUPS: Format = Format {
+    application_id: i32::from_be_bytes(*b"RPRU"),
+    version: 1,
+    schema: "
+    CREATE TABLE frames (first_id INTEGER PRIMARY KEY, frames BLOB NOT NULL);
+    CREATE TABLE rollups (
+        first_sequence INTEGER PRIMARY KEY,
+        last_sequence INTEGER NOT NULL,
+        start_ns INTEGER NOT NULL,
+        end_ns INTEGER NOT NULL,
+        lost INTEGER NOT NULL,
+        keys BLOB NOT NULL,
+        threads BLOB NOT NULL,
+        counts BLOB NOT NULL,
+        functions BLOB NOT NULL
+    );",
+};
+
+#[derive(Message)]
+struct AllCounts {
+    #[prost(message, repeated, tag = "1")]
+    groups: Vec<Counts>,
+}
+
+#[derive(Message)]
+struct FunctionColumns {
+    /// How many functions each group has.
+    #[prost(uint32, repeated, tag = "1")]
+    lengths: Vec<u32>,
+    /// From the group's previous id.
+    #[prost(uint32, repeated, tag = "2")]
+    id_steps: Vec<u32>,
+    #[prost(uint32, repeated, tag = "3")]
+    own: Vec<u32>,
+    /// The total, less the function's own samples.
+    #[prost(uint32, repeated, tag = "4")]
+    in_callees: Vec<u32>,
+    /// Five for each function that has samples of its own.
+    #[prost(uint32, repeated, tag = "5")]
+    tiers: Vec<u32>,
+}
+
+impl FunctionColumns {
+    fn of(groups: &[Group], frames: &mut FrameWriter) -> Self {
+        let mut columns = Self::default();
+        for group in groups {
+            let with_id =
+                |(frame, counts): &(_, FunctionCounts)| (frames.id_in_file(frame), *counts);
+            let mut functions: Vec<_> = group.functions.iter().map(with_id).collect();
+            functions.sort_unstable_by_key(|(id, _)| id.0);
+            columns.lengths.push(functions.len() as u32);
+            let mut previous = 0;
+            for (FrameId(id), counts) in functions {
+                columns.id_steps.push(id - std::mem::replace(&mut previous, id));
+                columns.own.push(counts.own);
+                columns.in_callees.push(counts.total - counts.own);
+                if counts.own > 0 {
+                    columns.tiers.extend(counts.tiers);
+                }
+            }
+        }
+        columns
+    }
+
+    /// `None` if the columns contradict each other.
+    fn fill(&self, groups: &mut [Group], frames: &[Arc<Frame>]) -> Option<()> {
+        let mut rows = self.id_steps.iter().zip(&self.own).zip(&self.in_callees);
+        let mut tiers = self.tiers.as_chunks().0.iter();
+        for (index, group) in groups.iter_mut().enumerate() {
+            let mut id = 0_u32;
+            for _ in 0..*self.lengths.get(index)? {
+                let ((step, &own), in_callees) = rows.next()?;
+                id = id.checked_add(*step)?;
+                let tiers = if own > 0 { *tiers.next()? } else { Default::default() };
+                let counts = FunctionCounts { own, total: own.checked_add(*in_callees)?, tiers };
+                group.functions.push((Arc::clone(frames.get(id as usize)?), counts));
+            }
+        }
+        Some(())
+    }
+}
+
+pub struct RollupWriter {
+    database: Connection,
+    packer: Packer,
+    frames: FrameWriter,
+}
+
+impl RollupWriter {
+    /// Makes the file if there is none.
+    pub fn open(path: &Path, slice_start: UnixNs) -> Result<Self, Error> {
+        if !path.try_exists()? {
+            let times = ["start_ns", "end_ns"].map(|key| (key, slice_start.0.to_string()));
+            ROLLUPS.create(path, &times)?;
+        }
+        let database = database::open_to_write(path, Journal::Rollback)?;
+        let known = frames::read(&database, &mut Damage::default())?.len();
+        Ok(Self {
+            database,
+            packer: Packer::new()?,
+            frames: FrameWriter::starting_at(known as u32),
+        })
+    }
+
+    /// `sequences` are those of the chunks that it sums up.
+    pub fn append(&mut self, sequences: RangeInclusive<i64>, rollup: Rollup) -> Result<(), Error> {
+        let Rollup { span, lost, groups } = rollup;
+        let threads = || groups.iter().map(|group| &group.thread);
+        let (keys, threads) = (Keys::of(threads()), Threads::of(threads()));
+        let functions = FunctionColumns::of(&groups, &mut self.frames);
+        let counts = AllCounts { groups: groups.into_iter().map(|group| group.counts).collect() };
+        self.frames.commit_with(&mut self.database, &mut self.packer, |database, packer| {
+            database.execute(
+                "INSERT INTO rollups VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
+                params![
+                    sequences.start(),
+                    sequences.end(),
+                    span.start.0,
+                    span.end.0,
+                    lost as i64,
+                    packer.message(&keys)?,
+                    packer.json(&threads)?,
+                    packer.message(&counts)?,
+                    packer.message(&functions)?,
+                ],
+            )?;
+            database::set_meta(database, "end_ns", &span.end.0.to_string())
+        })
+    }
+
+    /// Says that all of the slice is rolled up.
+    pub fn finish(self, slice_end: UnixNs) -> Result<(), Error> {
+        database::set_meta(&self.database, "end_ns", &slice_end.0.to_string())?;
+        database::set_meta(&self.database, "finished", "1")
+    }
+}
+
+/// What is known of a rollup before it is read.
+pub struct RollupEntry {
+    pub sequences: RangeInclusive<i64>,
+    pub span: Range<UnixNs>,
+    pub lost: u64,
+}
+
+/// It holds no lock between calls, so it never keeps the writer waiting for long.
+pub struct RollupReader {
+    database: Connection,
+    frames: Option<Vec<Arc<Frame>>>,
+}
+
+impl RollupReader {
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        Ok(Self { database: ROLLUPS.read(path)?, frames: None })
+    }
+
+    /// The time that it covers.
+    pub fn span(&self) -> Result<Range<UnixNs>, Error> {
+        let time = |key| database::meta_number(&self.database, key).map(UnixNs);
+        Ok(time("start_ns")?..time("end_ns")?)
+    }
+
+    pub fn is_finished(&self) -> Result<bool, Error> {
+        Ok(database::meta(&self.database, "finished")?.is_some())
+    }
+
+    /// In order. Those that are written later need a reader of their own.
+    pub fn entries(&self) -> Result<Vec<RollupEntry>, Error> {
+        let mut query = self.database.prepare(
+            "SELECT first_sequence, last_sequence, start_ns, end_ns, lost FROM rollups ORDER BY 1",
+        )?;
+        let entries = query.query_map([], |row| {
+            Ok(RollupEntry {
+                sequences: row.get(0)?..=row.get(1)?,
+                span: UnixNs(row.get(2)?)..UnixNs(row.get(3)?),
+                lost: row.get::<_, i64>(4)?.unsigned_abs(),
+            })
+        })?;
+        Ok(entries.collect::<Result<_, _>>()?)
+    }
+
+    fn column<Value>(
+        &self,
+        entry: &RollupEntry,
+        name: &str,
+        unpack: impl FnOnce(&[u8]) -> Option<Value>,
+    ) -> Result<Value, Error> {
+        let query = format!("SELECT {name} FROM rollups WHERE first_sequence = ?1");
+        let mut query = self.database.prepare_cached(&query)?;
+        let blob: Vec<u8> = query.query_row([entry.sequences.start()], |row| row.get(0))?;
+        unpack(&blob).ok_or(Error::Undecodable)
+    }
+
+    pub fn keys(&self, entry: &RollupEntry) -> Result<Keys, Error> {
+        self.column(entry, "keys", codec::unpack_message)
+    }
+
+    pub fn read(&mut self, entry: &RollupEntry, with_functions: bool) -> Result<Rollup, Error> {
+        let threads = self.column(entry, "threads", Threads::unpack)?;
+        let counts: AllCounts = self.column(entry, "counts", codec::unpack_message)?;
+        let group = |(thread, counts)| Group { thread, counts, functions: Vec::new() };
+        let mut groups: Vec<_> = threads.into_iter().zip(counts.groups).map(group).collect();
+        if with_functions {
+            let columns: FunctionColumns =
+                self.column(entry, "functions", codec::unpack_message)?;
+            let mut damage = Damage::default();
+            let frames = match &mut self.frames {
+                Some(frames) => frames,
+                none => none.insert(frames::read(&self.database, &mut damage)?),
+            };
+            let filled = columns.fill(&mut groups, frames);
+            filled.filter(|()| damage == Damage::default()).ok_or(Error::Undecodable)?;
+        }
+        Ok(Rollup { span: entry.span.clone(), lost: entry.lost, groups })
+    }
+}
