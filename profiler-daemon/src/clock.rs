@@ -58,6 +58,15 @@ pub fn boot_time() -> UnixNs {
     UnixNs(read(ClockId::Realtime) - read(ClockId::Boottime))
 }
 
+pub fn wall_time() -> UnixNs {
+    UnixNs(read(ClockId::Realtime))
+}
+
+/// Sleep counts too.
+pub fn uptime() -> Duration {
+    Duration::from_nanos(read(ClockId::Boottime) as u64)
+}
+
 pub fn thread_cpu_time() -> Duration {
     Duration::from_nanos(read(ClockId::ThreadCPUTime) as u64)
 }

@@ -3,8 +3,12 @@
 
 use crate::{
     clock::{MonotonicNs, WallOffset},
-    process::Mapping,
+    process::{
+        Mapping,
+        labels::{LabelError, Labels},
+    },
 };
+use renderprof_core::store::ledger::LateLabel;
 pub use renderprof_ebpf::{HeapState, LeafState, SampleHeader};
 
 #[derive(Debug)]
@@ -58,7 +62,6 @@ pub struct FunctionRef {
     pub shared: u32,
 }
 
-#[derive(Debug)]
 pub enum Change {
     Forked {
         parent: u32,
@@ -67,9 +70,17 @@ pub enum Change {
     Mapped(Box<Mapping>),
     /// The main thread ended.
     Exited,
+    /// Not from the kernel, but it must come after the fork that made the process.
+    Labelled(Box<Labelling>),
 }
 
-#[derive(Debug)]
+pub struct Labelling {
+    pub labels: Labels,
+    pub from_start: bool,
+    /// Gets the labels that are owed to samples which are already sealed.
+    pub done: Box<dyn FnOnce(Result<Vec<LateLabel>, LabelError>) + Send>,
+}
+
 pub enum Event {
     Sample(Box<RawSample>),
     Process { time: MonotonicNs, pid: u32, change: Change },
@@ -113,7 +124,7 @@ impl std::ops::AddAssign for Losses {
 }
 
 /// All that happened since the previous batch, in no particular order.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Batch {
     pub events: Vec<Event>,
     /// No event from before this time is still to come.

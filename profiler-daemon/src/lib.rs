@@ -2,17 +2,20 @@
 //!
 //! Internal to renderprof: nothing here is stable between releases.
 
+pub mod budget;
 pub mod build_cache;
 pub mod capture;
 pub mod clock;
 pub mod event;
 pub mod heap;
+pub mod history;
 pub mod key;
 mod native;
 pub mod pipeline;
 pub mod process;
 pub mod profiler;
 pub mod service;
+pub mod supervisor;
 pub mod v8;
 
 pub use native::{SymbolFolder, holds_chrome};

@@ -79,7 +79,7 @@ pub struct HeapState {
 pub struct SampleHeader {
     /// `CLOCK_MONOTONIC`.
     pub time_ns: u64,
-    /// The CPU time that this sample stands for.
+    /// The CPU time that this sample stands for. The daemon fills it in.
     pub period_ns: u64,
     pub pid: u32,
     pub tid: u32,

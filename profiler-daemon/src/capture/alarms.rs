@@ -14,6 +14,7 @@ pub struct Alarms {
     epoll: OwnedFd,
     /// Becomes readable, for good, when capture is to stop.
     stop: OwnedFd,
+    nudge: OwnedFd,
 }
 
 impl Alarms {
@@ -21,7 +22,9 @@ impl Alarms {
         let alarms = Self {
             epoll: epoll::create(epoll::CreateFlags::CLOEXEC)?,
             stop: eventfd(0, EventfdFlags::CLOEXEC)?,
+            nudge: eventfd(0, EventfdFlags::CLOEXEC)?,
         };
+        alarms.add(&alarms.nudge)?;
         epoll::add(
             &alarms.epoll,
             &alarms.stop,
@@ -54,9 +57,17 @@ impl Alarms {
     }
 
     pub fn stop(&self) {
-        // It fails only if the counter is full, and then it is readable already.
-        let _ = rustix::io::write(&self.stop, &1_u64.to_ne_bytes());
+        ring(&self.stop);
     }
+
+    pub fn nudge(&self) {
+        ring(&self.nudge);
+    }
+}
+
+fn ring(counter: &OwnedFd) {
+    // It fails only if the counter is full, which takes centuries.
+    let _ = rustix::io::write(counter, &1_u64.to_ne_bytes());
 }
 
 fn timespec(duration: Duration) -> Timespec {

@@ -67,11 +67,15 @@ impl Sampler {
     }
 
     /// Reads at most `max_bytes`, as many CPUs can fill the ring as fast as one empties it.
-    pub fn drain(&mut self, batch: &mut Batch, max_bytes: usize) {
+    /// The kernel goes on reporting a clock's first period after it is changed, so this takes it.
+    pub fn drain(&mut self, batch: &mut Batch, max_bytes: usize, period_ns: u64) {
         let mut bytes = 0;
         while let Some(record) = self.ring.next() {
             bytes += record.len();
-            batch.events.extend(parse(&record).map(|sample| Event::Sample(Box::new(sample))));
+            if let Some(mut sample) = parse(&record) {
+                sample.header.period_ns = period_ns;
+                batch.events.push(Event::Sample(Box::new(sample)));
+            }
             if bytes >= max_bytes {
                 break;
             }

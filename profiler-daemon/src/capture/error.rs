@@ -16,7 +16,8 @@ pub enum Error {
     NoCapabilities,
     #[error(
         "cannot open perf events: kernel.perf_event_paranoid is {0}; set it to 2 or grant \
-         CAP_SYS_ADMIN"
+         CAP_SYS_ADMIN. To set it for good: echo kernel.perf_event_paranoid=2 \
+         >/etc/sysctl.d/60-renderprof.conf && sysctl --system"
     )]
     Paranoid(i32),
     #[error(

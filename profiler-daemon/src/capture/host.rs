@@ -32,12 +32,16 @@ pub fn checks() -> [(&'static str, Verdict); 7] {
 }
 
 /// Finds the causes that would otherwise show as a puzzling error, or not at all.
+pub fn refuse_an_unfit_host() -> Result<(), Error> {
+    checks().into_iter().try_for_each(|(_, verdict)| match verdict {
+        Verdict::Bad(error) => Err(error),
+        _ => Ok(()),
+    })
+}
+
+/// It also warns of what will be missed.
 pub fn require_a_fit_host() -> Result<(), Error> {
-    for (_, verdict) in checks() {
-        if let Verdict::Bad(error) = verdict {
-            return Err(error);
-        }
-    }
+    refuse_an_unfit_host()?;
     if let Verdict::Limited(cause) = other_processes(held_capabilities()) {
         tracing::warn!("{cause}");
     }

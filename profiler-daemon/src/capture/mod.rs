@@ -10,7 +10,7 @@ mod perf;
 pub use backlog::Backlog;
 pub use bpf::Filter;
 pub use error::Error;
-pub use host::{Verdict, checks, require_a_fit_host};
+pub use host::{Verdict, checks, refuse_an_unfit_host, require_a_fit_host};
 
 use crate::{
     clock::{MonotonicNs, WallOffset},
@@ -18,7 +18,10 @@ use crate::{
 };
 use alarms::Alarms;
 use std::{
-    sync::{Mutex, PoisonError},
+    sync::{
+        Mutex, PoisonError,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -57,7 +60,7 @@ impl Buffers {
         let horizon = self.drained.minus(DELIVERY_SLACK);
         let mut batch = Batch { horizon, wall_offset: WallOffset::now(), ..Batch::default() };
         self.cpus.drain(&mut batch);
-        self.sampler.drain(&mut batch, self.ring_bytes);
+        self.sampler.drain(&mut batch, self.ring_bytes, self.cpus.period_ns);
         if self.drained.since(self.cpus_checked) >= CPU_CHECK_INTERVAL {
             self.cpus_checked = self.drained;
             match self
@@ -78,8 +81,21 @@ pub struct Capture {
     /// Held by whoever drains or waits to. Neither reads any file of a profiled process.
     buffers: Mutex<Buffers>,
     alarms: Alarms,
-    shortest_interval: Duration,
-    standby_interval: Duration,
+    /// How many nanoseconds of samples fill the ring, if all CPUs are busy.
+    usual_fill_ns: AtomicU64,
+}
+
+fn usual_fill_ns(ring_bytes: usize, period: Duration) -> u64 {
+    let cpus = perf::online_cpus().map_or(1, |cpus| cpus.len().max(1));
+    period.mul_f64(ring_bytes as f64 / (cpus * USUAL_RECORD_BYTES) as f64).as_nanos() as u64
+}
+
+pub fn period_of(frequency: u32) -> Duration {
+    SECOND / frequency.max(1)
+}
+
+pub fn frequency_of(period: Duration) -> u32 {
+    SECOND.div_duration_f64(period).round() as u32
 }
 
 impl Capture {
@@ -90,15 +106,12 @@ impl Capture {
         let ring_bytes = (samples_per_second * LARGE_RECORD_BYTES / 5)
             .next_power_of_two()
             .clamp(2 << 20, 16 << 20);
-        let usual_fill =
-            SECOND.mul_f64(ring_bytes as f64 / (samples_per_second * USUAL_RECORD_BYTES) as f64);
-        let shortest_interval = PROMPT_INTERVAL.min(usual_fill / 10).max(PROMPT_INTERVAL / 10);
-        let standby_interval = (usual_fill / 2).clamp(shortest_interval, 2 * SECOND);
+        let usual_fill_ns = usual_fill_ns(ring_bytes, period_of(frequency)).into();
 
         let (sampler, filter) = bpf::Sampler::load(ring_bytes as u32, reads_heap)?;
         let alarms = Alarms::new().map_err(Error::load)?;
         alarms.add(sampler.ring()).map_err(Error::load)?;
-        let mut cpus = perf::CpuEvents::new(SECOND / frequency.max(1));
+        let mut cpus = perf::CpuEvents::new(period_of(frequency));
         cpus.cover_online_cpus(sampler.program()?, &alarms)?;
         let (now, backlog) = (MonotonicNs::now(), Backlog::new((4 * ring_bytes).max(16 << 20)));
         let buffers = Mutex::new(Buffers {
@@ -109,7 +122,29 @@ impl Capture {
             drained: now,
             backlog,
         });
-        Ok((Self { buffers, alarms, shortest_interval, standby_interval }, filter))
+        Ok((Self { buffers, alarms, usual_fill_ns }, filter))
+    }
+
+    fn usual_fill(&self) -> Duration {
+        Duration::from_nanos(self.usual_fill_ns.load(Relaxed))
+    }
+
+    fn shortest_interval(&self) -> Duration {
+        (self.usual_fill() / 10).clamp(PROMPT_INTERVAL / 10, PROMPT_INTERVAL)
+    }
+
+    /// Only for the caller of [`Self::next_batch`], as another would wait for that.
+    pub fn set_period(&self, period: Duration) {
+        let mut buffers = self.buffers.lock().unwrap_or_else(PoisonError::into_inner);
+        // What is in the ring has the old weight.
+        buffers.drain(&self.alarms);
+        buffers.cpus.set_period(period);
+        self.usual_fill_ns.store(usual_fill_ns(buffers.ring_bytes, period), Relaxed);
+    }
+
+    /// Makes the next batch come early.
+    pub fn nudge(&self) {
+        self.alarms.nudge();
     }
 
     /// Waits for the next batch. It comes early when a process forks, execs, exits or runs a new
@@ -125,9 +160,9 @@ impl Capture {
             }
             (_, left) => _ = self.alarms.wait(left),
         }
-        let is_last = self
-            .alarms
-            .wait_for_stop(buffers.drained.plus(self.shortest_interval).since(MonotonicNs::now()));
+        let is_last = self.alarms.wait_for_stop(
+            buffers.drained.plus(self.shortest_interval()).since(MonotonicNs::now()),
+        );
         if is_last {
             buffers.cpus.disable();
         }
@@ -138,7 +173,8 @@ impl Capture {
 
     /// Drains whenever the caller of [`Self::next_batch`] is busy or held up, until stopped.
     pub fn stand_by(&self) {
-        while !self.alarms.wait_for_stop(self.standby_interval) {
+        let interval = || (self.usual_fill() / 2).clamp(self.shortest_interval(), 2 * SECOND);
+        while !self.alarms.wait_for_stop(interval()) {
             if let Ok(mut buffers) = self.buffers.try_lock() {
                 buffers.drain(&self.alarms);
             }

@@ -7,6 +7,7 @@ use crate::{
     process::{FileId, Mapping},
 };
 use perf_event::{Builder, Clock, SampleFlag, Sampler, data::Record, events::Software};
+use rustix::ioctl::{Opcode, Setter, ioctl, opcode};
 use std::{
     collections::{BTreeMap, btree_map::Entry},
     io,
@@ -34,7 +35,7 @@ struct CpuEvent {
 }
 
 pub struct CpuEvents {
-    period_ns: u64,
+    pub period_ns: u64,
     by_cpu: BTreeMap<u32, CpuEvent>,
 }
 
@@ -68,6 +69,12 @@ impl CpuEvents {
             }
         }
         Ok(opened)
+    }
+
+    /// An event that refuses is closed, to be opened anew.
+    pub fn set_period(&mut self, period: Duration) {
+        self.period_ns = period.as_nanos() as u64;
+        self.by_cpu.retain(|_, cpu| set_period(&cpu.event, self.period_ns).is_ok());
     }
 
     pub fn disable(&mut self) {
@@ -123,6 +130,16 @@ fn open(
     alarms.add(unsafe { BorrowedFd::borrow_raw(event.as_raw_fd()) })?;
     event.enable()?;
     Ok(event)
+}
+
+#[expect(unsafe_code, reason = "perf-event2 lacks this ioctl")]
+fn set_period(event: &Sampler, period_ns: u64) -> rustix::io::Result<()> {
+    const PERF_EVENT_IOC_PERIOD: Opcode = opcode::write::<u64>(b'$', 4);
+    // SAFETY: `event` keeps the descriptor open, and the kernel only reads a `u64` for this opcode.
+    unsafe {
+        let descriptor = BorrowedFd::borrow_raw(event.as_raw_fd());
+        ioctl(descriptor, Setter::<PERF_EVENT_IOC_PERIOD, u64>::new(period_ns))
+    }
 }
 
 fn add(batch: &mut Batch, time: MonotonicNs, misc: u16, record: Record<'_>) {

@@ -10,6 +10,7 @@ use super::{
 use crate::event::FunctionRef;
 use renderprof_core::profile::Tier;
 use rustc_hash::FxHashMap;
+use std::collections::hash_map::Entry;
 
 /// An exit is one short call.
 pub const EXIT_BYTES: u32 = 4;
@@ -86,13 +87,10 @@ impl<'a> DeoptData<'a> {
             reader.spend(OPERATION_COST * std::mem::take(&mut translations.work))?;
             let mut functions = Vec::new();
             for index in indices?.into_iter().rev() {
-                if !known.contains_key(&index) {
+                if let Entry::Vacant(unknown) = known.entry(index) {
                     let shared = cage.strong_or_weak(literals.element(index)?)?;
                     let shared = shared.with_map(function_layout.shared_map)?;
-                    known.insert(
-                        index,
-                        Function::at(shared, function_layout).map(Function::reference),
-                    );
+                    unknown.insert(Function::at(shared, function_layout).map(Function::reference));
                 }
                 functions.extend(*known.get(&index)?);
             }

@@ -24,7 +24,7 @@ impl<'a> Cage<'a> {
     /// A weak reference whose object was collected has the offset 0.
     pub fn weak(self, word: u32) -> Option<Object<'a>> {
         (word & TAG_BITS == WEAK && word != WEAK)
-            .then(|| Object { cage: self, offset: word ^ WEAK })
+            .then_some(Object { cage: self, offset: word ^ WEAK })
     }
 
     pub fn strong_or_weak(self, word: u32) -> Option<Object<'a>> {

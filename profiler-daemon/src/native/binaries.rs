@@ -29,6 +29,7 @@ struct Binary {
     /// It was mapped again since its version was checked.
     may_have_changed: bool,
     is_chrome: OnceCell<bool>,
+    browser_version: OnceCell<Option<Rc<str>>>,
     elf: Option<Rc<Elf>>,
     symbols: OnceCell<Option<Symbols>>,
     /// What its own symbols take of the limit: nothing if they are past it.
@@ -84,6 +85,13 @@ impl Binaries {
     /// Whether any is of Chrome's code.
     pub fn examine_all(&mut self, process: &ProcDir, mappings: &Mappings) -> bool {
         mappings.iter().filter(|mapping| self.examine(process, mapping)).count() > 0
+    }
+
+    /// That of the Chrome that is mapped here.
+    pub fn browser_version(&mut self, process: &ProcDir, mapping: &Mapping) -> Option<Rc<str>> {
+        let binary = self.open.chrome(process, mapping)?;
+        let find = || super::version::find(binary.elf.as_ref()?).map(Rc::from);
+        binary.browser_version.get_or_init(find).clone()
     }
 
     /// The build of Chrome that is mapped here.
@@ -167,6 +175,7 @@ impl OpenFiles {
                 version,
                 may_have_changed,
                 is_chrome,
+                browser_version: OnceCell::new(),
                 elf,
                 symbols,
                 symbol_bytes: symbol_bytes.unwrap_or(0),

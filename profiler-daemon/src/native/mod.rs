@@ -9,6 +9,7 @@ mod symbol_folder;
 mod symbols;
 #[cfg(test)]
 mod tests;
+mod version;
 
 pub use binaries::{Binaries, MIN_CHROME_CODE_BYTES};
 pub use chrome::Build;

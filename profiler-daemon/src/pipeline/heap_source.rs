@@ -116,6 +116,7 @@ impl HeapSource {
     }
 
     /// Learns from the waiting samples, and takes out those that are to be named now.
+    #[expect(clippy::vec_box, reason = "samples come boxed, and are large")]
     pub fn begin_round(
         &mut self,
         life: &Life,

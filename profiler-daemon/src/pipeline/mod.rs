@@ -17,28 +17,35 @@ use crate::{
     event::{Batch, Change, Event, Pace, RawSample},
     heap::PageClue,
     native::{Binaries, SymbolFolder},
-    process::{Backing, LifeId, Mapping, ProcessTable, Scope},
+    process::{Backing, LifeId, Mapping, Policy, ProcessTable},
 };
 use heap_source::Layouts;
 use namer::Namer;
 use open_second::{OpenSecond, Timeline};
-use renderprof_core::profile::{Chunk, Redactor};
+use renderprof_core::{
+    profile::{Chunk, Redactor},
+    store::ledger::ProcessLabels,
+};
 use renderprof_ebpf::IdentityLayout;
 use rustc_hash::FxHashMap;
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 use target::Target;
 
 /// How long a frame may wait for its name.
 const NAME_WAIT: Duration = Duration::from_millis(2500);
 /// How long a process is remembered after its last sample could have been sealed.
 const AFTERLIFE: Duration = Duration::from_secs(2);
+/// Other threads may still write for so long after the main one has ended.
+const LAST_WRITE: Duration = Duration::from_millis(20);
 const SECONDS_BETWEEN_CLEAN_UPS: u64 = 60;
 /// For all renderers together.
 const MAX_HEAP_CACHE_BYTES: usize = 96 << 20;
 
 pub struct Settings {
-    pub scope: Scope,
-    pub labels: BTreeMap<String, String>,
+    pub policy: Policy,
+    /// What an earlier daemon was told of processes that may still run.
+    pub running_labels: Vec<ProcessLabels>,
+    pub frees_v8_files: bool,
     pub redactor: Redactor,
     pub reads_heap: bool,
     pub symbols: SymbolFolder,
@@ -50,6 +57,7 @@ pub struct Settings {
 /// What came of one batch.
 #[derive(Default)]
 pub struct Output {
+    /// One for each second, with samples or without.
     pub chunks: Vec<Chunk>,
     /// Present when a second has ended.
     pub report: Option<Report>,
@@ -72,12 +80,14 @@ pub struct Pipeline {
     early: Vec<Event>,
     totals: report::Totals,
     needs_scan: bool,
+    frees_v8_files: bool,
     seconds_sealed: u64,
 }
 
 impl Pipeline {
     pub fn new(settings: Settings) -> Self {
-        let processes = ProcessTable::new(settings.scope, settings.proc_root, settings.labels);
+        let mut processes = ProcessTable::new(settings.policy, settings.proc_root);
+        settings.running_labels.into_iter().for_each(|labels| processes.family.restore(labels));
         let layouts = settings.reads_heap.then(|| Layouts::new(settings.cache.clone()));
         let namer = Namer::new(Binaries::new(settings.symbols, settings.cache), settings.redactor);
         let (targets, timeline, early, totals) = Default::default();
@@ -90,6 +100,7 @@ impl Pipeline {
             early,
             totals,
             needs_scan: false,
+            frees_v8_files: settings.frees_v8_files,
             seconds_sealed: 0,
         }
     }
@@ -119,6 +130,11 @@ impl Pipeline {
         for event in events {
             match event {
                 Event::Sample(sample) => self.add_sample(sample, now, &mut output),
+                Event::Process { time, pid, change: Change::Labelled(labelling) } => {
+                    let since = (!labelling.from_start).then_some(time);
+                    let sealed = self.timeline.sealed_wall_time();
+                    (labelling.done)(self.processes.label(pid, &labelling.labels, since, sealed));
+                }
                 Event::Process { time, pid, change } => {
                     self.apply(pid, change, time, batch.wall_offset)
                 }
@@ -127,6 +143,9 @@ impl Pipeline {
         self.timeline.second_at(now).add_losses(batch.losses);
 
         self.processes.settle(now);
+        // A process's type may show that it is not to be profiled after all.
+        self.targets
+            .retain(|id, _| self.processes.get(*id).is_none_or(|life| life.description.is_some()));
         self.welcome(&mut output);
         self.name_from_heaps(now, batch.is_last, &mut output);
         for (id, target) in &mut self.targets {
@@ -138,6 +157,13 @@ impl Pipeline {
                 }
                 output.pace = output.pace.max(target.pace(life, now));
             }
+        }
+        if self
+            .early
+            .iter()
+            .any(|event| matches!(event, Event::Process { change: Change::Labelled(_), .. }))
+        {
+            output.pace = Pace::Prompt;
         }
         self.retry_waiting_frames(now);
         self.seal(now, batch.is_last, &mut output);
@@ -170,7 +196,7 @@ impl Pipeline {
             output.ignore.insert(pid, time);
             return;
         };
-        let target = self.targets.entry(id).or_default();
+        let target = self.targets.entry(id).or_insert_with(|| Target::new(self.frees_v8_files));
         target.look_for_files(life, now, &mut self.namer.binaries);
         target.find_build(life, &mut self.namer.binaries);
         target.last_sample = time;
@@ -215,8 +241,8 @@ impl Pipeline {
 
     fn welcome(&mut self, output: &mut Output) {
         for id in self.processes.take_newly_profiled() {
-            if let Some(life) = self.processes.get(id) {
-                self.targets.entry(id).or_default();
+            if let Some(life) = self.processes.get(id).filter(|life| life.description.is_some()) {
+                self.targets.entry(id).or_insert_with(|| Target::new(self.frees_v8_files));
                 output.ignore.remove(&life.pid);
                 output.allow.push(life.pid);
             }
@@ -250,9 +276,7 @@ impl Pipeline {
                 &mut self.targets,
                 &mut self.totals,
             );
-            output
-                .chunks
-                .extend(Some(chunk).filter(|chunk| chunk.samples().len() > 0 || chunk.lost > 0));
+            output.chunks.push(chunk);
             self.seconds_sealed += 1;
             sealed_any = true;
             if self.seconds_sealed.is_multiple_of(SECONDS_BETWEEN_CLEAN_UPS) {
@@ -267,7 +291,11 @@ impl Pipeline {
         }
         if sealed_any {
             self.tidy(now);
-            output.report = Some(self.totals.report(&self.processes, &self.targets));
+            let running_labels = self.processes.family.take_running_labels();
+            output.report = Some(Report {
+                running_labels,
+                ..self.totals.report(&self.processes, &self.targets)
+            });
         }
     }
 
@@ -276,9 +304,16 @@ impl Pipeline {
             self.processes.scan(now, &mut self.namer.binaries);
             self.targets.values_mut().for_each(Target::forget_frames);
         }
+        for (id, target) in self.targets.iter_mut().filter(|_| self.frees_v8_files) {
+            match self.processes.get(*id).and_then(|life| life.ended) {
+                Some(ended) => target.ended = self.timeline.wall_time(ended.plus(LAST_WRITE)),
+                None => target.files.free_what_was_read(),
+            }
+        }
         self.processes.reap(self.timeline.sealed_until().minus(AFTERLIFE));
-        for (_, target) in self.targets.extract_if(|id, _| self.processes.get(*id).is_none()) {
+        for (_, mut target) in self.targets.extract_if(|id, _| self.processes.get(*id).is_none()) {
             self.totals.retire(&target);
+            target.files.delete(target.ended);
         }
         let sources = self.targets.values_mut().filter_map(|target| target.heap.as_mut());
         let mut heaps: Vec<_> = sources.map(|source| &mut source.heap).collect();

@@ -5,7 +5,7 @@ use crate::{
     clock::{MonotonicNs, WallOffset},
     event::{Losses, SampleHeader},
     heap::PageClue,
-    process::{LifeId, ProcessTable},
+    process::{Life, LifeId, ProcessTable},
 };
 use indexmap::IndexSet;
 use renderprof_core::profile::{Chunk, ChunkBuilder, Frame, FrameId, Nameless, Thread, UnixNs};
@@ -34,6 +34,14 @@ impl Timeline {
         self.sealed_until
     }
 
+    pub fn sealed_wall_time(&self) -> UnixNs {
+        self.wall_time(self.sealed_until)
+    }
+
+    pub fn wall_time(&self, time: MonotonicNs) -> UnixNs {
+        self.wall_offset.wall(time)
+    }
+
     /// The second that holds `time`, or the oldest open one if that is already sealed.
     pub fn second_at(&mut self, time: MonotonicNs) -> &mut OpenSecond {
         let time = time.max(self.sealed_until);
@@ -58,6 +66,9 @@ impl Timeline {
     }
 }
 
+/// With the thread's id and name.
+type ThreadKey = (LifeId, u32, [u8; 16], PageClue);
+
 struct OpenSample {
     time: MonotonicNs,
     weight_ns: u32,
@@ -78,7 +89,7 @@ pub struct OpenSecond {
     wall_start: UnixNs,
     start: MonotonicNs,
     end: MonotonicNs,
-    threads: IndexSet<(LifeId, u32, [u8; 16], PageClue), FxBuildHasher>,
+    threads: IndexSet<ThreadKey, FxBuildHasher>,
     samples: Vec<OpenSample>,
     stacks: Vec<FrameId>,
     waiting: Vec<WaitingFrame>,
@@ -152,29 +163,33 @@ impl OpenSecond {
         targets: &mut FxHashMap<LifeId, Target>,
         totals: &mut Totals,
     ) -> Chunk {
-        totals.taken += self.samples.len() as u64 + self.losses.total();
         let mut builder = ChunkBuilder::new(frames);
-        let threads: Vec<_> = (self.threads.iter())
-            .map(|(id, tid, name, clue)| {
-                let life = processes.get(*id)?;
-                let name =
-                    String::from_utf8_lossy(name.split(|byte| *byte == 0).next()?).into_owned();
-                let process = Arc::clone(life.description.as_ref()?);
-                let page = match &targets.get(id)?.heap {
-                    _ if !life.runs_pages() => String::new(),
-                    Some(source) => source.pages.name(clue, self.start, life.pid),
-                    None => Nameless::Unknown.page(life.pid),
-                };
-                Some((builder.thread(Thread { process, tid: *tid, name, page }), *id, life))
-            })
-            .collect();
+        // A thread is listed once for each set of labels that it had.
+        let label_changes = |(id, ..): &ThreadKey| {
+            let life = processes.get(*id)?;
+            Some(life.member.label_changes(&(self.start..self.end)))
+        };
+        let label_changes: Vec<_> = self.threads.iter().map(label_changes).collect();
+        let mut thread_ids = FxHashMap::default();
         self.samples.sort_by_key(|sample| sample.time);
+        totals.taken += self.losses.total();
         for sample in self.samples {
+            let key @ (id, ..) = &self.threads[sample.thread];
+            let life = processes.get(*id);
+            if life.is_some_and(|life| life.description.is_none()) {
+                continue;
+            }
+            totals.taken += 1;
             // Files keep microseconds, and a stream should give the same times as a file.
             let offset = Duration::from_micros(sample.time.since(self.start).as_micros() as u64);
             let stack = &self.stacks[sample.stack];
-            let stored = threads[sample.thread].and_then(|(thread, id, life)| {
-                let target = targets.get_mut(&id)?;
+            let stored = life.zip(targets.get_mut(id)).and_then(|(life, target)| {
+                let changes = label_changes[sample.thread].as_ref()?;
+                let changes = changes.partition_point(|change| *change <= sample.time);
+                let thread = (*thread_ids.entry((sample.thread, changes)).or_insert_with(|| {
+                    let thread = describe(key, life, target, self.start, sample.time)?;
+                    Some(builder.thread(thread))
+                }))?;
                 builder.push(self.wall_start.plus(offset), sample.weight_ns, thread, stack).ok()?;
                 let evidence = Evidence::of(stack.iter().map(|id| &*frames[id.index()]));
                 totals.add_sample(evidence, sample.weight_ns, life, target);
@@ -188,4 +203,20 @@ impl OpenSecond {
         chunk.monotonic_start_ns = self.start.0;
         chunk
     }
+}
+
+fn describe(
+    (_, tid, name, clue): &ThreadKey,
+    life: &Life,
+    target: &Target,
+    second: MonotonicNs,
+    time: MonotonicNs,
+) -> Option<Thread> {
+    let name = String::from_utf8_lossy(name.split(|byte| *byte == 0).next()?).into_owned();
+    let page = match &target.heap {
+        _ if !life.runs_pages() => String::new(),
+        Some(source) => source.pages.name(clue, second, life.pid),
+        None => Nameless::Unknown.page(life.pid),
+    };
+    Some(Thread { process: life.described_at(time)?, tid: *tid, name, page })
 }

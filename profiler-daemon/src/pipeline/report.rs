@@ -5,10 +5,11 @@ use super::{
     target::Target,
 };
 use crate::{
+    clock::MonotonicNs,
     event::Losses,
     process::{Life, LifeId, ProcessTable},
 };
-use renderprof_core::profile::Process;
+use renderprof_core::{profile::Process, store::ledger::ProcessLabels};
 use renderprof_proto::{Diagnosis, NameSource, SampleCounts};
 use rustc_hash::FxHashMap;
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
@@ -26,6 +27,8 @@ pub struct Report {
     pub met_renderer: bool,
     pub damaged_records: u64,
     pub lost_process_events: u64,
+    /// Present if they have changed since the previous report.
+    pub running_labels: Option<Vec<ProcessLabels>>,
 }
 
 #[derive(Clone, Debug)]
@@ -115,7 +118,7 @@ impl Totals {
         for (life, target) in
             targets.iter().filter_map(|(id, target)| Some((table.get(*id)?, target)))
         {
-            let Some(process) = &life.description else { continue };
+            let Some(process) = life.described_at(MonotonicNs::MAX) else { continue };
             self.met_renderer |= process.runs_pages();
             if life.ended.is_none() {
                 let mut diagnoses = target.findings.diagnoses();
@@ -123,7 +126,7 @@ impl Totals {
                     .filter(|problem| !target.findings.diagnoses.contains_key(problem));
                 diagnoses.extend(harmless.map(|problem| diagnosis(problem, life, target)));
                 processes.push(ProcessReport {
-                    process: Arc::clone(process),
+                    process,
                     samples: target.findings.samples,
                     unnamed_samples: target.findings.unnamed,
                     name_sources: target.files.sources(),
@@ -151,6 +154,7 @@ impl Totals {
             met_renderer: self.met_renderer,
             damaged_records: self.past_damage + targets.values().map(damage).sum::<u64>(),
             lost_process_events: self.lost_process_events,
+            running_labels: None,
         }
     }
 }

@@ -8,6 +8,7 @@ use crate::{
     process::Life,
     v8::CodeFiles,
 };
+use renderprof_core::profile::UnixNs;
 use renderprof_ebpf::IdentityLayout;
 use std::{io, rc::Rc, time::Duration};
 
@@ -31,12 +32,20 @@ pub struct Target {
     /// A sample has met generated code with no name since the last search for files.
     pub met_unnamed_code: bool,
     pub last_sample: MonotonicNs,
+    /// Noted only if its files are to be freed.
+    pub ended: UnixNs,
     searched: Option<MonotonicNs>,
     /// The last search found a file. V8 opens its second one a moment after its first.
     just_found: bool,
 }
 
 impl Target {
+    pub fn new(frees_v8_files: bool) -> Self {
+        let mut target = Self::default();
+        target.files.are_freed = frees_v8_files;
+        target
+    }
+
     pub fn find_build(&mut self, life: &Life, binaries: &mut Binaries) {
         self.build = self.build.take().or_else(|| life.build(binaries));
     }

@@ -1,6 +1,11 @@
 //! What a Chrome process's switches say about it. Nothing else of a command line is kept,
 //! since it may hold secrets.
 
+use super::labels::{self, Labels};
+use renderprof_core::profile::Process;
+
+const LABEL_SWITCH: &str = "--renderprof-label=";
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CommandLine {
     /// The value of `--type`, which the browser process lacks.
@@ -12,6 +17,7 @@ pub struct CommandLine {
     pub no_sandbox: bool,
     /// `--no-sandbox` is inside `--js-flags`, where Chrome does not look for it.
     pub misplaced_no_sandbox: bool,
+    pub labels: Labels,
 }
 
 impl CommandLine {
@@ -42,8 +48,24 @@ impl CommandLine {
                 line.names_interpreted_frames |= flag == "--interpreted-frames-native-stack";
             }
         }
+        if line.child_type.is_none() {
+            labels::fill_in(&mut line.labels, switch_labels(text, separator));
+        }
         line
     }
+}
+
+fn switch_labels(text: &str, separator: char) -> Labels {
+    let starts = text.match_indices(LABEL_SWITCH).map(|(start, _)| text.split_at(start));
+    let switches = starts.filter(|(before, _)| before.ends_with(separator));
+    let labels = switches.filter_map(|(_, rest)| {
+        // Among spaces, only the next switch shows where a value with spaces ends.
+        let next_switch = rest.find(" --").filter(|_| separator == ' ');
+        let end = next_switch.or_else(|| rest.find(separator)).unwrap_or(rest.len());
+        rest[LABEL_SWITCH.len()..end].split_once('=')
+    });
+    let labels = labels.filter(|(key, _)| !key.is_empty() && *key != Process::TYPE_LABEL);
+    labels.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
 }
 
 #[cfg(test)]
@@ -62,6 +84,16 @@ mod tests {
     fn a_url_cannot_make_a_browser_look_like_a_renderer() {
         let line = CommandLine::parse(b"chrome\0--headless\0data:,a --type=renderer\0");
         assert_eq!(line.child_type, None);
+    }
+
+    #[test]
+    fn a_label_splits_at_its_first_equals_sign_and_its_last_value_wins() {
+        let line = "chrome|--renderprof-label=job=1|--renderprof-label=job=a=b c|\
+            --renderprof-label=bare|--x=--renderprof-label=no=1|--renderprof-label=pool=é|a.html|";
+        for separator in ["\0", " "] {
+            let labels = CommandLine::parse(line.replace('|', separator).as_bytes()).labels;
+            assert_eq!(format!("{labels:?}"), r#"{"job": "a=b c", "pool": "é"}"#);
+        }
     }
 
     #[test]

@@ -1,12 +1,14 @@
 //! One life of a pid: from its fork or exec to its next exec or its exit.
 
-use super::{CommandLine, Mappings, ProcDir};
+use super::{
+    CommandLine, Mappings, Policy, ProcDir, family::Member, labels::Labels, placement::Placements,
+};
 use crate::{
     clock::MonotonicNs,
     native::{Binaries, Build},
 };
 use renderprof_core::profile::{Process, UnixNs};
-use std::{collections::BTreeMap, rc::Rc, sync::Arc, time::Duration};
+use std::{rc::Rc, sync::Arc, time::Duration};
 
 /// How long a zygote's child may take to give itself a title.
 const TITLE_WAIT: Duration = Duration::from_secs(2);
@@ -29,10 +31,13 @@ pub struct Life {
     pub mappings: Rc<Mappings>,
     pub is_chrome: bool,
     pub command_line: CommandLine,
-    /// Present once the process is profiled.
+    pub member: Rc<Member>,
+    /// Present while the process is profiled. It lacks the labels of its family.
     pub description: Option<Arc<Process>>,
     pub(super) origin: Origin,
     pub(super) name: String,
+    pub(super) browser_version: Option<Rc<str>>,
+    pub(super) placement: Labels,
     /// Its type is known, or never will be.
     pub(super) settled: bool,
 }
@@ -53,13 +58,26 @@ impl Life {
         mappings.find_map(|mapping| binaries.build(&self.dir, mapping))
     }
 
+    pub fn described_at(&self, time: MonotonicNs) -> Option<Arc<Process>> {
+        let mut process = Arc::clone(self.description.as_ref()?);
+        for (key, value) in self.member.labels_at(time) {
+            Arc::make_mut(&mut process).set_label(key, value);
+        }
+        Some(process)
+    }
+
     pub fn is_settled(&self) -> bool {
         self.settled
     }
 
     /// Reads the command line. A zygote's child starts out with the zygote's, so this is called
     /// until the life is settled.
-    pub(super) fn describe(&mut self, now: MonotonicNs, labels: &BTreeMap<String, String>) {
+    pub(super) fn describe(
+        &mut self,
+        now: MonotonicNs,
+        policy: &Policy,
+        placements: &mut Placements,
+    ) {
         let current = self.ended.is_none().then(|| self.dir.command_line()).flatten();
         let is_zygote = |line: &CommandLine| line.child_type.as_deref() == Some("zygote");
         let may_change =
@@ -76,15 +94,32 @@ impl Life {
             Some(_) => "browser",
             None => "other",
         };
+        if current.is_some() && (self.settled || self.placement.is_empty()) {
+            self.placement =
+                placements.of(&self.dir).unwrap_or(std::mem::take(&mut self.placement));
+        }
+        let mut labels = self.placement.clone();
+        let version = self.browser_version.as_deref();
+        labels.extend(version.map(|version| ("browser_version".to_owned(), version.to_owned())));
+        labels.extend(policy.labels.clone());
+        labels.retain(|_, value| !value.is_empty());
         self.description = Some(Arc::new(Process {
             pid: self.pid,
             started_ns: self.started.0,
             name: self.name.clone(),
             process_type: process_type.to_owned(),
-            labels: labels.clone(),
+            labels,
         }));
         if let Some(current) = current {
+            // A fork's command line is its parent's, whose labels it has anyway.
+            if self.origin != Origin::Fork {
+                self.member.set_switch_labels(current.labels.clone());
+            }
             self.command_line = current;
+        }
+        let process = self.described_at(now).filter(|_| self.settled);
+        if process.is_some_and(|process| !policy.choice.accepts(&process)) {
+            self.description = None;
         }
     }
 }

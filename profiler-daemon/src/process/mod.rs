@@ -1,13 +1,19 @@
 //! Which processes are profiled: their identity, their type and their mappings.
 
 mod command_line;
+mod family;
+pub mod labels;
 mod life;
 mod mappings;
+pub mod namespace;
+mod placement;
+mod policy;
 mod proc_dir;
 mod table;
 
 pub use command_line::CommandLine;
 pub use life::Life;
 pub use mappings::{Backing, FileId, Mapping, Mappings};
-pub use proc_dir::{CodeFile, ProcDir, Refusal, modified};
-pub use table::{LifeId, ProcessTable, Scope};
+pub use policy::{Choice, Policy, Scope};
+pub use proc_dir::{CodeFile, Disposable, ProcDir, Refusal, modified};
+pub use table::{LifeId, ProcessTable};

@@ -58,6 +58,13 @@ pub struct CodeFile {
     pub file: Result<File, Refusal>,
 }
 
+/// One of V8's files, open for writing, and where it is listed.
+pub struct Disposable {
+    pub file: File,
+    pub folder: File,
+    pub name: String,
+}
+
 /// `/proc/PID`.
 #[derive(Clone, Debug)]
 pub struct ProcDir(PathBuf);
@@ -76,6 +83,21 @@ impl ProcDir {
     pub fn stat(&self) -> Option<Stat> {
         let stat = Stat::from_file(self.0.join("stat")).ok()?;
         (stat.state != 'Z' || stat.num_threads > 1).then_some(stat)
+    }
+
+    pub fn status(&self) -> Option<Status> {
+        // A process's name need not be UTF-8.
+        let text = String::from_utf8_lossy(&fs::read(self.0.join("status")).ok()?).into_owned();
+        Status::from_read(text.as_bytes()).ok()
+    }
+
+    /// A line for each hierarchy.
+    pub fn control_groups(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.0.join("cgroup")).unwrap_or_default()).into_owned()
+    }
+
+    pub fn pid_namespace(&self) -> Option<PathBuf> {
+        fs::read_link(self.0.join("ns/pid")).ok()
     }
 
     /// Rounded down to the kernel's tick.
@@ -138,7 +160,7 @@ impl ProcDir {
     /// The process's perf map and jitdump. Going by its descriptors finds them in any folder or
     /// container. `started` is when the process began; if `exact`, an exec counts as a beginning.
     pub fn code_files(&self, started: UnixNs, exact: bool) -> Vec<CodeFile> {
-        let Ok(status) = Status::from_file(self.0.join("status")) else { return Vec::new() };
+        let Some(status) = self.status() else { return Vec::new() };
         let own_pid = status.nspid.as_ref().and_then(|pids| pids.last()).unwrap_or(&status.tgid);
         let names = [format!("perf-{own_pid}.map"), format!("jit-{own_pid}.dump")];
         let owners = [status.ruid, status.euid];
@@ -182,6 +204,18 @@ impl ProcDir {
         files
     }
 
+    /// Only a file that the process's user owns and that has no other name, so that a process
+    /// can't have anything destroyed that it could not destroy itself.
+    pub fn disposable(&self, found: &File, name: &str) -> io::Result<Disposable> {
+        let (metadata, status) = (found.metadata()?, self.status().ok_or(io::ErrorKind::NotFound)?);
+        if metadata.nlink() > 1 || [status.ruid, status.euid] != [metadata.uid(); 2] {
+            return Err(io::Error::other("it has another owner or another name"));
+        }
+        let path = fs::read_link(own_link(found))?;
+        let folder = self.look_up_in_root(path.parent().unwrap_or(&path))?;
+        Ok(Disposable { file: reopen_as(found, OFlags::WRONLY)?, folder, name: name.to_owned() })
+    }
+
     fn look_up_in_root(&self, path: &Path) -> io::Result<File> {
         let root = look_up(&self.0.join("root"))?;
         let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
@@ -195,11 +229,18 @@ fn look_up(path: &Path) -> io::Result<File> {
     Ok(rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?.into())
 }
 
-/// Does not wait if the file's owner holds a lease on it.
+fn own_link(handle: &File) -> String {
+    format!("/proc/self/fd/{}", handle.as_raw_fd())
+}
+
 fn reopen(handle: &File) -> io::Result<File> {
-    let path = format!("/proc/self/fd/{}", handle.as_raw_fd());
-    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
+    reopen_as(handle, OFlags::RDONLY)
+}
+
+/// Does not wait if the file's owner holds a lease on it.
+fn reopen_as(handle: &File, access: OFlags) -> io::Result<File> {
+    let flags = access | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    Ok(rustix::fs::open(own_link(handle), flags, Mode::empty())?.into())
 }
 
 fn vet(handle: &File, owners: &[u32], written_since: Option<UnixNs>) -> Result<File, Refusal> {

@@ -1,27 +1,23 @@
 //! Follows processes through fork, exec and exit, and decides which of them are profiled.
 
-use super::{Backing, CommandLine, Life, Mapping, Mappings, ProcDir, life::Origin};
+use super::{
+    Backing, CommandLine, Life, Mapping, Mappings, Policy, ProcDir, Scope,
+    family::{Family, Member, START_TIME_SLACK},
+    labels::{LabelError, Labels},
+    life::Origin,
+    placement::Placements,
+};
 use crate::{
     clock::{MonotonicNs, WallOffset},
     event::Change,
     native::{Binaries, MIN_CHROME_CODE_BYTES},
 };
-use renderprof_core::profile::UnixNs;
+use renderprof_core::{profile::UnixNs, store::ledger::LateLabel};
 use rustc_hash::FxHashMap;
-use std::{collections::BTreeMap, path::PathBuf, rc::Rc, time::Duration};
+use std::{collections::VecDeque, path::PathBuf, rc::Rc};
 
-/// Allows for `/proc`'s coarse start times, and for small steps of the wall clock.
-const START_TIME_SLACK: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
-    /// Every Chrome process.
-    Host,
-    /// A process and all its descendants.
-    Tree { root: u32 },
-    /// The descendants of a process: those that are Chrome, or all.
-    Descendants { parent: u32, all: bool },
-}
+/// So many profiled processes that are gone can still get a label from an ancestor.
+const MAX_DEPARTED: usize = 8192;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LifeId(u64);
@@ -29,9 +25,12 @@ pub struct LifeId(u64);
 /// Holds only processes in scope. Under [`Scope::Host`], one that is not Chrome enters when it
 /// calls exec or is first sampled.
 pub struct ProcessTable {
-    scope: Scope,
+    policy: Policy,
     proc_root: PathBuf,
-    labels: BTreeMap<String, String>,
+    pub family: Family,
+    placements: Placements,
+    /// Each with its identity.
+    departed: VecDeque<((u32, i64), Rc<Member>)>,
     lives: FxHashMap<LifeId, Life>,
     by_pid: FxHashMap<u32, LifeId>,
     next_id: u64,
@@ -40,9 +39,20 @@ pub struct ProcessTable {
 }
 
 impl ProcessTable {
-    pub fn new(scope: Scope, proc_root: PathBuf, labels: BTreeMap<String, String>) -> Self {
-        let (lives, by_pid, unsettled, newly_profiled) = Default::default();
-        Self { scope, proc_root, labels, lives, by_pid, next_id: 0, unsettled, newly_profiled }
+    pub fn new(policy: Policy, proc_root: PathBuf) -> Self {
+        let (placements, departed, lives, by_pid, unsettled, newly_profiled) = Default::default();
+        Self {
+            policy,
+            family: Family::new(proc_root.clone()),
+            proc_root,
+            placements,
+            departed,
+            lives,
+            by_pid,
+            next_id: 0,
+            unsettled,
+            newly_profiled,
+        }
     }
 
     pub fn get(&self, id: LifeId) -> Option<&Life> {
@@ -56,7 +66,7 @@ impl ProcessTable {
         now: MonotonicNs,
         binaries: &mut Binaries,
     ) -> Option<LifeId> {
-        if self.scope == Scope::Host && !self.by_pid.contains_key(&pid) {
+        if self.policy.scope == Scope::Host && !self.by_pid.contains_key(&pid) {
             self.adopt(pid, now, binaries);
         }
         let id = *self.by_pid.get(&pid)?;
@@ -65,7 +75,7 @@ impl ProcessTable {
 
     /// The descendants that still run, profiled or not. None unless they are the scope.
     pub fn descendants(&self) -> Vec<u32> {
-        let Scope::Descendants { parent, .. } = self.scope else { return Vec::new() };
+        let Scope::Descendants { parent, .. } = self.policy.scope else { return Vec::new() };
         let running = self.lives.values().filter(|life| life.ended.is_none() && life.pid != parent);
         running.map(|life| life.pid).collect()
     }
@@ -87,15 +97,18 @@ impl ProcessTable {
         match change {
             Change::Forked { parent } => {
                 self.retire(pid, time);
+                self.family.forked(pid, parent, started);
                 let parent = self.current(parent)?;
                 let inherited =
                     (Rc::clone(&parent.mappings), parent.is_chrome, parent.name.clone());
+                let labels = (parent.browser_version.clone(), parent.placement.clone());
                 let (id, life) = self.begin(pid, Origin::Fork, started, time);
+                (life.browser_version, life.placement) = labels;
                 (life.mappings, life.is_chrome, life.name) = inherited;
                 self.profile_if_wanted(id, time);
             }
             Change::Executed => {
-                if self.retire(pid, time) || self.scope == Scope::Host {
+                if self.retire(pid, time) || self.policy.scope == Scope::Host {
                     let (id, _) = self.begin(pid, Origin::Exec, started, time);
                     self.profile_if_wanted(id, time);
                 }
@@ -103,21 +116,54 @@ impl ProcessTable {
             Change::Mapped(mapping) => {
                 self.add_mapping(*self.by_pid.get(&pid)?, *mapping, time, binaries)
             }
+            Change::Labelled(_) => {}
             // It keeps the pid a while: tearing down its memory is sampled too.
-            Change::Exited => self.current(pid)?.ended = Some(time),
+            Change::Exited => {
+                self.family.exited(pid);
+                self.current(pid)?.ended = Some(time);
+            }
         }
         self.by_pid.get(&pid).copied()
     }
 
+    /// Labels a process and its descendants since some time, or else from their starts. Then it
+    /// returns what is owed to the samples from before `sealed_until`.
+    pub fn label(
+        &mut self,
+        pid: u32,
+        labels: &Labels,
+        since: Option<MonotonicNs>,
+        sealed_until: UnixNs,
+    ) -> Result<Vec<LateLabel>, LabelError> {
+        let source = self.family.label(pid, labels, since.unwrap_or_default())?;
+        let lives = self.lives.values();
+        let lives =
+            lives.filter_map(|life| Some((life.description.as_ref()?.identity(), &life.member)));
+        let departed = source.has_children.get().then_some(&self.departed).into_iter().flatten();
+        let sealed = (departed.map(|(identity, member)| (*identity, member)).chain(lives))
+            .filter(|((_, started_ns), _)| since.is_none() && *started_ns < sealed_until.0);
+        let late = sealed.flat_map(|(identity, member)| {
+            let taken = labels.iter().filter(|(key, _)| member.takes_label_from(&source, key));
+            taken.map(move |(key, value)| LateLabel {
+                identity,
+                end: sealed_until,
+                key: key.clone(),
+                value: value.clone(),
+            })
+        });
+        Ok(late.collect())
+    }
+
     /// Learns from `/proc` what events have not told: at the start, and after some were lost.
     pub fn scan(&mut self, now: MonotonicNs, binaries: &mut Binaries) {
+        self.family.verify();
         for pid in self.by_pid.keys().copied().collect::<Vec<_>>() {
             self.verify(pid, now, binaries);
         }
         let mut unknown = ProcDir::all_pids(&self.proc_root);
         unknown.retain(|pid| !self.by_pid.contains_key(pid));
         let dir = |pid| ProcDir::new(&self.proc_root, pid);
-        let root = match self.scope {
+        let root = match self.policy.scope {
             Scope::Host => {
                 // The others are looked at if they are ever sampled.
                 let is_child =
@@ -151,7 +197,7 @@ impl ProcessTable {
 
     /// Reads the tables of each Chrome that runs in scope, and takes no note of its processes.
     pub fn read_builds(&self, binaries: &mut Binaries) {
-        let mut table = Self::new(self.scope, self.proc_root.clone(), BTreeMap::new());
+        let mut table = Self::new(self.policy.clone(), self.proc_root.clone());
         table.scan(MonotonicNs::now(), binaries);
         for life in table.lives.values() {
             life.build(binaries);
@@ -162,7 +208,7 @@ impl ProcessTable {
     pub fn settle(&mut self, now: MonotonicNs) {
         self.unsettled.retain(|id| {
             self.lives.get_mut(id).is_some_and(|life| {
-                life.describe(now, &self.labels);
+                life.describe(now, &self.policy, &mut self.placements);
                 !life.settled
             })
         });
@@ -182,8 +228,12 @@ impl ProcessTable {
             if holds_pid && !lingers {
                 self.by_pid.remove(&life.pid);
             }
+            if let Some(process) = life.description.as_ref().filter(|_| !lingers) {
+                self.departed.push_back((process.identity(), Rc::clone(&life.member)));
+            }
             lingers
         });
+        self.departed.drain(..self.departed.len().saturating_sub(MAX_DEPARTED));
     }
 
     fn current(&mut self, pid: u32) -> Option<&mut Life> {
@@ -217,9 +267,12 @@ impl ProcessTable {
             mappings: Rc::default(),
             is_chrome: false,
             command_line: CommandLine::default(),
+            member: self.family.member(pid).unwrap_or_default(),
             description: None,
             origin,
             name: String::new(),
+            browser_version: None,
+            placement: Labels::new(),
             settled: false,
         };
         (id, self.lives.entry(id).or_insert(life))
@@ -234,6 +287,11 @@ impl ProcessTable {
         life.name = name.trim_end_matches(" (deleted)").to_owned();
         life.mappings = Rc::new(dir.mappings());
         life.is_chrome = binaries.examine_all(&dir, &life.mappings);
+        life.browser_version =
+            life.mappings.iter().find_map(|mapping| binaries.browser_version(&dir, mapping));
+        if let Some(member) = life.is_chrome.then(|| Rc::clone(&life.member)) {
+            self.family.read_switches_above(&member);
+        }
         self.profile_if_wanted(id, now);
     }
 
@@ -268,7 +326,10 @@ impl ProcessTable {
         if life.name.is_empty() {
             life.name = mapping.file_name();
         }
-        life.is_chrome |= binaries.examine(&life.dir, &mapping);
+        if binaries.examine(&life.dir, &mapping) {
+            life.is_chrome = true;
+            life.browser_version = binaries.browser_version(&life.dir, &mapping);
+        }
         Rc::make_mut(&mut life.mappings).insert(mapping);
         if was != (life.name.is_empty(), life.is_chrome) {
             self.profile_if_wanted(id, time);
@@ -277,16 +338,12 @@ impl ProcessTable {
 
     fn profile_if_wanted(&mut self, id: LifeId, now: MonotonicNs) {
         let Some(life) = self.lives.get_mut(&id) else { return };
-        let wanted = match self.scope {
-            Scope::Host => life.is_chrome,
-            Scope::Tree { .. } => true,
-            Scope::Descendants { parent, all } => life.pid != parent && (all || life.is_chrome),
-        };
-        if wanted {
-            if life.description.is_none() {
+        if self.policy.covers(life.pid, &life.name, life.is_chrome) {
+            let is_new = life.description.is_none();
+            life.describe(now, &self.policy, &mut self.placements);
+            if is_new && life.description.is_some() {
                 self.newly_profiled.push(id);
             }
-            life.describe(now, &self.labels);
             if !life.settled {
                 self.unsettled.push(id);
             }

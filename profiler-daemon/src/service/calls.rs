@@ -1,72 +1,46 @@
-//! The calls of `renderprof.v1.ProfilerService`.
+//! The calls of `renderprof.v1.ProfilerService`: their requests are checked here.
 
 use super::{
-    hub::{Hub, MAX_STREAMS},
+    connection::Peer,
+    hub::{self, Hub},
+    labelling,
+    past::Past,
+    profiles,
+    streams::{Messages, Outlet, Streams, blocking},
     wire,
 };
-use crate::clock;
-use renderprof_core::{
-    analysis::{Selection, handlers::HandlerSeries},
-    profile::{Chunk, UnixNs},
-    store::{self, Reader},
+use crate::{
+    capture,
+    clock::{self, MonotonicNs},
+    history::History,
 };
-use renderprof_proto::{self as proto, profiler_service_server::ProfilerService};
-use std::{ops::ControlFlow, pin::Pin, sync::Arc, time::Duration};
-use tokio::sync::mpsc;
-use tokio_stream::{Stream, StreamExt, wrappers::ReceiverStream};
+use renderprof_core::{
+    analysis::{Selection, handlers::HandlerSeries, stalls, top::Grouping},
+    profile::UnixNs,
+};
+use renderprof_proto::{self as proto, Timestamp, profiler_service_server::ProfilerService};
+use std::{
+    ops::{ControlFlow, RangeInclusive},
+    sync::Arc,
+    time::Duration,
+};
 use tonic::{Request, Response, Status};
 
 const MAX_SELECTOR_ENTRIES: usize = 1024;
+const SECOND: Duration = Duration::from_secs(1);
+/// Well beyond the wait of a frame for its name.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
-type Messages<Message> = Pin<Box<dyn Stream<Item = Result<Message, Status>> + Send>>;
 type Reply<Message> = Result<Response<Message>, Status>;
-type Sender<Message> = mpsc::Sender<Result<Message, Status>>;
 
-pub struct Calls(pub Arc<Hub>);
-
-impl Calls {
-    fn open_stream<Message: Send + 'static>(
-        &self,
-    ) -> Result<(Sender<Message>, Messages<Message>), Status> {
-        let slot = Arc::clone(&self.0.stream_slots).try_acquire_owned().map_err(|_| {
-            Status::resource_exhausted(format!("{MAX_STREAMS} streams are open already"))
-        })?;
-        let (sender, receiver) = mpsc::channel(1);
-        let messages = ReceiverStream::new(receiver).map(move |message| {
-            let _held_until_the_stream_is_dropped = &slot;
-            message
-        });
-        Ok((sender, Box::pin(messages)))
-    }
-
-    /// Streams what `encode` makes of each chunk. It takes the count of missed samples when it
-    /// has a message to put that in.
-    fn watch<Message: Send + 'static>(
-        &self,
-        encode: impl Fn(&Chunk, &mut u64) -> Vec<Message> + Send + 'static,
-    ) -> Reply<Messages<Message>> {
-        let (sender, messages) = self.open_stream()?;
-        let mut subscription =
-            self.0.subscribe().ok_or_else(|| Status::unavailable("the daemon is stopping"))?;
-        tokio::spawn(async move {
-            let mut missed = 0;
-            loop {
-                let (chunk, newly_missed) = tokio::select! {
-                    next = subscription.next() => next?,
-                    () = sender.closed() => return None::<()>,
-                };
-                missed += newly_missed;
-                for message in encode(&chunk, &mut missed) {
-                    sender.send(Ok(message)).await.ok()?;
-                }
-            }
-        });
-        Ok(Response::new(messages))
-    }
+pub struct Calls {
+    pub hub: Arc<Hub>,
+    pub streams: Streams,
 }
 
+/// Takes no notice of the marker.
 fn selection(selector: Option<proto::Selector>) -> Result<Selection, Status> {
-    let proto::Selector { pids, labels, pages } = selector.unwrap_or_default();
+    let proto::Selector { pids, labels, pages, marker: _ } = selector.unwrap_or_default();
     if pids.len().max(labels.len()).max(pages.len()) > MAX_SELECTOR_ENTRIES {
         let message = format!(
             "a selector holds at most {MAX_SELECTOR_ENTRIES} pids, and as many labels and pages"
@@ -76,25 +50,57 @@ fn selection(selector: Option<proto::Selector>) -> Result<Selection, Status> {
     Ok(Selection { pids, pages, labels: labels.into_iter().collect(), ..Selection::default() })
 }
 
-fn send_past(
-    files: &[Arc<[u8]>],
-    selection: &Selection,
-    sender: &Sender<proto::GetProfileResponse>,
-) -> Result<(), store::Error> {
-    for file in files.iter().take_while(|_| !sender.is_closed()) {
-        Reader::from_bytes(file)?.read(selection, &mut |chunk| {
-            for part in wire::encode_chunk(&chunk, selection, chunk.lost) {
-                if sender
-                    .blocking_send(Ok(proto::GetProfileResponse { chunk: Some(part) }))
-                    .is_err()
-                {
-                    return ControlFlow::Break(());
-                }
-            }
-            ControlFlow::Continue(())
-        })?;
+fn duration(
+    field: &str,
+    value: Option<proto::Duration>,
+    allowed: RangeInclusive<Duration>,
+) -> Result<Option<Duration>, Status> {
+    let check = |value| {
+        Duration::try_from(value).ok().filter(|value| allowed.contains(value)).ok_or_else(|| {
+            Status::invalid_argument(match *allowed.end() {
+                Duration::MAX => format!("{field} is at least {:?}", allowed.start()),
+                most => format!("{field} is from {:?} to {most:?}", allowed.start()),
+            })
+        })
+    };
+    value.map(check).transpose()
+}
+
+/// Samples have whole microseconds.
+fn now() -> UnixNs {
+    clock::wall_time().floor(Duration::from_micros(1))
+}
+
+impl Calls {
+    async fn in_history<Value: Send + 'static>(
+        &self,
+        work: impl FnOnce(&History) -> Result<Value, Status> + Send + 'static,
+    ) -> Result<Value, Status> {
+        let history = Arc::clone(&self.hub.history);
+        blocking(move || work(&history)).await
     }
-    Ok(())
+
+    async fn answer<Message: Send + 'static>(
+        &self,
+        selector: Option<proto::Selector>,
+        range: [Option<Timestamp>; 2],
+        query: impl FnOnce(&Past, &mut Outlet<Message>) -> ControlFlow<()> + Send + 'static,
+    ) -> Reply<Messages<Message>> {
+        let [mut since, mut until] = range.map(|time| time.map(wire::time));
+        if since.zip(until).is_some_and(|(since, until)| since > until) {
+            return Err(Status::invalid_argument("start_time is after end_time"));
+        }
+        let mut records_samples = false;
+        if let Some(title) = selector.as_ref().and_then(|selector| selector.marker.clone()) {
+            let profile = self.in_history(move |history| profiles::marker(history, &title)).await?;
+            since = since.max(Some(profile.start));
+            until = until.into_iter().chain(profile.end).min();
+            records_samples = profile.record_samples;
+        }
+        let selection = Selection { since, until, ..selection(selector)? };
+        let past = Past { history: Arc::clone(&self.hub.history), selection, records_samples };
+        self.streams.answer(move |outlet| _ = query(&past, outlet)).map(Response::new)
+    }
 }
 
 #[tonic::async_trait]
@@ -102,21 +108,26 @@ impl ProfilerService for Calls {
     type WatchHandlerCountsStream = Messages<proto::WatchHandlerCountsResponse>;
     type WatchProfileStream = Messages<proto::WatchProfileResponse>;
     type GetProfileStream = Messages<proto::GetProfileResponse>;
+    type GetHandlerCountsStream = Messages<proto::GetHandlerCountsResponse>;
+    type GetTopStream = Messages<proto::GetTopResponse>;
+    type GetCallTreeStream = Messages<proto::GetCallTreeResponse>;
+    type GetStallsStream = Messages<proto::GetStallsResponse>;
 
     async fn watch_handler_counts(
         &self,
         request: Request<proto::WatchHandlerCountsRequest>,
     ) -> Reply<Self::WatchHandlerCountsStream> {
         let selection = selection(request.into_inner().selector)?;
-        self.watch(move |chunk, missed| {
-            let mut series = HandlerSeries::new(Duration::from_secs(1));
+        let messages = self.streams.watch(self.hub.subscribe()?, move |chunk, missed| {
+            let mut series = HandlerSeries::new(SECOND);
             series.add(chunk, &selection);
             let intervals = series.take_until(UnixNs(i64::MAX));
             intervals
                 .iter()
                 .map(|interval| wire::encode_counts(interval, std::mem::take(missed)))
                 .collect()
-        })
+        });
+        messages.map(Response::new)
     }
 
     async fn watch_profile(
@@ -124,73 +135,158 @@ impl ProfilerService for Calls {
         request: Request<proto::WatchProfileRequest>,
     ) -> Reply<Self::WatchProfileStream> {
         let selection = selection(request.into_inner().selector)?;
-        self.watch(move |chunk, missed| {
+        let messages = self.streams.watch(self.hub.subscribe()?, move |chunk, missed| {
             let parts = wire::encode_chunk(chunk, &selection, std::mem::take(missed));
             parts
                 .into_iter()
                 .map(|part| proto::WatchProfileResponse { chunk: Some(part) })
                 .collect()
-        })
+        });
+        messages.map(Response::new)
     }
 
     async fn get_profile(
         &self,
         request: Request<proto::GetProfileRequest>,
     ) -> Reply<Self::GetProfileStream> {
-        let request = request.into_inner();
-        let (since, until) = (request.start_time.map(wire::time), request.end_time.map(wire::time));
-        if since.zip(until).is_some_and(|(since, until)| since > until) {
-            return Err(Status::invalid_argument("start_time is after end_time"));
-        }
-        let selection = Selection { since, until, ..selection(request.selector)? };
-        let (sender, messages) = self.open_stream()?;
-        let internal = |error: store::Error| Status::internal(error.to_string());
-        let files = self.0.state().recent.files().map_err(internal)?;
-        tokio::task::spawn_blocking(move || {
-            if let Err(error) = send_past(&files, &selection, &sender) {
-                // It fails only if the client is gone.
-                let _ = sender.blocking_send(Err(internal(error)));
-            }
-        });
-        Ok(Response::new(messages))
+        let proto::GetProfileRequest { selector, start_time, end_time, with_coverage } =
+            request.into_inner();
+        let query = move |past: &Past, outlet: &mut _| past.profile(with_coverage, outlet);
+        self.answer(selector, [start_time, end_time], query).await
+    }
+
+    async fn get_handler_counts(
+        &self,
+        request: Request<proto::GetHandlerCountsRequest>,
+    ) -> Reply<Self::GetHandlerCountsStream> {
+        let mut request = request.into_inner();
+        let step = duration("step", request.step, Duration::from_millis(1)..=Duration::MAX)?;
+        let (selector, range) = (request.selector.take(), [request.start_time, request.end_time]);
+        let query = move |past: &Past, outlet: &mut _| {
+            past.handler_counts(step.unwrap_or(SECOND), &request, outlet)
+        };
+        self.answer(selector, range, query).await
+    }
+
+    async fn get_top(&self, request: Request<proto::GetTopRequest>) -> Reply<Self::GetTopStream> {
+        let proto::GetTopRequest { selector, start_time, end_time, by, limit } =
+            request.into_inner();
+        let grouping = if by.is_empty() { Ok(Grouping::Function) } else { by.parse() };
+        let grouping = grouping.map_err(|fix| Status::invalid_argument(format!("by: {fix}")))?;
+        let query = move |past: &Past, outlet: &mut _| past.top(grouping, limit, outlet);
+        self.answer(selector, [start_time, end_time], query).await
+    }
+
+    async fn get_call_tree(
+        &self,
+        request: Request<proto::GetCallTreeRequest>,
+    ) -> Reply<Self::GetCallTreeStream> {
+        let proto::GetCallTreeRequest { selector, start_time, end_time, record_samples } =
+            request.into_inner();
+        let query = move |past: &Past, outlet: &mut _| past.call_tree(record_samples, outlet);
+        self.answer(selector, [start_time, end_time], query).await
+    }
+
+    async fn get_stalls(
+        &self,
+        request: Request<proto::GetStallsRequest>,
+    ) -> Reply<Self::GetStallsStream> {
+        let proto::GetStallsRequest { selector, start_time, end_time, longer_than, limit } =
+            request.into_inner();
+        let length = duration("longer_than", longer_than, stalls::USUAL_LENGTH..=Duration::MAX)?;
+        let query = move |past: &Past, outlet: &mut _| {
+            past.stalls(length.unwrap_or(stalls::USUAL_LENGTH), limit, outlet)
+        };
+        self.answer(selector, [start_time, end_time], query).await
+    }
+
+    async fn start_profile(
+        &self,
+        request: Request<proto::StartProfileRequest>,
+    ) -> Reply<proto::StartProfileResponse> {
+        let (request, start) = (request.into_inner(), now());
+        let started = self.in_history(move |history| profiles::start(history, request, start));
+        started.await.map(Response::new)
+    }
+
+    async fn stop_profile(
+        &self,
+        request: Request<proto::StopProfileRequest>,
+    ) -> Reply<proto::StopProfileResponse> {
+        let (title, end, stopped) = (request.into_inner().title, now(), MonotonicNs::now());
+        let profile = self.in_history(move |history| profiles::stop(history, &title, end)).await?;
+        let mut progress = self.hub.keeper.progress.clone();
+        let drained = progress.wait_for(|progress| progress.stored_until >= stopped);
+        tokio::time::timeout(DRAIN_TIMEOUT, drained).await.map(drop).map_err(|_| {
+            Status::deadline_exceeded(
+                "the profile has stopped, but its last samples are not stored yet",
+            )
+        })?;
+        Ok(Response::new(proto::StopProfileResponse { profile: Some(profile) }))
+    }
+
+    async fn list_profiles(
+        &self,
+        request: Request<proto::ListProfilesRequest>,
+    ) -> Reply<proto::ListProfilesResponse> {
+        let title = request.into_inner().title;
+        let profiles =
+            self.in_history(move |history| profiles::list(history, title.as_deref())).await?;
+        Ok(Response::new(proto::ListProfilesResponse { profiles }))
+    }
+
+    async fn delete_profile(
+        &self,
+        request: Request<proto::DeleteProfileRequest>,
+    ) -> Reply<proto::DeleteProfileResponse> {
+        let title = request.into_inner().title;
+        let deleted =
+            self.in_history(move |history| profiles::delete(history, Some(&title))).await?;
+        Ok(Response::new(proto::DeleteProfileResponse { deleted }))
+    }
+
+    async fn delete_all_profiles(
+        &self,
+        _: Request<proto::DeleteAllProfilesRequest>,
+    ) -> Reply<proto::DeleteAllProfilesResponse> {
+        let deleted = self.in_history(|history| profiles::delete(history, None)).await?;
+        Ok(Response::new(proto::DeleteAllProfilesResponse { deleted }))
+    }
+
+    async fn set_sampling_interval(
+        &self,
+        request: Request<proto::SetSamplingIntervalRequest>,
+    ) -> Reply<proto::SetSamplingIntervalResponse> {
+        let allowed = capture::period_of(capture::max_frequency())..=SECOND;
+        let interval = Some(request.into_inner().interval.unwrap_or_default());
+        let interval = duration("the interval", interval, allowed)?.unwrap_or(SECOND);
+        let (previous, done) = self.hub.set_interval(interval);
+        done.await.map_err(|_| hub::stopping())?;
+        let previous_interval = previous.try_into().ok();
+        Ok(Response::new(proto::SetSamplingIntervalResponse { previous_interval }))
+    }
+
+    async fn set_labels(
+        &self,
+        request: Request<proto::SetLabelsRequest>,
+    ) -> Reply<proto::SetLabelsResponse> {
+        let caller = Peer::of(&request).and_then(|peer| peer.pid);
+        labelling::set_labels(&self.hub, request.into_inner(), caller).await.map(Response::new)
     }
 
     async fn list_processes(
         &self,
         request: Request<proto::ListProcessesRequest>,
     ) -> Reply<proto::ListProcessesResponse> {
-        let selection = selection(request.into_inner().selector)?;
-        let state = self.0.state();
-        let selected =
-            state.report.processes.iter().filter(|report| selection.includes(&report.process));
-        let processes = selected.map(|report| proto::ProcessStatus {
-            process: Some(wire::encode_process(&report.process)),
-            samples: report.samples,
-            unnamed_samples: report.unnamed_samples,
-            name_sources: report.name_sources.clone(),
-            diagnoses: report.diagnoses.clone(),
-            layers: report.layers.iter().map(|layer| (*layer).to_owned()).collect(),
-        });
-        Ok(Response::new(proto::ListProcessesResponse { processes: processes.collect() }))
+        let processes = self.hub.processes(&selection(request.into_inner().selector)?);
+        Ok(Response::new(proto::ListProcessesResponse { processes }))
     }
 
     async fn get_status(
         &self,
         _: Request<proto::GetStatusRequest>,
     ) -> Reply<proto::GetStatusResponse> {
-        let memory = procfs::process::Process::myself().and_then(|process| process.statm());
-        let state = self.0.state();
-        Ok(Response::new(proto::GetStatusResponse {
-            version: env!("CARGO_PKG_VERSION").to_owned(),
-            start_time: Some(wire::timestamp(self.0.started)),
-            frequency_hz: self.0.frequency,
-            samples: Some(state.report.samples.clone()),
-            diagnoses: state.report.diagnoses.clone(),
-            held_since: state.recent.start().map(wire::timestamp),
-            cpu_time: clock::own_cpu_time().try_into().ok(),
-            resident_bytes: memory.map_or(0, |memory| memory.resident * procfs::page_size()),
-            damaged_records: state.report.damaged_records,
-            lost_process_events: state.report.lost_process_events,
-        }))
+        let holdings = self.in_history(|history| Ok(history.holdings())).await?;
+        Ok(Response::new(self.hub.status(wire::encode_holdings(holdings, self.hub.history.limits))))
     }
 }

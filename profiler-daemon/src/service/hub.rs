@@ -1,34 +1,48 @@
-//! What the calls share: the live feed of chunks, the recent past and the latest report.
+//! What the calls share: the live feed of chunks, history, the rate and the latest report.
 
-use super::recent::Recent;
+use super::wire;
 use crate::{
-    clock::{MonotonicNs, WallOffset},
+    budget::Budget,
+    capture::frequency_of,
+    clock::{self, MonotonicNs},
+    history::{History, Keeper},
     pipeline::Report,
-    profiler::Update,
+    profiler::{Controls, Update},
 };
-use renderprof_core::profile::{Chunk, UnixNs};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use tokio::sync::{Semaphore, broadcast};
+use renderprof_core::{
+    analysis::Selection,
+    profile::{Chunk, UnixNs},
+};
+use renderprof_proto as proto;
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+use tokio::sync::{Semaphore, broadcast, oneshot};
+use tonic::Status;
 
 /// How many seconds a client may fall behind before it misses some.
 const FEED_CHUNKS: usize = 16;
-pub const MAX_STREAMS: usize = 64;
+/// More wait for their turn.
+const MAX_CALLS_TO_LABEL: usize = 64;
 
 /// A chunk, with the number of samples taken before it. That lets a subscriber that fell
 /// behind say exactly how many it missed.
 type Numbered = (u64, Arc<Chunk>);
 
-pub struct State {
-    pub report: Report,
-    pub recent: Recent,
+struct State {
+    report: Report,
+    budget: Budget,
     feed: Option<broadcast::Sender<Numbered>>,
     taken: u64,
 }
 
 pub struct Hub {
-    pub started: UnixNs,
-    pub frequency: u32,
-    pub stream_slots: Arc<Semaphore>,
+    pub history: Arc<History>,
+    pub keeper: Arc<Keeper>,
+    pub controls: Controls,
+    pub labelling: Arc<Semaphore>,
+    started: UnixNs,
     state: Mutex<State>,
 }
 
@@ -36,51 +50,114 @@ fn taken(chunk: &Chunk) -> u64 {
     chunk.samples().len() as u64 + chunk.lost
 }
 
+pub fn stopping() -> Status {
+    Status::unavailable("the daemon is stopping")
+}
+
 impl Hub {
-    pub fn new(frequency: u32) -> Self {
+    pub fn new(history: Arc<History>, keeper: Keeper, controls: Controls, budget: Budget) -> Self {
         let feed = Some(broadcast::Sender::new(FEED_CHUNKS));
         Self {
-            started: WallOffset::now().wall(MonotonicNs::now()),
-            frequency,
-            stream_slots: Arc::new(Semaphore::new(MAX_STREAMS)),
-            state: Mutex::new(State {
-                report: Report::default(),
-                recent: Recent::default(),
-                feed,
-                taken: 0,
-            }),
+            history,
+            keeper: Arc::new(keeper),
+            controls,
+            labelling: Arc::new(Semaphore::new(MAX_CALLS_TO_LABEL)),
+            started: clock::wall_time(),
+            state: Mutex::new(State { report: Report::default(), budget, feed, taken: 0 }),
         }
     }
 
-    pub fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn publish(&self, update: Update) {
+    pub fn publish(&self, Update { chunks, mut report, cpu, .. }: Update) {
         let mut state = self.state();
-        for diagnosis in &update.report.diagnoses {
+        for diagnosis in &report.diagnoses {
             if !state.report.diagnoses.iter().any(|known| known.code == diagnosis.code) {
                 tracing::warn!("some frames have no name: {}", diagnosis.message);
             }
         }
-        state.report = update.report;
-        for chunk in update.chunks {
-            if let Err(error) = state.recent.append(&chunk) {
-                tracing::error!("a second is missing from the recent samples: {error}");
-            }
+        for chunk in chunks.into_iter().map(Arc::new) {
+            self.keeper.store(Arc::clone(&chunk));
             let before = state.taken;
             state.taken += taken(&chunk);
-            if let Some(feed) = &state.feed {
+            if let Some(feed) = state.feed.as_ref().filter(|_| !chunk.is_empty()) {
                 // It fails only when nobody is watching.
-                let _ = feed.send((before, Arc::new(chunk)));
+                let _ = feed.send((before, chunk));
             }
+        }
+        if let Some(labels) = report.running_labels.take() {
+            self.keeper.set_running_labels(labels);
+        }
+        state.report = report;
+        self.keep_to(&mut state.budget, cpu + self.keeper.progress.borrow().cpu);
+    }
+
+    /// Queries are left out of the budget, since they must never cost samples.
+    fn keep_to(&self, budget: &mut Budget, cpu: Duration) {
+        let before = budget.interval;
+        let Some(used) = budget.observe(MonotonicNs::now(), cpu) else { return };
+        drop(self.controls.set_period(budget.interval));
+        let (used, allowed) = (100.0 * used, 100.0 * budget.allowed);
+        let frequency = frequency_of(budget.interval);
+        if budget.interval > before {
+            tracing::warn!(
+                "lowering the rate to {frequency} Hz: sampling took {used:.2}% of a CPU, and \
+                 cpu_budget_percent is {allowed}"
+            );
+        } else {
+            tracing::info!("raising the rate to {frequency} Hz, as the CPU budget has room again");
         }
     }
 
-    /// `None` once the daemon is stopping.
-    pub fn subscribe(&self) -> Option<Subscription> {
+    /// Returns the interval that was wanted before, and what tells when the new one holds.
+    pub fn set_interval(&self, interval: Duration) -> (Duration, oneshot::Receiver<()>) {
+        let budget = &mut self.state().budget;
+        let previous = std::mem::replace(budget, Budget::new(budget.allowed, interval)).wanted;
+        tracing::info!("sampling at {} Hz, as a client asks", frequency_of(interval));
+        (previous, self.controls.set_period(interval))
+    }
+
+    pub fn processes(&self, selection: &Selection) -> Vec<proto::ProcessStatus> {
         let state = self.state();
-        Some(Subscription { feed: state.feed.as_ref()?.subscribe(), taken: state.taken })
+        let selected =
+            state.report.processes.iter().filter(|report| selection.includes(&report.process));
+        let processes = selected.map(|report| proto::ProcessStatus {
+            process: Some(wire::encode_process(&report.process)),
+            samples: report.samples,
+            unnamed_samples: report.unnamed_samples,
+            name_sources: report.name_sources.clone(),
+            diagnoses: report.diagnoses.clone(),
+            layers: report.layers.iter().map(|layer| (*layer).to_owned()).collect(),
+        });
+        processes.collect()
+    }
+
+    pub fn status(&self, history: proto::HistoryStatus) -> proto::GetStatusResponse {
+        let memory = procfs::process::Process::myself().and_then(|process| process.statm());
+        let State { report, budget, .. } = &*self.state();
+        proto::GetStatusResponse {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            start_time: Some(wire::timestamp(self.started)),
+            frequency_hz: frequency_of(budget.interval),
+            wanted_frequency_hz: frequency_of(budget.wanted),
+            cpu_budget_percent: 100.0 * budget.allowed,
+            samples: Some(report.samples.clone()),
+            diagnoses: report.diagnoses.clone(),
+            held_since: history.stacks_since,
+            history: Some(history),
+            cpu_time: clock::own_cpu_time().try_into().ok(),
+            resident_bytes: memory.map_or(0, |memory| memory.resident * procfs::page_size()),
+            damaged_records: report.damaged_records,
+            lost_process_events: report.lost_process_events,
+        }
+    }
+
+    pub fn subscribe(&self) -> Result<Subscription, Status> {
+        let state = self.state();
+        let feed = state.feed.as_ref().ok_or_else(stopping)?.subscribe();
+        Ok(Subscription { feed, taken: state.taken })
     }
 
     pub fn end_streams(&self) {

@@ -1,60 +1,134 @@
-//! The daemon's socket.
+//! One of the daemon's sockets.
 
-use super::{Address, Error};
+use super::{
+    Address, Error,
+    access::{self, Access, Gate},
+    connection::{Connection, Peer},
+};
 use rustix::{fs::Mode, process::umask};
 use std::{
-    fs, io,
-    os::unix::{fs::FileTypeExt, net::UnixStream},
+    fs,
+    io::{self, Write},
+    net::{SocketAddr, ToSocketAddrs},
+    os::unix::{
+        fs::{FileTypeExt, PermissionsExt, chown},
+        net::UnixStream,
+    },
     path::{Path, PathBuf},
+    sync::Arc,
 };
-use tokio::net::{TcpListener, UnixListener};
-use tokio_stream::wrappers::UnixListenerStream;
-use tonic::transport::server::{Router, TcpIncoming};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpListener, UnixListener},
+    sync::Semaphore,
+};
+use tokio_stream::{Stream, StreamExt, wrappers::UnixListenerStream};
+use tonic::{
+    service::{InterceptorLayer, Routes},
+    transport::{Server, ServerTlsConfig, server::TcpIncoming},
+};
 
-pub enum Listener {
-    Unix(UnixListener, SocketFile),
-    Tcp(TcpListener),
+/// For each socket. One more is closed at once.
+const MAX_CONNECTIONS: usize = 256;
+const MAX_CALLS_PER_CONNECTION: u32 = 128;
+
+enum Socket {
+    Unix(UnixListener),
+    Tcp(TcpListener, Gate, Option<ServerTlsConfig>),
 }
 
-/// Removes the socket's file when dropped.
-pub struct SocketFile(PathBuf);
+pub struct Listener {
+    /// As bound, with the port that was chosen for port 0.
+    pub address: Address,
+    socket: Socket,
+    _file: Option<OwnFile>,
+}
 
-impl Drop for SocketFile {
+/// A socket's or a token's, which is removed when this is dropped.
+struct OwnFile(PathBuf);
+
+impl Drop for OwnFile {
     fn drop(&mut self) {
-        // The next daemon removes a file that is left.
+        // The next daemon replaces a file that is left.
         let _ = fs::remove_file(&self.0);
     }
 }
 
 impl Listener {
-    /// Also returns the address as bound, with the port that was chosen for port 0.
-    pub async fn bind(address: &Address) -> Result<(Self, Address), Error> {
+    /// Whether the address may be served with these credentials.
+    pub fn check(address: &Address, access: &Access) -> Result<(), Error> {
+        let Address::Tcp(host_and_port) = address else { return Ok(()) };
+        let checked = resolve(host_and_port, access).map(drop);
+        checked.map_err(|cause| Error::Listen { address: address.clone(), cause })
+    }
+
+    pub async fn bind(address: &Address, access: &Access) -> Result<Self, Error> {
         let bound = match address {
-            Address::Unix(path) => bind_unix(path).map(|listener| (listener, address.clone())),
-            Address::Tcp(host_and_port) => bind_tcp(host_and_port).await,
+            Address::Unix(path) => bind_unix(path, access),
+            Address::Tcp(host_and_port) => bind_tcp(host_and_port, access).await,
         };
         bound.map_err(|cause| Error::Listen { address: address.clone(), cause })
     }
 
-    pub(super) async fn serve(self, router: Router, shutdown: impl Future<Output = ()>) {
-        let served = match self {
-            Self::Unix(listener, _file) => {
-                router
-                    .serve_with_incoming_shutdown(UnixListenerStream::new(listener), shutdown)
-                    .await
+    pub(super) async fn serve(self, routes: Routes, shutdown: impl Future<Output = ()>) {
+        let Self { address, socket, _file } = self;
+        let served = match socket {
+            Socket::Unix(listener) => {
+                let peer = |socket: &tokio::net::UnixStream| {
+                    let pid = socket.peer_cred().ok().and_then(|caller| caller.pid());
+                    Peer::new(Some(pid.unwrap_or(0) as u32), true)
+                };
+                serve(
+                    UnixListenerStream::new(listener),
+                    peer,
+                    Gate::default(),
+                    None,
+                    routes,
+                    shutdown,
+                )
+                .await
             }
-            Self::Tcp(listener) => {
+            Socket::Tcp(listener, gate, tls) => {
                 let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
-                router.serve_with_incoming_shutdown(incoming, shutdown).await
+                let incoming = incoming.with_keepalive(Some(std::time::Duration::from_secs(60)));
+                serve(incoming, |_| Peer::new(None, false), gate, tls, routes, shutdown).await
             }
         };
         if let Err(error) = served {
-            tracing::error!("the gRPC server has stopped: {error}");
+            tracing::error!("the gRPC server on {address} has stopped: {error}");
         }
     }
 }
 
-fn bind_unix(path: &Path) -> io::Result<Listener> {
+async fn serve<Socket: AsyncRead + AsyncWrite + Unpin + Send + 'static>(
+    incoming: impl Stream<Item = io::Result<Socket>>,
+    peer: impl Fn(&Socket) -> Peer,
+    gate: Gate,
+    tls: Option<ServerTlsConfig>,
+    routes: Routes,
+    shutdown: impl Future<Output = ()>,
+) -> Result<(), tonic::transport::Error> {
+    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    let connections = incoming.filter_map(move |socket| {
+        let (socket, place) = (socket.ok()?, Arc::clone(&places).try_acquire_owned().ok()?);
+        let peer = peer(&socket);
+        Some(io::Result::Ok(Connection::new(socket, peer, place)))
+    });
+    let mut server = Server::builder().max_concurrent_streams(MAX_CALLS_PER_CONNECTION);
+    if let Some(tls) = tls {
+        server = server.tls_config(tls)?;
+    }
+    let router = server.layer(InterceptorLayer::new(gate)).add_routes(routes);
+    router.serve_with_incoming_shutdown(connections, shutdown).await
+}
+
+fn give_to_group(path: &Path, access: &Access) -> io::Result<()> {
+    chown(path, None, access.group.map(|group| group.as_raw())).map_err(|cause| {
+        io::Error::other(format!("the daemon's user must be root, or in socket_group ({cause})"))
+    })
+}
+
+fn bind_unix(path: &Path, access: &Access) -> io::Result<Listener> {
     if let Some(folder) = path.parent() {
         fs::create_dir_all(folder)?;
     }
@@ -70,22 +144,54 @@ fn bind_unix(path: &Path) -> io::Result<Listener> {
             Err(cause) => return Err(cause),
         }
     }
-    // For the owner and its group only, from the first moment.
-    let usual = umask(Mode::from_raw_mode(0o117));
+    // For the owner only, until it has its group.
+    let usual = umask(Mode::from_raw_mode(0o177));
     let listener = UnixListener::bind(path);
     umask(usual);
-    Ok(Listener::Unix(listener?, SocketFile(path.to_owned())))
+    let (socket, file) = (Socket::Unix(listener?), OwnFile(path.to_owned()));
+    give_to_group(path, access)?;
+    fs::set_permissions(path, fs::Permissions::from_mode(0o660))?;
+    Ok(Listener { address: Address::Unix(path.to_owned()), socket, _file: Some(file) })
 }
 
-async fn bind_tcp(host_and_port: &str) -> io::Result<(Listener, Address)> {
-    let addresses: Vec<_> = tokio::net::lookup_host(host_and_port).await?.collect();
-    if !addresses.iter().all(|address| address.ip().is_loopback()) {
-        return Err(io::Error::other(
-            "TCP has no authentication, so it is served on loopback only",
-        ));
+fn resolve(host_and_port: &str, access: &Access) -> io::Result<Vec<SocketAddr>> {
+    let addresses: Vec<_> = host_and_port.to_socket_addrs()?.collect();
+    let is_local = addresses.iter().all(|address| address.ip().is_loopback());
+    if is_local || access.tls.is_some() && access.has_credentials() {
+        return Ok(addresses);
     }
-    let listener = TcpListener::bind(addresses.as_slice()).await?;
-    tracing::warn!("TCP has no authentication: every user of this host can read the profiles");
-    let bound = Address::Tcp(listener.local_addr()?.to_string());
-    Ok((Listener::Tcp(listener), bound))
+    Err(io::Error::other(
+        "beyond loopback, the config's [access] must have tls_certificate and tls_key, and \
+         token_file or client_ca",
+    ))
+}
+
+async fn bind_tcp(host_and_port: &str, access: &Access) -> io::Result<Listener> {
+    let listener = TcpListener::bind(resolve(host_and_port, access)?.as_slice()).await?;
+    let (bound, mut tokens) = (listener.local_addr()?, access.tokens.clone());
+    let mut file = None;
+    if !access.has_credentials() {
+        let path = access::own_token_file(bound.port());
+        let token = format!("{:032x}", u128::from_ne_bytes(crate::key::random()?));
+        write_token(&path, &token, access).map_err(|cause| {
+            let path = path.display();
+            io::Error::other(format!("cannot write a token to {path} ({cause}); set token_file"))
+        })?;
+        tracing::info!("calls to {bound} need the token in {}", path.display());
+        tokens.push(token);
+        file = Some(OwnFile(path));
+    }
+    let socket = Socket::Tcp(listener, Gate(tokens.into()), access.tls.clone());
+    Ok(Listener { address: Address::Tcp(bound.to_string()), socket, _file: file })
+}
+
+fn write_token(path: &Path, token: &str, access: &Access) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    writeln!(file, "{token}")?;
+    give_to_group(file.path(), access)?;
+    file.as_file().set_permissions(fs::Permissions::from_mode(0o640))?;
+    file.persist(path)?;
+    Ok(())
 }

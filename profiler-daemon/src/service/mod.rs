@@ -1,21 +1,32 @@
-//! The gRPC service, and the loop that feeds it.
+//! The gRPC service, and the loop that feeds it and history.
 
+pub mod access;
 mod address;
 mod calls;
+mod connection;
 mod hub;
+mod labelling;
 mod listener;
-mod recent;
+mod past;
+mod profiles;
+mod streams;
 pub mod wire;
 
 pub use address::Address;
 pub use listener::Listener;
 
-use crate::profiler::{self, Profiler};
+use crate::{
+    budget::Budget,
+    history::{History, Keeper},
+    profiler::{self, Profiler},
+    supervisor,
+};
+use calls::Calls;
 use hub::Hub;
 use renderprof_proto::profiler_service_server::ProfilerServiceServer;
 use std::{io, pin::pin, sync::Arc, time::Duration};
-use tokio::sync::oneshot;
-use tonic::transport::Server;
+use tokio::{sync::watch, task::JoinSet};
+use tonic::service::Routes;
 
 const MAX_REQUEST_BYTES: usize = 256 << 10;
 /// How long clients get to read the last messages.
@@ -31,53 +42,66 @@ pub enum Error {
     Reflection(#[from] tonic_reflection::server::Error),
 }
 
-/// Serves until `shutdown` completes and all that was sampled has been sent.
-pub async fn serve(
-    listener: Listener,
-    mut profiler: Profiler,
-    frequency: u32,
-    shutdown: impl Future<Output = ()>,
-) -> Result<(), Error> {
-    let hub = Arc::new(Hub::new(frequency));
+async fn routes(hub: Arc<Hub>) -> Result<Routes, Error> {
     let (health, health_service) = tonic_health::server::health_reporter();
-    health.set_serving::<ProfilerServiceServer<calls::Calls>>().await;
+    health.set_serving::<ProfilerServiceServer<Calls>>().await;
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(renderprof_proto::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let router = Server::builder()
-        .add_service(
-            ProfilerServiceServer::new(calls::Calls(Arc::clone(&hub)))
-                .max_decoding_message_size(MAX_REQUEST_BYTES),
-        )
+    let calls = ProfilerServiceServer::new(Calls { hub, streams: Default::default() });
+    Ok(Routes::new(calls.max_decoding_message_size(MAX_REQUEST_BYTES))
         .add_service(health_service)
         .add_service(reflection().build_v1()?)
         // Python's and older tools' clients know only this one.
-        .add_service(reflection().build_v1alpha()?);
-    let (stop_server, server_stopped) = oneshot::channel::<()>();
-    let server = tokio::spawn(listener.serve(router, async { _ = server_stopped.await }));
+        .add_service(reflection().build_v1alpha()?))
+}
+
+/// Serves until `shutdown` completes and all that was sampled has been stored and sent.
+pub async fn serve(
+    listeners: Vec<Listener>,
+    mut profiler: Profiler,
+    history: Arc<History>,
+    budget: Budget,
+    shutdown: impl Future<Output = ()>,
+) -> Result<(), Error> {
+    let keeper =
+        Keeper::start(Arc::clone(&history), profiler.started).map_err(profiler::Error::Thread)?;
+    let hub = Arc::new(Hub::new(history, keeper, profiler.controls.clone(), budget));
+    let routes = routes(Arc::clone(&hub)).await?;
+    let (stop_servers, mut servers) = (watch::Sender::new(()), JoinSet::new());
+    for listener in listeners {
+        let mut stopped = stop_servers.subscribe();
+        servers.spawn(listener.serve(routes.clone(), async move { _ = stopped.changed().await }));
+    }
+    supervisor::ready();
 
     let (mut shutdown, mut stopping) = (pin!(shutdown), false);
-    loop {
+    let outcome = loop {
         tokio::select! {
             () = &mut shutdown, if !stopping => {
                 stopping = true;
+                supervisor::stopping();
                 profiler.stop();
             }
-            update = profiler.next() => {
-                let update = update?;
-                let is_last = update.is_last;
-                hub.publish(update);
-                if is_last {
-                    break;
+            update = profiler.next() => match update {
+                Ok(update) => {
+                    let is_last = update.is_last;
+                    hub.publish(update);
+                    supervisor::alive();
+                    if is_last {
+                        break Ok(());
+                    }
                 }
+                Err(error) => break Err(error.into()),
             }
         }
-    }
+    };
     hub.end_streams();
-    drop(stop_server);
+    hub.keeper.close().await;
+    drop(stop_servers);
     // A client that never reads is not waited for.
-    let _ = tokio::time::timeout(FAREWELL, server).await;
-    Ok(())
+    let _ = tokio::time::timeout(FAREWELL, servers.join_all()).await;
+    outcome
 }

@@ -1,14 +1,17 @@
 //! One process's perf map and jitdump, either alone or both. The jitdump has times and lines
 //! and can't be forged by a page; the map is never behind the process.
 
-use super::{Code, Lookup, jitdump::Jitdump, perf_map::PerfMap, stdio_buffer::StdioBuffer};
+use super::{
+    Code, Lookup, cleaner::Cleaner, jitdump::Jitdump, perf_map::PerfMap, stdio_buffer::StdioBuffer,
+};
 use crate::{
     clock::MonotonicNs,
     native::Binaries,
     process::{CodeFile, Life, Refusal},
 };
-use renderprof_core::profile::{Position, Redactor};
+use renderprof_core::profile::{Position, Redactor, UnixNs};
 use renderprof_proto::NameSource;
+use std::{io, sync::Once};
 
 #[derive(Default)]
 pub struct CodeFiles {
@@ -16,6 +19,22 @@ pub struct CodeFiles {
     dump: Option<Jitdump>,
     /// A file that was found but is not read, and why.
     pub refused: Option<(String, Refusal)>,
+    /// What has been read is to be freed.
+    pub are_freed: bool,
+    /// The map's and the jitdump's.
+    cleaners: [Option<Cleaner>; 2],
+}
+
+fn cannot_free(cause: io::Error) {
+    static WARNING: Once = Once::new();
+    if cause.kind() != io::ErrorKind::NotFound {
+        WARNING.call_once(|| {
+            tracing::warn!(
+                "cannot free one of V8's files ({cause}); for other users' files that takes \
+                 CAP_DAC_OVERRIDE and CAP_FOWNER"
+            );
+        });
+    }
 }
 
 impl CodeFiles {
@@ -25,6 +44,11 @@ impl CodeFiles {
         for CodeFile { is_jitdump, name, descriptor, file } in
             life.dir.code_files(life.started, life.start_is_exact())
         {
+            let cleaner = &mut self.cleaners[usize::from(is_jitdump)];
+            if let Some(file) = file.as_ref().ok().filter(|_| self.are_freed && cleaner.is_none()) {
+                *cleaner =
+                    life.dir.disposable(file, &name).map(Cleaner::new).map_err(cannot_free).ok();
+            }
             match file {
                 Ok(file) if is_jitdump && self.dump.is_none() => {
                     let writer = descriptor
@@ -39,6 +63,22 @@ impl CodeFiles {
             }
         }
         self.count() > before
+    }
+
+    pub fn free_what_was_read(&mut self) {
+        let positions =
+            [self.map.as_ref().map(PerfMap::position), self.dump.as_ref().map(Jitdump::position)];
+        for (cleaner, position) in self.cleaners.iter_mut().zip(positions) {
+            let freed = cleaner.as_mut().zip(position).map(|(it, end)| it.free_until(end));
+            freed.into_iter().filter_map(Result::err).for_each(cannot_free);
+        }
+    }
+
+    /// Only if they are to be freed.
+    pub fn delete(&mut self, process_ended: UnixNs) {
+        for cleaner in std::mem::take(&mut self.cleaners).into_iter().flatten() {
+            cleaner.delete(process_ended).unwrap_or_else(cannot_free);
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -81,7 +121,9 @@ impl CodeFiles {
                 && dump.damaged == 0
                 && dump.code.has_handlers()
         });
-        if let Some(map) = self.map.as_mut().filter(|_| thorough || !dump_suffices) {
+        if let Some(map) =
+            self.map.as_mut().filter(|_| thorough || self.are_freed || !dump_suffices)
+        {
             map.advance(time, on_load);
         }
     }

@@ -91,6 +91,11 @@ impl Jitdump {
         self.file.size()
     }
 
+    /// How far it has been read.
+    pub fn position(&self) -> u64 {
+        self.file.position()
+    }
+
     pub fn is_behind(&self) -> bool {
         self.file.is_behind()
     }

@@ -1,5 +1,6 @@
 //! Names for generated code, from the perf map and the jitdump that V8 writes.
 
+mod cleaner;
 mod code_files;
 mod code_map;
 mod growing_file;

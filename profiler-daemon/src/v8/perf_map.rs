@@ -46,6 +46,11 @@ impl PerfMap {
         self.file.checked() >= time && !self.is_behind()
     }
 
+    /// How far it has been read.
+    pub fn position(&self) -> u64 {
+        self.file.position()
+    }
+
     pub fn is_behind(&self) -> bool {
         self.file.is_behind()
     }

@@ -95,8 +95,11 @@ fn words(snapshot: &Snapshot) -> impl Iterator<Item = (u64, u32)> {
     })
 }
 
+/// Each with its address.
+type Words = Vec<(u64, u32)>;
+
 /// For each snapshot, its layout and the words that are neither zero nor the large script's text.
-static TARGETS: LazyLock<[(Layout, Vec<(u64, u32)>); 2]> = LazyLock::new(|| {
+static TARGETS: LazyLock<[(Layout, Words); 2]> = LazyLock::new(|| {
     let is_dull = |word: u32| word == 0 || [*b"padd", *b"ing\n"].contains(&word.to_le_bytes());
     SNAPSHOTS.each_ref().map(|snapshot| {
         let words = words(snapshot).filter(|(_, word)| !is_dull(*word));

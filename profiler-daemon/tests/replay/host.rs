@@ -5,7 +5,7 @@ use renderprof_daemon::{
     clock::{MonotonicNs, WallOffset},
     event::{Batch, Change, Event, LeafState, RawSample, SampleHeader},
     pipeline::{Pipeline, Report, Settings},
-    process::{FileId, Mapping, Scope},
+    process::{FileId, Mapping, Policy, Scope},
 };
 use std::{fs, os::unix::fs::symlink, path::PathBuf, time::Duration};
 use tempfile::TempDir;
@@ -34,8 +34,9 @@ impl Host {
         fs::create_dir(&parent).unwrap();
         fs::copy("/proc/self/stat", parent.join("stat")).unwrap();
         let mut pipeline = Pipeline::new(Settings {
-            scope: Scope::Descendants { parent: PARENT, all: true },
-            labels: Default::default(),
+            policy: Policy::of(Scope::Descendants { parent: PARENT, all: true }),
+            running_labels: Vec::new(),
+            frees_v8_files: false,
             redactor: Redactor::with_key([7; 16]),
             reads_heap: true,
             symbols: Default::default(),
@@ -134,7 +135,7 @@ impl Host {
         let wall_offset = WallOffset(WallOffset::now().0 + self.wall_step_ns);
         let batch = Batch { horizon: self.now(), wall_offset, ..std::mem::take(&mut self.batch) };
         let output = self.pipeline.feed(batch);
-        self.chunks.extend(output.chunks);
+        self.chunks.extend(output.chunks.into_iter().filter(|chunk| !chunk.is_empty()));
         self.report = output.report.unwrap_or(self.report.clone());
     }
 

@@ -100,7 +100,6 @@ fn take_sample(context: &PerfEventContext) -> Option<()> {
     // The read is volatile because the verifier only accepts a plain load of a context field.
     let kernel_bytes = unsafe {
         header.time_ns = bpf_ktime_get_ns();
-        header.period_ns = read_volatile(&raw const (*context.ctx).sample_period);
         generated::bpf_get_current_comm(header.thread_name.as_mut_ptr().cast(), 16);
         let in_kernel = (read_volatile(&raw const (*context.ctx).regs.rip) as i64) < 0;
         if in_kernel {

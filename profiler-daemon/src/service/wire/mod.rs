@@ -1,21 +1,22 @@
 //! Converts between the profile model and the API's messages.
 
-use prost::Message;
+mod answers;
+mod chunk;
+
+pub use answers::*;
+pub use chunk::{decode_chunk, encode_chunk};
+
 use renderprof_core::{
-    analysis::{Selection, handlers::Interval},
-    profile::{
-        Category, Chunk, ChunkBuilder, ChunkError, Frame, FrameId, FrameKind, Position, Process,
-        Sample, Thread, ThreadId, Tier, UnixNs,
-    },
+    analysis::handlers::Interval,
+    profile::{Category, Frame, FrameKind, Position, Process, Thread, Tier, UnixNs},
 };
 use renderprof_proto::{self as proto, Timestamp};
-use rustc_hash::FxHashMap;
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 /// Leaves room within 1 MiB for the message's other fields.
-const MAX_CHUNK_BYTES: usize = (1 << 20) - 1024;
+pub(super) const MAX_LIST_BYTES: usize = (1 << 20) - (32 << 10);
 /// The most that a field's tag and length take.
-const FIELD_BYTES: usize = 4;
+pub(super) const FIELD_BYTES: usize = 4;
 const NANOSECONDS: i64 = 1_000_000_000;
 
 const KINDS: [(FrameKind, proto::FrameKind); 11] = [
@@ -80,6 +81,26 @@ pub fn time(timestamp: Timestamp) -> UnixNs {
     UnixNs(timestamp.seconds.saturating_mul(NANOSECONDS).saturating_add(timestamp.nanos.into()))
 }
 
+pub fn encode_range(range: &Range<UnixNs>) -> proto::TimeRange {
+    proto::TimeRange {
+        start_time: Some(timestamp(range.start)),
+        end_time: Some(timestamp(range.end)),
+    }
+}
+
+pub fn decode_range(range: proto::TimeRange) -> Range<UnixNs> {
+    time(range.start_time.unwrap_or_default())..time(range.end_time.unwrap_or_default())
+}
+
+fn encode_thread(Thread { process, tid, name, page }: &Thread) -> proto::Thread {
+    let process = Some(encode_process(process));
+    proto::Thread { process, tid: *tid, name: name.clone(), page: page.clone() }
+}
+
+fn decode_thread(proto::Thread { process, tid, name, page }: proto::Thread) -> Thread {
+    Thread { process: Arc::new(decode_process(process.unwrap_or_default())), tid, name, page }
+}
+
 pub(super) fn encode_process(process: &Process) -> proto::Process {
     proto::Process {
         pid: process.pid,
@@ -119,7 +140,7 @@ pub(super) fn encode_counts(
     }
 }
 
-fn encode_frame(frame: &Frame) -> proto::Frame {
+pub(super) fn encode_frame(frame: &Frame) -> proto::Frame {
     let frame = frame.clone();
     proto::Frame {
         kind: encode(&KINDS, Some(frame.kind)),
@@ -164,111 +185,4 @@ fn decode_frame(frame: proto::Frame) -> Frame {
         hint: frame.hint,
         category: decode(&CATEGORIES, frame.category),
     }
-}
-
-/// One message being filled.
-#[derive(Default)]
-struct Part {
-    message: proto::ProfileChunk,
-    bytes: usize,
-    frames: FxHashMap<FrameId, u32>,
-    threads: FxHashMap<ThreadId, u32>,
-}
-
-impl Part {
-    /// Returns false if the sample does not fit. In an empty part it is made to, by cutting its root.
-    fn push(&mut self, chunk: &Chunk, sample: &Sample<'_>) -> bool {
-        let message = &mut self.message;
-        let (frames_before, threads_before) = (message.frames.len(), message.threads.len());
-        let thread = *self.threads.entry(sample.thread_id).or_insert_with(|| {
-            let Thread { process, tid, name, page } = sample.thread;
-            let thread = proto::Thread {
-                process: Some(encode_process(process)),
-                tid: *tid,
-                name: name.clone(),
-                page: page.clone(),
-            };
-            self.bytes += FIELD_BYTES + thread.encoded_len();
-            message.threads.push(thread);
-            threads_before as u32
-        });
-        let time = Some(timestamp(sample.time));
-        let (cpu_nanoseconds, frames) = (sample.weight_ns, Vec::new());
-        let category = encode(&CATEGORIES, Some(chunk.category(sample)));
-        let mut encoded = proto::Sample { time, thread, frames, cpu_nanoseconds, category };
-        self.bytes += 2 * FIELD_BYTES + encoded.encoded_len();
-
-        for (id, frame) in sample.stack.iter().zip(chunk.stack(sample)) {
-            let index = *self.frames.entry(*id).or_insert_with(|| {
-                let frame = encode_frame(frame);
-                self.bytes += FIELD_BYTES + frame.encoded_len();
-                message.frames.push(frame);
-                message.frames.len() as u32 - 1
-            });
-            self.bytes += prost::length_delimiter_len(index as usize);
-            if self.bytes > MAX_CHUNK_BYTES && !message.samples.is_empty() {
-                message.frames.truncate(frames_before);
-                message.threads.truncate(threads_before);
-                return false;
-            }
-            if self.bytes > MAX_CHUNK_BYTES {
-                message
-                    .frames
-                    .truncate(encoded.frames.iter().max().map_or(0, |last| *last as usize + 1));
-                encoded.frames.push(message.frames.len() as u32);
-                message.frames.push(encode_frame(&Frame::unnamed(FrameKind::Cut)));
-                break;
-            }
-            encoded.frames.push(index);
-        }
-        message.samples.push(encoded);
-        true
-    }
-}
-
-/// As many messages as the selected samples need: none if there is nothing to tell.
-pub fn encode_chunk(
-    chunk: &Chunk,
-    selection: &Selection,
-    lost_samples: u64,
-) -> Vec<proto::ProfileChunk> {
-    let mut messages = Vec::new();
-    let mut part = Part::default();
-    part.message.lost_samples = lost_samples;
-    for sample in selection.samples(chunk) {
-        while part.bytes > MAX_CHUNK_BYTES || !part.push(chunk, &sample) {
-            messages.push(std::mem::take(&mut part).message);
-        }
-    }
-    if !part.message.samples.is_empty() || part.message.lost_samples > 0 {
-        messages.push(part.message);
-    }
-    for message in &mut messages {
-        message.start_time = Some(timestamp(chunk.span.start));
-        message.end_time = Some(timestamp(chunk.span.end));
-    }
-    messages
-}
-
-pub fn decode_chunk(message: proto::ProfileChunk) -> Result<Chunk, ChunkError> {
-    let frames: Vec<_> =
-        message.frames.into_iter().map(|frame| Arc::new(decode_frame(frame))).collect();
-    let mut builder = ChunkBuilder::new(&frames);
-    let threads: Vec<_> = (message.threads.into_iter())
-        .map(|proto::Thread { process, tid, name, page }| {
-            builder.thread(Thread {
-                process: Arc::new(decode_process(process.unwrap_or_default())),
-                tid,
-                name,
-                page,
-            })
-        })
-        .collect();
-    let time = |timestamp: Option<Timestamp>| time(timestamp.unwrap_or_default());
-    for sample in message.samples {
-        let thread = *threads.get(sample.thread as usize).ok_or(ChunkError::Dangling)?;
-        let stack: Vec<_> = sample.frames.into_iter().map(FrameId).collect();
-        builder.push(time(sample.time), sample.cpu_nanoseconds, thread, &stack)?;
-    }
-    Ok(builder.finish(time(message.start_time)..time(message.end_time), message.lost_samples))
 }

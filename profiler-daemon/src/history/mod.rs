@@ -1,0 +1,159 @@
+//! The daemon's past, in a folder of slices of time. See `docs/history.md`.
+
+mod folder;
+mod keeper;
+mod query;
+mod recorder;
+mod retention;
+mod rolling;
+mod slice;
+
+pub use keeper::Keeper;
+pub use query::{Coverage, Detail, Part};
+pub use recorder::Recorder;
+pub use retention::Limits;
+
+use folder::{Folder, Kind};
+use renderprof_core::{
+    profile::UnixNs,
+    store::{self, ledger::Ledger},
+};
+use slice::Slice;
+use std::{
+    collections::BTreeMap,
+    io,
+    ops::Range,
+    path::{Path, PathBuf},
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("another daemon keeps its history in {0}; give this one its own --data-dir")]
+    InUse(PathBuf),
+    #[error("cannot keep history in {0}: {1}")]
+    Folder(PathBuf, io::Error),
+    #[error("cannot use {0}: {1}")]
+    Ledger(PathBuf, store::Error),
+}
+
+#[derive(Default)]
+struct State {
+    /// Oldest first.
+    slices: Vec<Slice>,
+    /// The files that a query found damaged, with the causes, for the keeper to set aside.
+    suspects: BTreeMap<(u64, Kind), String>,
+    /// Why nothing is being stored.
+    write_error: Option<String>,
+    unwritten_samples: u64,
+}
+
+pub struct History {
+    folder: Folder,
+    pub limits: Limits,
+    state: Mutex<State>,
+    /// `None` while it can't be opened.
+    ledger: Mutex<Option<Ledger>>,
+    /// The names of files from a newer version.
+    refused: Vec<String>,
+}
+
+/// What is held, and what is amiss.
+pub struct Holdings {
+    pub folder: PathBuf,
+    pub stacks_since: Option<UnixNs>,
+    pub rollups_since: Option<UnixNs>,
+    pub stalls_since: Option<UnixNs>,
+    pub end: Option<UnixNs>,
+    pub gaps: Vec<Range<UnixNs>>,
+    pub bytes: u64,
+    pub write_error: Option<String>,
+    pub unwritten_samples: u64,
+    pub set_aside: Vec<String>,
+    pub refused: Vec<String>,
+}
+
+fn lock<Value>(mutex: &Mutex<Value>) -> MutexGuard<'_, Value> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl History {
+    /// Makes the folder if there is none, and mends what a crash left.
+    pub fn open(path: &Path, limits: Limits) -> Result<Self, Error> {
+        let folder = Folder::claim(path)?;
+        let numbers = folder.slice_numbers().map_err(|cause| Error::Folder(path.into(), cause))?;
+        let mut refused = Vec::new();
+        let mut slices = Vec::new();
+        for number in numbers {
+            match Slice::load(&folder, number) {
+                Ok(slice) => slices.extend(slice),
+                Err(name) => refused.push(name),
+            }
+        }
+        let state = Mutex::new(State { slices, ..State::default() });
+        let history = Self { folder, limits, state, ledger: Mutex::default(), refused };
+        match history.ledger(|_| Ok(())) {
+            Err(cause @ store::Error::Newer { .. }) => {
+                Err(Error::Ledger(history.folder.ledger(), cause))
+            }
+            // It is tried again whenever it is needed.
+            _ => Ok(history),
+        }
+    }
+
+    /// A ledger that proves damaged is set aside, and the action gets a new one.
+    pub fn ledger<Value>(
+        &self,
+        mut action: impl FnMut(&mut Ledger) -> Result<Value, store::Error>,
+    ) -> Result<Value, store::Error> {
+        let (mut ledger, path) = (lock(&self.ledger), self.folder.ledger());
+        let mut attempt = |ledger: &mut Option<Ledger>| match ledger {
+            Some(open) => action(open),
+            none => action(none.insert(Ledger::open(&path)?)),
+        };
+        attempt(&mut ledger).or_else(|cause| {
+            if !cause.is_damage() {
+                return Err(cause);
+            }
+            *ledger = None;
+            self.folder.set_aside(&path, &cause.to_string())?;
+            attempt(&mut ledger)
+        })
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    /// The start of the oldest stacks, and of the oldest samples in any form.
+    pub fn starts(&self) -> [Option<UnixNs>; 2] {
+        let state = self.state();
+        [true, false]
+            .map(|needs_stacks| slice::span(&state.slices, needs_stacks).map(|all| all.start))
+    }
+
+    pub fn stalls_since(&self) -> Option<UnixNs> {
+        let [_, rollups_since] = self.starts();
+        self.ledger(|ledger| ledger.stalls_since(rollups_since)).ok()?
+    }
+
+    pub fn holdings(&self) -> Holdings {
+        let [stacks_since, rollups_since] = self.starts();
+        let stalls_since = self.stalls_since();
+        let set_aside = self.folder.set_aside_files();
+        let state = self.state();
+        Holdings {
+            folder: self.folder.path().to_owned(),
+            stacks_since,
+            rollups_since,
+            stalls_since,
+            end: slice::span(&state.slices, false).map(|all| all.end),
+            gaps: slice::gaps(&state.slices, false),
+            bytes: state.slices.iter().map(Slice::bytes).sum::<u64>() + self.folder.ledger_bytes(),
+            write_error: state.write_error.clone(),
+            unwritten_samples: state.unwritten_samples,
+            set_aside,
+            refused: self.refused.clone(),
+        }
+    }
+}

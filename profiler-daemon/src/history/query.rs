@@ -1,0 +1,292 @@
+//! Reads a range of history: rollups where they will do, and stacks for the rest.
+
+use super::{
+    History,
+    folder::Kind,
+    slice::{self, Slice},
+};
+use renderprof_core::{
+    analysis::{
+        Selection, Totals,
+        rollup::Rollup,
+        stalls::Stall,
+        top::{Grouping, Top},
+    },
+    profile::{Chunk, Frame, Process, Thread, UnixNs},
+    store::{self, Damage, Key, Reader, RollupEntry, RollupReader},
+};
+use rustc_hash::FxHashMap;
+use std::{
+    collections::hash_map::Entry,
+    ops::{ControlFlow, Range, RangeInclusive},
+    sync::Arc,
+    time::Duration,
+};
+
+/// A label that more processes got late is searched for in every minute.
+const MAX_LATE_PIDS: u32 = 256;
+
+/// What a query needs to know of its samples.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    Stacks,
+    Functions,
+    /// Those of handlers, categories, tiers and threads: in all, or for each step of time.
+    Counts {
+        step: Option<Duration>,
+    },
+}
+
+impl Detail {
+    /// What a ranking needs.
+    pub fn of(grouping: &Grouping) -> Self {
+        match grouping {
+            _ if grouping.needs_stacks() => Self::Stacks,
+            Grouping::Function => Self::Functions,
+            _ => Self::Counts { step: None },
+        }
+    }
+}
+
+/// Whoever gets one must still apply the selection.
+pub enum Part {
+    Chunk(Chunk),
+    Rollup(Rollup),
+}
+
+impl Part {
+    pub fn add_to(&self, top: &mut Top, totals: &mut Totals, selection: &Selection) {
+        match self {
+            Self::Chunk(chunk) => {
+                totals.add(chunk, selection);
+                top.add(chunk, selection);
+            }
+            Self::Rollup(rollup) => {
+                totals.add_rollup(rollup, selection);
+                top.add_rollup(rollup, selection);
+            }
+        }
+    }
+}
+
+/// How far an answer can be trusted.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Coverage {
+    /// All that is held in the detail that was needed, whatever range was asked for.
+    pub held: Option<Range<UnixNs>>,
+    /// Before that there is more, in less detail.
+    pub has_older_rollups: bool,
+    /// Within the range.
+    pub gaps: Vec<Range<UnixNs>>,
+    /// Stacks have expired, so the range or the steps were rounded outward to minutes.
+    pub widened: bool,
+    /// A file could not be read.
+    pub incomplete: bool,
+}
+
+type Sink<'a> = dyn FnMut(Part) -> ControlFlow<()> + 'a;
+
+struct Query<'a> {
+    history: &'a History,
+    selection: &'a Selection,
+    detail: Detail,
+    /// A minute that matches has one key of each list.
+    wanted_keys: Vec<Vec<Key>>,
+    coverage: Coverage,
+    sink: &'a mut Sink<'a>,
+    /// The current slice's, once they have been needed.
+    stacks: Option<Option<(Reader, Vec<Arc<Frame>>)>>,
+}
+
+impl History {
+    pub fn coverage(&self, selection: &Selection, needs_stacks: bool) -> Coverage {
+        let slices = &self.state().slices;
+        let mut gaps = slice::gaps(slices, needs_stacks);
+        gaps.retain(|gap| selection.overlaps(gap));
+        let [held, all] =
+            [needs_stacks, false].map(|needs_stacks| slice::span(slices, needs_stacks));
+        let has_older_rollups = held.as_ref().map(|held| held.start) > all.map(|all| all.start);
+        Coverage { held, has_older_rollups, gaps, ..Coverage::default() }
+    }
+
+    /// Passes on the parts, in the order in which they were stored, until the sink breaks off.
+    pub fn read(
+        &self,
+        selection: &Selection,
+        detail: Detail,
+        mut sink: impl FnMut(Part) -> ControlFlow<()>,
+    ) -> Coverage {
+        let coverage = self.coverage(selection, detail == Detail::Stacks);
+        let mut slices = self.state().slices.clone();
+        slices.retain(|slice| selection.overlaps(&slice.span) && slice.has_files());
+        let (wanted_keys, sink) = (self.wanted_keys(selection), &mut sink);
+        let mut query =
+            Query { history: self, selection, detail, wanted_keys, coverage, sink, stacks: None };
+        _ = slices.iter().try_for_each(|slice| query.read_slice(slice));
+        query.coverage
+    }
+
+    fn wanted_keys(&self, selection: &Selection) -> Vec<Vec<Key>> {
+        let labels = selection.labels.iter().filter_map(|(key, value)| {
+            let label = Key::label(key, value);
+            let late =
+                self.ledger(|ledger| ledger.pids_labelled_late(label, MAX_LATE_PIDS)).ok()?;
+            let is_all = late.len() < MAX_LATE_PIDS as usize;
+            is_all.then(|| late.into_iter().map(Key::pid).chain([label]).collect())
+        });
+        let pids = selection.pids.iter().copied().map(Key::pid).collect();
+        let pages = selection.pages.iter().map(|page| Key::page(page)).collect();
+        labels.chain([pids, pages]).filter(|keys: &Vec<Key>| !keys.is_empty()).collect()
+    }
+
+    /// Gives threads from before `end` the labels that were set after they were stored.
+    pub(super) fn relabel<'a>(
+        &self,
+        threads: impl Iterator<Item = &'a mut Thread>,
+        end: UnixNs,
+    ) -> Result<(), store::Error> {
+        if !self.ledger(|ledger| ledger.has_late_labels())? {
+            return Ok(());
+        }
+        // A process's threads share it.
+        let mut known: FxHashMap<*const Process, [Arc<Process>; 2]> = FxHashMap::default();
+        for Thread { process, .. } in threads {
+            if let Entry::Vacant(unknown) = known.entry(Arc::as_ptr(process)) {
+                let new = self.ledger(|ledger| ledger.relabel(process, end))?;
+                let new = new.map_or_else(|| Arc::clone(process), Arc::new);
+                unknown.insert([Arc::clone(process), new]);
+            }
+            *process = Arc::clone(&known[&Arc::as_ptr(process)][1]);
+        }
+        Ok(())
+    }
+
+    /// The newest first, until the sink breaks off.
+    pub fn stalls(
+        &self,
+        selection: &Selection,
+        longer_than: Duration,
+        mut sink: impl FnMut(Stall) -> ControlFlow<()>,
+    ) -> Result<(), store::Error> {
+        let (mut cursor, times) = (i64::MAX, selection.times());
+        while let Some(stalls) =
+            self.ledger(|ledger| ledger.stalls(&times, longer_than, &mut cursor))?
+        {
+            for mut stall in stalls {
+                self.relabel([&mut stall.thread].into_iter(), stall.span.start)?;
+                if stall.is_in(selection) && sink(stall).is_break() {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Query<'_> {
+    fn read_slice(&mut self, slice: &Slice) -> ControlFlow<()> {
+        self.stacks = None;
+        let mut unrolled = 1;
+        let open =
+            |path| RollupReader::open(path).and_then(|reader| Ok((reader.entries()?, reader)));
+        let path = self.history.folder.file(slice.number, Kind::Rollups);
+        let rollups =
+            slice.rollups_bytes.and_then(|_| self.check(slice, Kind::Rollups, open(&path)));
+        if let Some((entries, mut reader)) = rollups {
+            for entry in entries {
+                unrolled = entry.sequences.end().saturating_add(1);
+                if self.selection.overlaps(&entry.span) {
+                    self.read_minute(slice, &mut reader, &entry)?;
+                }
+            }
+        }
+        if unrolled <= slice.last_sequence {
+            self.read_stacks(slice, unrolled..=slice.last_sequence)?;
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn read_minute(
+        &mut self,
+        slice: &Slice,
+        reader: &mut RollupReader,
+        entry: &RollupEntry,
+    ) -> ControlFlow<()> {
+        let RollupEntry { sequences, span, lost } = entry;
+        if *lost == 0 && !self.wanted_keys.is_empty() {
+            let keys = self.check(slice, Kind::Rollups, reader.keys(entry));
+            if keys.is_some_and(|keys| !self.wanted_keys.iter().all(|any| keys.has_any(any))) {
+                return ControlFlow::Continue(());
+            }
+        }
+        let times = self.selection.times();
+        let fits = times.start <= span.start
+            && span.end <= times.end
+            && match self.detail {
+                Detail::Counts { step: Some(step) } => {
+                    span.end <= span.start.floor(step).plus(step)
+                }
+                _ => true,
+            };
+        if self.detail != Detail::Stacks && (fits || !self.open_stacks(slice)) {
+            let rollup = reader.read(entry, self.detail == Detail::Functions);
+            if let Some(mut rollup) = self.check(slice, Kind::Rollups, rollup) {
+                let threads = rollup.groups.iter_mut().map(|group| &mut group.thread);
+                self.coverage.incomplete |= self.history.relabel(threads, span.end).is_err();
+                self.coverage.widened |= !fits;
+                return (self.sink)(Part::Rollup(rollup));
+            }
+        }
+        self.read_stacks(slice, sequences.clone())
+    }
+
+    /// Says whether they can be read.
+    fn open_stacks(&mut self, slice: &Slice) -> bool {
+        if self.stacks.is_none() {
+            let open = || {
+                let reader = Reader::open(&self.history.folder.file(slice.number, Kind::Stacks))?;
+                let mut damage = Damage::default();
+                let frames = reader.frames(&mut damage)?;
+                damage.as_error().map(|()| (reader, frames))
+            };
+            let opened = slice.stacks_bytes.map(|_| open());
+            self.stacks = Some(opened.and_then(|opened| self.check(slice, Kind::Stacks, opened)));
+        }
+        matches!(self.stacks, Some(Some(_)))
+    }
+
+    fn read_stacks(&mut self, slice: &Slice, sequences: RangeInclusive<i64>) -> ControlFlow<()> {
+        self.open_stacks(slice);
+        let Some(Some((reader, frames))) = &self.stacks else { return ControlFlow::Continue(()) };
+        let mut damage = Damage::default();
+        let read = reader.read_part(
+            frames,
+            sequences,
+            self.selection,
+            &mut damage,
+            &mut |_, mut chunk| {
+                let end = chunk.span.end;
+                self.coverage.incomplete |=
+                    self.history.relabel(chunk.threads_mut().iter_mut(), end).is_err();
+                (self.sink)(Part::Chunk(chunk))
+            },
+        );
+        self.check(slice, Kind::Stacks, damage.as_error());
+        self.check(slice, Kind::Stacks, read).unwrap_or(ControlFlow::Continue(()))
+    }
+
+    /// The rest of history still answers when one file fails.
+    fn check<Value>(
+        &mut self,
+        slice: &Slice,
+        kind: Kind,
+        outcome: Result<Value, store::Error>,
+    ) -> Option<Value> {
+        let note = |cause| {
+            self.history.suspect(slice.number, kind, cause);
+            // Stacks make up for rollups.
+            self.coverage.incomplete |= kind == Kind::Stacks || slice.stacks_bytes.is_none();
+        };
+        outcome.map_err(note).ok()
+    }
+}

@@ -1,0 +1,174 @@
+//! Who descends from whom, profiled or not, so that a label reaches a process's descendants.
+
+use super::{
+    ProcDir,
+    labels::{self, LabelError, Labels, OwnLabels},
+};
+use crate::clock::MonotonicNs;
+use renderprof_core::{profile::UnixNs, store::ledger::ProcessLabels};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::{
+    cell::{Cell, RefCell},
+    ops::Range,
+    path::PathBuf,
+    rc::Rc,
+    time::Duration,
+};
+
+/// Deeper descendants count as siblings.
+const MAX_GENERATIONS: usize = 128;
+const MAX_LABELLED: usize = 4096;
+/// Allows for `/proc`'s coarse start times, and for small steps of the wall clock.
+pub(super) const START_TIME_SLACK: Duration = Duration::from_secs(1);
+
+/// A process from its fork to its exit, whatever it executes. Reparenting changes nothing.
+#[derive(Default)]
+pub struct Member {
+    pid: u32,
+    started: UnixNs,
+    parent: Option<Rc<Member>>,
+    has_ended: Cell<bool>,
+    pub(super) has_children: Cell<bool>,
+    labels: RefCell<OwnLabels>,
+}
+
+impl Member {
+    /// Itself, then its ancestors.
+    fn line(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |member| member.parent.as_deref())
+    }
+
+    /// For each key, the nearest process wins.
+    pub fn labels_at(&self, time: MonotonicNs) -> Labels {
+        let mut all = Labels::new();
+        self.line().for_each(|member| labels::fill_in(&mut all, member.labels.borrow().at(time)));
+        all
+    }
+
+    /// When its labels may have changed within the span, in order.
+    pub fn label_changes(&self, span: &Range<MonotonicNs>) -> Vec<MonotonicNs> {
+        let mut changes = Vec::new();
+        for member in self.line() {
+            changes.extend(member.labels.borrow().changes().filter(|time| span.contains(time)));
+        }
+        changes.sort_unstable();
+        changes
+    }
+
+    pub(super) fn takes_label_from(&self, source: &Self, key: &str) -> bool {
+        let mut nearer = self.line().take_while(|member| !std::ptr::eq(*member, source));
+        self.line().any(|member| std::ptr::eq(member, source))
+            && nearer.all(|member| !member.labels.borrow().at(MonotonicNs::MAX).contains_key(key))
+    }
+
+    pub(super) fn set_switch_labels(&self, labels: Labels) {
+        self.labels.borrow_mut().from_switches = Some(labels);
+    }
+}
+
+pub struct Family {
+    proc_root: PathBuf,
+    /// The running processes that have forked, been forked or been asked for.
+    members: FxHashMap<u32, Rc<Member>>,
+    labelled: FxHashSet<u32>,
+    labels_changed: bool,
+}
+
+impl Family {
+    pub fn new(proc_root: PathBuf) -> Self {
+        let (members, labelled, labels_changed) = Default::default();
+        Self { proc_root, members, labelled, labels_changed }
+    }
+
+    /// `None` if it is neither known nor running.
+    pub fn member(&mut self, pid: u32) -> Option<Rc<Member>> {
+        let (mut unknown, mut next) = (Vec::new(), pid);
+        while unknown.len() < MAX_GENERATIONS
+            && !self.members.contains_key(&next)
+            && let Some(stat) = ProcDir::new(&self.proc_root, next).stat()
+        {
+            unknown.push((next, ProcDir::start_time(&stat)));
+            next = stat.ppid as u32;
+        }
+        for (child, started) in unknown.into_iter().rev() {
+            self.add(child, self.members.get(&next).cloned(), started);
+            next = child;
+        }
+        self.members.get(&pid).cloned()
+    }
+
+    pub fn forked(&mut self, pid: u32, parent: u32, started: UnixNs) {
+        let parent = self.member(parent);
+        self.add(pid, parent, started);
+    }
+
+    fn add(&mut self, pid: u32, mut parent: Option<Rc<Member>>, started: UnixNs) {
+        parent.iter().for_each(|parent| parent.has_children.set(true));
+        if let Some(deep) = parent.take_if(|parent| parent.line().count() >= MAX_GENERATIONS) {
+            parent = deep.parent.clone();
+        }
+        self.exited(pid);
+        self.members.insert(pid, Rc::new(Member { pid, started, parent, ..Member::default() }));
+    }
+
+    pub fn exited(&mut self, pid: u32) {
+        self.members.remove(&pid).iter().for_each(|member| member.has_ended.set(true));
+        self.labels_changed |= self.labelled.remove(&pid);
+    }
+
+    /// Forgets those whose exit was missed.
+    pub fn verify(&mut self) {
+        let is_gone = |member: &&Rc<Member>| {
+            let stat = ProcDir::new(&self.proc_root, member.pid).stat();
+            stat.is_none_or(|now| ProcDir::start_time(&now) > member.started.plus(START_TIME_SLACK))
+        };
+        let gone: Vec<_> = self.members.values().filter(is_gone).map(|gone| gone.pid).collect();
+        gone.into_iter().for_each(|pid| self.exited(pid));
+    }
+
+    /// For a process that was met late, whose browser may not be profiled.
+    pub fn read_switches_above(&self, member: &Member) {
+        for ancestor in member.line().skip(1).filter(|ancestor| !ancestor.has_ended.get()) {
+            ancestor.labels.borrow_mut().from_switches.get_or_insert_with(|| {
+                let line = ProcDir::new(&self.proc_root, ancestor.pid).command_line();
+                line.unwrap_or_default().labels
+            });
+        }
+    }
+
+    pub fn label(
+        &mut self,
+        pid: u32,
+        labels: &Labels,
+        since: MonotonicNs,
+    ) -> Result<Rc<Member>, LabelError> {
+        let member = self.member(pid).ok_or(LabelError::NoSuchProcess)?;
+        member.labels.borrow_mut().assign(labels, since)?;
+        if self.labelled.len() < MAX_LABELLED {
+            self.labelled.insert(pid);
+        }
+        self.labels_changed = true;
+        Ok(member)
+    }
+
+    /// What the next daemon needs to go on with the same labels, if that has changed.
+    pub fn take_running_labels(&mut self) -> Option<Vec<ProcessLabels>> {
+        let members = self.labelled.iter().filter_map(|pid| self.members.get(pid));
+        let labels = members.map(|member| ProcessLabels {
+            pid: member.pid,
+            started: member.started,
+            labels: member.labels.borrow().assigned_at(MonotonicNs::MAX),
+        });
+        std::mem::take(&mut self.labels_changed).then(|| labels.collect())
+    }
+
+    pub fn restore(&mut self, ProcessLabels { pid, started, labels }: ProcessLabels) {
+        let is_same = |member: Rc<Member>| {
+            member.started.since(started).max(started.since(member.started)) <= START_TIME_SLACK
+        };
+        if self.member(pid).is_some_and(is_same) {
+            // They fitted before.
+            let _ = self.label(pid, &labels, MonotonicNs(0));
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Which processes are profiled, and the labels that all of them get.
+
+use super::labels::Labels;
+use renderprof_core::profile::Process;
+use serde::Deserialize;
+use std::collections::BTreeMap;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// Every Chrome process.
+    Host,
+    /// A process and all its descendants.
+    Tree { root: u32 },
+    /// The descendants of a process: those that are Chrome, or all.
+    Descendants { parent: u32, all: bool },
+}
+
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub scope: Scope,
+    pub choice: Choice,
+    pub labels: Labels,
+}
+
+/// The field names are keys of the config file.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Choice {
+    /// The file names of executables that are profiled besides Chrome.
+    pub also: Vec<String>,
+    /// A process must have one of the values of each of these labels.
+    pub only: BTreeMap<String, Vec<String>>,
+    /// It must have none of these.
+    pub except: BTreeMap<String, Vec<String>>,
+}
+
+impl Policy {
+    pub fn of(scope: Scope) -> Self {
+        Self { scope, choice: Choice::default(), labels: Labels::new() }
+    }
+
+    pub(super) fn covers(&self, pid: u32, name: &str, is_chrome: bool) -> bool {
+        match self.scope {
+            Scope::Host => is_chrome || self.choice.also.iter().any(|also| also == name),
+            Scope::Tree { .. } => true,
+            Scope::Descendants { parent, all } => pid != parent && (all || is_chrome),
+        }
+    }
+}
+
+impl Choice {
+    pub(super) fn accepts(&self, process: &Process) -> bool {
+        let matches = |(key, values): (&String, &Vec<String>)| {
+            values.iter().any(|value| process.label(key) == Some(value))
+        };
+        self.only.iter().all(matches) && !self.except.iter().any(matches)
+    }
+}

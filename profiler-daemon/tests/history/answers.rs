@@ -1,0 +1,136 @@
+//! History answers as the samples themselves would.
+
+use crate::{ROOMY, ask, between, copy_of, load::second, open, record, stored, time, truth};
+use proptest::{prelude::*, test_runner::RngSeed};
+use renderprof_core::analysis::{Selection, handlers::HandlerSeries};
+use renderprof_daemon::history::{Detail, Part};
+use std::{ops::ControlFlow, path::Path, time::Duration};
+use tempfile::TempDir;
+
+const GROUPINGS: [&str; 10] = [
+    "function",
+    "frame",
+    "line",
+    "tier",
+    "category",
+    "handler",
+    "page",
+    "process",
+    "thread",
+    "label:job",
+];
+
+#[test]
+fn any_range_and_selection_gives_what_the_samples_give() {
+    let folder = stored(&[3500..3790]);
+    let history = open(&folder, ROOMY);
+    let _still_open = record(&history, 3800..3930);
+    let config = ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    };
+    let config = ProptestConfig { cases: config.cases / 4, ..config };
+    proptest!(config, |(start in 3450..3800_i64, length in 0..500_i64, by in 0..GROUPINGS.len(), narrowing in 0..5, pick in 1..4_u32)| {
+        let mut selection = between(start..start + length);
+        selection.since = selection.since.map(|since| since.plus(Duration::from_millis(333 * u64::from(pick - 1))));
+        match narrowing {
+            0 => selection.pids = vec![pick],
+            1 => selection.pages = vec![format!("https://{pick}.test")],
+            2 => selection.labels = vec![("job".into(), format!("job-{}", (start + length / 2) / 25))],
+            _ => {}
+        }
+        let expected = truth((3500..3790).chain(3800..3930), GROUPINGS[by], &selection);
+        prop_assert_eq!(ask(&history, GROUPINGS[by], &selection).ranking, expected);
+    });
+    let all = ask(&history, "function", &Selection::default());
+    assert!(all.rollups >= 7 && all.ranking.totals.all.samples > 30_000);
+    assert_eq!(all.coverage.gaps, [time(3790)..time(3800)]);
+    assert_eq!(all.coverage.held, Some(time(3500)..time(3930)));
+}
+
+#[test]
+fn handler_counts_are_the_same_at_any_step() {
+    let (folder, all) = (stored(&[30..400]), Selection::default());
+    let history = open(&folder, ROOMY);
+    for step in [250, 1000, 7000, 60_000, 90_000, 3_600_000].map(Duration::from_millis) {
+        let [mut read, mut direct] = [(); 2].map(|()| HandlerSeries::new(step));
+        history.read(&all, Detail::Counts { step: Some(step) }, |part| {
+            match &part {
+                Part::Chunk(chunk) => read.add(chunk, &all),
+                Part::Rollup(rollup) => read.add_rollup(rollup, &all),
+            }
+            ControlFlow::Continue(())
+        });
+        (30..400).for_each(|number| direct.add(&second(number), &all));
+        let [read, direct] = [read, direct].map(|mut series| {
+            let intervals = series.take_until(time(1 << 20)).into_iter();
+            Vec::from_iter(intervals.map(|it| (it.span, it.process.pid, it.counts)))
+        });
+        assert!(read == direct && read.len() >= 4, "{step:?}");
+    }
+}
+
+#[test]
+fn a_step_of_the_clock_moves_no_sample_and_a_suspend_is_a_gap() {
+    let folder = TempDir::new().unwrap();
+    let history = open(&folder, ROOMY);
+    let mut recorder = record(&history, 3600..3700);
+    let later = (50..150).chain(30_000..30_100);
+    later.clone().for_each(|number| recorder.add(&second(number)));
+    for range in [0..200, 3600..3700, 29_000..31_000] {
+        let selection = between(range);
+        let expected = truth(later.clone().chain(3600..3700), "function", &selection);
+        assert_eq!(ask(&history, "function", &selection).ranking, expected);
+    }
+    assert_eq!(history.holdings().gaps, [time(150)..time(3600), time(3700)..time(30_000)]);
+}
+
+/// The fixture has stacks and rollups of the seconds from 50 to 130, only rollups of those from 0 to
+/// 20, two stalls, a profile and a late label. It must never be remade.
+#[test]
+fn version_1_opens_whole() {
+    let copy = copy_of(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/history/version-1"));
+    let (history, all) = (open(&copy, ROOMY), Selection::default());
+    assert_eq!(
+        ask(&history, "function", &all).ranking,
+        truth((0..20).chain(50..130), "function", &all)
+    );
+    assert_eq!(ask(&history, "frame", &all).ranking, truth(50..130, "frame", &all));
+    let late = Selection { labels: vec![("pool".into(), "a".into())], ..Selection::default() };
+    let of_pid = Selection { pids: vec![2], ..Selection::default() };
+    assert_eq!(ask(&history, "handler", &late).ranking, ask(&history, "handler", &of_pid).ranking);
+    assert_eq!(crate::ledger::stalls(&history, &all).len(), 2);
+    assert_eq!(history.ledger(|ledger| ledger.profiles(None)).unwrap()[0].end, Some(time(70)));
+    assert!(history.holdings().set_aside.is_empty());
+}
+
+#[test]
+fn make_fixture() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/history/version-1");
+    if folder.exists() {
+        return;
+    }
+    for run in [0..20, 50..130] {
+        record(&open(&folder, ROOMY), run).close(None);
+    }
+    std::fs::remove_file(folder.join("00000001.rprof")).unwrap();
+    use renderprof_core::store::ledger::*;
+    open(&folder, ROOMY)
+        .ledger(|ledger| {
+            ledger.start_profile(&NamedProfile {
+                title: "upgrade".into(),
+                start: time(60),
+                end: None,
+                record_samples: true,
+            })?;
+            ledger.stop_profile("", time(70))?;
+            ledger.add_late_labels(&[LateLabel {
+                identity: (2, time(0).0),
+                end: time(130),
+                key: "pool".into(),
+                value: "a".into(),
+            }])
+        })
+        .unwrap();
+}
