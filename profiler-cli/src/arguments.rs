@@ -47,6 +47,11 @@ pub fn page(text: &str) -> Result<String, &'static str> {
     )
 }
 
+/// A limit of 0 stands for none.
+pub fn at_most(limit: usize) -> usize {
+    if limit == 0 { usize::MAX } else { limit }
+}
+
 pub fn label(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) =
         text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("a label is KEY=VALUE")?;

@@ -1,44 +1,135 @@
 //! The connection to a daemon.
 
-use anyhow::anyhow;
-use renderprof_core::analysis::Selection;
-use renderprof_daemon::service::Address;
-use renderprof_proto::{Selector, profiler_service_client::ProfilerServiceClient};
-use std::{io, time::Duration};
-use tonic::transport::{Channel, Endpoint};
+use anyhow::{anyhow, bail};
+use renderprof_daemon::service::{Address, access};
+use renderprof_proto::profiler_service_client::ProfilerServiceClient;
+use std::{io, path::PathBuf, time::Duration};
+use tonic::{
+    Code, Request, Status,
+    metadata::AsciiMetadataValue,
+    service::{Interceptor, interceptor::InterceptedService},
+    transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity},
+};
 
 /// For connecting, and for the start of each reply.
 const TIMEOUT: Duration = Duration::from_secs(15);
+/// A host with thousands of processes lists them in one message.
+const MAX_REPLY_BYTES: usize = 64 << 20;
 
-pub async fn connect(address: &Address) -> anyhow::Result<ProfilerServiceClient<Channel>> {
-    let uri = match address {
-        Address::Unix(_) => address.to_string(),
-        Address::Tcp(host_and_port) => format!("http://{host_and_port}"),
-    };
-    let connected = async {
-        Endpoint::from_shared(uri)?.connect_timeout(TIMEOUT).timeout(TIMEOUT).connect().await
-    };
-    connected.await.map(ProfilerServiceClient::new).map_err(|error| {
-        let error = anyhow::Error::from(error);
-        let cause = error.root_cause();
-        let fix = match cause.downcast_ref::<io::Error>().map(io::Error::kind) {
-            Some(io::ErrorKind::PermissionDenied) => {
-                "run as root, or as a member of the socket's group"
+pub type Client = ProfilerServiceClient<InterceptedService<Channel, Bearer>>;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Daemon")]
+pub struct Server {
+    /// The daemon's address: unix:PATH or HOST:PORT [default: unix:/run/renderprof/renderprof.sock]
+    #[arg(long, global = true, value_name = "ADDR")]
+    server: Option<Address>,
+    /// A file with the token for HOST:PORT
+    #[arg(long, global = true, value_name = "FILE", env = "RENDERPROF_TOKEN_FILE")]
+    token_file: Option<PathBuf>,
+    /// Use TLS, and trust the daemon's certificate if this one (in PEM) signed it
+    #[arg(long, global = true, value_name = "FILE", env = "RENDERPROF_TLS_CA")]
+    tls_ca: Option<PathBuf>,
+    /// A client certificate, in PEM
+    #[arg(long, global = true, value_name = "FILE", env = "RENDERPROF_TLS_CERTIFICATE", requires_all = ["tls_key", "tls_ca"])]
+    tls_certificate: Option<PathBuf>,
+    /// The client certificate's key
+    #[arg(
+        long,
+        global = true,
+        value_name = "FILE",
+        env = "RENDERPROF_TLS_KEY",
+        requires = "tls_certificate"
+    )]
+    tls_key: Option<PathBuf>,
+}
+
+#[derive(Clone)]
+pub struct Bearer(Option<AsciiMetadataValue>);
+
+impl Interceptor for Bearer {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        if let Some(header) = &self.0 {
+            request.metadata_mut().insert("authorization", header.clone());
+        }
+        Ok(request)
+    }
+}
+
+impl Server {
+    pub async fn connect(&self) -> anyhow::Result<Client> {
+        let address = self.server.clone().unwrap_or_default();
+        let (endpoint, bearer) = match &address {
+            Address::Unix(_) => (Endpoint::from_shared(address.to_string())?, Bearer(None)),
+            Address::Tcp(host_and_port) => {
+                (self.endpoint(host_and_port)?, self.bearer(host_and_port).await?)
             }
-            _ => "start `renderprof daemon`, or give its address with --server",
         };
-        anyhow!("cannot reach a daemon at {address}: {cause}; {fix}")
-    })
+        let channel = endpoint.connect_timeout(TIMEOUT).timeout(TIMEOUT).connect().await;
+        let channel = channel.map_err(|error| {
+            let error = anyhow::Error::from(error);
+            let cause = error.root_cause();
+            let fix = match cause.downcast_ref::<io::Error>().map(io::Error::kind) {
+                Some(io::ErrorKind::PermissionDenied) => {
+                    "run as root, or as a member of the socket's group"
+                }
+                Some(io::ErrorKind::InvalidData) => "check --tls-ca, and that the daemon uses TLS",
+                _ => "start `renderprof daemon`, or give its address with --server",
+            };
+            anyhow!("cannot reach a daemon at {address}: {cause}; {fix}")
+        })?;
+        let client = ProfilerServiceClient::with_interceptor(channel, bearer);
+        Ok(client.max_decoding_message_size(MAX_REPLY_BYTES))
+    }
+
+    fn endpoint(&self, host_and_port: &str) -> anyhow::Result<Endpoint> {
+        let Some(authority) = &self.tls_ca else {
+            return Ok(Endpoint::from_shared(format!("http://{host_and_port}"))?);
+        };
+        let read = access::read_credentials;
+        let mut tls =
+            ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read(authority)?));
+        if let Some((certificate, key)) = self.tls_certificate.as_ref().zip(self.tls_key.as_ref()) {
+            tls = tls.identity(Identity::from_pem(read(certificate)?, read(key)?));
+        }
+        let host = host_and_port.rsplit_once(':').map_or("", |(host, _)| host);
+        let tls = tls.domain_name(host.trim_matches(['[', ']']));
+        let endpoint = Endpoint::from_shared(format!("https://{host_and_port}"))?.tls_config(tls);
+        endpoint.map_err(|cause| anyhow::Error::from(cause).context("cannot use the files for TLS"))
+    }
+
+    async fn bearer(&self, host_and_port: &str) -> anyhow::Result<Bearer> {
+        // A name that does not resolve is reported on connecting.
+        let addresses: Vec<_> =
+            tokio::net::lookup_host(host_and_port).await.into_iter().flatten().collect();
+        let is_local = addresses.iter().all(|address| address.ip().is_loopback());
+        if !is_local && self.tls_ca.is_none() {
+            bail!("beyond loopback a daemon speaks only TLS: give --tls-ca");
+        }
+        let own = addresses.first().map(|address| access::own_token_file(address.port()));
+        let Some(file) = self.token_file.clone().or(own.filter(|file| is_local && file.exists()))
+        else {
+            return Ok(Bearer(None));
+        };
+        let mut header: AsciiMetadataValue =
+            format!("Bearer {}", access::read_tokens(&file)?.remove(0)).parse()?;
+        header.set_sensitive(true);
+        Ok(Bearer(Some(header)))
+    }
 }
 
-pub fn call_failed(status: tonic::Status) -> anyhow::Error {
-    anyhow!("the call to the daemon failed: {} ({:?})", status.message(), status.code())
-}
-
-pub fn selector(selection: &Selection) -> Option<Selector> {
-    Some(Selector {
-        pids: selection.pids.clone(),
-        pages: selection.pages.clone(),
-        labels: selection.labels.iter().cloned().collect(),
-    })
+pub fn call_failed(status: Status) -> anyhow::Error {
+    let (message, code) = (status.message(), status.code());
+    match (code, std::error::Error::source(&status)) {
+        (Code::Unauthenticated, _) => {
+            anyhow!("the daemon refuses the call: {message}; give its token with --token-file")
+        }
+        (Code::Unimplemented, _) => anyhow!("the daemon lacks this call: upgrade and restart it"),
+        (_, None) => anyhow!("{message} ({code:?})"),
+        (_, Some(_)) => anyhow!(
+            "the connection to the daemon broke ({}): it may have stopped, or over TCP it may need \
+             --tls-ca or --tls-certificate",
+            anyhow::Error::from(status.clone()).root_cause()
+        ),
+    }
 }

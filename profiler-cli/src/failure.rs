@@ -1,6 +1,6 @@
 //! Turns an error into a message and an exit status.
 
-use crate::output::note;
+use crate::{logging, output::note};
 use std::{fmt, io, process::ExitCode};
 
 pub const WRONG_USAGE: u8 = 2;
@@ -36,6 +36,7 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
         return ExitCode::SUCCESS;
     }
     // Config errors and the verifier's log come in several lines.
-    format!("error: {error:#}").lines().for_each(note);
+    let priority = if logging::goes_to_journal() { "<3>" } else { "" };
+    format!("error: {error:#}").lines().for_each(|line| note(format!("{priority}{line}")));
     ExitCode::from(error.downcast_ref::<Failure>().map_or(1, |failure| failure.status))
 }

@@ -4,13 +4,14 @@ mod arguments;
 mod client;
 mod commands;
 mod failure;
+mod logging;
 mod output;
 mod sampling;
 mod source;
 
-use clap::{Parser, Subcommand};
-use commands::{daemon, doctor, handlers, record, status, top};
-use std::{io, process::ExitCode};
+use clap::{CommandFactory, Parser, Subcommand};
+use commands::{daemon, doctor, handlers, label, manuals, profile, record, stalls, status, top};
+use std::process::ExitCode;
 
 /// An always-on CPU profiler for Chrome renderers
 #[derive(Parser)]
@@ -24,27 +25,30 @@ struct Cli {
 enum Command {
     /// Profile a command or a running process into a .rprof file
     Record(record::Arguments),
-    /// Profile every Chrome process on this host, and serve the samples over gRPC
+    /// Profile every Chrome process on this host, keep history, and serve it over gRPC
     Daemon(daemon::Arguments),
     /// Rank functions, or something else, by CPU time
     Top(top::Arguments),
     /// Count samples by the interpreter's bytecode handlers
     Handlers(handlers::Arguments),
+    /// List the stretches in which a renderer's main thread stayed on the CPU
+    Stalls(stalls::Arguments),
+    /// Name a range of a daemon's time, or change its rate
+    Profile(profile::Arguments),
+    /// Label a running process and its descendants
+    Label(label::Arguments),
     /// Show what a daemon profiles, how well, and at what cost
     Status(status::Arguments),
     /// Check this host, and say for each renderer what is named and what would fix the rest
     Doctor(doctor::Arguments),
+    /// Write man pages and shell completions
+    #[command(hide = true)]
+    Manuals(manuals::Arguments),
 }
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
-    // journald adds the time.
-    tracing_subscriber::fmt()
-        .with_writer(io::stderr)
-        .with_target(false)
-        .without_time()
-        .log_internal_errors(false)
-        .init();
+    logging::start();
     run(command).unwrap_or_else(|error| failure::report(&error))
 }
 
@@ -57,6 +61,10 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             Command::Daemon(arguments) => daemon::run(arguments).await?,
             Command::Top(arguments) => top::run(arguments).await?,
             Command::Handlers(arguments) => handlers::run(arguments).await?,
+            Command::Stalls(arguments) => stalls::run(arguments).await?,
+            Command::Profile(arguments) => profile::run(arguments).await?,
+            Command::Label(arguments) => label::run(arguments).await?,
+            Command::Manuals(arguments) => manuals::run(arguments, Cli::command())?,
             Command::Status(arguments) => status::run(arguments).await?,
         }
         Ok(ExitCode::SUCCESS)

@@ -3,7 +3,11 @@
 use crate::{arguments, failure};
 use renderprof_core::profile::{Process, Redactor};
 use renderprof_daemon::{
-    SymbolFolder, build_cache::BuildCache, capture, pipeline::Settings, process::Scope,
+    SymbolFolder,
+    build_cache::BuildCache,
+    capture, key,
+    pipeline::Settings,
+    process::{Policy, Scope},
 };
 use std::{
     collections::BTreeMap, env, future::poll_fn, io, path::PathBuf, str::FromStr, task::Poll,
@@ -66,11 +70,10 @@ impl Options {
             .map_or_else(|| default.min(capture::max_frequency()), |frequency| frequency.0)
     }
 
-    pub fn settings(&self, scope: Scope, key: [u8; 16]) -> anyhow::Result<Settings> {
+    pub fn settings(&self, scope: Scope) -> anyhow::Result<Settings> {
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let mut labels = BTreeMap::from([("host".to_owned(), host)]);
         labels.extend(self.labels.iter().cloned());
-        labels.retain(|_, value| !value.is_empty());
         let too_long = labels.iter().any(|(key, value)| key.len() + value.len() > MAX_LABEL_BYTES);
         if labels.len() > MAX_LABELS || too_long {
             let message =
@@ -83,14 +86,20 @@ impl Options {
                 "the label process_type can't be set",
             ));
         }
-        Ok(Settings { labels, ..self.naming.settings(scope, key)? })
+        Ok(Settings {
+            policy: Policy { labels, ..Policy::of(scope) },
+            ..self.naming.settings(scope)?
+        })
     }
 }
 
 impl Naming {
-    pub fn settings(&self, scope: Scope, key: [u8; 16]) -> anyhow::Result<Settings> {
-        let redactor =
-            if self.no_redact { Redactor::keep_everything() } else { Redactor::with_key(key) };
+    pub fn settings(&self, scope: Scope) -> anyhow::Result<Settings> {
+        let redactor = if self.no_redact {
+            Redactor::keep_everything()
+        } else {
+            Redactor::with_key(key::random()?)
+        };
         let index = |folder: &PathBuf| {
             SymbolFolder::index(folder).map_err(|cause| {
                 let message = format!("cannot use the symbols in {}: {cause}", folder.display());
@@ -98,23 +107,29 @@ impl Naming {
             })
         };
         Ok(Settings {
-            scope,
-            labels: BTreeMap::new(),
+            policy: Policy::of(scope),
+            running_labels: Vec::new(),
+            frees_v8_files: false,
             redactor,
             reads_heap: !self.no_heap,
             symbols: self.symbols.as_ref().map(index).transpose()?.unwrap_or_default(),
-            cache: BuildCache { folder: self.cache_dir.clone().or_else(default_cache_folder) },
+            cache: BuildCache {
+                folder: self
+                    .cache_dir
+                    .clone()
+                    .or_else(|| own_folder("/var/cache", "XDG_CACHE_HOME", ".cache")),
+            },
             proc_root: "/proc".into(),
         })
     }
 }
 
 /// Under sudo, `HOME` may be another user's.
-fn default_cache_folder() -> Option<PathBuf> {
-    let base: PathBuf = match env::var_os("XDG_CACHE_HOME").filter(|folder| !folder.is_empty()) {
-        _ if rustix::process::geteuid().is_root() => "/var/cache".into(),
+pub fn own_folder(for_root: &str, variable: &str, under_home: &str) -> Option<PathBuf> {
+    let base: PathBuf = match env::var_os(variable).filter(|folder| !folder.is_empty()) {
+        _ if rustix::process::geteuid().is_root() => for_root.into(),
         Some(folder) => folder.into(),
-        None => env::home_dir()?.join(".cache"),
+        None => env::home_dir()?.join(under_home),
     };
     Some(base.join("renderprof"))
 }

@@ -8,7 +8,6 @@ use crate::{
 use anyhow::Context;
 use renderprof_daemon::{
     capture::{self, Verdict},
-    key,
     pipeline::{ProcessReport, Report},
     process::Scope,
     profiler::{self, Profiler},
@@ -88,7 +87,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         }
         None => Scope::Host,
     };
-    let settings = arguments.naming.settings(scope, key::random()?)?;
+    let settings = arguments.naming.settings(scope)?;
     let mut checks: Vec<_> = capture::checks().into_iter().map(Check::of).collect();
     let can_sample = |checks: &[Check]| checks.iter().all(|check| check.status != Status::Failed);
     let mut processes = Vec::new();

@@ -3,6 +3,10 @@
 pub mod daemon;
 pub mod doctor;
 pub mod handlers;
+pub mod label;
+pub mod manuals;
+pub mod profile;
 pub mod record;
+pub mod stalls;
 pub mod status;
 pub mod top;

@@ -4,11 +4,12 @@ use crate::{
     output::{self, ranking::Ranking},
     source::Source,
 };
-use renderprof_core::analysis::top::{Grouping, Top};
+use renderprof_core::analysis::top::Grouping;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// What to rank: function, frame, line, tier, category, page, process, thread or label:KEY
+    /// What to rank: function, frame, line, tier, category, handler, page, process, thread or
+    /// label:KEY
     #[arg(long, value_name = "WHAT", default_value = "function")]
     by: Grouping,
     /// How many rows to show; 0 shows all
@@ -21,16 +22,15 @@ pub struct Arguments {
     source: Source,
 }
 
-pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let mut top = Top::new(arguments.by.clone());
-    let totals = arguments.source.read(&mut |chunk, selection| top.add(chunk, selection)).await?;
-    let ranking = Ranking::of_top(&totals, &top, arguments.limit);
-    if arguments.json {
+pub async fn run(Arguments { by, limit, json, source }: Arguments) -> anyhow::Result<()> {
+    let (rows, reading) = source.top(&by, limit).await?;
+    let ranking = Ranking::new(&reading, rows.iter().map(|(subject, tally)| (subject, tally)));
+    if json {
         output::print_json(&ranking)?;
     } else {
-        output::print(output::summary(&totals))?;
-        ranking.print_top(&arguments.by)?;
+        output::print(output::summary(&reading.totals))?;
+        ranking.print_top(&by)?;
     }
-    output::note_caveats(&totals);
+    output::note_caveats(&reading.totals);
     Ok(())
 }

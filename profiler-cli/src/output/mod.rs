@@ -5,10 +5,14 @@ pub mod table;
 
 use jiff::{Timestamp, tz::TimeZone};
 use renderprof_core::{analysis::Totals, profile::UnixNs, text::printable};
-use renderprof_proto::{Diagnosis, NameSource};
+use renderprof_daemon::service::wire;
+use renderprof_proto::{Diagnosis, NameSource, TimeRange};
 use serde::Serialize;
 use serde_json::{Value, json};
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    time::Duration,
+};
 
 /// A line on standard error. Unlike `eprintln!`, it survives that being closed.
 pub fn note(text: impl AsRef<str>) {
@@ -60,6 +64,32 @@ pub fn local_time(time: UnixNs) -> String {
 fn timestamp(time: UnixNs) -> Timestamp {
     // Every `i64` of nanoseconds is within jiff's range.
     Timestamp::from_nanosecond(time.0.into()).unwrap_or_default()
+}
+
+/// Such as `2h 5m`.
+pub fn length(duration: Duration) -> String {
+    let unit = if duration < Duration::from_secs(10) { 100 } else { 1000 };
+    let rounded = (duration.as_millis() as i64 + unit / 2) / unit * unit;
+    format!("{:#}", jiff::SignedDuration::from_millis(rounded))
+}
+
+/// `None` if there are none.
+pub fn gaps(gaps: &[TimeRange]) -> Option<String> {
+    let gaps: Vec<_> = gaps.iter().copied().map(wire::decode_range).collect();
+    let (last, all) = (gaps.last()?, gaps.iter().map(|gap| gap.end.since(gap.start)).sum());
+    let [start, end] =
+        [last.start, last.end].map(|time| local_time(time.floor(Duration::from_secs(1))));
+    Some(match gaps.len() {
+        1 => format!("a gap of {}, from {start} to {end}", length(all)),
+        count => format!("{count} gaps of {} in all, the last from {start} to {end}", length(all)),
+    })
+}
+
+/// The field names are a stable interface.
+pub fn gaps_json(gaps: &[TimeRange]) -> Vec<Value> {
+    let gaps = gaps.iter().copied().map(wire::decode_range);
+    gaps.map(|gap| json!({"start_time": rfc3339(gap.start), "end_time": rfc3339(gap.end)}))
+        .collect()
 }
 
 /// The line above a table.

@@ -4,11 +4,9 @@ use super::{
     cpu_time, percent,
     table::{self, Column},
 };
+use crate::source::Reading;
 use renderprof_core::{
-    analysis::{
-        Count, Totals,
-        top::{Grouping, Subject, Tally, Top},
-    },
+    analysis::top::{Grouping, Subject, Tally},
     profile::{Frame, FrameKind},
 };
 use serde::Serialize;
@@ -23,10 +21,12 @@ pub struct Ranking {
     unnamed_samples: u64,
     cut_samples: u64,
     rows: Vec<Row>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    gaps: Vec<serde_json::Value>,
 }
 
 #[derive(Default, Serialize)]
-pub struct Row {
+struct Row {
     name: String,
     url: String,
     line: Option<u32>,
@@ -59,24 +59,20 @@ pub struct Row {
 }
 
 impl Row {
-    pub fn new(name: &str, own: Count, total: Count) -> Self {
-        Self {
-            name: name.to_owned(),
+    fn of((subject, tally): (&Subject, &Tally)) -> Self {
+        let Tally { own, total, .. } = *tally;
+        let row = Self {
+            name: subject.name(tally),
             own: own.samples,
             total: total.samples,
             self_seconds: own.seconds(),
             total_seconds: total.seconds(),
             own_ns: own.cpu_ns,
             ..Self::default()
-        }
-    }
-
-    fn of(subject: &Subject, tally: &Tally) -> Self {
-        let named = |name: &str| Self::new(name, tally.own, tally.total);
-        match (subject, &tally.thread) {
-            (Subject::Group(name), _) => named(name),
-            (Subject::NamelessPage { name, identity: (pid, _) }, _) => {
-                Self { pid: Some(*pid), ..named(name) }
+        };
+        match (subject, tally.thread.as_ref().map(|thread| &thread.process)) {
+            (Subject::NamelessPage { identity: (pid, _), .. }, _) => {
+                Self { pid: Some(*pid), ..row }
             }
             (Subject::Code(frame), _) => Self {
                 character_offset: frame.character_offset,
@@ -88,32 +84,17 @@ impl Row {
                 module: frame.module.clone(),
                 tiers: tally.tiers.iter().map(|(tier, samples)| (tier.word(), *samples)).collect(),
                 place: place(frame),
-                // Unnamed leaves differ only in their offsets.
-                ..if frame.file_offset > 0 {
-                    named(&frame.location())
-                } else {
-                    named(frame.display_name())
-                }
+                ..row
             },
-            (_, None) => named(""),
-            (_, Some(thread)) => {
-                let process = &thread.process;
-                let row = match subject {
-                    Subject::Thread { tid, .. } => Self {
-                        tid: Some(*tid),
-                        place: process.title(),
-                        ..named(&format!("{} {tid}", thread.name))
-                    },
-                    _ => Self {
-                        module: process.name.clone(),
-                        place: process.name.clone(),
-                        ..named(&process.title())
-                    },
-                };
-                Self {
-                    pid: Some(process.pid),
-                    process_type: Some(process.process_type.clone()),
-                    ..row
+            (Subject::Group(_), _) | (_, None) => row,
+            (_, Some(process)) => {
+                let process_type = Some(process.process_type.clone());
+                let row = Self { pid: Some(process.pid), process_type, ..row };
+                match subject {
+                    Subject::Thread { tid, .. } => {
+                        Self { tid: Some(*tid), place: process.title(), ..row }
+                    }
+                    _ => Self { module: process.name.clone(), place: process.name.clone(), ..row },
                 }
             }
         }
@@ -154,35 +135,34 @@ fn place(frame: &Frame) -> String {
 }
 
 impl Ranking {
-    pub fn new(totals: &Totals, rows: Vec<Row>) -> Self {
+    pub fn new<'a>(
+        Reading { totals, coverage }: &Reading,
+        rows: impl Iterator<Item = (&'a Subject, &'a Tally)>,
+    ) -> Self {
         Self {
             samples: totals.all.samples,
             lost: totals.lost,
             cpu_seconds: totals.all.seconds(),
             unnamed_samples: totals.unnamed,
             cut_samples: totals.cut,
-            rows,
+            rows: rows.map(Row::of).collect(),
+            gaps: super::gaps_json(&coverage.gaps),
         }
     }
 
-    /// A limit of 0 gives every row.
-    pub fn of_top(totals: &Totals, top: &Top, limit: usize) -> Self {
-        let rows = top.rows().into_iter().take(if limit == 0 { usize::MAX } else { limit });
-        Self::new(totals, rows.map(|(subject, tally)| Row::of(subject, tally)).collect())
-    }
-
     pub fn print_top(&self, grouping: &Grouping) -> io::Result<()> {
-        let (title, has_callers) = match grouping {
-            Grouping::Function | Grouping::Line => ("FUNCTION", true),
-            Grouping::Frame => ("FRAME", true),
-            Grouping::Tier => ("TIER", false),
-            Grouping::Category => ("CATEGORY", false),
-            Grouping::Page => ("PAGE", false),
-            Grouping::Process => ("PROCESS", false),
-            Grouping::Thread => ("THREAD", false),
-            Grouping::Label(_) => ("LABEL", false),
+        let title = match grouping {
+            Grouping::Function | Grouping::Line => "FUNCTION",
+            Grouping::Frame => "FRAME",
+            Grouping::Tier => "TIER",
+            Grouping::Category => "CATEGORY",
+            Grouping::Handler => "HANDLER",
+            Grouping::Page => "PAGE",
+            Grouping::Process => "PROCESS",
+            Grouping::Thread => "THREAD",
+            Grouping::Label(_) => "LABEL",
         };
-        if !has_callers {
+        if !grouping.is_of_code() {
             return self.print_flat(title);
         }
         use Column::{Location, Number, Text};
@@ -209,7 +189,7 @@ impl Ranking {
     }
 
     /// For rows that have no callers, and so no total of their own.
-    pub fn print_flat(&self, title: &'static str) -> io::Result<()> {
+    fn print_flat(&self, title: &'static str) -> io::Result<()> {
         use Column::{Number, Text};
         let cells = |row: &Row| {
             [

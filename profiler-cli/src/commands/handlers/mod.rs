@@ -4,23 +4,22 @@ mod steps;
 
 use crate::{
     arguments,
-    output::{
-        self, note,
-        ranking::{Ranking, Row},
-    },
-    source::Source,
+    output::{self, note, ranking::Ranking},
+    source::{Reading, Source},
 };
 use anyhow::bail;
 use renderprof_core::{
     analysis::{
         Totals,
-        handlers::{HandlerCounts, HandlerSeries, is_shown_by_default},
+        handlers::{HandlerSeries, is_shown_by_default},
+        top::{Grouping, Subject, Tally, Top},
     },
     format::folded::HandlerStacks,
     profile::UnixNs,
 };
 use serde::Serialize;
 use std::{
+    cmp::Reverse,
     io::{self, Write},
     time::Duration,
 };
@@ -39,7 +38,7 @@ pub struct Arguments {
     #[arg(long, value_name = "D", value_parser = arguments::duration)]
     step: Option<Duration>,
     /// Keep printing a daemon's counts as they come, by default for each second
-    #[arg(long, conflicts_with_all = ["file", "since", "until"])]
+    #[arg(long, conflicts_with_all = ["file", "since", "until", "marker"])]
     follow: bool,
     /// How many handlers to show; 0 shows all
     #[arg(long, value_name = "N", default_value_t = 0, conflicts_with = "folded")]
@@ -56,11 +55,11 @@ impl Arguments {
         &self,
         rows: impl IntoIterator<Item = (impl AsRef<str>, Count)>,
     ) -> impl Iterator<Item = (String, Count)> {
-        let limit = if self.limit == 0 { usize::MAX } else { self.limit };
         let rows = rows
             .into_iter()
             .filter(|(name, _)| self.show_all || is_shown_by_default(name.as_ref()));
-        rows.map(|(name, count)| (name.as_ref().to_owned(), count)).take(limit)
+        rows.map(|(name, count)| (name.as_ref().to_owned(), count))
+            .take(arguments::at_most(self.limit))
     }
 }
 
@@ -72,34 +71,66 @@ struct Answer {
     steps: Option<Vec<Step>>,
 }
 
-pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    if arguments.follow {
-        return steps::follow(&arguments).await;
-    }
-    let mut counts = HandlerCounts::default();
-    let mut stacks = HandlerStacks::default();
+#[derive(Default)]
+struct Counted {
+    rows: Vec<(Subject, Tally)>,
+    reading: Reading,
+    stacks: HandlerStacks,
+    steps: Vec<Step>,
+}
+
+async fn count_here(arguments: &Arguments) -> anyhow::Result<Counted> {
+    let (mut top, mut stacks) = (Top::new(Grouping::Handler), HandlerStacks::default());
     let mut series = arguments.step.map(HandlerSeries::new);
-    let totals = (arguments.source)
+    let reading = (arguments.source)
         .read(&mut |chunk, selection| {
-            for sample in selection.samples(chunk) {
-                counts.add(chunk, &sample);
-                if arguments.folded {
-                    stacks.add(chunk, &sample, arguments.show_all);
-                }
+            top.add(chunk, selection);
+            for sample in selection.samples(chunk).take_while(|_| arguments.folded) {
+                stacks.add(chunk, &sample, arguments.show_all);
             }
-            if let Some(series) = &mut series {
-                series.add(chunk, selection);
-            }
+            series.iter_mut().for_each(|series| series.add(chunk, selection));
         })
         .await?;
+    let rows = top.rows().into_iter().map(|(subject, tally)| (subject.clone(), tally.clone()));
+    let intervals = series.into_iter().flat_map(|mut series| series.take_until(UnixNs(i64::MAX)));
+    let steps = intervals.map(|interval| Step::of(&interval, arguments)).collect();
+    Ok(Counted { rows: rows.collect(), reading, stacks, steps })
+}
 
-    let rows: Vec<_> =
-        arguments.shown(counts.rows()).map(|(name, count)| Row::new(&name, count, count)).collect();
-    let is_empty = rows.is_empty();
-    let ranking = Ranking::new(&totals, rows);
-    let intervals = series.map(|mut series| series.take_until(UnixNs(i64::MAX)));
-    let steps = intervals
-        .map(|intervals| intervals.iter().map(|interval| Step::of(interval, &arguments)).collect());
+async fn count_in_the_daemon(arguments: &Arguments) -> anyhow::Result<Counted> {
+    let mut query = arguments.source.query().await?;
+    let (rows, reading) = query.top(&Grouping::Handler, 0).await?;
+    arguments.source.note_if_empty(&reading.totals)?;
+    let mut steps = Vec::new();
+    if let Some(step) = arguments.step {
+        let mut add = |it: renderprof_proto::GetHandlerCountsResponse| {
+            steps.push(Step::received(
+                [it.start_time, it.end_time],
+                it.process,
+                &it.counts,
+                arguments,
+            ));
+        };
+        query.handler_counts(step, &mut add).await?;
+    }
+    Ok(Counted { rows, reading, steps, ..Counted::default() })
+}
+
+pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let Counted { rows, reading, stacks, steps } = match () {
+        () if arguments.follow => return steps::follow(&arguments).await,
+        () if arguments.folded || arguments.source.file.is_some() => count_here(&arguments).await?,
+        () => count_in_the_daemon(&arguments).await?,
+    };
+    let mut rows: Vec<_> =
+        rows.iter().map(|(subject, tally)| (subject.name(tally), (subject, tally))).collect();
+    rows.sort_by(|(one, (_, its)), (other, (_, theirs))| {
+        (Reverse(its.own), one).cmp(&(Reverse(theirs.own), other))
+    });
+    let shown: Vec<_> = arguments.shown(rows.iter().map(|(name, row)| (name, *row))).collect();
+    let (is_empty, totals) = (shown.is_empty(), reading.totals);
+    let ranking = Ranking::new(&reading, shown.into_iter().map(|(_, row)| row));
+    let steps = arguments.step.map(|_| steps);
     if arguments.json {
         output::print_json(&Answer { ranking, steps })?;
     } else if arguments.folded {
@@ -110,7 +141,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         output::print(output::summary(&totals))?;
         match steps {
             Some(steps) => steps.iter().try_for_each(Step::print)?,
-            None => ranking.print_flat("HANDLER")?,
+            None => ranking.print_top(&Grouping::Handler)?,
         }
     }
 
@@ -121,18 +152,19 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         );
     }
     if !arguments.show_all && !arguments.json {
-        note_hidden(&counts, &totals);
+        note_hidden(
+            rows.iter().map(|(name, (_, tally))| (name.as_str(), tally.own.samples)),
+            &totals,
+        );
     }
     output::note_caveats(&totals);
     Ok(())
 }
 
-fn note_hidden(counts: &HandlerCounts, totals: &Totals) {
-    let hidden = counts.rows().into_iter().filter(|(name, _)| !is_shown_by_default(name));
+fn note_hidden<'a>(rows: impl Iterator<Item = (&'a str, u64)>, totals: &Totals) {
+    let hidden = rows.filter(|(name, _)| !is_shown_by_default(name));
     let shares: Vec<_> = hidden
-        .map(|(name, count)| {
-            format!("{name} {}", output::percent(count.samples, totals.all.samples))
-        })
+        .map(|(name, samples)| format!("{name} {}", output::percent(samples, totals.all.samples)))
         .collect();
     if !shares.is_empty() {
         note(format!("hidden without --show-all: {}", shares.join(", ")));

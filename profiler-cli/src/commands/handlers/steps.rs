@@ -7,7 +7,7 @@ use renderprof_core::{
     profile::{Process, UnixNs},
 };
 use renderprof_daemon::service::wire;
-use renderprof_proto::{WatchHandlerCountsRequest, WatchProfileRequest};
+use renderprof_proto::{HandlerCount, Timestamp, WatchHandlerCountsRequest, WatchProfileRequest};
 use serde::Serialize;
 use std::{io, ops::Range};
 
@@ -62,6 +62,18 @@ impl Step {
         Self::new(interval.span.clone(), &interval.process, rows.collect(), arguments)
     }
 
+    pub fn received(
+        span: [Option<Timestamp>; 2],
+        process: Option<renderprof_proto::Process>,
+        counts: &[HandlerCount],
+        arguments: &Arguments,
+    ) -> Self {
+        let [start, end] = span.map(|time| wire::time(time.unwrap_or_default()));
+        let rows = counts.iter().map(|count| (count.handler.as_str(), count.samples));
+        let process = wire::decode_process(process.unwrap_or_default());
+        Self::new(start..end, &process, rows.collect(), arguments)
+    }
+
     /// One line, if there is a count to show.
     pub fn print(&self) -> io::Result<()> {
         let counts: Vec<_> = self
@@ -78,9 +90,8 @@ impl Step {
 
 /// Runs until the daemon stops.
 pub async fn follow(arguments: &Arguments) -> anyhow::Result<()> {
-    let selection = arguments.source.selection()?;
-    let selector = client::selector(&selection);
-    let mut client = client::connect(&arguments.source.server.clone().unwrap_or_default()).await?;
+    let query = arguments.source.query().await?;
+    let (selector, mut client, selection) = (query.selector(), query.client, query.selection);
     let show = |step: Step| if arguments.json { output::print_json(&step) } else { step.print() };
     let note_lost = |samples| {
         if samples > 0 {
@@ -94,11 +105,8 @@ pub async fn follow(arguments: &Arguments) -> anyhow::Result<()> {
         output::note("watching the daemon's handler counts");
         while let Some(message) = messages.message().await.map_err(client::call_failed)? {
             note_lost(message.lost_samples);
-            let [start, end] = [message.start_time, message.end_time]
-                .map(|time| wire::time(time.unwrap_or_default()));
-            let rows = message.counts.iter().map(|count| (count.handler.as_str(), count.samples));
-            let process = wire::decode_process(message.process.unwrap_or_default());
-            show(Step::new(start..end, &process, rows.collect(), arguments))?;
+            let span = [message.start_time, message.end_time];
+            show(Step::received(span, message.process, &message.counts, arguments))?;
         }
         return Ok(());
     };

@@ -10,6 +10,7 @@ use crate::{
     arguments, failure,
     output::{self, note, ranking::Ranking},
     sampling::{self, StopSignals},
+    source::Reading,
 };
 use anyhow::Context;
 use caller::Caller;
@@ -21,7 +22,6 @@ use renderprof_core::analysis::{
     top::{Grouping, Top},
 };
 use renderprof_daemon::{
-    key,
     pipeline::Report,
     process::Scope,
     profiler::{self, Profiler},
@@ -79,7 +79,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         Some(root) => Scope::Tree { root },
         None => Scope::Descendants { parent: std::process::id(), all: arguments.all_processes },
     };
-    let settings = arguments.sampling.settings(scope, key::random()?)?;
+    let settings = arguments.sampling.settings(scope)?;
     let frequency = arguments.sampling.frequency_or(DEFAULT_FREQUENCY);
     let default_path =
         || jiff::ZonedDateTime::now().strftime("renderprof-%Y%m%d-%H%M%S.rprof").to_string().into();
@@ -164,7 +164,7 @@ async fn collect(
             update = profiler.next() => {
                 let update = update?;
                 outcome.report = update.report;
-                for chunk in &update.chunks {
+                for chunk in update.chunks.iter().filter(|chunk| !chunk.is_empty()) {
                     recording.append(chunk)?;
                     outcome.top.add(chunk, &everything);
                     outcome.totals.add(chunk, &everything);
@@ -180,7 +180,9 @@ async fn collect(
 
 fn print_top(outcome: &Outcome) -> io::Result<()> {
     output::print(output::summary(&outcome.totals))?;
-    Ranking::of_top(&outcome.totals, &outcome.top, TOP_ROWS).print_top(&Grouping::Function)
+    let reading = Reading { totals: outcome.totals, ..Reading::default() };
+    Ranking::new(&reading, outcome.top.rows().into_iter().take(TOP_ROWS))
+        .print_top(&Grouping::Function)
 }
 
 fn explain(Outcome { report, totals, .. }: &Outcome, arguments: &Arguments) {

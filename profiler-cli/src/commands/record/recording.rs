@@ -42,7 +42,8 @@ impl Recording {
     }
 
     pub fn append(&mut self, chunk: &Chunk) -> anyhow::Result<()> {
-        Ok(self.writer.append(chunk)?)
+        self.writer.append(chunk)?;
+        Ok(())
     }
 
     /// Returns the file's size.

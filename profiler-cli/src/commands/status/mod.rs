@@ -1,7 +1,9 @@
 //! `renderprof status`
 
+mod history;
+
 use crate::{
-    client,
+    client::{self, Server},
     output::{
         self, percent, print,
         table::{self, Column},
@@ -9,23 +11,22 @@ use crate::{
 };
 use indicatif::HumanBytes;
 use renderprof_core::profile::UnixNs;
-use renderprof_daemon::service::{Address, wire};
+use renderprof_daemon::service::wire;
 use renderprof_proto::{GetStatusRequest, GetStatusResponse, ListProcessesRequest, ProcessStatus};
 use serde_json::{Value, json};
 use std::{io, time::Duration};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The daemon's address: unix:PATH or HOST:PORT
-    #[arg(long, value_name = "ADDR", default_value_t)]
-    server: Address,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    server: Server,
 }
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let mut client = client::connect(&arguments.server).await?;
+    let mut client = arguments.server.connect().await?;
     let status =
         client.get_status(GetStatusRequest {}).await.map_err(client::call_failed)?.into_inner();
     let listing = client
@@ -62,10 +63,13 @@ fn print_summary(status: &GetStatusResponse) -> io::Result<()> {
         "samples   {} taken = {} stored + {} lost{reasons}",
         samples.taken, samples.stored, samples.lost
     ))?;
-    print(format!(
-        "held      {}",
-        status.held_since.map_or("nothing yet".to_owned(), |held| format!("since {}", time(held)))
-    ))?;
+    if status.frequency_hz < status.wanted_frequency_hz {
+        print(format!(
+            "rate      lowered from {} Hz, to keep within {}% of a CPU (cpu_budget_percent)",
+            status.wanted_frequency_hz, status.cpu_budget_percent
+        ))?;
+    }
+    status.history.iter().try_for_each(history::print_lines)?;
     print(format!(
         "cost      {} of CPU for {:.1} s profiled, {} of memory",
         output::cpu_time(own_ns),
@@ -143,6 +147,8 @@ fn to_json(status: &GetStatusResponse, processes: &[ProcessStatus]) -> Value {
         "version": status.version,
         "start_time": status.start_time.map(time),
         "frequency_hz": status.frequency_hz,
+        "wanted_frequency_hz": status.wanted_frequency_hz,
+        "cpu_budget_percent": status.cpu_budget_percent,
         "taken": samples.taken,
         "stored": samples.stored,
         "lost": samples.lost,
@@ -151,6 +157,7 @@ fn to_json(status: &GetStatusResponse, processes: &[ProcessStatus]) -> Value {
         "cut_samples": samples.cut,
         "cpu_seconds": samples.cpu_nanoseconds as f64 / 1e9,
         "held_since": status.held_since.map(time),
+        "history": status.history.as_ref().map(history::to_json),
         "daemon_cpu_seconds": own_cpu_time(status).as_secs_f64(),
         "daemon_resident_bytes": status.resident_bytes,
         "damaged_records": status.damaged_records,

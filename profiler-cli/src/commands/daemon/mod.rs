@@ -1,0 +1,143 @@
+//! `renderprof daemon`
+
+mod config;
+mod data;
+
+use crate::{
+    failure,
+    output::note,
+    sampling::{self, StopSignals},
+};
+use anyhow::Context;
+use config::Config;
+use data::Data;
+use renderprof_daemon::{
+    budget::Budget,
+    capture,
+    history::Limits,
+    pipeline::Settings,
+    process::Scope,
+    profiler::{self, Profiler},
+    service::{self, Address, Listener, access::Access},
+    supervisor,
+};
+use std::{path::PathBuf, sync::Arc};
+
+const DEFAULT_FREQUENCY: u32 = 99;
+const DEFAULT_CPU_BUDGET_PERCENT: f64 = 25.0;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A TOML file of settings, which options given here override
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Only check the settings, and the files that they name
+    #[arg(long)]
+    check: bool,
+    /// unix:PATH or HOST:PORT (repeatable) [default: unix:/run/renderprof/renderprof.sock]
+    #[arg(long, value_name = "ADDR")]
+    listen: Vec<Address>,
+    /// Where to keep history [default: /var/lib/renderprof for root, else ~/.local/state/renderprof]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    sampling: sampling::Options,
+}
+
+/// The options and the config together, checked.
+struct Plan {
+    addresses: Vec<Address>,
+    access: Access,
+    data_dir: Option<PathBuf>,
+    limits: Limits,
+    frequency: u32,
+    cpu_budget_percent: f64,
+    settings: Settings,
+}
+
+impl Plan {
+    fn of(
+        Arguments { config, listen, data_dir, mut sampling, .. }: Arguments,
+    ) -> anyhow::Result<Self> {
+        let config = config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+        let limits = config.limits();
+        sampling.frequency = sampling.frequency.or(config.frequency);
+        sampling.labels.splice(..0, config.labels);
+        let naming = &mut sampling.naming;
+        naming.no_redact |= config.redact == Some(false);
+        naming.no_heap |= config.heap == Some(false);
+        naming.symbols = naming.symbols.take().or(config.symbols);
+        naming.cache_dir = naming.cache_dir.take().or(config.cache_dir);
+        let mut settings = sampling.settings(Scope::Host)?;
+        (settings.policy.choice, settings.frees_v8_files) =
+            (config.processes, config.free_v8_files);
+
+        let group = config.socket_group.map(|name| {
+            let group = nix::unistd::Group::from_name(&name)?;
+            let group = group.with_context(|| format!("socket_group: there is no group {name}"))?;
+            anyhow::Ok(rustix::fs::Gid::from_raw(group.gid.as_raw()))
+        });
+        let access = Access::read(&config.access, group.transpose()?)?;
+        let lists = [listen, config.listen, vec![Address::default()]];
+        let addresses = lists.into_iter().find(|list| !list.is_empty()).unwrap_or_default();
+        addresses.iter().try_for_each(|address| Listener::check(address, &access))?;
+        Ok(Self {
+            addresses,
+            access,
+            data_dir: data_dir.or(config.data_dir),
+            limits,
+            frequency: sampling.frequency_or(DEFAULT_FREQUENCY),
+            cpu_budget_percent: config.cpu_budget_percent.unwrap_or(DEFAULT_CPU_BUDGET_PERCENT),
+            settings,
+        })
+    }
+}
+
+pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let outcome = check_and_serve(arguments).await;
+    outcome.inspect_err(|error| supervisor::status(&format!("{error:#}")))
+}
+
+async fn check_and_serve(arguments: Arguments) -> anyhow::Result<()> {
+    let only_checks = arguments.check;
+    let plan =
+        Plan::of(arguments).map_err(|error| failure::with_status(failure::WRONG_USAGE, error))?;
+    if only_checks {
+        note("the settings are valid; `renderprof doctor` checks the host");
+        return Ok(());
+    }
+    capture::refuse_an_unfit_host().map_err(lasting)?;
+    serve(plan).await
+}
+
+/// For a fault that a restart would not mend. The unit does not restart after this status.
+fn lasting(error: impl std::fmt::Display) -> anyhow::Error {
+    failure::with_status(if supervisor::is_present() { failure::WRONG_USAGE } else { 1 }, error)
+}
+
+async fn serve(plan: Plan) -> anyhow::Result<()> {
+    let Plan { frequency, mut settings, .. } = plan;
+    let mut signals = StopSignals::new()?;
+    profiler::allow_many_descriptors();
+    let mut listeners = Vec::new();
+    for address in &plan.addresses {
+        listeners.push(Listener::bind(address, &plan.access).await?);
+    }
+    let Data { history, key, temporary: _kept } =
+        Data::open(plan.data_dir.as_deref(), plan.limits).map_err(lasting)?;
+    settings.redactor = settings.redactor.rekeyed(key);
+    settings.running_labels = history.ledger(|ledger| ledger.running_labels()).unwrap_or_default();
+    let profiler = Profiler::start(frequency, settings).await?;
+
+    let addresses: Vec<_> = listeners.iter().map(|listener| listener.address.to_string()).collect();
+    let state = format!(
+        "sampling Chrome processes at {frequency} Hz, listening on {}",
+        addresses.join(" and ")
+    );
+    tracing::info!("{state}");
+    supervisor::status(&state);
+    let budget = Budget::new(plan.cpu_budget_percent / 100.0, capture::period_of(frequency));
+    service::serve(listeners, profiler, Arc::new(history), budget, signals.received()).await?;
+    tracing::info!("stopped");
+    Ok(())
+}

@@ -1,0 +1,28 @@
+//! `renderprof label`
+
+use crate::{
+    arguments,
+    client::{Server, call_failed},
+};
+use renderprof_proto::SetLabelsRequest;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The process, as this command's pid namespace sees it; over TCP, as the daemon's host does
+    #[arg(long, short)]
+    pid: u32,
+    /// Also label the samples that were taken before now
+    #[arg(long)]
+    from_start: bool,
+    /// An empty value removes the key
+    #[arg(value_name = "KEY=VALUE", value_parser = arguments::label, required = true)]
+    labels: Vec<(String, String)>,
+    #[command(flatten)]
+    server: Server,
+}
+
+pub async fn run(Arguments { pid, from_start, labels, server }: Arguments) -> anyhow::Result<()> {
+    let request = SetLabelsRequest { pid, labels: labels.into_iter().collect(), from_start };
+    server.connect().await?.set_labels(request).await.map_err(call_failed)?;
+    Ok(())
+}

@@ -1,0 +1,136 @@
+//! `renderprof stalls`
+
+use crate::{
+    arguments,
+    output::{
+        self, note,
+        table::{self, Column},
+    },
+    source::Source,
+};
+use renderprof_core::{
+    analysis::{
+        Selection,
+        stalls::{self, Stall, StallFinder},
+    },
+    profile::{FrameKind, UnixNs},
+};
+use renderprof_daemon::service::wire;
+use renderprof_proto::Coverage;
+use serde_json::{Value, json};
+use std::{cmp::Reverse, io, time::Duration};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// List the stretches that lasted longer than this
+    #[arg(long, value_name = "D", value_parser = arguments::duration, default_value = "1s")]
+    longer_than: Duration,
+    /// How many of the newest to show; 0 shows all
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    limit: usize,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    source: Source,
+}
+
+pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let Arguments { longer_than, limit, source, .. } = &arguments;
+    let (mut stalls, coverage) = match source.file {
+        None if *longer_than >= stalls::USUAL_LENGTH => {
+            source.query().await?.stalls(*longer_than, *limit).await?
+        }
+        _ => find_in_stacks(source, *longer_than).await?,
+    };
+    stalls.sort_by_key(|stall| Reverse(stall.span.start));
+    stalls.truncate(arguments::at_most(*limit));
+    stalls.reverse();
+    let end = coverage.held.map(|held| wire::decode_range(held).end);
+    let is_ongoing =
+        |stall: &Stall| end.is_some_and(|end| stall.span.end.plus(stalls::PAUSE) > end);
+    if arguments.json {
+        let stalls: Value = stalls.iter().map(|stall| to_json(stall, is_ongoing(stall))).collect();
+        output::print_json(&json!({"stalls": stalls, "gaps": output::gaps_json(&coverage.gaps)}))?;
+    } else {
+        print_table(&stalls, is_ongoing)?;
+    }
+    if stalls.is_empty() {
+        note(format!(
+            "no renderer's main thread stayed on the CPU for over {longer_than:?}; one that is \
+             blocked, and so uses no CPU, leaves no samples and is not listed"
+        ));
+    }
+    Ok(())
+}
+
+async fn find_in_stacks(
+    source: &Source,
+    longer_than: Duration,
+) -> anyhow::Result<(Vec<Stall>, Coverage)> {
+    let selection = source.selection()?;
+    // Leaving out some of a thread's samples would cut its stalls. A file is short enough to read whole.
+    let wider = match source.file {
+        Some(_) => Selection::default(),
+        None => Selection { pages: Vec::new(), ..selection.clone() },
+    };
+    let (mut finder, mut stalls) = (StallFinder::new(longer_than), Vec::new());
+    let reading = source.read_only(wider, &mut |chunk, _| stalls.extend(finder.add(chunk))).await?;
+    if reading.totals.all.samples > 0 && reading.totals.all.cpu_ns == 0 {
+        anyhow::bail!("the file does not say how much CPU time its samples stand for");
+    }
+    stalls.extend(finder.open());
+    stalls.retain(|stall| stall.is_in(&selection));
+    Ok((stalls, reading.coverage))
+}
+
+fn print_table(stalls: &[Stall], is_ongoing: impl Fn(&Stall) -> bool) -> io::Result<()> {
+    use Column::{Location, Number, Text};
+    let columns = [
+        Number("START"),
+        Number("LENGTH"),
+        Number("PID"),
+        Text("PAGE"),
+        Number("SHARE"),
+        Text("HOT FUNCTION"),
+        Location("WHERE"),
+    ];
+    let rows = stalls.iter().map(|stall| {
+        let so_far = if is_ongoing(stall) { " so far" } else { "" };
+        [
+            output::local_time(UnixNs::floor(stall.span.start, Duration::from_secs(1))),
+            format!("{:.2} s{so_far}", stall.length().as_secs_f64()),
+            stall.thread.process.pid.to_string(),
+            stall.thread.page.clone(),
+            output::percent(stall.function_samples, stall.count.samples),
+            stall.function.display_name().to_owned(),
+            stall.function.location().into_owned(),
+        ]
+    });
+    table::print(columns, rows)
+}
+
+/// The field names are a stable interface.
+fn to_json(stall: &Stall, is_ongoing: bool) -> Value {
+    let Stall { span, thread, count, function, function_samples } = stall;
+    let known = |number: u32| Some(number).filter(|number| *number > 0);
+    json!({
+        "start_time": output::rfc3339(span.start),
+        "end_time": output::rfc3339(span.end),
+        "seconds": stall.length().as_secs_f64(),
+        "ongoing": is_ongoing,
+        "pid": thread.process.pid,
+        "page": thread.page,
+        "labels": thread.process.labels,
+        "samples": count.samples,
+        "cpu_seconds": count.seconds(),
+        "function": {
+            "name": function.display_name(),
+            "url": function.url,
+            "line": known(function.line),
+            "column": known(function.column),
+            "kind": Some(function.kind).filter(|kind| *kind != FrameKind::Unknown),
+            "self": function_samples,
+        },
+    })
+}

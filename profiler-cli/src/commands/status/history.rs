@@ -1,0 +1,70 @@
+//! What `status` says of history.
+
+use crate::output::{self, print};
+use indicatif::HumanBytes;
+use renderprof_daemon::service::wire;
+use renderprof_proto::{HistoryStatus, Timestamp};
+use serde_json::{Value, json};
+use std::{io, time::Duration};
+
+fn max_age(history: &HistoryStatus) -> Duration {
+    history.max_age.and_then(|age| age.try_into().ok()).unwrap_or_default()
+}
+
+pub fn print_lines(history: &HistoryStatus) -> io::Result<()> {
+    let (bytes, max_bytes) = (HumanBytes(history.bytes), HumanBytes(history.max_bytes));
+    let age = match max_age(history).as_secs() {
+        seconds @ 172_800.. if seconds % 86_400 == 0 => format!("{} days", seconds / 86_400),
+        _ => output::length(max_age(history)),
+    };
+    print(format!("history   {bytes} of {max_bytes}, for up to {age}, in {}", history.folder))?;
+    let end = wire::time(history.end_time.unwrap_or_default());
+    for (kind, since) in [
+        ("stacks", history.stacks_since),
+        ("rollups", history.rollups_since),
+        ("stalls", history.stalls_since),
+    ] {
+        let held = since.map(wire::time).map_or("nothing yet".to_owned(), |since| {
+            let start = output::local_time(since.floor(Duration::from_secs(1)));
+            format!("since {start} ({})", output::length(end.since(since)))
+        });
+        print(format!("  {kind:8}{held}"))?;
+    }
+    output::gaps(&history.gaps)
+        .iter()
+        .try_for_each(|gaps| print(format!("  {:8}{gaps}", "gaps")))?;
+    if !history.write_error.is_empty() {
+        print(format!("ERROR     nothing is being stored: {}", history.write_error))?;
+    }
+    if history.unwritten_samples > 0 {
+        print(format!(
+            "note      {} samples could not be put into history",
+            history.unwritten_samples
+        ))?;
+    }
+    for file in &history.set_aside_files {
+        print(format!("damaged   {file} is set aside"))?;
+    }
+    let mut refused = history.refused_files.iter();
+    refused.try_for_each(|file| print(format!("refused   {file} is from a newer renderprof")))
+}
+
+/// The field names are a stable interface.
+pub fn to_json(history: &HistoryStatus) -> Value {
+    let time = |time: Option<Timestamp>| time.map(wire::time).map(output::rfc3339);
+    json!({
+        "folder": history.folder,
+        "stacks_since": time(history.stacks_since),
+        "rollups_since": time(history.rollups_since),
+        "stalls_since": time(history.stalls_since),
+        "end_time": time(history.end_time),
+        "gaps": output::gaps_json(&history.gaps),
+        "bytes": history.bytes,
+        "max_bytes": history.max_bytes,
+        "max_age_seconds": max_age(history).as_secs_f64(),
+        "write_error": Some(&history.write_error).filter(|error| !error.is_empty()),
+        "unwritten_samples": history.unwritten_samples,
+        "set_aside_files": history.set_aside_files,
+        "refused_files": history.refused_files,
+    })
+}
