@@ -1,6 +1,11 @@
 //! What the daemon costs while the TypeScript compiler keeps a renderer busy. Run it through
 //! `scripts/bench`. It fails if a target is missed.
-#![allow(clippy::unwrap_used, clippy::panic, reason = "a benchmark stops at the first surprise")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    reason = "a benchmark stops at the first surprise"
+)]
 
 #[path = "../tests/support/mod.rs"]
 mod support;
@@ -14,7 +19,7 @@ use std::{
 use support::{
     browser,
     daemon::Daemon,
-    process::{Running, cpu_seconds},
+    process::{Running, cpu_seconds, megabytes},
     self_samples,
     stock::{Stock, Version},
     wait_for, web,
@@ -78,8 +83,7 @@ fn measure(frequency: u32, names_from: &str, v8_flags: &str) -> bool {
     thread::sleep(MEASURED);
     let end = read(&daemon);
 
-    let status_file = format!("/proc/{}/status", daemon.process.pid()).into();
-    let megabytes = sum_field([status_file].into_iter(), "VmRSS:") * 1024.0 / 1e6;
+    let megabytes = megabytes(daemon.process.pid());
     let status = daemon.ask(&["status"]);
     let count = |field: &str| status[field].as_f64().unwrap();
     let top = daemon.ask(&["top", "--limit", "0"]);

@@ -175,8 +175,7 @@ fn the_socket_is_private_is_not_taken_from_a_live_daemon_and_is_from_a_dead_one(
 
     first.process.signal(Signal::KILL);
     first.process.wait();
-    Running::start(renderprof().args(["daemon", "--listen", &first.address]))
-        .wait_for_log("listening on");
+    first.start_again();
 }
 
 #[test]

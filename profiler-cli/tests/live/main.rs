@@ -6,6 +6,7 @@
 mod support;
 
 mod accuracy;
+mod always;
 mod discovery;
 mod doctor;
 mod grpc;

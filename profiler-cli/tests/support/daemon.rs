@@ -4,25 +4,54 @@ use super::{json, process::Running, renderprof, self_samples, wait_for};
 use renderprof_core::profile::Chunk;
 use renderprof_daemon::service::wire;
 use renderprof_proto::{GetProfileRequest, profiler_service_client::ProfilerServiceClient};
+use rustix::process::Signal;
 use serde_json::Value;
-use std::process::Command;
+use std::{fs, process::Command};
 use tempfile::TempDir;
+use tonic::transport::Channel;
 
 pub struct Daemon {
     pub process: Running,
     /// `unix:PATH`
     pub address: String,
-    _folder: TempDir,
+    /// It holds the socket, the config, and history under `data`.
+    pub folder: TempDir,
+    options: Vec<String>,
+}
+
+fn launch(folder: &TempDir, options: &[String]) -> Running {
+    let own = ["daemon", "--config", "config.toml", "--data-dir", "data"];
+    let mut process = Running::start(renderprof().current_dir(folder).args(own).args(options));
+    process.wait_for_log("listening on");
+    process
 }
 
 impl Daemon {
     pub fn start(options: &[&str]) -> Self {
-        let folder = TempDir::new().unwrap();
+        Self::start_in(TempDir::new().unwrap(), "", options)
+    }
+
+    pub fn start_in(folder: TempDir, config: &str, options: &[&str]) -> Self {
+        fs::write(folder.path().join("config.toml"), config).unwrap();
         let address = format!("unix:{}/socket", folder.path().display());
-        let mut process =
-            Running::start(renderprof().args(["daemon", "--listen", &address]).args(options));
-        process.wait_for_log("listening on");
-        Self { process, address, _folder: folder }
+        let listen = ["--listen", &address];
+        let options: Vec<_> = listen.iter().chain(options).map(|word| word.to_string()).collect();
+        Self { process: launch(&folder, &options), address, folder, options }
+    }
+
+    pub fn stop(&mut self, signal: Signal) {
+        self.process.signal(signal);
+        let status = self.process.wait();
+        assert!(status.success() || signal == Signal::KILL, "{}", self.process.log());
+    }
+
+    /// With the same history.
+    pub fn start_again(&mut self) {
+        self.process = launch(&self.folder, &self.options);
+    }
+
+    pub async fn connect(&self) -> ProfilerServiceClient<Channel> {
+        ProfilerServiceClient::connect(self.address.clone()).await.unwrap()
     }
 
     pub fn client(&self, arguments: &[&str]) -> Command {
@@ -37,7 +66,7 @@ impl Daemon {
 
     /// All that it holds.
     pub async fn chunks(&self) -> Vec<Chunk> {
-        let mut client = ProfilerServiceClient::connect(self.address.clone()).await.unwrap();
+        let mut client = self.connect().await;
         let mut messages =
             client.get_profile(GetProfileRequest::default()).await.unwrap().into_inner();
         let mut chunks = Vec::new();

@@ -3,6 +3,7 @@
 
 pub mod browser;
 pub mod daemon;
+pub mod guest;
 pub mod process;
 pub mod stock;
 pub mod web;

@@ -91,3 +91,16 @@ pub fn cpu_seconds(pid: u32) -> f64 {
     });
     nanoseconds.sum::<f64>() / 1e9
 }
+
+fn status(pid: u32) -> procfs::process::Status {
+    procfs::process::Process::new(pid as i32).unwrap().status().unwrap()
+}
+
+/// Its resident memory.
+pub fn megabytes(pid: u32) -> f64 {
+    status(pid).vmrss.unwrap() as f64 * 1024.0 / 1e6
+}
+
+pub fn peak_megabytes(pid: u32) -> f64 {
+    status(pid).vmhwm.unwrap() as f64 * 1024.0 / 1e6
+}

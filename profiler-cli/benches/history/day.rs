@@ -1,0 +1,102 @@
+//! A day of four busy cores, made from recordings of real pages.
+
+use crate::support::{
+    self,
+    process::Running,
+    renderprof,
+    stock::{Stock, Version},
+    web,
+};
+use renderprof_core::profile::{Chunk, ChunkBuilder, FrameId, FrameTable, Process, Thread, UnixNs};
+use renderprof_daemon::history::{History, Limits, Recorder};
+use std::{collections::BTreeMap, path::Path, sync::Arc, thread, time::Duration};
+use tempfile::TempDir;
+
+pub const SECONDS: u64 = 86_400;
+const PAGES: [&str; 4] = ["typescript.html", "typescript.html", "parsers.html", "layout.html"];
+const FREQUENCY: u64 = 99;
+const PERIOD_NS: u64 = 1_000_000_000 / FREQUENCY;
+/// The recordings have this many samples for each one of the day's.
+const OVERSAMPLING: usize = 10;
+
+/// Each is a thread, and a stack.
+type Samples = Vec<(Thread, Vec<FrameId>)>;
+
+pub struct Recordings {
+    frames: FrameTable,
+    cores: Vec<Samples>,
+}
+
+fn record(page: &str, frames: &mut FrameTable) -> Samples {
+    let (folder, mut browser) = (TempDir::new().unwrap(), Stock::start(&Version::installed(), &[]));
+    let (file, pid) = (folder.path().join("page.rprof"), browser.process.pid().to_string());
+    let mut record = Running::start(renderprof().args(["record", "--pid", &pid, "-o"]).arg(&file));
+    record.wait_for_log("recording");
+    browser.open(&web::url(page));
+    thread::sleep(Duration::from_secs(20));
+    record.interrupt();
+    let mut samples = Vec::new();
+    for chunk in support::chunks(&file) {
+        let ids: Vec<_> = chunk.frames().iter().map(|frame| frames.intern_shared(frame)).collect();
+        for sample in chunk.samples().filter(|sample| sample.thread.page == web::origin()) {
+            samples.push((
+                sample.thread.clone(),
+                sample.stack.iter().map(|id| ids[id.index()]).collect(),
+            ));
+        }
+    }
+    assert!(samples.len() > 5000, "{page} did not run");
+    samples
+}
+
+impl Recordings {
+    pub fn make() -> Self {
+        let mut frames = FrameTable::default();
+        let cores = PAGES.iter().map(|page| record(page, &mut frames)).collect();
+        Self { frames, cores }
+    }
+
+    /// Each job has a renderer and a label of its own.
+    pub fn fill(&self, folder: &Path, start: UnixNs, jobs: u64) {
+        let history = Arc::new(History::open(folder, Limits::default()).unwrap());
+        let mut recorder = Recorder::new(history, start);
+        (0..SECONDS).for_each(|second| recorder.add(&self.second(start, second, jobs)));
+        recorder.close(None);
+    }
+
+    fn second(&self, day: UnixNs, second: u64, jobs: u64) -> Chunk {
+        let start = day.plus(Duration::from_secs(second));
+        let (mut builder, mut threads) = (ChunkBuilder::new(self.frames.frames()), BTreeMap::new());
+        for tick in 0..FREQUENCY {
+            let number = second * FREQUENCY + tick;
+            for (core, samples) in self.cores.iter().enumerate() {
+                // Each pass through a recording takes other samples of it.
+                let position = number as usize * OVERSAMPLING;
+                let (thread, stack) =
+                    &samples[(position + position / samples.len()) % samples.len()];
+                let job = number * (jobs / 4) / (SECONDS * FREQUENCY) * 4 + core as u64;
+                let thread = *threads
+                    .entry((job, thread.tid))
+                    .or_insert_with(|| builder.thread(of_job(thread, job, day)));
+                let time =
+                    start.plus(Duration::from_micros(tick * PERIOD_NS / 1000 + 997 * core as u64));
+                builder.push(time, PERIOD_NS as u32, thread, stack).unwrap();
+            }
+        }
+        builder.finish(start..start.plus(Duration::from_secs(1)), 0)
+    }
+}
+
+fn of_job(thread: &Thread, job: u64, day: UnixNs) -> Thread {
+    let pid = 1000 + job as u32;
+    let started_ns = day.0 + job as i64 * 7_777_777;
+    let mut process = Process { pid, started_ns, ..(*thread.process).clone() };
+    // Like a UUID, it can't be compressed.
+    process.set_label("job".into(), job_name(job));
+    let tid = pid + thread.tid.abs_diff(thread.process.pid);
+    Thread { process: Arc::new(process), tid, ..thread.clone() }
+}
+
+pub fn job_name(job: u64) -> String {
+    format!("{:032x}", u128::from(job + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835))
+}

@@ -1,0 +1,111 @@
+//! How large history is, and how quickly it answers. Run it through `scripts/bench history`.
+//! It fails if a target is missed.
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    reason = "a benchmark stops at the first surprise"
+)]
+
+mod day;
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+use day::Recordings;
+use renderprof_daemon::clock;
+use rustix::process::Signal;
+use std::{
+    fs,
+    process::ExitCode,
+    thread,
+    time::{Duration, Instant},
+};
+use support::{
+    daemon::Daemon,
+    process::peak_megabytes,
+    stock::{Stock, Version},
+    web,
+};
+use tempfile::TempDir;
+
+const MAX_BYTES_PER_SAMPLE: f64 = 32.0;
+const MAX_SECONDS: f64 = 1.0;
+
+fn busy_browser() -> Stock {
+    let mut browser = Stock::start(&Version::installed(), &[]);
+    browser.open(&web::url("typescript.html"));
+    browser
+}
+
+fn measure_size() -> bool {
+    let (mut daemon, _browser) = (Daemon::start(&[]), busy_browser());
+    thread::sleep(Duration::from_secs(180));
+    let samples = daemon.ask(&["status"])["stored"].as_f64().unwrap();
+    daemon.stop(Signal::TERM);
+    let files = fs::read_dir(daemon.folder.path().join("data/history")).unwrap();
+    let bytes: u64 = files.map(|file| file.unwrap().metadata().unwrap().len()).sum();
+    println!(
+        "3 minutes of the TypeScript page: {:.1} bytes for each of {samples} samples",
+        bytes as f64 / samples
+    );
+    bytes as f64 / samples <= MAX_BYTES_PER_SAMPLE
+}
+
+/// The median of five runs of the whole command.
+fn time(daemon: &Daemon, what: &str, arguments: &[&str]) -> f64 {
+    let mut samples = 0;
+    let mut seconds = [(); 5].map(|()| {
+        let started = Instant::now();
+        samples = daemon.ask(arguments)["samples"].as_u64().unwrap();
+        started.elapsed().as_secs_f64()
+    });
+    seconds.sort_by(f64::total_cmp);
+    assert!(samples > 0);
+    println!("  {what}: {:.2} s for {samples} samples", seconds[2]);
+    seconds[2]
+}
+
+/// Eight clients read all stacks of ten minutes, again and again, beside a busy page.
+fn loses_nothing_to_queries(daemon: &Daemon) -> bool {
+    let (_browser, started) = (busy_browser(), Instant::now());
+    thread::scope(|scope| {
+        for _ in 0..8 {
+            scope.spawn(|| {
+                while started.elapsed() < Duration::from_secs(20) {
+                    daemon.ask(&["top", "--by", "frame", "--since", "20m", "--until", "10m"]);
+                }
+            });
+        }
+    });
+    let status = daemon.ask(&["status"]);
+    let (lost, unwritten) = (&status["lost"], &status["history"]["unwritten_samples"]);
+    println!("  beside 8 queries: {} taken, {lost} lost, {unwritten} not written", status["taken"]);
+    status["taken"].as_u64() > Some(200) && *lost == 0 && *unwritten == 0
+}
+
+fn measure_day(recordings: &Recordings, jobs: u64) -> bool {
+    let (folder, started) = (TempDir::new().unwrap(), Instant::now());
+    let start =
+        clock::wall_time().floor(Duration::from_secs(1)).minus(Duration::from_secs(day::SECONDS));
+    recordings.fill(&folder.path().join("data/history"), start, jobs);
+    let (stored_in, daemon) = (started.elapsed(), Daemon::start_in(folder, "", &[]));
+    let bytes = daemon.ask(&["status"])["history"]["bytes"].as_f64().unwrap();
+    println!("A day of 4 cores and {jobs} jobs: {:.0} MB, stored in {stored_in:.0?}", bytes / 1e6);
+
+    let hour = ["--since", "90m", "--until", "30m"];
+    let handlers = time(&daemon, "the day's handlers", &["handlers"]);
+    let functions = time(&daemon, "an hour's functions", &[&["top"][..], &hour].concat());
+    time(&daemon, "an hour's jobs", &[&["top", "--by", "label:job"][..], &hour].concat());
+    let label = format!("job={}", day::job_name(jobs / 2));
+    time(&daemon, "one job's functions, sought in the whole day", &["top", "--label", &label]);
+    let loses_nothing = loses_nothing_to_queries(&daemon);
+    println!("  peak memory: {:.0} MB", peak_megabytes(daemon.process.pid()));
+    // Reading takes time for each process and minute, so the targets are for the first day.
+    loses_nothing && (jobs >= 1_000_000 || handlers.max(functions) <= MAX_SECONDS)
+}
+
+fn main() -> ExitCode {
+    let (is_small, recordings) = (measure_size(), Recordings::make());
+    let [is_quick, copes] = [1000, 1_000_000].map(|jobs| measure_day(&recordings, jobs));
+    ExitCode::from(u8::from(!(is_small && is_quick && copes)))
+}

@@ -1,0 +1,154 @@
+//! History under SIGKILL, and on a disk that fills.
+
+use super::{idle_browser, time};
+use crate::{
+    count,
+    support::{daemon::Daemon, succeed, wait_for, web},
+};
+use jiff::Timestamp;
+use renderprof_core::profile::Chunk;
+use renderprof_daemon::service::wire;
+use renderprof_proto::WatchProfileRequest;
+use rustix::process::Signal;
+use std::{
+    collections::HashSet,
+    fs,
+    hash::{DefaultHasher, Hash, Hasher},
+    ops::Range,
+    path::PathBuf,
+    process::Command,
+    time::Duration,
+};
+use tempfile::TempDir;
+use tokio::time::{Instant, timeout_at};
+
+/// Each sample's time, and a hash of all else that is known of it.
+fn fingerprints(chunk: &Chunk) -> impl Iterator<Item = (Timestamp, u64)> {
+    chunk.samples().map(|sample| {
+        let mut hasher = DefaultHasher::new();
+        (sample.thread, sample.weight_ns, Vec::from_iter(chunk.stack(&sample))).hash(&mut hasher);
+        (Timestamp::from_nanosecond(sample.time.0.into()).unwrap(), hasher.finish())
+    })
+}
+
+async fn watch(daemon: &Daemon, length: Duration) -> Vec<(Timestamp, u64)> {
+    let (end, mut received) = (Instant::now() + length, Vec::new());
+    let stream = daemon.connect().await.watch_profile(WatchProfileRequest::default()).await;
+    let mut stream = stream.unwrap().into_inner();
+    while let Ok(message) = timeout_at(end, stream.message()).await {
+        let chunk = wire::decode_chunk(message.unwrap().unwrap().chunk.unwrap()).unwrap();
+        received.extend(fingerprints(&chunk));
+    }
+    received
+}
+
+/// Checks that no file is damaged, no sample is there twice, and rollups agree with stacks.
+async fn whole_history(daemon: &Daemon) -> (HashSet<(Timestamp, u64)>, Vec<Range<Timestamp>>) {
+    daemon.drain();
+    let history = daemon.ask(&["status"])["history"].take();
+    assert_eq!(history["set_aside_files"], serde_json::json!([]));
+    let until = time(&history["end_time"]);
+    let mut samples: Vec<_> = daemon.chunks().await.iter().flat_map(fingerprints).collect();
+    samples.retain(|(time, _)| *time < until);
+    let distinct = HashSet::from_iter(samples.iter().copied());
+    let top = daemon.ask(&["top", "--until", &until.to_string()]);
+    assert_eq!([distinct.len(), top["samples"].as_u64().unwrap() as usize], [samples.len(); 2]);
+    let gaps = history["gaps"].as_array().unwrap().iter();
+    (distinct, gaps.map(|gap| time(&gap["start_time"])..time(&gap["end_time"])).collect())
+}
+
+#[tokio::test]
+async fn sigkill_at_random_moments_leaves_history_whole_with_each_downtime_as_a_gap() {
+    // Small slices, so that some kills fall on the change from one to the next.
+    let config = "history.max_size = '20MB'";
+    let mut daemon = Daemon::start_in(TempDir::new().unwrap(), config, &["--frequency=499"]);
+    let (mut browser, tab) = idle_browser(&[]);
+    browser.navigate(&tab, &web::url("graph.html"));
+    let (mut promised, mut unpromised, mut downtimes) = (Vec::new(), Vec::new(), Vec::new());
+    for round in 0..count(5, 100) as u64 {
+        // Spread evenly over 9 s, and over the phases of a second.
+        let received = watch(&daemon, Duration::from_millis((7500 + round * 5563) % 9000)).await;
+        let killed = Timestamp::now();
+        daemon.stop(Signal::KILL);
+        for sample in received {
+            let is_old = sample.0 < killed - Duration::from_secs(5);
+            if is_old { &mut promised } else { &mut unpromised }.push(sample);
+        }
+        downtimes.push(Timestamp::now());
+        daemon.start_again();
+    }
+    let (held, gaps) = whole_history(&daemon).await;
+    let missing = |samples: &[_]| samples.iter().filter(|sample| !held.contains(sample)).count();
+    println!(
+        "of {} samples from the last 5 s, {} are missing; of {} older ones, {}",
+        unpromised.len(),
+        missing(&unpromised),
+        promised.len(),
+        missing(&promised)
+    );
+    assert!(promised.len() > 500 && missing(&promised) == 0);
+    for downtime in downtimes {
+        assert!(
+            gaps.iter().any(|gap| gap.contains(&downtime)),
+            "{downtime} is in none of {gaps:?}"
+        );
+    }
+    assert!(held.iter().all(|(time, _)| !gaps.iter().any(|gap| gap.contains(time))));
+}
+
+struct SmallDisk(PathBuf);
+
+impl SmallDisk {
+    fn mount(folder: PathBuf) -> Self {
+        fs::create_dir(&folder).unwrap();
+        succeed(Command::new("mount").args(["-t", "tmpfs", "-o", "size=16m", "none"]).arg(&folder));
+        Self(folder)
+    }
+}
+
+impl Drop for SmallDisk {
+    fn drop(&mut self) {
+        _ = Command::new("umount").arg("--lazy").arg(&self.0).status();
+    }
+}
+
+#[tokio::test]
+async fn a_full_disk_makes_a_gap_while_streams_and_queries_go_on_and_storing_resumes() {
+    let folder = TempDir::new().unwrap();
+    let data = folder.path().join("data");
+    let mut daemon;
+    let _disk = SmallDisk::mount(data.clone());
+    daemon = Daemon::start_in(folder, "", &["--frequency=999"]);
+    let (mut browser, tab) = idle_browser(&[]);
+    browser.navigate(&tab, &web::url("graph.html"));
+    let mut promised = watch(&daemon, Duration::from_secs(4)).await;
+    let wait_until_failing = |daemon: &Daemon, is_failing: bool| {
+        wait_for("a change of the disk to show", || {
+            (daemon.ask(&["status"])["history"]["write_error"].is_string() == is_failing)
+                .then_some(())
+        });
+    };
+    daemon.drain();
+
+    fs::write(data.join("filler"), vec![0; 16 << 20]).unwrap_err();
+    wait_until_failing(&daemon, true);
+    let unstored = watch(&daemon, Duration::from_secs(4)).await;
+    assert!(unstored.len() > 1000 && daemon.process.log().contains("history has a gap"));
+    assert!(daemon.ask(&["top"])["samples"].as_u64() >= Some(promised.len() as u64));
+    assert!(daemon.ask(&["status"])["history"]["unwritten_samples"].as_u64() > Some(1000));
+    daemon.stop(Signal::KILL);
+    daemon.start_again();
+    wait_until_failing(&daemon, true);
+
+    fs::remove_file(data.join("filler")).unwrap();
+    wait_until_failing(&daemon, false);
+    promised.extend(watch(&daemon, Duration::from_secs(4)).await);
+    let (held, gaps) = whole_history(&daemon).await;
+    assert!(promised.len() > 2000 && promised.iter().all(|sample| held.contains(sample)));
+    for sample in unstored {
+        assert!(
+            held.contains(&sample) != gaps.iter().any(|gap| gap.contains(&sample.0)),
+            "{gaps:?}"
+        );
+    }
+}

@@ -1,0 +1,60 @@
+//! How the daemon spares its host.
+
+use super::idle_browser;
+use crate::{
+    open_folder,
+    support::{browser, daemon::Daemon, process::Running, succeed, text, wait_for, web},
+};
+use std::{fs, os::unix::fs::MetadataExt};
+use tempfile::TempDir;
+
+#[test]
+fn past_its_cpu_budget_it_lowers_its_rate_and_says_so() {
+    let config = "cpu_budget_percent = 0.5\nfrequency = 5000";
+    let daemon = Daemon::start_in(TempDir::new().unwrap(), config, &[]);
+    let (mut browser, tab) = idle_browser(&[]);
+    browser.navigate(&tab, &web::url("graph.html"));
+    let rate = || daemon.ask(&["status"])["frequency_hz"].as_u64().unwrap();
+    wait_for("a lower rate", || (rate() < 1000).then_some(()));
+    assert!(daemon.process.log().contains("lowering the rate"));
+    assert!(
+        text(&succeed(&mut daemon.client(&["status"])).stdout).contains("lowered from 5000 Hz")
+    );
+    daemon.drain();
+    wait_for("fewer samples", || {
+        let top = daemon.ask(&["top", "--since", "3s"]);
+        (top["samples"].as_u64() < Some(3000) && top["cpu_seconds"].as_f64() > Some(0.5))
+            .then_some(())
+    });
+}
+
+#[test]
+fn on_request_it_frees_what_it_has_read_of_v8s_files_and_deletes_them_afterwards() {
+    let (folder, daemon) = (
+        open_folder(),
+        Daemon::start_in(TempDir::new().unwrap(), "free_v8_files = true", &["--no-heap"]),
+    );
+    let line = browser::with_flags(
+        browser::SHELL,
+        browser::BOTH,
+        folder.path(),
+        &web::url("typescript.html"),
+    );
+    let browser = Running::start(&mut browser::command(&line));
+    let pid = daemon.process_running("scan")["pid"].clone();
+    let [dump, map] =
+        [format!("jit-{pid}.dump"), format!("perf-{pid}.map")].map(|name| folder.path().join(name));
+    wait_for("space to be freed", || {
+        let file = fs::metadata(&dump).unwrap();
+        (file.len() > 8 << 20 && 512 * file.blocks() < file.len() / 4).then_some(())
+    });
+    daemon.drain();
+    let top = daemon.ask(&["top", "--pid", &pid.to_string()]);
+    assert!(
+        10 * top["unnamed_samples"].as_u64().unwrap() < top["samples"].as_u64().unwrap(),
+        "{top}"
+    );
+    assert!(map.exists());
+    drop(browser);
+    wait_for("the files to go", || (!dump.exists() && !map.exists()).then_some(()));
+}

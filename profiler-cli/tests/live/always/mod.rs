@@ -1,0 +1,58 @@
+//! The daemon as it runs for good: its history, labels, profiles, access rules and service.
+
+mod access;
+mod faults;
+mod host;
+mod labels;
+mod profiles;
+mod service;
+mod stalls;
+
+use crate::support::{
+    daemon::Daemon,
+    stock::{Stock, Tab, Version},
+    web,
+};
+use serde_json::Value;
+
+/// A sandboxed browser with one idle page.
+fn idle_browser(switches: &[&str]) -> (Stock, Tab) {
+    let mut browser = Stock::start(&Version::installed(), switches);
+    let tab = browser.open(&web::url("idle.html"));
+    (browser, tab)
+}
+
+/// An expression that keeps the CPU in a function with this name.
+fn spin(name: &str, milliseconds: u32) -> String {
+    format!(
+        "(function {name}() {{ let x = 1; for (const end = Date.now() + {milliseconds}; Date.now() < end;) \
+         for (let i = 0; i < 1e5; i++) x = (Math.imul(x, 31) + i) | 0; return x; }})()"
+    )
+}
+
+impl Daemon {
+    /// Returns once all that was sampled so far can be read.
+    fn drain(&self) {
+        self.ask(&["profile", "start", "drain"]);
+        self.ask(&["profile", "stop", "drain"]);
+    }
+
+    /// The pid of the renderer of the test pages, once it has been sampled.
+    fn renderer(&self) -> String {
+        self.drain();
+        self.ask(&["top", "--by", "process", "--page", &web::origin()])["rows"][0]["pid"]
+            .to_string()
+    }
+
+    /// The message of a command that must fail.
+    #[track_caller]
+    fn refusal(&self, arguments: &[&str]) -> String {
+        let output = self.client(arguments).output().unwrap();
+        assert_eq!(output.status.code(), Some(1), "{output:?}");
+        crate::support::text(&output.stderr)
+    }
+}
+
+fn time(value: &Value) -> jiff::Timestamp {
+    value.as_str().unwrap_or_else(|| panic!("{value} is no time")).parse().unwrap()
+}

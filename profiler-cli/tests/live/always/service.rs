@@ -1,0 +1,140 @@
+//! The package's files under a real systemd, in a guest.
+
+use crate::support::{
+    self,
+    guest::{Guest, said},
+    renderprof, self_samples, succeed, text,
+};
+use serde_json::Value;
+use std::process::Command;
+use tempfile::TempDir;
+
+/// systemd can't make mount namespaces on the kernel's first root.
+const INIT: &str = "#!/busybox sh
+/busybox mkdir -p /new
+/busybox mount -t tmpfs -o mode=755 none /new
+for entry in /*; do [ $entry = /new ] || /busybox mv $entry /new/; done
+cd /new
+./busybox mkdir -p bin proc sys dev run tmp var/tmp home root
+./busybox chmod 1777 tmp var/tmp
+./busybox chroot . /busybox --install -s /bin
+./busybox cp busybox init /
+exec /busybox switch_root /new /lib/systemd/systemd --unit=check.service --show-status=no
+";
+
+const CHECK_UNIT: &str = "[Unit]
+DefaultDependencies=no
+[Service]
+ExecStart=/check
+StandardOutput=tty
+StandardError=tty
+TTYPath=/dev/console
+";
+
+const CHECK: &str = "#!/bin/sh
+show() { systemctl show --value --property $1 renderprof; }
+systemd-sysusers
+systemctl start systemd-journald
+sed -i 's/^#also/also/' /etc/renderprof/config.toml
+
+systemctl start renderprof
+sleep 6
+echo refused $(show ActiveState) $(show NRestarts) $(show StatusText)
+echo 2 >/proc/sys/kernel/perf_event_paranoid
+systemctl start renderprof
+echo started $(show ActiveState) $(stat -c '%U %G %a' /run/renderprof/renderprof.sock)
+
+systemctl start job
+member='setpriv --reuid=65534 --regid=65534 --groups=renderprof'
+systemctl stop renderprof
+echo stopped $(show Result)
+systemctl start renderprof
+echo top $($member renderprof top --label unit=job.service --label user=nobody --json --limit 0)
+echo kernel $($member renderprof top --by frame --json --limit 0 | grep -c '\"kernel\"') \
+  $($member renderprof status --json | grep -c /var/lib/renderprof/history)
+echo stranger $(setpriv --reuid=65534 --regid=65534 --clear-groups renderprof status 2>&1)
+
+first=$(show WatchdogTimestampMonotonic)
+until [ $(show WatchdogTimestampMonotonic) != $first ]; do sleep 1; done
+echo errors $(journalctl --unit renderprof --priority err --output cat)
+journalctl --unit renderprof --no-pager
+echo finished
+poweroff -f
+";
+
+/// Its map lies in a `/tmp` that the daemon does not share.
+const JOB_UNIT: &str = "[Service]
+Type=oneshot
+User=nobody
+PrivateTmp=yes
+WorkingDirectory=/tmp
+ExecStart=/node --perf-basic-prof --no-opt --no-sparkplug --interpreted-frames-native-stack /spin.js hot 3 4
+";
+
+#[test]
+fn systemd_starts_the_shipped_unit_and_a_member_of_its_group_gets_samples() {
+    let (folder, guest) = (TempDir::new().unwrap(), Guest::new());
+    let program = renderprof().get_program().to_str().unwrap().to_owned();
+    guest.install(&program, "usr/bin/renderprof");
+    let mut build = Command::new(support::repository().join("scripts/build-deb"));
+    let package = text(&succeed(build.arg(folder.path()).env("RENDERPROF", program)).stdout);
+    succeed(Command::new("dpkg-deb").args(["--extract", package.trim()]).arg(&guest.root));
+    for file in ["man/man1/renderprof-stalls.1.gz", "bash-completion/completions/renderprof"] {
+        assert!(guest.root.join("usr/share").join(file).exists(), "{file}");
+    }
+
+    for name in ["systemctl", "systemd-sysusers", "journalctl", "setpriv"] {
+        guest.install(name, &format!("usr/bin/{name}"));
+    }
+    for path in ["/lib/systemd/systemd", "/lib/systemd/systemd-journald"] {
+        guest.install(path, path);
+    }
+    let journal = |name| {
+        let path = format!("/lib/systemd/system/systemd-journald{name}");
+        (std::fs::read_to_string(&path).unwrap(), path)
+    };
+    for (unit, path) in [".service", ".socket", "-dev-log.socket"].map(journal) {
+        guest.write(&path, &unit);
+    }
+    for (path, contents) in [
+        ("init", INIT),
+        ("check", CHECK),
+        ("etc/systemd/system/check.service", CHECK_UNIT),
+        ("etc/systemd/system/job.service", JOB_UNIT),
+        ("etc/systemd/system/sysinit.target", "[Unit]\nDefaultDependencies=no"),
+        ("etc/passwd", "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n"),
+        ("etc/group", "root:x:0:\nnogroup:x:65534:\n"),
+        ("etc/machine-id", ""),
+    ] {
+        guest.write(path, contents);
+    }
+    let mut qemu = guest.boot();
+    for stage in ["refused ", "started ", "stopped ", "stranger ", "finished"] {
+        qemu.wait_for_log(stage);
+    }
+
+    let log = qemu.log();
+    let advice = "perf_event_paranoid is 3; set it to 2";
+    assert!(said(&log, "refused").starts_with("failed 0 "), "{log}");
+    assert!(
+        said(&log, "refused").contains(advice) && said(&log, "errors").contains(advice),
+        "{log}"
+    );
+    assert_eq!(said(&log, "started"), "active renderprof renderprof 660", "{log}");
+    assert_eq!([said(&log, "stopped"), said(&log, "kernel")], ["success", "1 1"], "{log}");
+    let top: Value = serde_json::from_str(said(&log, "top")).unwrap();
+    assert!(self_samples(&top, "hot") > 100, "{log}");
+    assert!(said(&log, "stranger").contains("socket's group"), "{log}");
+}
+
+#[test]
+fn systemd_rates_the_units_exposure_as_ok() {
+    let mut analyze = Command::new("systemd-analyze");
+    analyze
+        .args(["security", "--offline=true"])
+        .arg(support::repository().join("deploy/renderprof.service"));
+    let report = text(&succeed(&mut analyze).stdout);
+    let verdict = report.lines().find(|line| line.contains("Overall exposure level")).unwrap();
+    println!("{verdict}");
+    assert!(verdict.contains(" OK") || verdict.contains(" SAFE"), "{report}");
+}

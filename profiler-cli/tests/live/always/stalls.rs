@@ -1,0 +1,58 @@
+//! What froze, asked after both the renderer and the daemon are gone.
+
+use super::{idle_browser, spin, time};
+use crate::support::{daemon::Daemon, rows, succeed, text, web};
+use jiff::Timestamp;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+use std::{thread, time::Duration};
+
+#[test]
+fn a_renderer_that_spun_and_was_killed_is_found_after_a_restart() {
+    let (mut daemon, (mut browser, tab)) = (Daemon::start(&[]), idle_browser(&[]));
+    browser.evaluate(&tab, &spin("brief", 600));
+    let pid = daemon.renderer();
+    let began = Timestamp::now();
+    browser.send(Some(&tab), "Runtime.evaluate", json!({"expression": spin("frozen", 60_000)}));
+    thread::sleep(Duration::from_secs(5));
+    assert_eq!(daemon.ask(&["stalls"])["stalls"][0]["ongoing"], true);
+    kill_process(Pid::from_raw(pid.parse().unwrap()).unwrap(), Signal::KILL).unwrap();
+    let killed = Timestamp::now();
+    drop(browser);
+    daemon.stop(Signal::TERM);
+    daemon.start_again();
+
+    let [since, until] = [began, killed].map(|time| time.to_string());
+    let range = ["--since", &since, "--until", &until];
+    let stalls = daemon.ask(&[&["stalls"][..], &range].concat());
+    let [stall] = &stalls["stalls"].as_array().unwrap()[..] else { panic!("{stalls}") };
+    assert_eq!(
+        (&stall["function"]["name"], &stall["page"]),
+        (&json!("frozen"), &json!(web::origin()))
+    );
+    for (field, truth) in [("start_time", began), ("end_time", killed)] {
+        assert!(
+            time(&stall[field]).duration_since(truth).as_secs_f64().abs() < 0.5,
+            "{stall} {truth}"
+        );
+    }
+    let top = daemon.ask(&[&["top", "--pid", &pid][..], &range].concat());
+    assert!(rows(&top, "frozen").next().unwrap()["self_seconds"].as_f64() > Some(3.5), "{top}");
+    let shorter = daemon.ask(&["stalls", "--longer-than", "400ms", "--pid", &pid]);
+    assert_eq!(shorter["stalls"][0]["function"]["name"], "brief", "{shorter}");
+}
+
+#[test]
+fn a_blocked_renderer_is_said_to_have_used_no_cpu() {
+    let (daemon, (mut browser, tab)) = (Daemon::start(&[]), idle_browser(&[]));
+    browser.evaluate(&tab, &spin("brief", 300));
+    let pid = daemon.renderer();
+    browser.send(Some(&tab), "Runtime.evaluate", json!({"expression": "alert()"}));
+    browser.wait_for_event("Page.javascriptDialogOpening");
+    daemon.drain();
+    daemon.ask(&["profile", "start", "blocked"]);
+    thread::sleep(Duration::from_secs(2));
+    daemon.ask(&["profile", "stop"]);
+    let output = succeed(&mut daemon.client(&["stalls", "--marker", "blocked", "--pid", &pid]));
+    assert!(output.stdout.is_empty() && text(&output.stderr).contains("blocked"), "{output:?}");
+}
