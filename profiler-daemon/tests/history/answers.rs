@@ -104,33 +104,3 @@ fn version_1_opens_whole() {
     assert_eq!(history.ledger(|ledger| ledger.profiles(None)).unwrap()[0].end, Some(time(70)));
     assert!(history.holdings().set_aside.is_empty());
 }
-
-#[test]
-fn make_fixture() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/history/version-1");
-    if folder.exists() {
-        return;
-    }
-    for run in [0..20, 50..130] {
-        record(&open(&folder, ROOMY), run).close(None);
-    }
-    std::fs::remove_file(folder.join("00000001.rprof")).unwrap();
-    use renderprof_core::store::ledger::*;
-    open(&folder, ROOMY)
-        .ledger(|ledger| {
-            ledger.start_profile(&NamedProfile {
-                title: "upgrade".into(),
-                start: time(60),
-                end: None,
-                record_samples: true,
-            })?;
-            ledger.stop_profile("", time(70))?;
-            ledger.add_late_labels(&[LateLabel {
-                identity: (2, time(0).0),
-                end: time(130),
-                key: "pool".into(),
-                value: "a".into(),
-            }])
-        })
-        .unwrap();
-}
