@@ -56,7 +56,7 @@ try {
     await page.goto(`data:text/html,<title>Job ${number}</title>`);
     const pid = String(await rendererPid(page));
     await renderprof("label", "--pid", pid, "--from-start", `run=${run}`, `job=job-${number}`);
-    jobs.push(() => page.evaluate(work, 500 * number));
+    jobs.push(() => page.evaluate(work, 200 * number));
   }
   await Promise.all(jobs.map((job) => job()));
 } finally {

@@ -67,8 +67,11 @@ impl Reader {
     pub fn extent(&self) -> Result<(Range<UnixNs>, i64), Error> {
         let time = |key| database::meta_number(&self.database, key);
         let (start, end) = (time("start_ns")?, time("end_ns")?);
-        let query = "SELECT sequence, iif(start_ns < ?1, ?1, end_ns) FROM chunks ORDER BY 1 DESC";
-        let last = self.database.query_row(query, [end], |row| Ok((row.get(0)?, row.get(1)?)));
+        // An end that was noted within the last chunk is when sampling stopped.
+        let query =
+            "SELECT sequence, iif(max(start_ns, ?1) < ?2, ?2, end_ns) FROM chunks ORDER BY 1 DESC";
+        let last =
+            self.database.query_row(query, [start, end], |row| Ok((row.get(0)?, row.get(1)?)));
         let (sequence, end) = last.optional()?.unwrap_or((0, end));
         Ok((UnixNs(start)..UnixNs(end), sequence))
     }

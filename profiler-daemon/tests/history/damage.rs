@@ -1,10 +1,12 @@
 //! Crashes, damaged files, and files from a newer version.
 
-use crate::{ROOMY, ask, copy_of, files, ledger::stalls, open, record, stored, time, truth};
+use crate::{
+    ROOMY, ask, copy_of, files, ledger::stalls, load::second, open, record, stored, time, truth,
+};
 use proptest::{prelude::*, test_runner::RngSeed};
 use renderprof_core::analysis::Selection;
-use renderprof_daemon::history::History;
-use std::{fs, os::unix::fs::FileExt, path::Path};
+use renderprof_daemon::history::{History, Recorder};
+use std::{fs, os::unix::fs::FileExt, path::Path, time::Duration};
 use tempfile::TempDir;
 
 const RUNS: [std::ops::Range<i64>; 2] = [0..90, 100..190];
@@ -29,6 +31,13 @@ fn what_a_crash_leaves_is_whole_and_is_finished_by_the_next_run() {
     let answer = ask(&open(&left, ROOMY), "function", &all);
     assert_eq!(answer.ranking, truth((0..100).chain(200..210), "function", &all));
     assert_eq!(answer.coverage.gaps, [time(100)..time(200)]);
+}
+
+#[test]
+fn a_crash_after_the_first_second_leaves_that_second_covered() {
+    let (folder, started) = (TempDir::new().unwrap(), time(0).plus(Duration::from_millis(5)));
+    Recorder::new(open(&folder, ROOMY), started).add(&second(0));
+    assert_eq!(open(&folder, ROOMY).holdings().end, Some(time(1)));
 }
 
 #[test]

@@ -93,7 +93,9 @@ async fn sigkill_at_random_moments_leaves_history_whole_with_each_downtime_as_a_
             "{downtime} is in none of {gaps:?}"
         );
     }
-    assert!(held.iter().all(|(time, _)| !gaps.iter().any(|gap| gap.contains(time))));
+    for (time, _) in held {
+        assert!(!gaps.iter().any(|gap| gap.contains(&time)), "{time} is in one of {gaps:?}");
+    }
 }
 
 struct SmallDisk(PathBuf);

@@ -13,12 +13,11 @@ use tempfile::TempDir;
 const INIT: &str = "#!/busybox sh
 /busybox mkdir -p /new
 /busybox mount -t tmpfs -o mode=755 none /new
-for entry in /*; do [ $entry = /new ] || /busybox mv $entry /new/; done
+for entry in /*; do [ $entry = /new ] || /busybox cp -a $entry /new/; done
 cd /new
-./busybox mkdir -p bin proc sys dev run tmp var/tmp home root
-./busybox chmod 1777 tmp var/tmp
-./busybox chroot . /busybox --install -s /bin
-./busybox cp busybox init /
+/busybox mkdir -p bin proc sys dev run tmp var/tmp home root
+/busybox chmod 1777 tmp var/tmp
+/busybox chroot . /busybox --install -s /bin
 exec /busybox switch_root /new /lib/systemd/systemd --unit=check.service --show-status=no
 ";
 
@@ -45,14 +44,14 @@ systemctl start renderprof
 echo started $(show ActiveState) $(stat -c '%U %G %a' /run/renderprof/renderprof.sock)
 
 systemctl start job
-member='setpriv --reuid=65534 --regid=65534 --groups=renderprof'
+member='/usr/bin/setpriv --reuid=65534 --regid=65534 --groups=renderprof'
 systemctl stop renderprof
 echo stopped $(show Result)
 systemctl start renderprof
 echo top $($member renderprof top --label unit=job.service --label user=nobody --json --limit 0)
 echo kernel $($member renderprof top --by frame --json --limit 0 | grep -c '\"kernel\"') \
   $($member renderprof status --json | grep -c /var/lib/renderprof/history)
-echo stranger $(setpriv --reuid=65534 --regid=65534 --clear-groups renderprof status 2>&1)
+echo stranger $(/usr/bin/setpriv --reuid=65534 --regid=65534 --clear-groups renderprof status 2>&1)
 
 first=$(show WatchdogTimestampMonotonic)
 until [ $(show WatchdogTimestampMonotonic) != $first ]; do sleep 1; done

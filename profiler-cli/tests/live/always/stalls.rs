@@ -10,8 +10,10 @@ use std::{thread, time::Duration};
 #[test]
 fn a_renderer_that_spun_and_was_killed_is_found_after_a_restart() {
     let (mut daemon, (mut browser, tab)) = (Daemon::start(&[]), idle_browser(&[]));
-    browser.evaluate(&tab, &spin("brief", 600));
+    // The browser's start would compete for the CPU.
+    browser.evaluate(&tab, &spin("warm", 300));
     let pid = daemon.renderer();
+    browser.evaluate(&tab, &format!("{}, wait(500)", spin("brief", 700)));
     let began = Timestamp::now();
     browser.send(Some(&tab), "Runtime.evaluate", json!({"expression": spin("frozen", 60_000)}));
     thread::sleep(Duration::from_secs(5));
