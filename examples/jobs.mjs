@@ -44,9 +44,9 @@ function work(millions) {
 }
 
 const run = randomUUID();
-await renderprof("profile", "start", run);
 const browser = await chromium.launch({ executablePath: process.env.CHROMIUM ?? "/usr/bin/chromium" });
 try {
+  await renderprof("profile", "start", run);
   const jobs = [];
   // Only one trace can run at a time.
   for (const number of [1, 2, 3, 4]) {

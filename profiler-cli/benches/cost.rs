@@ -10,6 +10,7 @@
 #[path = "../tests/support/mod.rs"]
 mod support;
 
+use renderprof_core::profile::Tier;
 use std::{
     env, fs,
     process::ExitCode,
@@ -113,7 +114,9 @@ fn measure_first_meeting() -> bool {
     let daemon = Daemon::start(&["--cache-dir", cache.path().to_str().unwrap()]);
     let seconds = wait_for("a function's name", || {
         let top = daemon.ask(&["top", "--by", "tier"]);
-        (self_samples(&top, "interpreted") > 0).then(|| started.elapsed().as_secs_f64())
+        // Only a function that was read from the heap has a tier.
+        let tiers = Tier::ALL.iter().map(|tier| self_samples(&top, tier.word()));
+        (tiers.sum::<u64>() > 0).then(|| started.elapsed().as_secs_f64())
     });
     let cpu = cpu_seconds(daemon.process.pid());
     println!(

@@ -61,9 +61,7 @@ impl Server {
         let address = self.server.clone().unwrap_or_default();
         let (endpoint, bearer) = match &address {
             Address::Unix(_) => (Endpoint::from_shared(address.to_string())?, Bearer(None)),
-            Address::Tcp(host_and_port) => {
-                (self.endpoint(host_and_port)?, self.bearer(host_and_port).await?)
-            }
+            Address::Tcp(host_and_port) => self.over_tcp(host_and_port).await?,
         };
         let channel = endpoint.connect_timeout(TIMEOUT).timeout(TIMEOUT).connect().await;
         let channel = channel.map_err(|error| {
@@ -82,9 +80,9 @@ impl Server {
         Ok(client.max_decoding_message_size(MAX_REPLY_BYTES))
     }
 
-    fn endpoint(&self, host_and_port: &str) -> anyhow::Result<Endpoint> {
+    fn endpoint(&self, host_and_port: &str, target: &str) -> anyhow::Result<Endpoint> {
         let Some(authority) = &self.tls_ca else {
-            return Ok(Endpoint::from_shared(format!("http://{host_and_port}"))?);
+            return Ok(Endpoint::from_shared(format!("http://{target}"))?);
         };
         let read = access::read_credentials;
         let mut tls =
@@ -94,11 +92,11 @@ impl Server {
         }
         let host = host_and_port.rsplit_once(':').map_or("", |(host, _)| host);
         let tls = tls.domain_name(host.trim_matches(['[', ']']));
-        let endpoint = Endpoint::from_shared(format!("https://{host_and_port}"))?.tls_config(tls);
+        let endpoint = Endpoint::from_shared(format!("https://{target}"))?.tls_config(tls);
         endpoint.map_err(|cause| anyhow::Error::from(cause).context("cannot use the files for TLS"))
     }
 
-    async fn bearer(&self, host_and_port: &str) -> anyhow::Result<Bearer> {
+    async fn over_tcp(&self, host_and_port: &str) -> anyhow::Result<(Endpoint, Bearer)> {
         // A name that does not resolve is reported on connecting.
         let addresses: Vec<_> =
             tokio::net::lookup_host(host_and_port).await.into_iter().flatten().collect();
@@ -106,15 +104,17 @@ impl Server {
         if !is_local && self.tls_ca.is_none() {
             bail!("beyond loopback a daemon speaks only TLS: give --tls-ca");
         }
-        let own = addresses.first().map(|address| access::own_token_file(address.port()));
-        let Some(file) = self.token_file.clone().or(own.filter(|file| is_local && file.exists()))
-        else {
-            return Ok(Bearer(None));
+        // Another user may listen on a name's other addresses, and must not get the daemon's token.
+        let own = addresses.iter().find(|address| access::own_token_file(address).exists());
+        let target = own.map_or_else(|| host_and_port.to_owned(), ToString::to_string);
+        let endpoint = self.endpoint(host_and_port, &target)?;
+        let Some(file) = self.token_file.clone().or(own.map(access::own_token_file)) else {
+            return Ok((endpoint, Bearer(None)));
         };
         let mut header: AsciiMetadataValue =
             format!("Bearer {}", access::read_tokens(&file)?.remove(0)).parse()?;
         header.set_sensitive(true);
-        Ok(Bearer(Some(header)))
+        Ok((endpoint, Bearer(Some(header))))
     }
 }
 

@@ -60,14 +60,22 @@ pub fn classify<'a>(stack: impl ExactSizeIterator<Item = &'a Frame>) -> (Bucket<
     (if in_known_compiler { Bucket::Compiler } else { Bucket::Other }, depth)
 }
 
+/// Far beyond V8's own. A renderer can forge handlers in its files.
+const MAX_HANDLERS: usize = 2048;
+const MAX_NAME_BYTES: usize = 256;
+
 /// Samples by bucket name.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct HandlerCounts(BTreeMap<String, Count>);
 
 impl HandlerCounts {
     pub fn add(&mut self, name: &str, count: Count) {
+        let (is_full, other) = (self.0.len() >= MAX_HANDLERS, Bucket::Other.name());
         match self.0.get_mut(name) {
             Some(known) => *known += count,
+            None if name != other && (is_full || name.len() > MAX_NAME_BYTES) => {
+                self.add(other, count)
+            }
             None => _ = self.0.insert(name.to_owned(), count),
         }
     }

@@ -3,12 +3,14 @@
 
 use super::{Count, Selection, Totals, frame_memo::FrameMemo, handlers, owner::Owner};
 use crate::profile::{Chunk, Frame, FrameId, FrameTable, Thread, Tier, UnixNs};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, map::Entry};
 use prost::Message;
 use rustc_hash::FxHashMap;
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 const MAX_GROUPS: usize = 4096;
+/// JSON may take six bytes for each, and a reader takes 32 MiB.
+const MAX_TEXT_BYTES: usize = 2 << 20;
 const MAX_FUNCTION_COUNTS: usize = 1 << 17;
 
 #[derive(Debug, Default)]
@@ -80,6 +82,8 @@ pub struct RollupBuilder {
     lost: u64,
     /// By thread and weight.
     groups: IndexMap<(Thread, u32), (Counts, FxHashMap<FrameId, FunctionCounts>)>,
+    /// Of the groups' labels and pages.
+    text_bytes: usize,
     functions: FrameTable,
     functions_of_frames: FrameMemo<FrameId>,
     /// For each function, the last sample that counted toward its total.
@@ -101,7 +105,9 @@ impl RollupBuilder {
 
     pub fn is_full(&self) -> bool {
         let function_counts = self.groups.values().map(|(_, functions)| functions.len());
-        self.groups.len() >= MAX_GROUPS || function_counts.sum::<usize>() >= MAX_FUNCTION_COUNTS
+        self.groups.len() >= MAX_GROUPS
+            || self.text_bytes >= MAX_TEXT_BYTES
+            || function_counts.sum::<usize>() >= MAX_FUNCTION_COUNTS
     }
 
     pub fn add(&mut self, chunk: &Chunk) {
@@ -120,6 +126,12 @@ impl RollupBuilder {
             let index = *group_indices.entry(key).or_insert_with(|| {
                 let entry = self.groups.entry((sample.thread.clone(), sample.weight_ns));
                 let index = entry.index();
+                if matches!(entry, Entry::Vacant(_)) {
+                    let labels = sample.thread.process.labels.iter();
+                    self.text_bytes += sample.thread.page.len();
+                    self.text_bytes +=
+                        labels.map(|(key, value)| key.len() + value.len()).sum::<usize>();
+                }
                 entry.or_default().0.weight_ns = sample.weight_ns;
                 index
             });

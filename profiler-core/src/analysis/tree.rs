@@ -75,6 +75,11 @@ impl CallTree {
         self.functions.frames()
     }
 
+    /// Roughly the memory that they take.
+    pub fn function_bytes(&self) -> usize {
+        self.functions.bytes()
+    }
+
     /// All but the root.
     pub fn nodes(&self) -> impl ExactSizeIterator<Item = Node<'_>> {
         self.nodes.iter().enumerate().map(|(index, (&(parent, function), &own))| Node {

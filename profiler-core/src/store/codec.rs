@@ -129,6 +129,15 @@ impl Packer {
         Ok(Self(compressor))
     }
 
+    /// What the reader would take for damage is not written.
+    pub fn threads(&mut self, threads: &Threads) -> io::Result<Vec<u8>> {
+        let json = serde_json::to_vec(threads)?;
+        if json.len() as u64 > MAX_THREADS_BYTES {
+            return Err(io::Error::other("the labels and pages of one second take over 32 MiB"));
+        }
+        self.0.compress(&json)
+    }
+
     pub fn json(&mut self, value: &(impl Serialize + ?Sized)) -> io::Result<Vec<u8>> {
         self.0.compress(&serde_json::to_vec(value)?)
     }

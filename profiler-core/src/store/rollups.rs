@@ -140,7 +140,7 @@ impl RollupWriter {
                     span.end.0,
                     lost as i64,
                     packer.message(&keys)?,
-                    packer.json(&threads)?,
+                    packer.threads(&threads)?,
                     packer.message(&counts)?,
                     packer.message(&functions)?,
                 ],

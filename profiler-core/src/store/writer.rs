@@ -63,7 +63,7 @@ impl Writer {
                     chunk.monotonic_start_ns as i64,
                     chunk.samples().len() as i64,
                     chunk.lost as i64,
-                    packer.json(&Threads::of(chunk.threads().iter()))?,
+                    packer.threads(&Threads::of(chunk.threads().iter()))?,
                     packer.message(&Stacks::of(chunk, &file_ids))?
                 ])?;
             Ok(())

@@ -27,7 +27,6 @@ const QUEUED_SECONDS: usize = 16;
 enum Task {
     Store(Arc<Chunk>, OwnedSemaphorePermit),
     MarkGap,
-    RunningLabels(Vec<ProcessLabels>),
     LateLabels(Vec<LateLabel>, Box<dyn FnOnce(Result<(), store::Error>) + Send>),
     Close(oneshot::Sender<()>),
 }
@@ -80,9 +79,7 @@ impl Keeper {
     }
 
     pub fn set_running_labels(&self, labels: Vec<ProcessLabels>) {
-        if !self.is_behind.load(Relaxed) {
-            self.send(Task::RunningLabels(labels));
-        }
+        self.history.state().unstored_labels = Some(labels);
     }
 
     /// They are stored before any second that is handed over later, and so get into its rollup.
@@ -115,19 +112,17 @@ fn work(
         match task {
             Task::Store(chunk, _place) => {
                 recorder.add(&chunk);
+                recorder.store_running_labels();
                 let length = chunk.span.end.since(chunk.span.start);
                 let stored_until = MonotonicNs(chunk.monotonic_start_ns).plus(length);
                 report.send_replace(Progress { stored_until, cpu: clock::thread_cpu_time() });
             }
             Task::MarkGap => recorder.close(None),
-            Task::RunningLabels(labels) => {
-                let stored = history.ledger(|ledger| ledger.set_running_labels(&labels));
-                recorder.complain("store the labels of running processes", stored);
-            }
             Task::LateLabels(labels, done) => {
                 done(history.ledger(|ledger| ledger.add_late_labels(&labels)));
             }
             Task::Close(_done) => {
+                recorder.store_running_labels();
                 recorder.close(Some(clock::wall_time()));
                 *super::lock(&history.ledger) = None;
                 return;

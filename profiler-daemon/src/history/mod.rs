@@ -16,7 +16,10 @@ pub use retention::Limits;
 use folder::{Folder, Kind};
 use renderprof_core::{
     profile::UnixNs,
-    store::{self, ledger::Ledger},
+    store::{
+        self,
+        ledger::{Ledger, ProcessLabels},
+    },
 };
 use slice::Slice;
 use std::{
@@ -31,7 +34,9 @@ use std::{
 pub enum Error {
     #[error("another daemon keeps its history in {0}; give this one its own --data-dir")]
     InUse(PathBuf),
-    #[error("cannot keep history in {0}: {1}")]
+    #[error(
+        "cannot keep history in {0}: {1}; the daemon's user must own it and be able to write there"
+    )]
     Folder(PathBuf, io::Error),
     #[error("cannot use {0}: {1}")]
     Ledger(PathBuf, store::Error),
@@ -46,6 +51,8 @@ struct State {
     /// Why nothing is being stored.
     write_error: Option<String>,
     unwritten_samples: u64,
+    /// Those of running processes, if they have changed.
+    unstored_labels: Option<Vec<ProcessLabels>>,
 }
 
 pub struct History {
@@ -117,6 +124,7 @@ impl History {
             }
             *ledger = None;
             self.folder.set_aside(&path, &cause.to_string())?;
+            ledger.insert(Ledger::open(&path)?).note_missing_stalls(crate::clock::wall_time())?;
             attempt(&mut ledger)
         })
     }

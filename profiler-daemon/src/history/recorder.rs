@@ -210,7 +210,16 @@ impl Recorder {
         }
     }
 
-    pub(super) fn complain(&mut self, chore: &str, outcome: Result<(), store::Error>) {
+    pub(super) fn store_running_labels(&mut self) {
+        let Some(labels) = self.history.state().unstored_labels.take() else { return };
+        let stored = self.history.ledger(|ledger| ledger.set_running_labels(&labels));
+        if stored.is_err() {
+            self.history.state().unstored_labels.get_or_insert(labels);
+        }
+        self.complain("store the labels of running processes", stored);
+    }
+
+    fn complain(&mut self, chore: &str, outcome: Result<(), store::Error>) {
         let Err(cause) = outcome else { return };
         let complaint = format!("cannot {chore}: {cause}");
         // While the disk is full, all else fails too.

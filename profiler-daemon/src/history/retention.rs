@@ -7,6 +7,9 @@ use std::time::Duration;
 
 /// Restarts and churning pages make small slices, and each takes memory and time at the start.
 const MAX_SLICES: usize = 10_000;
+const LEDGER_SIDECAR_BYTES: u64 = 300 << 10;
+/// In one go, since seconds wait to be stored meanwhile.
+const MAX_THINNINGS: usize = 32;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -56,7 +59,8 @@ impl Limits {
 impl History {
     /// `has_open_slice` spares the last one.
     pub(super) fn make_room(&self, has_open_slice: bool) -> Result<(), store::Error> {
-        let ledger_bytes = self.folder.ledger_bytes();
+        // What is past its share is about to go, and must take no slice with it.
+        let ledger_bytes = self.folder.ledger_bytes().min(self.limits.max_bytes / 4 + LEDGER_SIDECAR_BYTES);
         loop {
             let mut state = self.state();
             let closed = &state.slices[..state.slices.len().saturating_sub(has_open_slice.into())];
@@ -77,8 +81,13 @@ impl History {
         self.ledger(|ledger| {
             let Some(oldest) = oldest else { return Ok(()) };
             ledger.forget_late_labels(oldest)?;
-            ledger.forget_stalls(expired.min(oldest))?;
-            ledger.thin_stalls(self.limits.max_bytes / 4)
-        })
+            ledger.forget_stalls(expired.min(oldest))
+        })?;
+        for _ in 0..MAX_THINNINGS {
+            if !self.ledger(|ledger| ledger.thin(self.limits.max_bytes / 4))? {
+                break;
+            }
+        }
+        Ok(())
     }
 }

@@ -204,9 +204,20 @@ impl ProcDir {
         files
     }
 
-    /// Only a file that the process's user owns and that has no other name, so that a process
-    /// can't have anything destroyed that it could not destroy itself.
-    pub fn disposable(&self, found: &File, name: &str) -> io::Result<Disposable> {
+    /// Only a file that the process holds open for writing, that its user owns and that has no other
+    /// name, so that a process can't have anything destroyed that it could not destroy itself.
+    pub fn disposable(
+        &self,
+        found: &File,
+        name: &str,
+        descriptor: Option<u32>,
+    ) -> io::Result<Disposable> {
+        // One reading gives both the file and the mode, so the descriptor can't be swapped in between.
+        let theirs = descriptor.and_then(|held| open_file(&self.0.join(format!("fdinfo/{held}"))));
+        let ours = open_file(Path::new(&format!("/proc/self/fdinfo/{}", found.as_raw_fd())));
+        if ours.is_none_or(|(file, _)| theirs != Some((file, true))) {
+            return Err(io::Error::other("its process does not hold it open for writing"));
+        }
         let (metadata, status) = (found.metadata()?, self.status().ok_or(io::ErrorKind::NotFound)?);
         if metadata.nlink() > 1 || [status.ruid, status.euid] != [metadata.uid(); 2] {
             return Err(io::Error::other("it has another owner or another name"));
@@ -227,6 +238,18 @@ impl ProcDir {
 /// A handle that can be examined but has opened nothing, so that no FIFO or device reacts.
 fn look_up(path: &Path) -> io::Result<File> {
     Ok(rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?.into())
+}
+
+/// The ids of a descriptor's mount and inode, and whether it may write.
+fn open_file(fdinfo: &Path) -> Option<([u64; 2], bool)> {
+    let text = fs::read_to_string(fdinfo).ok()?;
+    let field = |name, radix| {
+        u64::from_str_radix(text.lines().find_map(|line| line.strip_prefix(name))?.trim(), radix)
+            .ok()
+    };
+    let writes = OFlags::from_bits_retain(field("flags:", 8)? as u32)
+        .intersects(OFlags::WRONLY | OFlags::RDWR);
+    Some(([field("mnt_id:", 10)?, field("ino:", 10)?], writes))
 }
 
 fn own_link(handle: &File) -> String {

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use std::{
     fs::{self, File},
     io::{self, Read},
+    net::SocketAddr,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     sync::Arc,
@@ -72,9 +73,9 @@ pub fn read_tokens(path: &Path) -> io::Result<Vec<String>> {
     Ok(tokens.into_iter().map(str::to_owned).collect())
 }
 
-/// Where a daemon that was given no credentials puts the token that it makes for a port.
-pub fn own_token_file(port: u16) -> PathBuf {
-    format!("/run/renderprof/token-{port}").into()
+/// Where a daemon that was given no credentials puts the token that it makes for an address.
+pub fn own_token_file(address: &SocketAddr) -> PathBuf {
+    format!("/run/renderprof/token-{address}").into()
 }
 
 impl Access {

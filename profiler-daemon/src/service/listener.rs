@@ -171,7 +171,7 @@ async fn bind_tcp(host_and_port: &str, access: &Access) -> io::Result<Listener> 
     let (bound, mut tokens) = (listener.local_addr()?, access.tokens.clone());
     let mut file = None;
     if !access.has_credentials() {
-        let path = access::own_token_file(bound.port());
+        let path = access::own_token_file(&bound);
         let token = format!("{:032x}", u128::from_ne_bytes(crate::key::random()?));
         write_token(&path, &token, access).map_err(|cause| {
             let path = path.display();

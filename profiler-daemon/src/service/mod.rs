@@ -42,6 +42,14 @@ pub enum Error {
     Reflection(#[from] tonic_reflection::server::Error),
 }
 
+impl Error {
+    /// As when the network is not up yet.
+    pub fn may_pass(&self) -> bool {
+        use io::ErrorKind::{AddrInUse, AddrNotAvailable};
+        matches!(self, Self::Listen { cause, .. } if matches!(cause.kind(), AddrInUse | AddrNotAvailable))
+    }
+}
+
 async fn routes(hub: Arc<Hub>) -> Result<Routes, Error> {
     let (health, health_service) = tonic_health::server::health_reporter();
     health.set_serving::<ProfilerServiceServer<Calls>>().await;

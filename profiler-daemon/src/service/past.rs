@@ -21,6 +21,7 @@ use tonic::Status;
 const MAX_ROWS: usize = 50_000;
 const MAX_OPEN_INTERVALS: usize = 100_000;
 const MAX_NODES: usize = 1_000_000;
+const MAX_FUNCTION_BYTES: usize = 64 << 20;
 const SAMPLES_PER_MESSAGE: usize = 1 << 16;
 
 pub struct Past {
@@ -166,9 +167,9 @@ impl Past {
                 samples
                     .extend((records_samples || self.records_samples).then_some((node.0, latest)));
             });
-            if tree.nodes().len() > MAX_NODES {
+            if tree.nodes().len() > MAX_NODES || tree.function_bytes() > MAX_FUNCTION_BYTES {
                 return outlet.fail(Status::resource_exhausted(format!(
-                    "the tree has over {MAX_NODES} nodes: select less, or use GetProfile"
+                    "the tree has over {MAX_NODES} nodes or 64 MiB of names: select less, or use GetProfile"
                 )));
             } else if samples.len() >= SAMPLES_PER_MESSAGE {
                 send_samples(&mut samples, outlet)?;

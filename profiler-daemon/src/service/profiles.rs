@@ -3,6 +3,7 @@
 use super::wire;
 use crate::history::History;
 use renderprof_core::{
+    analysis::Selection,
     profile::UnixNs,
     store::{
         self,
@@ -10,6 +11,7 @@ use renderprof_core::{
     },
 };
 use renderprof_proto::{self as proto, Retention};
+use std::ops::Range;
 use tonic::Status;
 
 const MAX_TITLE_BYTES: usize = 256;
@@ -18,20 +20,35 @@ pub fn unavailable(cause: store::Error) -> Status {
     Status::unavailable(format!("history can't be used: {cause}"))
 }
 
-/// Takes the starts of the oldest stacks and of the oldest rollups.
-fn retention(profile: &NamedProfile, [stacks, rollups]: [Option<UnixNs>; 2]) -> Retention {
+/// What history holds, as of one moment.
+struct Held {
+    /// Of the oldest stacks and of the oldest rollups.
+    starts: [Option<UnixNs>; 2],
+    gaps: Vec<Range<UnixNs>>,
+}
+
+impl Held {
+    fn by(history: &History) -> Self {
+        Self { starts: history.starts(), gaps: history.coverage(&Selection::default(), false).gaps }
+    }
+}
+
+fn retention(profile: &NamedProfile, Held { starts, gaps }: &Held) -> Retention {
+    let [stacks, rollups] = *starts;
+    let next_gap = gaps.get(gaps.partition_point(|gap| gap.end <= profile.start));
+    let has_gap = next_gap.is_some_and(|gap| profile.end.is_none_or(|end| gap.start < end));
     let Some(rollups) = rollups else { return Retention::Whole };
     match profile.end {
         Some(end) if end < rollups => Retention::Expired,
-        _ if profile.start < rollups => Retention::Partial,
+        _ if profile.start < rollups || has_gap => Retention::Partial,
         _ if stacks.is_none_or(|stacks| profile.start < stacks) => Retention::Rollups,
         _ => Retention::Whole,
     }
 }
 
-fn encode(profile: NamedProfile, starts: [Option<UnixNs>; 2]) -> proto::Profile {
+fn encode(profile: NamedProfile, held: &Held) -> proto::Profile {
     proto::Profile {
-        retention: retention(&profile, starts).into(),
+        retention: retention(&profile, held).into(),
         title: profile.title,
         start_time: Some(wire::timestamp(profile.start)),
         end_time: profile.end.map(wire::timestamp),
@@ -44,7 +61,7 @@ pub fn marker(history: &History, title: &str) -> Result<NamedProfile, Status> {
     let profile = history.ledger(|ledger| ledger.profiles(Some(title))).map_err(unavailable)?.pop();
     let profile =
         profile.ok_or_else(|| Status::not_found(format!("no profile has the title {title:?}")))?;
-    match retention(&profile, history.starts()) {
+    match retention(&profile, &Held::by(history)) {
         Retention::Expired => Err(Status::out_of_range(format!(
             "the range of the profile {title:?} has expired from history"
         ))),
@@ -73,7 +90,7 @@ pub fn start(
             }
         };
     Ok(proto::StartProfileResponse {
-        profile: Some(encode(profile, history.starts())),
+        profile: Some(encode(profile, &Held::by(history))),
         already_started,
     })
 }
@@ -84,13 +101,13 @@ pub fn stop(history: &History, title: &str, end: UnixNs) -> Result<proto::Profil
         "" => Status::not_found("no profile is running"),
         _ => Status::not_found(format!("no running profile has the title {title:?}")),
     })?;
-    Ok(encode(stopped, history.starts()))
+    Ok(encode(stopped, &Held::by(history)))
 }
 
 pub fn list(history: &History, title: Option<&str>) -> Result<Vec<proto::Profile>, Status> {
     let profiles = history.ledger(|ledger| ledger.profiles(title)).map_err(unavailable)?;
-    let starts = history.starts();
-    Ok(profiles.into_iter().map(|profile| encode(profile, starts)).collect())
+    let held = Held::by(history);
+    Ok(profiles.into_iter().map(|profile| encode(profile, &held)).collect())
 }
 
 /// With no title, all that are stopped.

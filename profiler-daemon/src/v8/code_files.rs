@@ -46,8 +46,12 @@ impl CodeFiles {
         {
             let cleaner = &mut self.cleaners[usize::from(is_jitdump)];
             if let Some(file) = file.as_ref().ok().filter(|_| self.are_freed && cleaner.is_none()) {
-                *cleaner =
-                    life.dir.disposable(file, &name).map(Cleaner::new).map_err(cannot_free).ok();
+                *cleaner = life
+                    .dir
+                    .disposable(file, &name, descriptor)
+                    .map(Cleaner::new)
+                    .map_err(cannot_free)
+                    .ok();
             }
             match file {
                 Ok(file) if is_jitdump && self.dump.is_none() => {

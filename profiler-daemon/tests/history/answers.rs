@@ -1,10 +1,17 @@
 //! History answers as the samples themselves would.
 
-use crate::{ROOMY, ask, between, copy_of, load::second, open, record, stored, time, truth};
+use crate::{
+    ROOMY, ask, between, copy_of,
+    load::{second, thread},
+    open, record, stored, time, truth,
+};
 use proptest::{prelude::*, test_runner::RngSeed};
-use renderprof_core::analysis::{Selection, handlers::HandlerSeries};
+use renderprof_core::{
+    analysis::{Selection, handlers::HandlerSeries},
+    profile::ChunkBuilder,
+};
 use renderprof_daemon::history::{Detail, Part};
-use std::{ops::ControlFlow, path::Path, time::Duration};
+use std::{ops::ControlFlow, path::Path, sync::Arc, time::Duration};
 use tempfile::TempDir;
 
 const GROUPINGS: [&str; 10] = [
@@ -103,4 +110,24 @@ fn version_1_opens_whole() {
     assert_eq!(crate::ledger::stalls(&history, &all).len(), 2);
     assert_eq!(history.ledger(|ledger| ledger.profiles(None)).unwrap()[0].end, Some(time(70)));
     assert!(history.holdings().set_aside.is_empty());
+}
+
+#[test]
+fn a_minute_of_processes_with_the_longest_labels_is_rolled_up_and_read() {
+    let folder = TempDir::new().unwrap();
+    let history = open(&folder, ROOMY);
+    let mut recorder = record(&history, 0..0);
+    for number in 0..60 {
+        let mut builder = ChunkBuilder::new(&[]);
+        for pid in (0..30).map(|index| 30 * number as u32 + index) {
+            let mut thread = thread(pid, pid, 0);
+            Arc::make_mut(&mut thread.process).set_label("a".into(), "\u{1}".repeat(4000));
+            let thread = builder.thread(thread);
+            builder.push(time(number), 1000, thread, &[]).unwrap();
+        }
+        recorder.add(&builder.finish(time(number)..time(number + 1), 0));
+    }
+    recorder.close(None);
+    let answer = ask(&history, "page", &Selection::default());
+    assert!(answer.rollups > 1 && answer.ranking.totals.all.samples == 1800);
 }

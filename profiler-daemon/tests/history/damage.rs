@@ -64,6 +64,7 @@ fn a_damaged_file_is_set_aside_and_reported_and_the_rest_answers() {
         let set_aside = history.holdings().set_aside;
         assert!(set_aside.len() == 1 && set_aside[0].ends_with(name), "{name}: {set_aside:?}");
         assert!(fs::read(&set_aside[0]).unwrap() == bytes, "{name} was changed");
+        assert_eq!(history.stalls_since() == Some(time(0)), name != "ledger.db");
         let seconds = RUNS.into_iter().flatten().chain(200..210);
         assert_eq!(
             ask(&history, "function", &all).ranking,

@@ -3,7 +3,7 @@
 use crate::{
     ROOMY, ask, between, files, ledger::stalls, load::second, open, record, stored, time, truth,
 };
-use renderprof_core::analysis::Selection;
+use renderprof_core::{analysis::Selection, store::ledger::LateLabel};
 use renderprof_daemon::{clock, history::Limits};
 use tempfile::TempDir;
 
@@ -41,4 +41,22 @@ fn all_that_is_past_the_age_goes() {
     assert!(!folder.path().join("00000001.rollups").exists());
     let starts = stalls(&history, &Selection::default()).into_iter().map(|stall| stall.span.start);
     assert!(starts.min() > Some(time(50_000)));
+}
+
+#[test]
+fn a_flood_of_late_labels_keeps_to_its_share_and_costs_no_stall() {
+    let (folder, limits) = (stored(&[0..600]), Limits { max_bytes: 2_000_000, ..ROOMY });
+    let label = |pid| LateLabel {
+        identity: (pid, 0),
+        end: time(600),
+        key: "job".into(),
+        value: pid.to_string(),
+    };
+    let (history, labels) = (open(&folder, limits), Vec::from_iter((0..30_000).map(label)));
+    history.ledger(|ledger| ledger.add_late_labels(&labels)).unwrap();
+    record(&history, 620..630);
+    assert_eq!(stalls(&history, &Selection::default()).len(), 10);
+    assert_eq!(history.holdings().rollups_since, Some(time(0)));
+    drop(history);
+    assert!(folder.path().join("ledger.db").metadata().unwrap().len() <= limits.max_bytes / 4);
 }

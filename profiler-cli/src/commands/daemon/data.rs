@@ -6,7 +6,7 @@ use renderprof_daemon::{
     history::{History, Limits},
     key, supervisor,
 };
-use std::path::Path;
+use std::{fs, os::unix::fs::MetadataExt, path::Path};
 use tempfile::TempDir;
 
 pub struct Data {
@@ -25,7 +25,7 @@ impl Data {
         }
         let usual = sampling::own_folder("/var/lib", "XDG_STATE_HOME", ".local/state");
         let usual = usual.context("there is no home folder");
-        usual.and_then(|folder| Self::open_in(&folder, limits)).or_else(|cause| {
+        usual.and_then(|folder| Self::open_usual(&folder, limits)).or_else(|cause| {
             if supervisor::is_present() {
                 return Err(cause);
             }
@@ -34,6 +34,17 @@ impl Data {
             let data = Self::open_in(folder.path(), limits)?;
             Ok(Self { temporary: Some(folder), ..data })
         })
+    }
+
+    /// Root's files in the service's folder would keep the service from starting.
+    fn open_usual(folder: &Path, limits: Limits) -> anyhow::Result<Self> {
+        let is_own = |found: fs::Metadata| found.uid() == rustix::process::geteuid().as_raw();
+        anyhow::ensure!(
+            fs::metadata(folder).map_or(true, is_own),
+            "{} is another user's; give this daemon its own --data-dir",
+            folder.display()
+        );
+        Self::open_in(folder, limits)
     }
 
     fn open_in(folder: &Path, limits: Limits) -> anyhow::Result<Self> {

@@ -121,13 +121,16 @@ async fn serve(plan: Plan) -> anyhow::Result<()> {
     profiler::allow_many_descriptors();
     let mut listeners = Vec::new();
     for address in &plan.addresses {
-        listeners.push(Listener::bind(address, &plan.access).await?);
+        let bound = Listener::bind(address, &plan.access).await;
+        listeners.push(
+            bound.map_err(|error| if error.may_pass() { error.into() } else { lasting(error) })?,
+        );
     }
     let Data { history, key, temporary: _kept } =
         Data::open(plan.data_dir.as_deref(), plan.limits).map_err(lasting)?;
     settings.redactor = settings.redactor.rekeyed(key);
     settings.running_labels = history.ledger(|ledger| ledger.running_labels()).unwrap_or_default();
-    let profiler = Profiler::start(frequency, settings).await?;
+    let profiler = Profiler::start(frequency, settings).await.map_err(lasting)?;
 
     let addresses: Vec<_> = listeners.iter().map(|listener| listener.address.to_string()).collect();
     let state = format!(

@@ -24,7 +24,8 @@ async fn profiles_overlap_survive_a_restart_and_give_a_tree_with_timed_samples()
     browser.evaluate(&tab, &spin("after", 500));
 
     let listed = daemon.ask(&["profile", "list"])["profiles"].take();
-    assert_eq!((listed.as_array().unwrap().len(), &listed[0]["held"]), (2, &json!("whole")));
+    let held = listed.as_array().unwrap().iter().map(|profile| &profile["held"]);
+    assert_eq!(Vec::from_iter(held), ["partial", "whole"]);
     assert_eq!(listed[0]["start_time"], again["profiles"][0]["start_time"]);
     let seen = |marker| {
         let top = daemon.ask(&["top", "--marker", marker]);

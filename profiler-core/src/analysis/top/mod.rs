@@ -66,6 +66,14 @@ impl Subject {
         })
     }
 
+    fn text_bytes(&self) -> usize {
+        match self {
+            Self::Code(frame) => frame.name.len() + frame.url.len(),
+            Self::Group(name) | Self::NamelessPage { name, .. } => name.len(),
+            Self::Process { .. } | Self::Thread { .. } => 0,
+        }
+    }
+
     fn of_frame(grouping: &Grouping, frame: &Frame) -> Self {
         Self::Code(Box::new(match (grouping, &frame.position) {
             (Grouping::Frame, _) => Frame { position: None, inlined: false, ..frame.clone() },
@@ -105,6 +113,8 @@ pub struct Top {
     rows: Rows,
     rows_of_frames: FrameMemo<usize>,
     sample_number: u64,
+    /// How many of the first rows have been measured, and the bytes of their text.
+    measured: (usize, usize),
 }
 
 fn row(rows: &mut Rows, subject: Subject) -> usize {
@@ -116,8 +126,8 @@ fn row(rows: &mut Rows, subject: Subject) -> usize {
 
 impl Top {
     pub fn new(grouping: Grouping) -> Self {
-        let (rows, rows_of_frames, sample_number) = Default::default();
-        Self { grouping, rows, rows_of_frames, sample_number }
+        let (rows, rows_of_frames, sample_number, measured) = Default::default();
+        Self { grouping, rows, rows_of_frames, sample_number, measured }
     }
 
     pub fn add(&mut self, chunk: &Chunk, selection: &Selection) {
@@ -228,12 +238,16 @@ impl Top {
         Some(row)
     }
 
-    /// Past `most` rows, folds the smaller half into one, and says so. A subject that comes
+    /// Past `most` rows, or as many KiB of their text, folds the smaller half into one, and says so. A subject that comes
     /// back starts from zero.
     pub fn keep_at_most(&mut self, most: usize) -> bool {
-        if self.rows.len() <= most {
+        let new_bytes: usize =
+            self.rows.keys().skip(self.measured.0).map(Subject::text_bytes).sum();
+        self.measured = (self.rows.len(), self.measured.1 + new_bytes);
+        if self.rows.len() <= most && self.measured.1 >> 10 <= most {
             return false;
         }
+        let most = most.min(std::mem::take(&mut self.measured).0);
         self.rows.sort_unstable_by_key(|_, (tally, _)| Reverse(tally.total));
         let mut small = Count::default();
         self.rows.drain(most / 2..).for_each(|(_, (tally, _))| small += tally.own);

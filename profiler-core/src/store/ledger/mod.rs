@@ -19,6 +19,10 @@ use std::path::Path;
 /// So many rows of a table are deleted at once, which takes a few milliseconds.
 const DELETED_AT_ONCE: u32 = 2048;
 
+/// Roughly what a row takes, with its indices.
+const STALL_BYTES: i64 = 600;
+const LATE_LABEL_BYTES: i64 = 120;
+
 pub const LEDGER: Format = Format {
     application_id: i32::from_be_bytes(*b"RPLE"),
     version: 1,
@@ -61,6 +65,35 @@ impl Ledger {
         }
         LEDGER.check_file(path)?;
         Ok(Self { database: database::open_to_write(path, Journal::Ahead)? })
+    }
+
+    /// Forgets the oldest few stalls or late labels, whichever take more room, if the ledger is
+    /// larger than this. Says whether it did.
+    pub fn thin(&self, max_bytes: u64) -> Result<bool, Error> {
+        let pages =
+            self.database.pragma_query_value(None, "page_count", |row| row.get::<_, u32>(0))?;
+        if u64::from(pages) * database::PAGE_BYTES <= max_bytes {
+            return Ok(false);
+        }
+        let rows = |table| {
+            let query = format!(
+                "SELECT (SELECT max(rowid) FROM {table}) - (SELECT min(rowid) FROM {table})"
+            );
+            self.database
+                .query_row(&query, [], |row| row.get(0))
+                .map(Option::<i64>::unwrap_or_default)
+        };
+        let (stalls, labels) = (rows("stalls")?, rows("late_labels")?);
+        let is_stalls =
+            stalls.saturating_mul(STALL_BYTES) > labels.saturating_mul(LATE_LABEL_BYTES);
+        let (table, rows) = if is_stalls { ("stalls", stalls) } else { ("late_labels", labels) };
+        let delete =
+            format!("DELETE FROM {table} WHERE rowid < (SELECT min(rowid) FROM {table}) + ?1");
+        let deleted = self.database.execute(&delete, [(rows / 8).min(DELETED_AT_ONCE.into())])?;
+        if let Some(oldest) = self.oldest_stall()?.filter(|_| is_stalls && deleted > 0) {
+            self.note_missing_stalls(oldest)?;
+        }
+        Ok(deleted > 0)
     }
 
     /// Deletes some of the table's first rows, as far as they end before `time`. While the very

@@ -1,6 +1,6 @@
 //! The stalls of the ledger.
 
-use super::{DELETED_AT_ONCE, Error, Ledger, database};
+use super::{Error, Ledger, database};
 use crate::{analysis::stalls::Stall, profile::UnixNs};
 use rusqlite::params;
 use std::{io, ops::Range, time::Duration};
@@ -60,29 +60,20 @@ impl Ledger {
         self.forget("stalls", time)
     }
 
-    /// Forgets the oldest few, if the ledger is larger than this.
-    pub fn thin_stalls(&self, max_bytes: u64) -> Result<(), Error> {
-        let pages =
-            self.database.pragma_query_value(None, "page_count", |row| row.get::<_, u32>(0))?;
-        if u64::from(pages) * database::PAGE_BYTES <= max_bytes {
-            return Ok(());
-        }
-        let delete = format!(
-            "DELETE FROM stalls WHERE rowid < (SELECT min(rowid) FROM stalls) + min({DELETED_AT_ONCE},
-                ((SELECT max(rowid) FROM stalls) - (SELECT min(rowid) FROM stalls)) / 8)"
-        );
-        if self.database.execute(&delete, [])? > 0 {
-            database::set_meta(&self.database, "stalls_were_thinned", "1")?;
-        }
-        Ok(())
+    /// Says that stalls from before this time may be missing.
+    pub fn note_missing_stalls(&self, time: UnixNs) -> Result<(), Error> {
+        database::set_meta(&self.database, "stalls_since_ns", &time.0.to_string())
     }
 
     /// Since when no stall is missing, given the start of the oldest slice.
     pub fn stalls_since(&self, slices_since: Option<UnixNs>) -> Result<Option<UnixNs>, Error> {
-        let oldest: Option<i64> =
-            self.database.query_row("SELECT min(start_ns) FROM stalls", [], |row| row.get(0))?;
-        let were_thinned = database::meta(&self.database, "stalls_were_thinned")?.is_some();
-        let slices_since = slices_since.filter(|_| !were_thinned || oldest.is_none());
-        Ok(oldest.map(UnixNs).into_iter().chain(slices_since).min())
+        let noted = database::meta(&self.database, "stalls_since_ns")?;
+        let noted = noted.and_then(|time| time.parse().ok()).map(UnixNs);
+        Ok(self.oldest_stall()?.into_iter().chain(slices_since).min().max(noted))
+    }
+
+    pub(super) fn oldest_stall(&self) -> Result<Option<UnixNs>, Error> {
+        let query = "SELECT min(start_ns) FROM stalls";
+        Ok(self.database.query_row(query, [], |row| row.get::<_, Option<i64>>(0))?.map(UnixNs))
     }
 }
