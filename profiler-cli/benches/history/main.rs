@@ -1,4 +1,5 @@
-//! How large history is, and how quickly it answers. Run it through `scripts/bench history`.
+//! How large history is, and how quickly it answers. Run it through `scripts/bench size` or
+//! `scripts/bench history`.
 //! It fails if a target is missed.
 #![allow(
     clippy::unwrap_used,
@@ -15,7 +16,7 @@ use day::Recordings;
 use renderprof_daemon::clock;
 use rustix::process::Signal;
 use std::{
-    fs,
+    env, fs,
     process::ExitCode,
     thread,
     time::{Duration, Instant},
@@ -37,15 +38,16 @@ fn busy_browser() -> Stock {
     browser
 }
 
+/// A slice names its frames once an hour, so a shorter run costs more for each sample.
 fn measure_size() -> bool {
     let (mut daemon, _browser) = (Daemon::start(&[]), busy_browser());
-    thread::sleep(Duration::from_secs(180));
+    thread::sleep(Duration::from_mins(10));
     let samples = daemon.ask(&["status"])["stored"].as_f64().unwrap();
     daemon.stop(Signal::TERM);
     let files = fs::read_dir(daemon.folder.path().join("data/history")).unwrap();
     let bytes: u64 = files.map(|file| file.unwrap().metadata().unwrap().len()).sum();
     println!(
-        "3 minutes of the TypeScript page: {:.1} bytes for each of {samples} samples",
+        "10 minutes of the TypeScript page: {:.1} bytes for each of {samples} samples",
         bytes as f64 / samples
     );
     bytes as f64 / samples <= MAX_BYTES_PER_SAMPLE
@@ -105,7 +107,10 @@ fn measure_day(recordings: &Recordings, jobs: u64) -> bool {
 }
 
 fn main() -> ExitCode {
-    let (is_small, recordings) = (measure_size(), Recordings::make());
+    if env::args().any(|word| word == "size") {
+        return ExitCode::from(u8::from(!measure_size()));
+    }
+    let recordings = Recordings::make();
     let [is_quick, copes] = [1000, 1_000_000].map(|jobs| measure_day(&recordings, jobs));
-    ExitCode::from(u8::from(!(is_small && is_quick && copes)))
+    ExitCode::from(u8::from(!(is_quick && copes)))
 }

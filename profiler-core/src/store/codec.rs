@@ -13,7 +13,8 @@ const MAX_BLOB_BYTES: u64 = 128 << 20;
 const MAX_THREADS_BYTES: u64 = 32 << 20;
 /// Keeps a blob of the longest names within its limit.
 pub const FRAMES_PER_BLOB: usize = 1024;
-const COMPRESSION_LEVEL: i32 = 1;
+/// Higher ones gain nothing on the stacks of one second.
+const COMPRESSION_LEVEL: i32 = 5;
 
 #[derive(Serialize, Deserialize)]
 pub struct Threads {

@@ -60,7 +60,8 @@ impl History {
     /// `has_open_slice` spares the last one.
     pub(super) fn make_room(&self, has_open_slice: bool) -> Result<(), store::Error> {
         // What is past its share is about to go, and must take no slice with it.
-        let ledger_bytes = self.folder.ledger_bytes().min(self.limits.max_bytes / 4 + LEDGER_SIDECAR_BYTES);
+        let ledger_bytes =
+            self.folder.ledger_bytes().min(self.limits.max_bytes / 4 + LEDGER_SIDECAR_BYTES);
         loop {
             let mut state = self.state();
             let closed = &state.slices[..state.slices.len().saturating_sub(has_open_slice.into())];
