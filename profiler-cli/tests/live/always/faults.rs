@@ -60,9 +60,9 @@ async fn whole_history(daemon: &Daemon) -> (HashSet<(Timestamp, u64)>, Vec<Range
 #[tokio::test]
 async fn sigkill_at_random_moments_leaves_history_whole_with_each_downtime_as_a_gap() {
     // Small slices, so that some kills fall on the change from one to the next.
-    let config = "history.max_size = '20MB'";
+    let config = "history.max_size = '20MB'\nprocesses.only.test = ['kills']";
     let mut daemon = Daemon::start_in(TempDir::new().unwrap(), config, &["--frequency=499"]);
-    let (mut browser, tab) = idle_browser(&[]);
+    let (mut browser, tab) = idle_browser(&["--renderprof-label=test=kills"]);
     browser.navigate(&tab, &web::url("graph.html"));
     let (mut promised, mut unpromised, mut downtimes) = (Vec::new(), Vec::new(), Vec::new());
     for round in 0..count(5, 100) as u64 {
