@@ -6,5 +6,6 @@
 pub mod analysis;
 pub mod format;
 pub mod profile;
+pub mod source_maps;
 pub mod store;
 pub mod text;

@@ -115,7 +115,7 @@ impl HandlerSeries {
 
     pub fn add(&mut self, chunk: &Chunk, selection: &Selection) {
         for sample in selection.samples(chunk) {
-            let count = Count { samples: 1, cpu_ns: sample.weight_ns.into() };
+            let count = Count::of(&sample);
             let name = classify(chunk.stack(&sample)).0.name();
             self.interval(sample.time, &sample.thread.process).counts.add(name, count);
         }

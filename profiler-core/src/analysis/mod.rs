@@ -1,6 +1,8 @@
-//! What is worked out from samples. Each analysis takes chunks one by one, so its memory
-//! grows with its answer and not with its input.
+//! What is worked out from samples. Most analyses take chunks one by one, so their memory
+//! grows with the answer and not with the input.
 
+pub mod aligned;
+pub mod diff;
 mod frame_memo;
 pub mod handlers;
 mod owner;

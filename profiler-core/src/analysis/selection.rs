@@ -1,7 +1,7 @@
 //! Narrows a source by time, process, page and label.
 
-use crate::profile::{Chunk, Process, Sample, Thread, UnixNs};
-use std::ops::Range;
+use crate::profile::{Chunk, Marker, Process, Sample, Thread, UnixNs};
+use std::{ops::Range, time::Duration};
 
 /// The default selects everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -11,6 +11,7 @@ pub struct Selection {
     pub until: Option<UnixNs>,
     /// Any of these.
     pub pids: Vec<u32>,
+    pub tid: Option<u32>,
     /// Any of these.
     pub pages: Vec<String>,
     /// All of these.
@@ -20,6 +21,15 @@ pub struct Selection {
 impl Selection {
     pub fn times(&self) -> Range<UnixNs> {
         self.since.unwrap_or(UnixNs(i64::MIN))..self.until.unwrap_or(UnixNs(i64::MAX))
+    }
+
+    /// Keeps what lies in the marker's window, both ends included, on its thread.
+    pub fn narrow_to(&mut self, Marker { span, thread, .. }: &Marker) {
+        self.since = self.since.max(Some(span.start));
+        self.until = Some(self.times().end.min(span.end.plus(Duration::from_nanos(1))));
+        if let Some((pid, tid)) = *thread {
+            (self.pids, self.tid) = (vec![pid], Some(tid));
+        }
     }
 
     pub fn overlaps(&self, span: &Range<UnixNs>) -> bool {
@@ -34,6 +44,7 @@ impl Selection {
 
     pub fn includes_thread(&self, thread: &Thread) -> bool {
         self.includes(&thread.process)
+            && self.tid.is_none_or(|tid| tid == thread.tid)
             && (self.pages.is_empty() || self.pages.contains(&thread.page))
     }
 

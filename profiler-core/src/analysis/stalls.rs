@@ -156,12 +156,7 @@ impl StallFinder {
     }
 }
 
-/// A file from another tool does not say which processes are renderers.
+/// Samples that were added up have lost their times.
 fn is_of_a_main_thread(sample: &Sample<'_>) -> bool {
-    let Thread { process, tid, name, .. } = sample.thread;
-    match process.process_type.as_str() {
-        _ if sample.weight_ns == 0 => false,
-        crate::profile::Process::SINGLE_PROCESS => name.starts_with("Chrome_InProcRe"),
-        process_type => *tid == process.pid && (process.runs_pages() || process_type.is_empty()),
-    }
+    sample.weight_ns > 0 && sample.count == 1 && sample.thread.may_run_a_page()
 }

@@ -7,14 +7,18 @@ use std::ops::AddAssign;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Count {
-    pub samples: u64,
+    /// It comes first, so that counts from different rates rank by their time.
     pub cpu_ns: u64,
+    pub samples: u64,
 }
 
 impl Count {
+    pub fn of(sample: &Sample<'_>) -> Self {
+        Self { samples: sample.count, cpu_ns: sample.count.saturating_mul(sample.weight_ns.into()) }
+    }
+
     pub fn add(&mut self, sample: &Sample<'_>) {
-        self.samples += 1;
-        self.cpu_ns = self.cpu_ns.saturating_add(sample.weight_ns.into());
+        *self += Self::of(sample);
     }
 
     pub fn seconds(self) -> f64 {
@@ -53,9 +57,10 @@ impl Totals {
     pub(super) fn add_sample(&mut self, chunk: &Chunk, sample: &Sample<'_>) {
         let kinds = || chunk.stack(sample).map(|frame| frame.kind);
         self.all.add(sample);
-        self.in_v8 += u64::from(kinds().any(FrameKind::is_v8));
-        self.unnamed += u64::from(chunk.stack(sample).any(Frame::lacks_function_name));
-        self.cut += u64::from(kinds().next_back() == Some(FrameKind::Cut));
+        self.in_v8 += sample.count * u64::from(kinds().any(FrameKind::is_v8));
+        self.unnamed +=
+            sample.count * u64::from(chunk.stack(sample).any(Frame::lacks_function_name));
+        self.cut += sample.count * u64::from(kinds().next_back() == Some(FrameKind::Cut));
     }
 
     pub fn add_rollup(&mut self, rollup: &Rollup, selection: &Selection) {

@@ -63,7 +63,7 @@ impl CallTree {
                 entry.or_default();
                 // A line of another script would be taken for one of the function's own.
                 if let Some(position) = frame.position.as_ref().filter(|at| at.url == frame.url) {
-                    *self.lines.entry((node, position.line)).or_default() += 1;
+                    *self.lines.entry((node, position.line)).or_default() += sample.count;
                 }
             }
             leaf.map_or(&mut self.root_samples, |leaf| &mut self.nodes[leaf]).add(&sample);

@@ -1,4 +1,19 @@
 //! Other tools' file formats, one module each.
 
+pub mod cpuprofile;
+pub mod deopt_log;
+mod error;
+pub mod firefox;
+pub mod flame;
 pub mod folded;
+mod gzip;
+pub mod import;
+mod json;
+mod label;
+mod lines;
 pub mod perf_script;
+pub mod pprof;
+mod trace;
+
+pub use error::Error;
+pub use label::label;

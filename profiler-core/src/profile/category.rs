@@ -24,6 +24,20 @@ pub enum Category {
 }
 
 impl Category {
+    pub const ALL: [Self; 11] = [
+        Self::Javascript,
+        Self::Wasm,
+        Self::Regexp,
+        Self::Gc,
+        Self::Compile,
+        Self::Runtime,
+        Self::Dom,
+        Self::Style,
+        Self::Layout,
+        Self::Paint,
+        Self::Other,
+    ];
+
     pub fn word(self) -> &'static str {
         self.bracketed().trim_matches(['[', ']'])
     }

@@ -31,6 +31,24 @@ pub struct Thread {
     pub page: String,
 }
 
+impl Thread {
+    /// Files from other systems and browsers tell it only by its name.
+    pub fn is_main(&self) -> bool {
+        match self.process.process_type.as_str() {
+            Process::SINGLE_PROCESS => self.name.starts_with("Chrome_InProcRe"),
+            _ => {
+                self.tid == self.process.pid
+                    || ["CrRendererMain", "GeckoMain"].contains(&&*self.name)
+            }
+        }
+    }
+
+    /// A file from another tool may not say which processes are renderers.
+    pub fn may_run_a_page(&self) -> bool {
+        self.is_main() && (self.process.runs_pages() || self.process.process_type.is_empty())
+    }
+}
+
 /// An index into [`Chunk::threads`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ThreadId(pub u32);
@@ -38,7 +56,9 @@ pub struct ThreadId(pub u32);
 #[derive(Clone, Copy, Debug)]
 pub struct Sample<'a> {
     pub time: UnixNs,
-    /// The CPU time that the sample stands for. Zero if its source does not say.
+    /// How many like samples this is: 1, but for a file that has added them up.
+    pub count: u64,
+    /// The CPU time that each stands for. Zero if its source does not say.
     pub weight_ns: u32,
     pub thread_id: ThreadId,
     pub thread: &'a Thread,
@@ -49,6 +69,7 @@ pub struct Sample<'a> {
 #[derive(Debug)]
 struct StoredSample {
     time: UnixNs,
+    count: u64,
     weight_ns: u32,
     thread: ThreadId,
     stack: Range<usize>,
@@ -89,6 +110,7 @@ impl Chunk {
     pub fn samples(&self) -> impl ExactSizeIterator<Item = Sample<'_>> {
         self.samples.iter().map(|sample| Sample {
             time: sample.time,
+            count: sample.count,
             weight_ns: sample.weight_ns,
             thread_id: sample.thread,
             thread: &self.threads[sample.thread.0 as usize],
@@ -159,8 +181,13 @@ impl<'table> ChunkBuilder<'table> {
             })
         }));
         let stack = start..chunk.stacks.len();
-        chunk.samples.push(StoredSample { time, weight_ns, thread, stack });
+        chunk.samples.push(StoredSample { time, count: 1, weight_ns, thread, stack });
         Ok(())
+    }
+
+    /// The sample that was pushed last stands for this many.
+    pub fn set_count(&mut self, count: u64) {
+        self.chunk.samples.last_mut().into_iter().for_each(|sample| sample.count = count);
     }
 
     pub fn finish(self, span: Range<UnixNs>, lost: u64) -> Chunk {

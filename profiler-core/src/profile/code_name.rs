@@ -46,6 +46,12 @@ impl Frame {
         Self { url, redacted_hash, ..scrubbed(FrameKind::Javascript, name, redactor) }
     }
 
+    /// Reads `NAME URL:LINE:COLUMN`, where the column may be missing. `None` if the line is.
+    pub fn from_name_and_place(text: &str, redactor: &Redactor) -> Option<Self> {
+        split_number(text).filter(|(rest, _)| rest.contains(' '))?;
+        Some(Self { tier: None, ..script(&format!("~{text}"), false, redactor) })
+    }
+
     /// `None` if the name has none of V8's forms.
     pub fn from_v8_name(name: &str, redactor: &Redactor) -> Option<Self> {
         // `RegExp.< src: 'SOURCE' flags: 'FLAGS'`, in some versions with `>`.
@@ -68,6 +74,13 @@ impl Frame {
             }
             _ => return None,
         })
+    }
+}
+
+impl Redactor {
+    /// Text that may have URLs among its words.
+    pub fn words(&self, text: &str) -> String {
+        scrubbed(FrameKind::Unknown, text, self).name
     }
 }
 

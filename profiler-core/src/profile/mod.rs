@@ -1,5 +1,6 @@
 //! The one model that every source produces and every analysis reads: a stream of [`Chunk`]s.
 
+mod annotations;
 mod category;
 mod chunk;
 mod code_name;
@@ -10,7 +11,9 @@ mod page;
 mod process;
 mod redact;
 mod time;
+mod whole;
 
+pub use annotations::{Annotations, Deopts, Marker};
 pub use category::Category;
 pub use chunk::{Chunk, ChunkBuilder, ChunkError, MAX_DEPTH, Sample, Thread, ThreadId};
 pub use frame::{Frame, FrameKind, Position, Tier};
@@ -19,3 +22,4 @@ pub use page::{Nameless, origin_of};
 pub use process::Process;
 pub use redact::Redactor;
 pub use time::UnixNs;
+pub use whole::{Profile, ProfileError, StackId, Tick};

@@ -20,6 +20,10 @@ impl Nameless {
         format!("({reason}) pid {pid}")
     }
 
+    pub fn without_pid(page: &str) -> &str {
+        page.rsplit_once(" pid ").map_or(page, |(reason, _)| reason)
+    }
+
     pub fn is_name_of_one(page: &str) -> bool {
         page.starts_with('(')
     }

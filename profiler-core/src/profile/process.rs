@@ -23,6 +23,8 @@ impl Process {
     pub const SINGLE_PROCESS: &str = "single-process";
     /// The label that every process has, with its type as the value.
     pub const TYPE_LABEL: &str = "process_type";
+    /// A daemon that met a process while it ran knows its start only roughly.
+    pub const START_SLACK_NS: i64 = 1_000_000_000;
 
     pub fn label(&self, key: &str) -> Option<&str> {
         if key == Self::TYPE_LABEL && !self.process_type.is_empty() {
@@ -49,9 +51,26 @@ impl Process {
         (self.pid, self.started_ns)
     }
 
+    /// Whether two runs of the daemon may have seen the same life.
+    pub fn may_be(&self, other: &Self) -> bool {
+        let is_near =
+            self.started_ns.abs_diff(other.started_ns) <= Self::START_SLACK_NS.unsigned_abs();
+        self.pid == other.pid
+            && is_near
+            && (&self.name, &self.process_type) == (&other.name, &other.process_type)
+    }
+
+    /// Its type, or failing that its name.
+    pub fn kind(&self) -> &str {
+        if matches!(self.process_type.as_str(), "" | "other") {
+            &self.name
+        } else {
+            &self.process_type
+        }
+    }
+
     /// A short description, such as `renderer 4242`.
     pub fn title(&self) -> String {
-        let known_type = !matches!(self.process_type.as_str(), "" | "other");
-        format!("{} {}", if known_type { &self.process_type } else { &self.name }, self.pid)
+        format!("{} {}", self.kind(), self.pid)
     }
 }

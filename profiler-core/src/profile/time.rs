@@ -10,6 +10,12 @@ use std::time::Duration;
 pub struct UnixNs(pub i64);
 
 impl UnixNs {
+    /// From a number of units that are each so many nanoseconds, without losing its last digits.
+    pub fn from_fraction(units: f64, unit_ns: i64) -> Self {
+        let fraction = (units.fract() * unit_ns as f64).round() as i64;
+        Self((units as i64).saturating_mul(unit_ns).saturating_add(fraction))
+    }
+
     /// The last multiple of `step` at or before this time.
     pub fn floor(self, step: Duration) -> Self {
         Self(self.0.saturating_sub(self.0.rem_euclid(nanoseconds(step).max(1))))

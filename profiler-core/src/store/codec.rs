@@ -11,6 +11,8 @@ use std::{
 
 const MAX_BLOB_BYTES: u64 = 128 << 20;
 const MAX_THREADS_BYTES: u64 = 32 << 20;
+/// Keeps the sum of a file's counts far from overflowing.
+const MAX_COUNT_IN_CHUNK: u64 = 1 << 50;
 /// Keeps a blob of the longest names within its limit.
 pub const FRAMES_PER_BLOB: usize = 1024;
 /// Higher ones gain nothing on the stacks of one second.
@@ -44,6 +46,9 @@ pub struct Stacks {
     /// The frames that are not shared, each sample's leaf first.
     #[prost(uint32, repeated, tag = "6")]
     fresh_frames: Vec<u32>,
+    /// Empty if all are 1.
+    #[prost(uint64, repeated, tag = "7")]
+    counts: Vec<u64>,
 }
 
 impl Threads {
@@ -89,6 +94,9 @@ impl Stacks {
             columns.fresh_frames.extend(fresh.iter().map(|id| file_ids[id.index()].0));
             (*previous, previous_time) = (sample.stack, time);
         }
+        if chunk.samples().any(|sample| sample.count != 1) {
+            columns.counts.extend(chunk.samples().map(|sample| sample.count));
+        }
         columns
     }
 
@@ -102,7 +110,7 @@ impl Stacks {
         let mut states: Vec<(ThreadId, Vec<FrameId>)> =
             threads.into_iter().map(|thread| (builder.thread(thread), Vec::new())).collect();
         let mut fresh_frames = self.fresh_frames.as_slice();
-        let mut time = start.0;
+        let (mut time, mut counted) = (start.0, 0_u64);
         for (index, delta) in self.time_deltas.iter().enumerate() {
             time = time.checked_add(delta.checked_mul(1000)?)?;
             let (thread, stack) = states.get_mut(*self.threads.get(index)? as usize)?;
@@ -110,6 +118,10 @@ impl Stacks {
             let stale = stack.len().checked_sub(*self.shared_depths.get(index)? as usize)?;
             stack.splice(..stale, fresh.iter().copied().map(FrameId));
             builder.push(UnixNs(time), *self.weights_ns.get(index)?, *thread, stack).ok()?;
+            if let Some(count) = self.counts.get(index) {
+                counted = counted.saturating_add(*count);
+                builder.set_count(Some(*count).filter(|_| counted <= MAX_COUNT_IN_CHUNK)?);
+            }
         }
         Some(())
     }

@@ -44,7 +44,7 @@ pub enum Error {
     Database(#[from] rusqlite::Error),
     #[error(transparent)]
     Io(#[from] std::io::Error),
-    #[error("it is not a renderprof recording, or its header is damaged")]
+    #[error("its header is damaged, or it is not a renderprof recording or history")]
     Foreign,
     #[error("a part of it can't be decoded")]
     Undecodable,

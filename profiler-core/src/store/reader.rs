@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     analysis::Selection,
-    profile::{Chunk, ChunkBuilder, Frame, UnixNs},
+    profile::{Annotations, Chunk, ChunkBuilder, Frame, UnixNs},
 };
 use rusqlite::{Connection, MAIN_DB, OptionalExtension, Row};
 use std::{
@@ -74,6 +74,11 @@ impl Reader {
             self.database.query_row(query, [start, end], |row| Ok((row.get(0)?, row.get(1)?)));
         let (sequence, end) = last.optional()?.unwrap_or((0, end));
         Ok((UnixNs(start)..UnixNs(end), sequence))
+    }
+
+    pub fn annotations(&self) -> Result<Annotations, Error> {
+        let json = database::meta(&self.database, "annotations")?;
+        serde_json::from_str(json.as_deref().unwrap_or("{}")).map_err(|_| Error::Undecodable)
     }
 
     /// Passes on each chunk that overlaps the selection's times, until the sink breaks off.

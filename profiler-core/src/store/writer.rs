@@ -6,7 +6,7 @@ use super::{
     database::{self, Journal},
     frames::FrameWriter,
 };
-use crate::profile::{Chunk, Frame, UnixNs};
+use crate::profile::{Annotations, Chunk, Frame, UnixNs};
 use rusqlite::{Connection, params};
 use std::{path::Path, sync::Arc};
 
@@ -40,6 +40,11 @@ impl Writer {
 
     pub fn set_meta(&mut self, key: &str, value: &str) -> Result<(), Error> {
         database::set_meta(&self.database, key, value)
+    }
+
+    pub fn annotate(&mut self, annotations: &Annotations) -> Result<(), Error> {
+        let json = serde_json::to_string(annotations).map_err(std::io::Error::from)?;
+        self.set_meta("annotations", &json)
     }
 
     /// Says that a slice lacks nothing up to this time, though it may have no sample that late.

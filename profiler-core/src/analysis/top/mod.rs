@@ -11,8 +11,9 @@ use super::{
     owner::Owner,
     rollup::{Group, Rollup},
 };
-use crate::profile::{Chunk, Frame, Nameless, Sample, Thread, Tier};
+use crate::profile::{Chunk, Frame, Nameless, Process, Sample, Thread, Tier};
 use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 const SMALL_ROWS: &str = "[small rows]";
@@ -115,6 +116,8 @@ pub struct Top {
     sample_number: u64,
     /// How many of the first rows have been measured, and the bytes of their text.
     measured: (usize, usize),
+    /// By pid, the process that was met last.
+    processes: FxHashMap<u32, Arc<Process>>,
 }
 
 fn row(rows: &mut Rows, subject: Subject) -> usize {
@@ -126,8 +129,8 @@ fn row(rows: &mut Rows, subject: Subject) -> usize {
 
 impl Top {
     pub fn new(grouping: Grouping) -> Self {
-        let (rows, rows_of_frames, sample_number, measured) = Default::default();
-        Self { grouping, rows, rows_of_frames, sample_number, measured }
+        let (rows, rows_of_frames, sample_number, measured, processes) = Default::default();
+        Self { grouping, rows, rows_of_frames, sample_number, measured, processes }
     }
 
     pub fn add(&mut self, chunk: &Chunk, selection: &Selection) {
@@ -142,8 +145,7 @@ impl Top {
                     *frame_rows[id.index()].get_or_insert_with(|| self.frame_row(frame))
                 }));
             }
-            let own_row = self.own_row(chunk, &sample, &stack_rows);
-            self.rows[own_row].0.own.add(&sample);
+            let own_row = self.add_own(chunk, &sample);
             for &row in stack_rows.iter().chain([&own_row]) {
                 let (tally, last_sample) = &mut self.rows[row];
                 if std::mem::replace(last_sample, self.sample_number) != self.sample_number {
@@ -153,7 +155,19 @@ impl Top {
         }
     }
 
-    fn own_row(&mut self, chunk: &Chunk, sample: &Sample<'_>, stack_rows: &[usize]) -> usize {
+    /// Counts the sample for its own row alone, and returns that row's index.
+    pub fn add_own(&mut self, chunk: &Chunk, sample: &Sample<'_>) -> usize {
+        let row = self.own_row(chunk, sample);
+        self.rows[row].0.own.add(sample);
+        row
+    }
+
+    /// By their indices.
+    pub fn all_rows(&self) -> impl Iterator<Item = (&Subject, &Tally)> {
+        self.rows.iter().map(|(subject, (tally, _))| (subject, tally))
+    }
+
+    fn own_row(&mut self, chunk: &Chunk, sample: &Sample<'_>) -> usize {
         if let Some(row) = self.thread_row(sample.thread) {
             return row;
         }
@@ -166,10 +180,11 @@ impl Top {
         };
         match owner {
             Ok((depth, frame)) => {
+                let row = self.frame_row(&chunk.frames()[sample.stack[depth].index()]);
                 if let Some(tier) = frame.tier {
-                    *self.rows[stack_rows[depth]].0.tiers.entry(tier).or_default() += 1;
+                    *self.rows[row].0.tiers.entry(tier).or_default() += sample.count;
                 }
-                stack_rows[depth]
+                row
             }
             Err(name) => self.named_row(name),
         }
@@ -228,7 +243,18 @@ impl Top {
     }
 
     fn thread_row(&mut self, thread: &Thread) -> Option<usize> {
-        let subject = Subject::of_thread(&self.grouping, thread)?;
+        let mut subject = Subject::of_thread(&self.grouping, thread)?;
+        if let Subject::Process { identity }
+        | Subject::Thread { identity, .. }
+        | Subject::NamelessPage { identity, .. } = &mut subject
+        {
+            let known =
+                self.processes.entry(identity.0).or_insert_with(|| Arc::clone(&thread.process));
+            if !known.may_be(&thread.process) {
+                *known = Arc::clone(&thread.process);
+            }
+            *identity = known.identity();
+        }
         let is_of_one_process = !matches!(subject, Subject::Group(_));
         let row = row(&mut self.rows, subject);
         let known = &mut self.rows[row].0.thread;
@@ -251,13 +277,13 @@ impl Top {
         self.rows.sort_unstable_by_key(|_, (tally, _)| Reverse(tally.total));
         let mut small = Count::default();
         self.rows.drain(most / 2..).for_each(|(_, (tally, _))| small += tally.own);
-        self.rows_of_frames = FrameMemo::default();
+        (self.rows_of_frames, self.processes) = Default::default();
         let row = self.named_row(SMALL_ROWS);
         self.add_flat(row, small);
         true
     }
 
-    /// The most own samples first.
+    /// The most own time first.
     pub fn rows(&self) -> Vec<(&Subject, &Tally)> {
         let mut rows: Vec<_> =
             self.rows.iter().map(|(subject, (tally, _))| (subject, tally)).collect();

@@ -9,9 +9,6 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, io};
 
-/// A daemon that met a process while it ran knows its start only roughly.
-const START_SLACK_NS: i64 = 1_000_000_000;
-
 /// It holds for the process's samples from before `end`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LateLabel {
@@ -49,7 +46,7 @@ impl Ledger {
              ORDER BY rowid",
         )?;
         let mut rows =
-            query.query(params![stored.pid, stored.started_ns, START_SLACK_NS, end.0])?;
+            query.query(params![stored.pid, stored.started_ns, Process::START_SLACK_NS, end.0])?;
         let mut process = None;
         while let Some(row) = rows.next()? {
             process.get_or_insert_with(|| stored.clone()).set_label(row.get(0)?, row.get(1)?);

@@ -1,9 +1,8 @@
-//! Folded stacks, the input of flame graph tools: `root;caller;leaf COUNT` on each line.
+//! The folded stacks of `handlers`.
 
 use crate::{
     analysis::handlers::{self, Bucket},
     profile::{Chunk, Frame, FrameKind, Sample},
-    text::printable,
 };
 use std::{collections::BTreeMap, io};
 
@@ -27,7 +26,7 @@ impl HandlerStacks {
             line.push(';');
             line.push_str(&label(frame));
         }
-        *self.counts.entry(line).or_default() += 1;
+        *self.counts.entry(line).or_default() += sample.count;
     }
 
     pub fn write(&self, output: &mut impl io::Write) -> io::Result<()> {
@@ -45,6 +44,5 @@ fn label(frame: &Frame) -> String {
         FrameKind::Native if frame.name.is_empty() => format!("{name} {}", frame.module),
         _ => name.to_owned(),
     };
-    // The format has no quoting, and a semicolon would split the frame in two.
-    printable(text.trim_end()).replace(';', r"\u{3b}")
+    super::escape(&text)
 }

@@ -1,0 +1,155 @@
+//! Compares the rows of two sides, and says which changed by more than noise.
+
+mod matching;
+mod noise;
+mod side;
+
+pub use matching::stable_frame;
+pub use side::Side;
+
+use super::Count;
+use crate::profile::Frame;
+use noise::Estimate;
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+/// The chance that like sides show any change at all.
+const FALSE_ALARMS: f64 = 0.05;
+/// A row with fewer samples on both sides together can't show a change, and is not tested.
+const FEWEST_SAMPLES: f64 = 10.0;
+/// The rows that tell a change common to all have this many on each side, and there are at least three.
+const SAMPLES_FOR_A_RATIO: f64 = 30.0;
+const FEWEST_RATIOS: usize = 3;
+/// What the allowance for the spread of runs is worth, beside the runs themselves.
+const PRIOR_FREEDOM: f64 = 10.0;
+const FREEDOM_OF_ONE_RUN: f64 = 60.0;
+
+/// Amounts are for each run or job.
+#[derive(Clone, Debug)]
+pub struct Change {
+    /// Only a name, for a row that is not code.
+    pub frame: Frame,
+    /// How many functions it adds up, as they could not be told apart.
+    pub functions: usize,
+    pub before: f64,
+    pub after: f64,
+    /// Of `after - before`.
+    pub interval: [f64; 2],
+    /// The part of the change that the machine's speed can't explain.
+    pub own_change: f64,
+}
+
+impl Change {
+    pub fn is_beyond_noise(&self) -> bool {
+        self.interval[0] > 0.0 || self.interval[1] < 0.0
+    }
+}
+
+pub struct Comparison {
+    /// Otherwise amounts are samples, since the sources have no times.
+    pub is_in_seconds: bool,
+    /// The largest first.
+    pub regressions: Vec<Change>,
+    pub improvements: Vec<Change>,
+    pub total: Change,
+    pub has_several_runs: bool,
+    /// With one run a side, the ratio that most rows share, if it is not 1.
+    pub common_factor: Option<f64>,
+    /// The least share of the total whose doubling would show.
+    pub resolution: f64,
+}
+
+fn critical_value(tests: usize, freedom: f64) -> f64 {
+    let tail = FALSE_ALARMS / 2.0 / tests.max(1) as f64;
+    StudentsT::new(0.0, 1.0, freedom)
+        .map_or(f64::INFINITY, |distribution| distribution.inverse_cdf(1.0 - tail))
+}
+
+/// The median of the rows' ratios, so that no one row sets it.
+fn common_factor(rows: &[[Estimate; 2]]) -> f64 {
+    let known = rows.iter().filter(|row| {
+        row.iter().all(|side| side.samples >= SAMPLES_FOR_A_RATIO && side.mean > 0.0)
+    });
+    let mut ratios = Vec::from_iter(known.map(|[before, after]| after.mean / before.mean));
+    ratios.sort_unstable_by(f64::total_cmp);
+    match ratios.len() {
+        ..FEWEST_RATIOS => 1.0,
+        count => (ratios[(count - 1) / 2] * ratios[count / 2]).sqrt(),
+    }
+}
+
+/// The interval holds whether or not all rows changed by `factor` for another cause.
+fn change(
+    frame: Frame,
+    functions: usize,
+    [before, after]: [Estimate; 2],
+    factor: f64,
+    critical: f64,
+) -> Change {
+    let [plain, scaled] = [1.0, factor].map(|factor| {
+        (
+            after.mean - factor * before.mean,
+            critical * (after.variance + factor.powi(2) * before.variance).sqrt(),
+        )
+    });
+    let interval = [
+        (plain.0 - plain.1).min(scaled.0 - scaled.1),
+        (plain.0 + plain.1).max(scaled.0 + scaled.1),
+    ];
+    let own_change = if plain.0.abs() < scaled.0.abs() { plain.0 } else { scaled.0 };
+    Change { frame, functions, before: before.mean, after: after.mean, interval, own_change }
+}
+
+impl Comparison {
+    /// Each side must have samples.
+    pub fn of(sides: [&Side; 2]) -> Self {
+        let is_in_seconds = sides.iter().all(|side| side.all.cpu_ns > 0);
+        let amount =
+            |count: Count| if is_in_seconds { count.seconds() } else { count.samples as f64 };
+        let (matches, rows) = matching::match_rows(sides);
+        let [before, after] =
+            [0, 1].map(|side| noise::estimate(sides[side], &rows[side], matches.len(), amount));
+        let mut rows = Vec::from_iter(before.into_iter().zip(after).map(<[Estimate; 2]>::from));
+        let total = rows.pop().unwrap_or_default();
+
+        let has_several_runs = sides.iter().all(|side| side.runs > 1);
+        let freedom = match sides.map(Side::unit_count) {
+            [1, 1] => FREEDOM_OF_ONE_RUN,
+            [one, other] => PRIOR_FREEDOM + (one + other).saturating_sub(2) as f64,
+        };
+        let is_tested =
+            |[before, after]: &[Estimate; 2]| before.samples + after.samples >= FEWEST_SAMPLES;
+        let critical = critical_value(rows.iter().filter(|row| is_tested(row)).count(), freedom);
+        let factor = if has_several_runs { 1.0 } else { common_factor(&rows) };
+        let tested = matches.into_iter().zip(rows).filter(|(_, row)| is_tested(row));
+        let changes =
+            tested.map(|(found, row)| change(found.frame, found.functions, row, factor, critical));
+        let mut changes = Vec::from_iter(changes.filter(Change::is_beyond_noise));
+        changes.sort_by(|one, other| {
+            (other.after - other.before).abs().total_cmp(&(one.after - one.before).abs())
+        });
+        let (regressions, improvements) =
+            changes.into_iter().partition(|change| change.after > change.before);
+
+        let [before, after] = total.map(|side| side.samples);
+        Self {
+            is_in_seconds,
+            regressions,
+            improvements,
+            total: change(Frame::default(), 0, total, 1.0, critical_value(1, freedom)),
+            has_several_runs,
+            common_factor: Some(factor).filter(|factor| (factor - 1.0).abs() >= 0.05),
+            resolution: critical.powi(2) * (1.0 / before + 2.0 / after),
+        }
+    }
+
+    /// The rows that grew beyond noise by more than this share of the earlier total, and with several
+    /// runs a side the total too.
+    pub fn growth_above(&self, share: f64) -> impl Iterator<Item = &Change> {
+        let total =
+            Some(&self.total).filter(|total| self.has_several_runs && total.is_beyond_noise());
+        self.regressions
+            .iter()
+            .chain(total)
+            .filter(move |change| change.own_change > share * self.total.before)
+    }
+}

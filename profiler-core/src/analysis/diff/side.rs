@@ -1,0 +1,121 @@
+//! One side of a comparison: its rows' own time in each run, job and block of samples.
+
+use crate::{
+    analysis::{
+        Count, Selection,
+        top::{Grouping, Subject, Tally, Top},
+    },
+    profile::{Chunk, UnixNs},
+};
+use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
+
+const FIRST_BLOCK_SAMPLES: u64 = 32;
+/// At this many, blocks are merged in pairs.
+const MAX_BLOCKS: usize = 256;
+
+/// By the index of the row.
+pub(super) type Counts = FxHashMap<usize, Count>;
+
+pub struct Side {
+    top: Top,
+    /// The label whose values are jobs.
+    per: Option<String>,
+    pub runs: usize,
+    /// The runs, or else the jobs of each.
+    pub(super) units: IndexMap<(usize, String), Counts>,
+    /// Equal numbers of samples, in order.
+    pub(super) blocks: Vec<Counts>,
+    block_samples: u64,
+    samples_in_last_block: u64,
+    first_time: Option<UnixNs>,
+    /// A file that has added its samples up has lost their order.
+    pub(super) is_in_order: bool,
+    /// It divides every count. Folded stacks often count a sample as its nanoseconds.
+    pub(super) count_step: u64,
+    pub all: Count,
+    /// Those that were left out for want of the label.
+    pub unlabelled_samples: u64,
+}
+
+fn greatest_common_divisor(one: u64, other: u64) -> u64 {
+    if other == 0 { one } else { greatest_common_divisor(other, one % other) }
+}
+
+impl Side {
+    pub fn new(grouping: Grouping, per: Option<String>) -> Self {
+        let (units, blocks, first_time, all) = Default::default();
+        Self {
+            top: Top::new(grouping),
+            per,
+            runs: 0,
+            units,
+            blocks,
+            block_samples: FIRST_BLOCK_SAMPLES,
+            samples_in_last_block: u64::MAX,
+            first_time,
+            is_in_order: false,
+            count_step: 0,
+            all,
+            unlabelled_samples: 0,
+        }
+    }
+
+    pub fn begin_run(&mut self) {
+        self.runs += 1;
+    }
+
+    pub fn add(&mut self, chunk: &Chunk, selection: &Selection) {
+        let mut units = vec![None; chunk.threads().len()];
+        for sample in selection.samples(chunk) {
+            let job = self.per.as_ref().map_or(Some(""), |key| sample.thread.process.label(key));
+            let Some(job) = job else {
+                self.unlabelled_samples += sample.count;
+                continue;
+            };
+            let unit = *units[sample.thread_id.0 as usize].get_or_insert_with(|| {
+                let entry = self.units.entry((self.runs, job.to_owned()));
+                let index = entry.index();
+                entry.or_default();
+                index
+            });
+            let (row, count) = (self.top.add_own(chunk, &sample), Count::of(&sample));
+            *self.units[unit].entry(row).or_default() += count;
+            self.all += count;
+            self.count_step = greatest_common_divisor(sample.count, self.count_step);
+            self.is_in_order |= *self.first_time.get_or_insert(sample.time) != sample.time;
+            self.add_to_block(row, count);
+        }
+    }
+
+    fn add_to_block(&mut self, row: usize, count: Count) {
+        if self.samples_in_last_block >= self.block_samples {
+            if self.blocks.len() == MAX_BLOCKS {
+                let mut blocks = std::mem::take(&mut self.blocks).into_iter();
+                while let Some((mut first, second)) = blocks.next().zip(blocks.next()) {
+                    second
+                        .into_iter()
+                        .for_each(|(row, count)| *first.entry(row).or_default() += count);
+                    self.blocks.push(first);
+                }
+                self.block_samples *= 2;
+            }
+            self.blocks.push(Counts::default());
+            self.samples_in_last_block = 0;
+        }
+        self.samples_in_last_block += 1;
+        self.blocks
+            .last_mut()
+            .into_iter()
+            .for_each(|block| *block.entry(row).or_default() += count);
+    }
+
+    /// How many runs or jobs its amounts are the mean of.
+    pub fn unit_count(&self) -> usize {
+        self.units.len()
+    }
+
+    pub(super) fn rows(&self) -> impl Iterator<Item = (&Subject, &Tally)> {
+        self.top.all_rows()
+    }
+}

@@ -1,0 +1,257 @@
+//! A profile that is held in memory, as other tools' files need it: stacks are nodes of one tree.
+
+use super::{
+    Annotations, Chunk, ChunkBuilder, Frame, FrameId, FrameTable, MAX_DEPTH, Sample, Thread,
+    ThreadId, UnixNs,
+};
+use crate::analysis::Count;
+use indexmap::{IndexMap, IndexSet};
+use std::{ops::Range, sync::Arc, time::Duration};
+
+const MAX_TICKS: usize = 50_000_000;
+const MAX_STACKS: usize = 50_000_000;
+const MAX_FRAME_BYTES: usize = 1 << 30;
+/// With it a sum of counts can't overflow, nor lose a digit as JSON.
+const MAX_COUNT: u64 = 1 << 50;
+/// A small file can hold many samples of one very deep stack, and each is read whole.
+const MAX_MEAN_DEPTH: u64 = 2048;
+const ALWAYS_ALLOWED_FRAMES: u64 = 1 << 28;
+const FRAMES_PER_CHUNK: usize = 1 << 20;
+const SECOND: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub enum ProfileError {
+    #[error("a stack is deeper than the limit of {MAX_DEPTH} frames")]
+    TooDeep,
+    #[error("its stacks are over the limit of {MAX_MEAN_DEPTH} frames on average")]
+    TooDeepOnAverage,
+    #[error(
+        "it is over the limit of 50 million samples, 50 million distinct stacks or 1 GiB of names"
+    )]
+    TooLarge,
+    #[error("its counts add up to over 2^50")]
+    CountsTooLarge,
+}
+
+/// A node of the tree. Each comes after its caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct StackId(u32);
+
+impl StackId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// As in [`Sample`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tick {
+    pub time: UnixNs,
+    pub count: u64,
+    pub weight_ns: u32,
+    pub thread: ThreadId,
+    pub stack: Option<StackId>,
+}
+
+impl Tick {
+    pub fn total(&self) -> Count {
+        Count { samples: self.count, cpu_ns: self.count.saturating_mul(self.weight_ns.into()) }
+    }
+}
+
+#[derive(Default)]
+pub struct Profile {
+    pub annotations: Annotations,
+    pub lost: u64,
+    frames: FrameTable,
+    threads: IndexSet<Thread>,
+    /// The depth of each.
+    stacks: IndexMap<(Option<StackId>, FrameId), u32, foldhash::fast::RandomState>,
+    ticks: Vec<Tick>,
+    count: u64,
+    frames_in_ticks: u64,
+}
+
+impl Profile {
+    pub fn frame(&mut self, frame: Frame) -> FrameId {
+        self.frames.intern(frame)
+    }
+
+    pub fn thread(&mut self, thread: Thread) -> ThreadId {
+        ThreadId(self.threads.insert_full(thread).0 as u32)
+    }
+
+    pub fn stack(
+        &mut self,
+        caller: Option<StackId>,
+        frame: FrameId,
+    ) -> Result<StackId, ProfileError> {
+        let depth = self.depth(caller) + 1;
+        if depth as usize > MAX_DEPTH {
+            return Err(ProfileError::TooDeep);
+        } else if self.stacks.len() >= MAX_STACKS || self.frames.bytes() > MAX_FRAME_BYTES {
+            return Err(ProfileError::TooLarge);
+        }
+        Ok(StackId(self.stacks.insert_full((caller, frame), depth).0 as u32))
+    }
+
+    pub fn stack_of(
+        &mut self,
+        root_first: impl IntoIterator<Item = FrameId>,
+    ) -> Result<Option<StackId>, ProfileError> {
+        root_first.into_iter().try_fold(None, |caller, frame| self.stack(caller, frame).map(Some))
+    }
+
+    fn depth(&self, stack: Option<StackId>) -> u32 {
+        stack.map_or(0, |stack| self.stacks[stack.index()])
+    }
+
+    /// One that counts no sample is left out.
+    pub fn push(&mut self, tick: Tick) -> Result<(), ProfileError> {
+        self.count = self.count.saturating_add(tick.count);
+        self.frames_in_ticks += u64::from(self.depth(tick.stack));
+        let allowed_frames = ALWAYS_ALLOWED_FRAMES.max(MAX_MEAN_DEPTH * self.ticks.len() as u64);
+        match () {
+            () if self.ticks.len() >= MAX_TICKS => return Err(ProfileError::TooLarge),
+            () if self.count > MAX_COUNT => return Err(ProfileError::CountsTooLarge),
+            () if self.frames_in_ticks > allowed_frames => {
+                return Err(ProfileError::TooDeepOnAverage);
+            }
+            () => self.ticks.extend(Some(tick).filter(|tick| tick.count > 0)),
+        }
+        Ok(())
+    }
+
+    /// Copies some of the chunk's samples.
+    pub fn add<'a>(
+        &mut self,
+        chunk: &'a Chunk,
+        samples: impl Iterator<Item = Sample<'a>>,
+    ) -> Result<(), ProfileError> {
+        let mut frames = vec![None; chunk.frames().len()];
+        // For each thread, its id here and its previous stack, whose root the next one likely shares.
+        let mut threads = vec![(None, Vec::<(FrameId, StackId)>::new()); chunk.threads().len()];
+        for sample in samples {
+            let (thread, path) = &mut threads[sample.thread_id.0 as usize];
+            let thread = *thread.get_or_insert_with(|| self.thread(sample.thread.clone()));
+            let from_root = || sample.stack.iter().rev();
+            path.truncate(
+                path.iter().zip(from_root()).take_while(|((known, _), id)| known == *id).count(),
+            );
+            for id in from_root().skip(path.len()) {
+                let frame = *frames[id.index()]
+                    .get_or_insert_with(|| self.frames.intern_shared(&chunk.frames()[id.index()]));
+                path.push((*id, self.stack(path.last().map(|(_, stack)| *stack), frame)?));
+            }
+            let Sample { time, count, weight_ns, .. } = sample;
+            self.push(Tick {
+                time,
+                count,
+                weight_ns,
+                thread,
+                stack: path.last().map(|(_, stack)| *stack),
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Puts the samples in order of time.
+    pub fn sort(&mut self) {
+        self.ticks.sort_by_key(|tick| tick.time);
+    }
+
+    pub fn frames(&self) -> &[Arc<Frame>] {
+        self.frames.frames()
+    }
+
+    pub fn threads(&self) -> &IndexSet<Thread> {
+        &self.threads
+    }
+
+    pub fn ticks(&self) -> &[Tick] {
+        &self.ticks
+    }
+
+    /// Each with its caller and its frame, by its index.
+    pub fn stacks(
+        &self,
+    ) -> impl ExactSizeIterator<Item = (Option<StackId>, FrameId)> + DoubleEndedIterator + Clone
+    {
+        self.stacks.keys().copied()
+    }
+
+    /// Leaf first.
+    pub fn frames_of(&self, stack: Option<StackId>) -> impl Iterator<Item = FrameId> + Clone {
+        let node = |stack: Option<StackId>| Some(*self.stacks.get_index(stack?.index())?.0);
+        std::iter::successors(node(stack), move |(caller, _)| node(*caller)).map(|(_, frame)| frame)
+    }
+
+    /// The samples whose stack ends at each node.
+    pub fn own_counts(&self) -> Vec<Count> {
+        let mut counts = vec![Count::default(); self.stacks.len()];
+        for tick in &self.ticks {
+            tick.stack.iter().for_each(|stack| counts[stack.index()] += tick.total());
+        }
+        counts
+    }
+
+    /// The samples whose stack passes through each node.
+    pub fn total_counts(&self) -> Vec<Count> {
+        let mut counts = self.own_counts();
+        for (index, (caller, _)) in self.stacks().enumerate().rev() {
+            let count = counts[index];
+            caller.iter().for_each(|caller| counts[caller.index()] += count);
+        }
+        counts
+    }
+
+    /// Adds the stacks of another profile, with each frame as `convert` makes it, and returns what
+    /// each of them is here.
+    pub fn add_stacks(
+        &mut self,
+        other: &Self,
+        convert: impl Fn(&Frame) -> Frame,
+    ) -> Result<Vec<StackId>, ProfileError> {
+        let frames: Vec<_> =
+            other.frames().iter().map(|frame| self.frame(convert(frame))).collect();
+        let mut stacks: Vec<StackId> = Vec::with_capacity(other.stacks.len());
+        for (caller, frame) in other.stacks() {
+            stacks.push(
+                self.stack(caller.map(|caller| stacks[caller.index()]), frames[frame.index()])?,
+            );
+        }
+        Ok(stacks)
+    }
+
+    /// From the first sample to the last, which is included.
+    pub fn span(&self) -> Range<UnixNs> {
+        let times = || self.ticks.iter().map(|tick| tick.time);
+        times().min().unwrap_or_default()..times().max().unwrap_or_default()
+    }
+
+    /// Passes it on a second at a time, with `frames` in place of its own, one for one.
+    pub fn chunks(&self, frames: &[Arc<Frame>], sink: &mut dyn FnMut(Chunk)) {
+        let (mut ticks, mut lost, mut stack) =
+            (self.ticks.iter().peekable(), self.lost, Vec::new());
+        while let Some(first) = ticks.peek() {
+            let start = first.time.floor(SECOND);
+            let (mut builder, mut threads) =
+                (ChunkBuilder::new(frames), rustc_hash::FxHashMap::default());
+            let mut size = 0;
+            while let Some(tick) =
+                ticks.next_if(|tick| tick.time.floor(SECOND) == start && size < FRAMES_PER_CHUNK)
+            {
+                let new = || builder.thread(self.threads[tick.thread.0 as usize].clone());
+                let thread = *threads.entry(tick.thread).or_insert_with(new);
+                stack.clear();
+                stack.extend(self.frames_of(tick.stack));
+                size += 1 + stack.len();
+                match builder.push(tick.time, tick.weight_ns, thread, &stack) {
+                    Ok(()) => builder.set_count(tick.count),
+                    Err(_) => lost += tick.count,
+                }
+            }
+            sink(builder.finish(start..start.plus(SECOND), std::mem::take(&mut lost)));
+        }
+    }
+}
