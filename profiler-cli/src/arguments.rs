@@ -18,6 +18,25 @@ pub fn time(text: &str) -> Result<UnixNs, &'static str> {
     time.ok_or("a time is an age such as 5m, a time of day such as 03:12, or RFC 3339")
 }
 
+/// The end of a range.
+#[derive(Clone, Copy)]
+pub struct End {
+    time: UnixNs,
+    is_time_of_day: bool,
+}
+
+impl End {
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
+        Ok(Self { time: time(text)?, is_time_of_day: text.contains(':') && !text.contains('-') })
+    }
+
+    /// A time of day that has not come yet is today's, if yesterday's is before the range's start.
+    pub fn after(self, start: Option<UnixNs>) -> UnixNs {
+        let is_ahead = self.is_time_of_day && start > Some(self.time);
+        if is_ahead { self.time.plus(Duration::from_hours(24)) } else { self.time }
+    }
+}
+
 /// A time of day is the latest one that has come.
 fn time_before(text: &str, now: &ZonedDateTime) -> Option<Timestamp> {
     if let Ok(age) = duration(text) {

@@ -18,7 +18,7 @@ const MAX_REPLY_BYTES: usize = 64 << 20;
 
 pub type Client = ProfilerServiceClient<InterceptedService<Channel, Bearer>>;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Daemon")]
 pub struct Server {
     /// The daemon's address: unix:PATH or HOST:PORT [default: unix:/run/renderprof/renderprof.sock]

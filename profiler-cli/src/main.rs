@@ -10,8 +10,12 @@ mod sampling;
 mod source;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use commands::{daemon, doctor, handlers, label, manuals, profile, record, stalls, status, top};
+use commands::{
+    daemon, diff, doctor, export, handlers, label, manuals, profile, record, stalls, status, top,
+};
 use std::process::ExitCode;
+
+const NAME_AND_VERSION: &str = concat!("renderprof ", env!("CARGO_PKG_VERSION"));
 
 /// An always-on CPU profiler for Chrome renderers
 #[derive(Parser)]
@@ -33,6 +37,10 @@ enum Command {
     Handlers(handlers::Arguments),
     /// List the stretches in which a renderer's main thread stayed on the CPU
     Stalls(stalls::Arguments),
+    /// Write a profile for another tool, or as a flame graph
+    Export(export::Arguments),
+    /// Compare two profiles, groups of runs or ranges of time, and say what got slower
+    Diff(Box<diff::Arguments>),
     /// Name a range of a daemon's time, or change its rate
     Profile(profile::Arguments),
     /// Label a running process and its descendants
@@ -52,12 +60,18 @@ fn main() -> ExitCode {
     run(command).unwrap_or_else(|error| failure::report(&error))
 }
 
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}
+
 fn run(command: Command) -> anyhow::Result<ExitCode> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = runtime()?;
     let outcome = runtime.block_on(async {
         match command {
             Command::Record(arguments) => return record::run(arguments).await,
             Command::Doctor(arguments) => return doctor::run(arguments).await,
+            Command::Diff(arguments) => return diff::run(*arguments),
+            Command::Export(arguments) => export::run(arguments).await?,
             Command::Daemon(arguments) => daemon::run(arguments).await?,
             Command::Top(arguments) => top::run(arguments).await?,
             Command::Handlers(arguments) => handlers::run(arguments).await?,

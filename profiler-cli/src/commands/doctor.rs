@@ -185,7 +185,9 @@ impl Findings {
             && !self.processes.iter().any(|process| process.report.process.runs_pages())
         {
             print("")?;
-            print("no renderer is running: start a browser, and run this again")?;
+            print(
+                "no renderer is running, or none under --pid: start a browser, and run this again",
+            )?;
         }
         self.processes.iter().try_for_each(Examined::print)
     }

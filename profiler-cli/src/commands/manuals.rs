@@ -1,7 +1,8 @@
 //! `renderprof manuals`, for packagers.
 
+use anyhow::Context;
 use clap_complete::Shell;
-use std::{fs, io, path::PathBuf};
+use std::{fs, path::PathBuf};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -10,8 +11,13 @@ pub struct Arguments {
     share: PathBuf,
 }
 
-pub fn run(Arguments { share }: Arguments, mut command: clap::Command) -> io::Result<()> {
-    let folder = |name: &str| fs::create_dir_all(share.join(name)).map(|()| share.join(name));
+pub fn run(Arguments { share }: Arguments, mut command: clap::Command) -> anyhow::Result<()> {
+    let folder = |name: &str| {
+        let path = share.join(name);
+        fs::create_dir_all(&path)
+            .with_context(|| format!("cannot make {}", path.display()))
+            .map(|()| path)
+    };
     for (shell, folder_name, file_name) in [
         (Shell::Bash, "bash-completion/completions", "renderprof"),
         (Shell::Zsh, "zsh/vendor-completions", "_renderprof"),
@@ -22,5 +28,5 @@ pub fn run(Arguments { share }: Arguments, mut command: clap::Command) -> io::Re
         fs::write(folder(folder_name)?.join(file_name), script)?;
     }
     command = command.disable_help_subcommand(true);
-    clap_mangen::generate_to(command, folder("man/man1")?)
+    Ok(clap_mangen::generate_to(command, folder("man/man1")?)?)
 }

@@ -1,7 +1,9 @@
 //! One module for each subcommand.
 
 pub mod daemon;
+pub mod diff;
 pub mod doctor;
+pub mod export;
 pub mod handlers;
 pub mod label;
 pub mod manuals;

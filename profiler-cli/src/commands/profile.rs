@@ -48,6 +48,7 @@ enum Action {
     },
     /// Change the time between samples, for every process, until the daemon stops
     Interval {
+        /// From 100us, if the kernel allows that, to 1s
         #[arg(value_name = "D", value_parser = arguments::duration)]
         interval: Duration,
     },
@@ -89,7 +90,7 @@ async fn call(client: &mut Client, action: Action) -> Result<Vec<Profile>, tonic
             let reply =
                 client.list_profiles(proto::ListProfilesRequest { title }).await?.into_inner();
             if reply.profiles.is_empty() {
-                note("there is no such profile: `renderprof profile start TITLE` starts one");
+                note("there is no profile to list: `renderprof profile start TITLE` starts one");
             }
             return Ok(reply.profiles);
         }
@@ -103,7 +104,10 @@ async fn call(client: &mut Client, action: Action) -> Result<Vec<Profile>, tonic
             let request = proto::SetSamplingIntervalRequest { interval: interval.try_into().ok() };
             let previous =
                 client.set_sampling_interval(request).await?.into_inner().previous_interval;
-            note(format!("the interval was {}", previous.unwrap_or_default()));
+            note(format!(
+                "the interval is now {interval:?}, and was {}",
+                previous.unwrap_or_default()
+            ));
         }
     }
     Ok(Vec::new())

@@ -37,8 +37,8 @@ pub struct Arguments {
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let Arguments { longer_than, limit, source, .. } = &arguments;
-    let (mut stalls, coverage) = match source.file {
-        None if *longer_than >= stalls::USUAL_LENGTH => {
+    let (mut stalls, coverage) = match source.is_added_up_here() {
+        false if *longer_than >= stalls::USUAL_LENGTH => {
             source.query().await?.stalls(*longer_than, *limit).await?
         }
         _ => find_in_stacks(source, *longer_than).await?,
@@ -57,8 +57,8 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     }
     if stalls.is_empty() {
         note(format!(
-            "no renderer's main thread stayed on the CPU for over {longer_than:?}; one that is \
-             blocked, and so uses no CPU, leaves no samples and is not listed"
+            "in what is held and selected, no renderer's main thread stayed on the CPU for over \
+             {longer_than:?}; one that is blocked, and so uses no CPU, leaves no samples and is not listed"
         ));
     }
     Ok(())

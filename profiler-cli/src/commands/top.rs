@@ -1,6 +1,7 @@
 //! `renderprof top`
 
 use crate::{
+    arguments,
     output::{self, ranking::Ranking},
     source::Source,
 };
@@ -30,6 +31,9 @@ pub async fn run(Arguments { by, limit, json, source }: Arguments) -> anyhow::Re
     } else {
         output::print(output::summary(&reading.totals))?;
         ranking.print_top(&by)?;
+        if by.is_of_code() {
+            output::deopts::print(&reading.annotations.deopts, arguments::at_most(limit))?;
+        }
     }
     output::note_caveats(&reading.totals);
     Ok(())

@@ -1,5 +1,7 @@
 //! How results look: on standard output as tables or JSON, with notes on standard error.
 
+pub mod deopts;
+pub mod file;
 pub mod ranking;
 pub mod table;
 

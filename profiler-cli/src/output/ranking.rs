@@ -52,6 +52,8 @@ struct Row {
     tid: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     process_type: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    deoptimizations: Option<serde_json::Value>,
     #[serde(skip)]
     place: String,
     #[serde(skip)]
@@ -117,7 +119,7 @@ impl Row {
     }
 }
 
-fn place(frame: &Frame) -> String {
+pub fn place(frame: &Frame) -> String {
     match frame.kind {
         FrameKind::Handler => "bytecode handler",
         FrameKind::Builtin => "builtin",
@@ -136,17 +138,36 @@ fn place(frame: &Frame) -> String {
 
 impl Ranking {
     pub fn new<'a>(
-        Reading { totals, coverage }: &Reading,
+        Reading { totals, coverage, annotations, .. }: &Reading,
         rows: impl Iterator<Item = (&'a Subject, &'a Tally)>,
     ) -> Self {
+        let deopts = annotations.deopts_by_function();
+        let row = |(subject, tally): (&Subject, &Tally)| {
+            let deopts = match subject {
+                Subject::Code(frame) if !deopts.is_empty() => deopts.get(&frame.function()),
+                _ => None,
+            };
+            Row {
+                deoptimizations: deopts.map(|deopts| super::deopts::to_json(deopts)),
+                ..Row::of((subject, tally))
+            }
+        };
         Self {
             samples: totals.all.samples,
             lost: totals.lost,
             cpu_seconds: totals.all.seconds(),
             unnamed_samples: totals.unnamed,
             cut_samples: totals.cut,
-            rows: rows.map(Row::of).collect(),
+            rows: rows.map(row).collect(),
             gaps: super::gaps_json(&coverage.gaps),
+        }
+    }
+
+    /// Of the CPU time where that is known, as the rate may have changed.
+    fn share(&self, samples: u64, seconds: f64) -> String {
+        match self.cpu_seconds {
+            0.0 => percent(samples, self.samples),
+            all => format!("{:.1}%", 100.0 * seconds / all),
         }
     }
 
@@ -174,12 +195,11 @@ impl Ranking {
             Location("WHERE"),
             Text("TIER"),
         ];
-        let share = |samples| percent(samples, self.samples);
         let cells = |row: &Row| {
             [
-                share(row.own),
+                self.share(row.own, row.self_seconds),
                 cpu_time(row.own_ns),
-                share(row.total),
+                self.share(row.total, row.total_seconds),
                 row.name.clone(),
                 row.place.clone(),
                 row.tier_split(),
@@ -193,7 +213,7 @@ impl Ranking {
         use Column::{Number, Text};
         let cells = |row: &Row| {
             [
-                percent(row.own, self.samples),
+                self.share(row.own, row.self_seconds),
                 cpu_time(row.own_ns),
                 row.own.to_string(),
                 row.name.clone(),

@@ -11,7 +11,7 @@ use renderprof_core::{
         stalls::Stall,
         top::{Grouping, Subject, Tally},
     },
-    profile::{Chunk, UnixNs},
+    profile::{Chunk, Marker, UnixNs},
 };
 use renderprof_daemon::service::wire;
 use renderprof_proto::{self as proto, Coverage, Selector, Timestamp};
@@ -67,6 +67,19 @@ impl Query {
         Ok(coverage)
     }
 
+    /// Its named profiles, oldest first. One that is running ends now.
+    pub async fn markers(&mut self) -> anyhow::Result<Vec<Marker>> {
+        let reply = self.client.list_profiles(proto::ListProfilesRequest::default()).await;
+        let markers =
+            reply.map_err(call_failed)?.into_inner().profiles.into_iter().map(|profile| {
+                let end =
+                    profile.end_time.map_or_else(renderprof_daemon::clock::wall_time, wire::time);
+                let span = wire::time(profile.start_time.unwrap_or_default())..end;
+                Marker { name: profile.title, span, is_main: true, ..Marker::default() }
+            });
+        Ok(markers.collect())
+    }
+
     /// Later calls end where this answer does, though history grows meanwhile.
     pub async fn top(
         &mut self,
@@ -94,7 +107,14 @@ impl Query {
         let end = coverage.held.map(|held| wire::decode_range(held).end);
         self.selection.until =
             self.selection.until.into_iter().chain(end).min().max(self.selection.since);
-        Ok((rows, Reading { totals: wire::decode_totals(totals.unwrap_or_default()), coverage }))
+        Ok((
+            rows,
+            Reading {
+                totals: wire::decode_totals(totals.unwrap_or_default()),
+                coverage,
+                ..Reading::default()
+            },
+        ))
     }
 
     pub async fn handler_counts(
@@ -155,7 +175,9 @@ fn note_coverage(coverage: &Coverage, kind: &str) {
         note(format!("history has {gaps}"));
     }
     if coverage.widened {
-        note("the stacks of this time have expired, so the range is rounded outward to minutes");
+        note(
+            "the stacks of this time are no longer held, so the range is rounded outward to minutes",
+        );
     }
     if coverage.incomplete {
         note(

@@ -1,81 +1,121 @@
 //! A file, or standard input, as a source.
 
 use crate::output::note;
-use anyhow::{Context, bail};
+use anyhow::bail;
 use renderprof_core::{
     analysis::Selection,
-    format::perf_script,
-    profile::{Chunk, FrameKind, Redactor},
+    format::{
+        self,
+        import::{self, Contents},
+        perf_script,
+    },
+    profile::{Annotations, Chunk, FrameKind, Profile, Redactor},
     store,
 };
-use renderprof_daemon::key;
 use std::{
     fs::File,
-    io::{self, BufReader, Read},
+    io::{self, BufRead, Read},
     ops::ControlFlow,
     path::Path,
 };
 
-/// SQLite can't read from a pipe, so such a recording is held in memory.
-const MAX_PIPED_BYTES: u64 = 1 << 30;
+enum Samples {
+    Recording(store::Reader),
+    Whole(Box<Profile>),
+    PerfScript(Box<dyn BufRead>, Redactor),
+}
 
-pub fn read(
-    path: &Path,
-    no_redact: bool,
-    selection: &Selection,
-    sink: &mut dyn FnMut(Chunk),
-) -> anyhow::Result<()> {
-    let is_piped = path == Path::new("-");
-    let mut input: Box<dyn Read> =
-        if is_piped { Box::new(io::stdin().lock()) } else { Box::new(File::open(path)?) };
-    let mut bytes = Vec::new();
-    input.by_ref().take(store::MAGIC.len() as u64).read_to_end(&mut bytes)?;
-    if bytes.starts_with(b"PERFILE2") {
-        bail!("it is perf's own binary data; pipe `perf script` into `renderprof top -`");
-    }
-    if bytes.starts_with(b"DTiJ") || path.extension().is_some_and(|ending| ending == "map") {
-        bail!("a perf map or jitdump holds names, not samples; use `renderprof record`");
-    }
-    if bytes != store::MAGIC {
-        let redactor = if no_redact {
-            Redactor::keep_everything()
+/// Its markers are known before its samples are read.
+pub struct OpenFile {
+    pub annotations: Annotations,
+    samples: Samples,
+}
+
+impl OpenFile {
+    pub fn open(path: &Path, redactor: Redactor) -> anyhow::Result<Self> {
+        let is_piped = path == Path::new("-");
+        if path.is_dir() {
+            bail!("it is a folder, and only `diff` reads those");
+        }
+        let mut input: Box<dyn Read> =
+            if is_piped { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+        let mut start = Vec::new();
+        input.by_ref().take(store::MAGIC.len() as u64).read_to_end(&mut start)?;
+        let recording = if start == store::MAGIC && !is_piped && path.is_file() {
+            store::Reader::open(path)?
+        } else if path.extension().is_some_and(|ending| ending == "map") && !start.starts_with(b"{")
+        {
+            bail!("a perf map holds names, not samples; use `renderprof record`");
         } else {
-            Redactor::with_key(key::random()?)
+            match import::read(Box::new(io::Cursor::new(start).chain(input)), &redactor)? {
+                // SQLite can't read from a pipe.
+                Contents::Recording(bytes) => store::Reader::from_bytes(&bytes)?,
+                Contents::Whole(mut profile) => {
+                    let annotations = std::mem::take(&mut profile.annotations);
+                    return Ok(Self { annotations, samples: Samples::Whole(profile) });
+                }
+                Contents::PerfScript(text) => {
+                    return Ok(Self {
+                        annotations: Annotations::default(),
+                        samples: Samples::PerfScript(text, redactor),
+                    });
+                }
+            }
         };
-        let mut has_handlers = false;
-        let mut inspect = |chunk: Chunk| {
-            has_handlers |= chunk.frames().iter().any(|frame| frame.kind == FrameKind::Handler);
-            sink(chunk);
-        };
-        let damage = perf_script::read(BufReader::new(bytes.chain(input)), &redactor, &mut inspect)
-            .context("as it is not a .rprof recording, it was read as `perf script` text")?;
-        if has_handlers {
-            note(
-                "perf skips the function above a frameless handler, so its time goes to that function's caller",
-            );
-        }
-        if damage.lines > 0 {
-            note(format!(
-                "skipped {} damaged lines, the first at line {}",
-                damage.lines, damage.first_line
-            ));
-        }
-        return Ok(());
+        let annotations = recording.annotations().unwrap_or_else(|_| {
+            note("the recording is damaged: its markers and deoptimizations can't be read");
+            Annotations::default()
+        });
+        Ok(Self { annotations, samples: Samples::Recording(recording) })
     }
 
-    let reader = if !is_piped && path.is_file() {
-        store::Reader::open(path)?
-    } else if input.take(MAX_PIPED_BYTES).read_to_end(&mut bytes)? as u64 == MAX_PIPED_BYTES {
-        bail!("a recording of over 1 GiB must be read from a file");
-    } else {
-        store::Reader::from_bytes(&bytes)?
-    };
-    let damage = reader.read(selection, &mut |chunk| {
+    /// The sink must still apply the selection.
+    pub fn read(
+        self,
+        selection: &Selection,
+        sink: &mut dyn FnMut(Chunk),
+    ) -> anyhow::Result<Annotations> {
+        match self.samples {
+            Samples::Whole(profile) => profile.chunks(profile.frames(), sink),
+            Samples::PerfScript(text, redactor) => read_perf_script(text, &redactor, sink)?,
+            Samples::Recording(reader) => {
+                let damage = reader.read(selection, &mut |chunk| {
+                    sink(chunk);
+                    ControlFlow::Continue(())
+                })?;
+                if damage != store::Damage::default() {
+                    note(format!("the recording is damaged: {damage}"));
+                }
+            }
+        }
+        Ok(self.annotations)
+    }
+}
+
+fn read_perf_script(
+    text: impl BufRead,
+    redactor: &Redactor,
+    sink: &mut dyn FnMut(Chunk),
+) -> Result<(), format::Error> {
+    let mut has_handlers = false;
+    let mut inspect = |chunk: Chunk| {
+        has_handlers |= chunk.frames().iter().any(|frame| frame.kind == FrameKind::Handler);
         sink(chunk);
-        ControlFlow::Continue(())
+    };
+    let damage = perf_script::read(text, redactor, &mut inspect).map_err(|cause| match cause {
+        perf_script::Error::Read(cause) => format::Error::Io(cause),
+        cause => format::Error::PerfScript(cause),
     })?;
-    if damage != store::Damage::default() {
-        note(format!("the recording is damaged: {damage}"));
+    if has_handlers {
+        note(
+            "perf skips the function above a frameless handler, so its time goes to that function's caller",
+        );
+    }
+    if damage.lines > 0 {
+        note(format!(
+            "skipped {} damaged lines, the first at line {}",
+            damage.lines, damage.first_line
+        ));
     }
     Ok(())
 }

@@ -2,20 +2,27 @@
 
 mod daemon;
 mod file;
+mod marker;
 
 pub use daemon::Query;
 
 use crate::{arguments, client::Server, failure, output::note};
 use anyhow::{Context, bail};
+use file::OpenFile;
 use renderprof_core::{
     analysis::{
         Selection, Totals,
         top::{Grouping, Subject, Tally, Top},
     },
-    profile::{Chunk, UnixNs},
+    profile::{Annotations, Chunk, Frame, Marker, Profile, Redactor, UnixNs},
+    source_maps::SourceMaps,
 };
+use renderprof_daemon::key;
 use renderprof_proto::Coverage;
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 /// What a source says of all that was selected.
 #[derive(Default)]
@@ -23,20 +30,24 @@ pub struct Reading {
     pub totals: Totals,
     /// Empty for a file.
     pub coverage: Coverage,
+    pub annotations: Annotations,
+    /// The marker that was asked for.
+    pub window: Option<Marker>,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Source")]
 pub struct Source {
-    /// A .rprof recording or `perf script` text; - is standard input [default: the local daemon]
+    /// A .rprof, .cpuprofile, DevTools trace, Firefox profile, pprof, folded stacks or `perf script`
+    /// text; - is standard input [default: the local daemon]
     #[arg(value_name = "FILE", conflicts_with = "server")]
     pub file: Option<PathBuf>,
     /// Only samples from this time on: 5m, 03:12 or RFC 3339
     #[arg(long, value_name = "TIME", value_parser = arguments::time)]
-    since: Option<UnixNs>,
+    pub since: Option<UnixNs>,
     /// Only samples before this time
-    #[arg(long, value_name = "TIME", value_parser = arguments::time)]
-    until: Option<UnixNs>,
+    #[arg(long, value_name = "TIME", value_parser = arguments::End::parse)]
+    pub until: Option<arguments::End>,
     /// Only this process (repeatable)
     #[arg(long = "pid", value_name = "PID")]
     pids: Vec<u32>,
@@ -46,11 +57,14 @@ pub struct Source {
     pages: Vec<String>,
     /// Only processes with this label, such as process_type=renderer (repeatable)
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = arguments::label)]
-    labels: Vec<(String, String)>,
-    /// Only the range of the newest named profile with this title
+    pub labels: Vec<(String, String)>,
+    /// Only the window of a daemon's named profile, or of a file's marker on that marker's thread
     #[arg(long, value_name = "NAME")]
-    marker: Option<String>,
-    /// Keep the secrets in the URLs and RegExps of `perf script` text
+    pub marker: Option<String>,
+    /// A folder of source maps, to give minified functions their own names and places
+    #[arg(long, value_name = "DIR")]
+    pub source_maps: Option<PathBuf>,
+    /// Keep the secrets in the URLs and RegExps of other tools' files
     #[arg(long)]
     no_redact: bool,
     #[command(flatten)]
@@ -59,7 +73,7 @@ pub struct Source {
 
 impl Source {
     pub fn selection(&self) -> anyhow::Result<Selection> {
-        let Self { since, until, .. } = *self;
+        let (since, until) = (self.since, self.until.map(|end| end.after(self.since)));
         if since.zip(until).is_some_and(|(since, until)| since > until) {
             return Err(failure::with_status(
                 failure::WRONG_USAGE,
@@ -79,6 +93,7 @@ impl Source {
             since,
             until,
             pids: self.pids.clone(),
+            tid: None,
             pages: self.pages.clone(),
             labels: self.labels.clone(),
         })
@@ -97,34 +112,146 @@ impl Source {
         Ok(reading)
     }
 
+    pub fn of_file(&self, file: PathBuf) -> Self {
+        Self { file: Some(file), ..self.clone() }
+    }
+
+    /// For messages.
+    pub fn name(&self) -> String {
+        match &self.file {
+            Some(path) if path == Path::new("-") => "standard input".to_owned(),
+            Some(path) => path.display().to_string(),
+            None => "the daemon".to_owned(),
+        }
+    }
+
+    /// Otherwise the daemon can answer by itself.
+    pub fn is_added_up_here(&self) -> bool {
+        self.file.is_some() || self.source_maps.is_some()
+    }
+
+    fn redactor(&self) -> anyhow::Result<Redactor> {
+        Ok(if self.no_redact {
+            Redactor::keep_everything()
+        } else {
+            Redactor::with_key(key::random()?)
+        })
+    }
+
+    /// With the marker that was asked for.
+    fn open(&self, path: &Path) -> anyhow::Result<(OpenFile, Option<Marker>)> {
+        let open = || {
+            let file = OpenFile::open(path, self.redactor()?)?;
+            let window = self
+                .marker
+                .as_ref()
+                .map(|name| marker::find(&file.annotations.markers, name).cloned());
+            anyhow::Ok((window.transpose()?, file))
+        };
+        let (window, file) = open().with_context(|| format!("cannot read {}", self.name()))?;
+        Ok((file, window))
+    }
+
+    /// For a source that has both a file and a marker.
+    pub fn marker_in_file(&self) -> anyhow::Result<Marker> {
+        Ok(self.open(&self.file.clone().unwrap_or_default())?.1.unwrap_or_default())
+    }
+
+    /// Passes on the samples as they are stored, and returns the selection as the marker narrows it.
+    async fn read_stored(
+        &self,
+        mut selection: Selection,
+        sink: &mut dyn FnMut(&Chunk, &Selection),
+    ) -> anyhow::Result<(Reading, Selection)> {
+        let mut reading = Reading::default();
+        let file = self.file.as_deref().map(|path| self.open(path)).transpose()?;
+        let file = file.map(|(file, window)| {
+            window.iter().for_each(|window| selection.narrow_to(window));
+            reading.window = window;
+            file
+        });
+        let mut add = |chunk: Chunk| {
+            reading.totals.add(&chunk, &selection);
+            sink(&chunk, &selection);
+        };
+        if let Some(file) = file {
+            reading.annotations = file
+                .read(&selection, &mut add)
+                .with_context(|| format!("cannot read {}", self.name()))?;
+        } else {
+            let mut query = Query { selection: selection.clone(), ..self.query().await? };
+            reading.coverage = query.chunks(&mut add).await?;
+            reading.annotations.markers = query.markers().await?;
+            reading.window = reading
+                .annotations
+                .markers
+                .iter()
+                .rfind(|marker| Some(&marker.name) == self.marker.as_ref())
+                .cloned();
+        }
+        Ok((reading, selection))
+    }
+
     /// Like [`Self::read`], with another selection than the user's.
     pub async fn read_only(
         &self,
         selection: Selection,
         sink: &mut dyn FnMut(&Chunk, &Selection),
     ) -> anyhow::Result<Reading> {
-        let mut totals = Totals::default();
-        let mut add = |chunk: Chunk| {
-            totals.add(&chunk, &selection);
-            sink(&chunk, &selection);
+        let Some(folder) = &self.source_maps else {
+            return Ok(self.read_stored(selection, sink).await?.0);
         };
-        let coverage = match (&self.file, &self.marker) {
-            (Some(_), Some(marker)) => {
-                bail!("the file has no marker {marker:?}: markers are a daemon's named profiles")
-            }
-            (Some(path), None) => {
-                let name = if path == Path::new("-") { Path::new("standard input") } else { path };
-                file::read(path, self.no_redact, &selection, &mut add)
-                    .with_context(|| format!("cannot read {}", name.display()))?;
-                Coverage::default()
-            }
-            (None, _) => {
-                Query { selection: selection.clone(), ..self.query().await? }
-                    .chunks(&mut add)
-                    .await?
-            }
+        let maps = SourceMaps::index(folder).map_err(|cause| {
+            failure::with_status(
+                failure::WRONG_USAGE,
+                format!("cannot use the source maps in {}: {cause}", folder.display()),
+            )
+        })?;
+        let (mut profile, mut copied) = (Profile::default(), Ok(()));
+        let mut copy = |chunk: &Chunk, selection: &Selection| {
+            copied = copied.and_then(|()| profile.add(chunk, selection.samples(chunk)))
         };
-        Ok(Reading { totals, coverage })
+        let (mut reading, selection) = self.read_stored(selection, &mut copy).await?;
+        copied.with_context(|| {
+            format!("source maps need all of {} in memory: select less", self.name())
+        })?;
+
+        let mut frames: Vec<Frame> =
+            profile.frames().iter().map(|frame| (**frame).clone()).collect();
+        let deoptimized = reading.annotations.deopts.iter_mut().map(|deopts| &mut deopts.function);
+        let outcome = maps.apply(frames.iter_mut().chain(deoptimized), &self.redactor()?);
+        outcome.complaints.iter().for_each(note);
+        if outcome.scripts_mapped == 0 && outcome.complaints.is_empty() {
+            note(format!(
+                "{} has no map for any script that was sampled: that of app.js is app.js.map",
+                folder.display()
+            ));
+        }
+        profile.chunks(&Vec::from_iter(frames.into_iter().map(Arc::new)), &mut |chunk| {
+            sink(&chunk, &selection)
+        });
+        Ok(reading)
+    }
+
+    /// All that is selected, in order of time, with the markers of its time and its threads.
+    pub async fn whole(&self) -> anyhow::Result<(Profile, Reading)> {
+        let (mut profile, mut copied) = (Profile::default(), Ok(()));
+        let mut copy = |chunk: &Chunk, selection: &Selection| {
+            copied = copied.and_then(|()| profile.add(chunk, selection.samples(chunk)))
+        };
+        let mut reading = self.read(&mut copy).await?;
+        copied.with_context(|| format!("cannot hold {} in memory: select less", self.name()))?;
+        profile.sort();
+        let (mut selection, span) = (self.selection()?, profile.span());
+        reading.window.iter().for_each(|window| selection.narrow_to(window));
+        let times = if self.file.is_some() { selection.times() } else { span };
+        reading
+            .annotations
+            .markers
+            .retain(|marker| marker.span.start <= times.end && times.start <= marker.span.end);
+        (profile.annotations, profile.lost) =
+            (std::mem::take(&mut reading.annotations), reading.totals.lost);
+        Ok((profile, reading))
     }
 
     pub async fn top(
@@ -132,7 +259,7 @@ impl Source {
         grouping: &Grouping,
         limit: usize,
     ) -> anyhow::Result<(Vec<(Subject, Tally)>, Reading)> {
-        if self.file.is_none() {
+        if !self.is_added_up_here() {
             let (rows, reading) = self.query().await?.top(grouping, limit).await?;
             self.note_if_empty(&reading.totals)?;
             return Ok((rows, reading));

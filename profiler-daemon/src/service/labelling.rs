@@ -29,7 +29,7 @@ pub async fn set_labels(
     caller: Option<u32>,
 ) -> Result<proto::SetLabelsResponse, Status> {
     if labels.contains_key("") || labels.contains_key(Process::TYPE_LABEL) {
-        return Err(Status::invalid_argument("a label's key is neither empty nor process_type"));
+        return Err(Status::invalid_argument("a label's key can't be empty, nor process_type"));
     } else if !labels::fit(&labels) {
         return Err(refusal(LabelError::TooLarge, pid));
     }

@@ -223,7 +223,7 @@ impl Past {
         let mut coverage = self.history.coverage(&self.selection, false);
         coverage.incomplete = read.is_err();
         if let Some((held, since)) = coverage.held.as_mut().zip(self.history.stalls_since()) {
-            held.start = since;
+            coverage.has_older_rollups = std::mem::replace(&mut held.start, since) < since;
         }
         outlet.send(proto::GetStallsResponse {
             stalls: batches.items,

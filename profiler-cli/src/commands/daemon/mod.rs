@@ -81,10 +81,14 @@ impl Plan {
         let lists = [listen, config.listen, vec![Address::default()]];
         let addresses = lists.into_iter().find(|list| !list.is_empty()).unwrap_or_default();
         addresses.iter().try_for_each(|address| Listener::check(address, &access))?;
+        let data_dir = data_dir.or(config.data_dir);
+        if let Some(file) = data_dir.as_ref().filter(|path| path.exists() && !path.is_dir()) {
+            anyhow::bail!("data_dir: {} is not a folder", file.display());
+        }
         Ok(Self {
             addresses,
             access,
-            data_dir: data_dir.or(config.data_dir),
+            data_dir,
             limits,
             frequency: sampling.frequency_or(DEFAULT_FREQUENCY),
             cpu_budget_percent: config.cpu_budget_percent.unwrap_or(DEFAULT_CPU_BUDGET_PERCENT),

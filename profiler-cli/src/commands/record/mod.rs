@@ -1,10 +1,11 @@
 //! `renderprof record`
 
 mod caller;
-mod jitdump;
+mod deopts;
 mod progress;
 mod recording;
 mod target;
+mod v8_flags;
 
 use crate::{
     arguments, failure,
@@ -14,6 +15,7 @@ use crate::{
 };
 use anyhow::Context;
 use caller::Caller;
+use deopts::DeoptReader;
 use indicatif::HumanBytes;
 use progress::Progress;
 use recording::Recording;
@@ -21,10 +23,12 @@ use renderprof_core::analysis::{
     Selection, Totals,
     top::{Grouping, Top},
 };
+use renderprof_core::{format::deopt_log, profile::Annotations};
 use renderprof_daemon::{
     pipeline::Report,
     process::Scope,
     profiler::{self, Profiler},
+    v8::PROFILING_FLAGS,
 };
 use rustix::io::Errno;
 use std::{ffi::OsString, io, path::PathBuf, pin::pin, process::ExitCode, time::Duration};
@@ -48,6 +52,9 @@ pub struct Arguments {
     /// Add V8's profiling flags and --no-sandbox to COMMAND, which must be a browser
     #[arg(long, conflicts_with = "pid")]
     jitdump: bool,
+    /// Read why V8 deoptimizes functions from its log; COMMAND must be a browser
+    #[arg(long, conflicts_with = "pid")]
+    deopts: bool,
     /// Profile all of COMMAND's processes, and not only Chrome's
     #[arg(long)]
     all_processes: bool,
@@ -73,13 +80,23 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         None => Default::default(),
     };
     if arguments.jitdump {
-        jitdump::check_is_browser(&program)?;
+        let switches = format!(
+            "--no-sandbox --js-flags=\"{PROFILING_FLAGS}\"\nTo profile Node itself, give it the quoted flags."
+        );
+        v8_flags::check_is_browser(&program, "--jitdump", &switches)?;
+    } else if arguments.deopts {
+        let switches = format!(
+            "--js-flags=\"{}\"\nV8 then logs to the browser's standard output, which only --deopts reads.",
+            deopt_log::FLAGS
+        );
+        v8_flags::check_is_browser(&program, "--deopts", &switches)?;
     }
     let scope = match arguments.pid {
         Some(root) => Scope::Tree { root },
         None => Scope::Descendants { parent: std::process::id(), all: arguments.all_processes },
     };
     let settings = arguments.sampling.settings(scope)?;
+    let redactor = settings.redactor;
     let frequency = arguments.sampling.frequency_or(DEFAULT_FREQUENCY);
     let default_path =
         || jiff::ZonedDateTime::now().strftime("renderprof-%Y%m%d-%H%M%S.rprof").to_string().into();
@@ -93,16 +110,25 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         let profiler = Profiler::start(frequency, settings).await?;
         let recording =
             Recording::create(&path, frequency, caller.as_ref()).with_context(cannot_write)?;
-        let v8_folder =
-            arguments.jitdump.then(|| jitdump::add_flags(&mut program_arguments, caller.as_ref()));
-        anyhow::Ok((signals, profiler, recording, v8_folder.transpose()?, caller))
+        let jitdump =
+            arguments.jitdump.then(|| v8_flags::for_jitdump(caller.as_ref())).transpose()?;
+        let deopts = arguments.deopts.then(|| DeoptReader::start(redactor)).transpose()?;
+        anyhow::Ok((signals, profiler, recording, jitdump, deopts, caller))
     };
-    let (mut signals, profiler, mut recording, _v8_folder, caller) =
+    let (mut signals, profiler, mut recording, jitdump, deopts, caller) =
         prepared.await.map_err(|error| failure::with_status(failure::CANNOT_SAMPLE, error))?;
+    let ((jitdump_flags, _v8_folder), (deopts, log_output)) = (jitdump.unzip(), deopts.unzip());
+    let flags = Vec::from_iter(
+        jitdump_flags.as_deref().into_iter().chain(arguments.deopts.then_some(deopt_log::FLAGS)),
+    );
+    if !flags.is_empty() {
+        v8_flags::add(&mut program_arguments, &flags.join(" "));
+    }
+    program_arguments.splice(..0, arguments.jitdump.then(|| "--no-sandbox".into()));
     note(format!("recording at {frequency} Hz to {}; Ctrl-C stops", path.display()));
     let mut target = match attached {
         Some(target) => target,
-        None => Target::start(&program, &program_arguments, caller.as_ref())?,
+        None => Target::start(&program, &program_arguments, caller.as_ref(), log_output)?,
     };
 
     profiler::allow_many_descriptors();
@@ -123,14 +149,18 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     };
     let collected = collect(profiler, end, &mut recording, &mut outcome).await;
     // Whatever went wrong, what was written so far is kept and the command is ended.
-    let bytes = recording.finish().with_context(cannot_write);
+    let annotations = Annotations {
+        deopts: deopts.map(DeoptReader::finish).unwrap_or_default(),
+        markers: Vec::new(),
+    };
+    let bytes = recording.finish(&annotations).with_context(cannot_write);
     if outcome.status.is_none() {
         target.stop(&outcome.report.descendants).await.context("cannot end the command")?;
     }
     collected.with_context(|| format!("{} ends early", path.display()))?;
     let bytes = bytes?;
 
-    let printed = print_top(&outcome);
+    let printed = print_top(&outcome, annotations);
     explain(&outcome, &arguments);
     note(format!("wrote {} ({})", path.display(), HumanBytes(bytes)));
     // A closed pipe or terminal must not hide the command's status.
@@ -178,11 +208,12 @@ async fn collect(
     }
 }
 
-fn print_top(outcome: &Outcome) -> io::Result<()> {
+fn print_top(outcome: &Outcome, annotations: Annotations) -> io::Result<()> {
     output::print(output::summary(&outcome.totals))?;
-    let reading = Reading { totals: outcome.totals, ..Reading::default() };
+    let reading = Reading { totals: outcome.totals, annotations, ..Reading::default() };
     Ranking::new(&reading, outcome.top.rows().into_iter().take(TOP_ROWS))
-        .print_top(&Grouping::Function)
+        .print_top(&Grouping::Function)?;
+    output::deopts::print(&reading.annotations.deopts, TOP_ROWS)
 }
 
 fn explain(Outcome { report, totals, .. }: &Outcome, arguments: &Arguments) {

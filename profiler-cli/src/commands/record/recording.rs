@@ -3,7 +3,10 @@
 
 use super::caller::Caller;
 use anyhow::ensure;
-use renderprof_core::{profile::Chunk, store::Writer};
+use renderprof_core::{
+    profile::{Annotations, Chunk},
+    store::Writer,
+};
 use std::{
     fs,
     os::unix::fs::PermissionsExt,
@@ -34,7 +37,7 @@ impl Recording {
             .tempfile_in(folder)?;
         let mut writer = Writer::create(partial.path())?;
         caller.map(|caller| caller.give(partial.path())).transpose()?;
-        writer.set_meta("writer", concat!("renderprof ", env!("CARGO_PKG_VERSION")))?;
+        writer.set_meta("writer", crate::NAME_AND_VERSION)?;
         writer.set_meta("frequency_hz", &frequency.to_string())?;
         writer
             .set_meta("boot_id", fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim())?;
@@ -47,11 +50,13 @@ impl Recording {
     }
 
     /// Returns the file's size.
-    pub fn finish(self) -> anyhow::Result<u64> {
+    pub fn finish(mut self, annotations: &Annotations) -> anyhow::Result<u64> {
+        let annotated = self.writer.annotate(annotations);
         drop(self.writer);
         let (file, partial) = self.partial.keep()?;
         file.sync_all()?;
         fs::rename(partial, self.path)?;
+        annotated?;
         Ok(file.metadata()?.len())
     }
 }

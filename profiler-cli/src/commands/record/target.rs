@@ -43,8 +43,12 @@ impl Target {
         program: &OsStr,
         arguments: &[OsString],
         caller: Option<&Caller>,
+        output: Option<io::PipeWriter>,
     ) -> anyhow::Result<Self> {
         let mut command = Command::new(program);
+        if let Some(output) = output {
+            command.stdout(output);
+        }
         if let Some(caller) = caller {
             caller.impersonate(&mut command);
         }

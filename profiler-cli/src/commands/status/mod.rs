@@ -56,7 +56,7 @@ fn print_summary(status: &GetStatusResponse) -> io::Result<()> {
     let own_ns = own_cpu_time(status).as_nanos() as u64;
 
     print(format!(
-        "renderprof {}, sampling at {} Hz since {started}",
+        "renderprof {}, up since {started}, sampling at {} Hz",
         status.version, status.frequency_hz
     ))?;
     print(format!(
@@ -93,7 +93,9 @@ fn print_summary(status: &GetStatusResponse) -> io::Result<()> {
 
 fn print_processes(processes: &[ProcessStatus]) -> io::Result<()> {
     if processes.is_empty() {
-        return print("no Chrome process is running");
+        return print(
+            "no Chrome process is running, or the config's [processes] leaves them all out",
+        );
     }
     use Column::{Number, Text};
     let columns = [

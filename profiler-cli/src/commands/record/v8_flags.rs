@@ -1,4 +1,4 @@
-//! `--jitdump`: makes a browser write V8's names, into a folder that goes when the recording ends.
+//! Adds V8's flags to a browser's command line, for `--jitdump` and `--deopts`.
 
 use super::caller::Caller;
 use crate::{failure, output::note};
@@ -26,7 +26,8 @@ const BROWSER_NAMES: [&str; 9] = [
     "vivaldi",
 ];
 
-pub fn check_is_browser(program: &OsStr) -> anyhow::Result<()> {
+/// `switches` are what the option would add.
+pub fn check_is_browser(program: &OsStr, option: &str, switches: &str) -> anyhow::Result<()> {
     let program = Path::new(program);
     let name = program.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let is_launcher = name.contains("driver") || name.contains("launcher");
@@ -43,20 +44,26 @@ pub fn check_is_browser(program: &OsStr) -> anyhow::Result<()> {
         return Ok(());
     }
     let message = format!(
-        "--jitdump needs COMMAND to be a browser, and {} is not one\n\
-         Leave it out, and have your launcher start the browser with:\n  \
-         --no-sandbox --js-flags=\"{PROFILING_FLAGS}\"\n\
-         To profile Node itself, give it the quoted flags.",
+        "{option} needs COMMAND to be a browser, and {} is not one\n\
+         Leave it out, and have your launcher start the browser with:\n  {switches}",
         program.display()
     );
     Err(failure::with_status(failure::WRONG_USAGE, message))
 }
 
-/// Adds the flags to a browser's arguments. The folder is removed when the result is dropped.
-pub fn add_flags(
-    arguments: &mut Vec<OsString>,
-    caller: Option<&Caller>,
-) -> anyhow::Result<TempDir> {
+/// Chrome takes only the last `--js-flags`, and V8 drops all flags after one that it does not know.
+/// So `own` come first.
+pub fn add(arguments: &mut Vec<OsString>, own: &str) {
+    let given =
+        |argument: &OsString| Some(argument.to_str()?.strip_prefix("--js-flags=")?.to_owned());
+    let last_given = arguments.iter().rev().find_map(given).unwrap_or_default();
+    arguments.retain(|argument| given(argument).is_none());
+    arguments
+        .insert(0, format!("--js-flags={own} {}", last_given.trim_matches('"')).trim_end().into());
+}
+
+/// Returns the flags, and the folder for V8's files, which is removed when it is dropped.
+pub fn for_jitdump(caller: Option<&Caller>) -> anyhow::Result<(String, TempDir)> {
     // Private, since the files hold all that is redacted.
     let folder = tempfile::Builder::new()
         .prefix("renderprof-")
@@ -70,17 +77,6 @@ pub fn add_flags(
         "V8's flags can't name {path}: set TMPDIR to a path with no space or comma"
     );
 
-    // Chrome takes only the last --js-flags, and V8 drops all flags after one that it does not know.
-    let mut flags = format!(
-        "--js-flags={PROFILING_FLAGS} --perf-basic-prof-path={path} --perf-prof-path={path}"
-    );
-    let own_flags =
-        |argument: &OsString| Some(argument.to_str()?.strip_prefix("--js-flags=")?.to_owned());
-    if let Some(own) = arguments.iter().rev().find_map(own_flags) {
-        flags = format!("{flags} {}", own.trim_matches('"'));
-    }
-    arguments.retain(|argument| own_flags(argument).is_none());
-    arguments.splice(..0, ["--no-sandbox".into(), flags.into()]);
     note("--jitdump adds V8's profiling flags and --no-sandbox: load only pages that you trust");
-    Ok(folder)
+    Ok((format!("{PROFILING_FLAGS} --perf-basic-prof-path={path} --perf-prof-path={path}"), folder))
 }

@@ -1,0 +1,129 @@
+//! `renderprof diff`
+
+mod report;
+mod sides;
+
+use crate::{
+    failure,
+    output::{file, note},
+    source::Source,
+};
+use anyhow::bail;
+use renderprof_core::{
+    analysis::{aligned, diff::Comparison, top::Grouping},
+    format::{firefox, flame},
+};
+use sides::{Narrowing, Read};
+use std::{path::PathBuf, process::ExitCode};
+
+const REGRESSED: u8 = 3;
+
+#[derive(clap::Args)]
+#[command(override_usage = "renderprof diff [OPTIONS] BEFORE AFTER
+       renderprof diff [OPTIONS] [FILE] --before SEL --after SEL
+       renderprof diff [OPTIONS] FOLDER --marker NAME")]
+pub struct Arguments {
+    /// The earlier part of one source: KEY=VALUE, TIME..TIME or a marker's name
+    #[arg(long, value_name = "SEL", requires = "after")]
+    before: Option<Narrowing>,
+    /// The later part
+    #[arg(long, value_name = "SEL", requires = "before")]
+    after: Option<Narrowing>,
+    /// What to compare: function, category, handler, page, or anything else that top ranks
+    #[arg(long, value_name = "WHAT", default_value = "function")]
+    by: Grouping,
+    /// Compare the CPU time of each job, where each value of this label is one
+    #[arg(long, value_name = "label:KEY", value_parser = job_label)]
+    per: Option<String>,
+    /// Exit 3 if a row grew, beyond noise, by more than this share of BEFORE's CPU time
+    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    fail_above: Option<f64>,
+    /// Draw a flame graph: red has grown, and blue has shrunk
+    #[arg(long, value_name = "FILE")]
+    svg: Option<PathBuf>,
+    /// Write both markers' windows, and the samples that only one has, for the Firefox Profiler
+    #[arg(long, value_name = "FILE")]
+    firefox: Option<PathBuf>,
+    /// Source maps for BEFORE alone
+    #[arg(long, value_name = "DIR")]
+    before_source_maps: Option<PathBuf>,
+    /// Source maps for AFTER alone
+    #[arg(long, value_name = "DIR")]
+    after_source_maps: Option<PathBuf>,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    source: Source,
+    /// A second file to compare with FILE. Each may be a folder of runs
+    #[arg(value_name = "AFTER", conflicts_with = "before", help_heading = "Source")]
+    second: Option<PathBuf>,
+}
+
+fn job_label(text: &str) -> Result<String, &'static str> {
+    let key = text.strip_prefix("label:").filter(|key| !key.is_empty());
+    key.map(str::to_owned).ok_or("name the label that counts jobs, as in label:job")
+}
+
+fn percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim_end_matches('%').parse().ok();
+    number
+        .filter(|number: &f64| number.is_finite() && *number >= 0.0)
+        .ok_or("a percentage is a number such as 5")
+}
+
+pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let sides = sides::read(&arguments)?;
+    let [before, after] = &sides;
+    if (before.side.all.cpu_ns == 0) != (after.side.all.cpu_ns == 0) {
+        note(
+            "one side does not say how much CPU time its samples stand for, so samples are compared",
+        );
+    }
+    let comparison = Comparison::of([&before.side, &after.side]);
+    write_files(&arguments, &sides)?;
+    let printed = report::print(&comparison, &sides, &arguments);
+    let Some(percent) = arguments.fail_above else {
+        return Ok(printed.map(|()| ExitCode::SUCCESS)?);
+    };
+
+    // A closed pipe must not hide the verdict.
+    if let Some(largest) = comparison.growth_above(percent / 100.0).next() {
+        let name = if std::ptr::eq(largest, &comparison.total) {
+            "the total"
+        } else {
+            largest.frame.display_name()
+        };
+        let share = 100.0 * largest.own_change / comparison.total.before;
+        note(format!(
+            "regression: {name} grew by {share:.1}% of the earlier total, and the limit is {percent}%"
+        ));
+        return Ok(ExitCode::from(REGRESSED));
+    } else if percent > 0.0 && 100.0 * comparison.resolution > percent {
+        bail!(
+            "there are too few samples to detect a change of {percent}%: record {:.1} times as many",
+            (1000.0 * comparison.resolution / percent).ceil() / 10.0
+        );
+    }
+    Ok(printed.map(|()| ExitCode::SUCCESS)?)
+}
+
+fn write_files(arguments: &Arguments, sides: &[Read; 2]) -> anyhow::Result<()> {
+    if let Some(path) = &arguments.firefox {
+        let [Some(first), Some(second)] =
+            sides.each_ref().map(|side| Some((&side.profile, side.window.as_ref()?.span.start)))
+        else {
+            return Err(failure::with_status(
+                failure::WRONG_USAGE,
+                "--firefox needs one run a side, and a marker in each",
+            ));
+        };
+        let profile = aligned::compare([first, second])?;
+        file::write(path, |output| firefox::write(&profile, output))?;
+    }
+    if let Some(path) = &arguments.svg {
+        let sides = sides.each_ref().map(|read| (&read.profile, read.side.unit_count() as f64));
+        file::write(path, |output| flame::write_difference(sides, output))?;
+    }
+    Ok(())
+}

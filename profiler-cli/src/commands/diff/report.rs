@@ -1,0 +1,145 @@
+//! What `diff` prints.
+
+use super::{Arguments, sides::Read};
+use crate::output::{
+    self, note, ranking,
+    table::{self, Column},
+};
+use renderprof_core::analysis::diff::{Change, Comparison};
+use serde_json::{Value, json};
+use std::io;
+
+pub fn print(comparison: &Comparison, sides: &[Read; 2], arguments: &Arguments) -> io::Result<()> {
+    if let Some(factor) = comparison.common_factor {
+        note(format!(
+            "most rows changed by about {:+.0}%: possibly the machine's speed, or the amount of work, so that is \
+             no row's own change; compare folders of several runs to tell",
+            100.0 * (factor - 1.0)
+        ));
+    }
+    for (name, Read { side, lost, .. }) in ["before", "after"].into_iter().zip(sides) {
+        for (count, what) in
+            [(*lost, "were lost"), (side.unlabelled_samples, "lack the label, and are left out")]
+        {
+            if count > 0 {
+                note(format!("{name}: {count} samples {what}"));
+            }
+        }
+    }
+    match arguments.json {
+        true => output::print_json(&to_json(comparison, sides, arguments)),
+        false => print_tables(comparison, sides, arguments),
+    }
+}
+
+fn print_tables(
+    comparison: &Comparison,
+    sides: &[Read; 2],
+    arguments: &Arguments,
+) -> io::Result<()> {
+    let Comparison { total, regressions, improvements, .. } = comparison;
+    let amount = |amount: f64| match total.before.max(total.after) {
+        _ if !comparison.is_in_seconds => format!("{amount:.0}"),
+        ..0.1 => format!("{:.2} ms", 1e3 * amount),
+        0.1..10.0 => format!("{:.0} ms", 1e3 * amount),
+        _ => format!("{amount:.2} s"),
+    };
+    let signed =
+        |change: f64| format!("{}{}", if change < 0.0 { '-' } else { '+' }, amount(change.abs()));
+    let interval = |change: &Change| {
+        format!("{} to {}", signed(change.interval[0]), signed(change.interval[1]))
+    };
+    let ratio = |change: &Change| match change.before {
+        0.0 => "new".to_owned(),
+        before => format!("{:+.0}%", 100.0 * (change.after / before - 1.0)),
+    };
+    let unit = if arguments.per.is_some() { "job" } else { "run" };
+    for (name, mean, Read { side, .. }) in
+        [("before", total.before, &sides[0]), ("after", total.after, &sides[1])]
+    {
+        let what = if comparison.is_in_seconds { "of CPU" } else { "samples" };
+        let each = if side.unit_count() > 1 {
+            format!(" for each of {} {unit}s", side.unit_count())
+        } else {
+            String::new()
+        };
+        output::print(format!(
+            "{name:7} {} {what}{each}, from {} samples",
+            amount(mean),
+            side.all.samples
+        ))?;
+    }
+    let noise = if total.is_beyond_noise() { "" } else { ", within noise" };
+    output::print(format!("total   {} ({}){noise}", ratio(total), interval(total)))?;
+
+    for (title, changes) in [("SLOWER", regressions), ("FASTER", improvements)]
+        .into_iter()
+        .filter(|(_, changes)| !changes.is_empty())
+    {
+        let rows = changes.iter().map(|change| {
+            let Change { frame, before, after, functions, .. } = change;
+            let others =
+                if *functions > 1 { format!(" and {} more", functions - 1) } else { String::new() };
+            let name = frame.display_name().to_owned() + &others;
+            [
+                signed(after - before),
+                ratio(change),
+                interval(change),
+                amount(*before),
+                amount(*after),
+                name,
+                ranking::place(frame),
+            ]
+        });
+        use Column::{Location, Number, Text};
+        output::print("")?;
+        table::print(
+            [
+                Number(title),
+                Number("BY"),
+                Number("INTERVAL"),
+                Number("BEFORE"),
+                Number("AFTER"),
+                Text("NAME"),
+                Location("WHERE"),
+            ],
+            rows,
+        )?;
+    }
+    if regressions.is_empty() && improvements.is_empty() {
+        output::print("no row changed by more than noise")?;
+    }
+    Ok(())
+}
+
+/// The field names are a stable interface.
+fn to_json(comparison: &Comparison, sides: &[Read; 2], arguments: &Arguments) -> Value {
+    let known = |number: u32| Some(number).filter(|number| *number > 0);
+    let row = |Change { frame, functions, before, after, interval, .. }: &Change| {
+        json!({
+            "name": frame.display_name(),
+            "url": frame.url,
+            "line": known(frame.line),
+            "column": known(frame.column),
+            "functions": functions,
+            "before": before,
+            "after": after,
+            "change": after - before,
+            "interval": interval,
+        })
+    };
+    let [before, after] = sides.each_ref().map(|Read { side, lost, .. }| {
+        let jobs = arguments.per.as_ref().map(|_| side.unit_count());
+        json!({"runs": side.runs, "jobs": jobs, "samples": side.all.samples, "lost": lost})
+    });
+    let total = &comparison.total;
+    json!({
+        "regressions": comparison.regressions.iter().map(row).collect::<Value>(),
+        "improvements": comparison.improvements.iter().map(row).collect::<Value>(),
+        "unit": if comparison.is_in_seconds { "cpu_seconds" } else { "samples" },
+        "total": {"before": total.before, "after": total.after, "change": total.after - total.before, "interval": total.interval},
+        "common_factor": comparison.common_factor,
+        "before": before,
+        "after": after,
+    })
+}

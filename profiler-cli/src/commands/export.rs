@@ -1,0 +1,142 @@
+//! `renderprof export`
+
+use crate::{
+    output::{self, file, note},
+    source::{Reading, Source},
+};
+use anyhow::{anyhow, bail};
+use renderprof_core::{
+    analysis::Selection,
+    format::{cpuprofile, firefox, flame, folded, pprof},
+    profile::{Profile, Thread},
+    store::Writer,
+};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    /// For `go tool pprof`, Pyroscope and Parca; gzipped
+    Pprof,
+    /// For DevTools, VS Code and speedscope; one thread
+    Cpuprofile,
+    /// For the Firefox Profiler
+    Firefox,
+    /// For flame graph tools
+    Folded,
+    /// A flame graph
+    Svg,
+    /// renderprof's own recording
+    Rprof,
+}
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The format to write
+    #[arg(long, ignore_case = true)]
+    format: Format,
+    /// Where to write it; - is standard output
+    #[arg(long, short, value_name = "FILE")]
+    output: PathBuf,
+    /// Only the threads with this id or name [default for cpuprofile: the busiest main thread]
+    #[arg(long, value_name = "TID|NAME")]
+    thread: Option<String>,
+    #[command(flatten)]
+    source: Source,
+}
+
+pub async fn run(Arguments { format, output, thread, source }: Arguments) -> anyhow::Result<()> {
+    let (mut profile, Reading { totals, .. }) = source.whole().await?;
+    if totals.all.samples == 0 {
+        bail!("there is nothing to export");
+    }
+    let is_wanted = |it: &Thread| {
+        thread.as_ref().is_none_or(|wanted| *wanted == it.name || *wanted == it.tid.to_string())
+    };
+    if !profile.threads().iter().any(is_wanted) {
+        bail!("no selected sample is of that thread; `renderprof top --by thread` lists them");
+    }
+    if format == Format::Cpuprofile {
+        let busiest = busiest(&profile, is_wanted, thread.is_none())
+            .ok_or_else(|| anyhow!("there is nothing to export"))?;
+        profile = only(&profile, |it| {
+            (it.process.identity(), it.tid) == (busiest.process.identity(), busiest.tid)
+        })?;
+        let samples: u64 = profile.ticks().iter().map(|tick| tick.count).sum();
+        if samples < totals.all.samples {
+            note(format!(
+                "a .cpuprofile has one thread: {} {} of {}, with {} of the samples; --thread picks another",
+                busiest.name,
+                busiest.tid,
+                busiest.process.title(),
+                output::percent(samples, totals.all.samples)
+            ));
+        }
+    } else if thread.is_some() {
+        profile = only(&profile, is_wanted)?;
+    }
+    write(&profile, format, &output)?;
+    if totals.lost > 0 {
+        note(format!("{} samples were lost in this range", totals.lost));
+    }
+    output::note_cut_stacks(&totals);
+    Ok(())
+}
+
+/// A renderer's main thread comes before another process's.
+fn busiest(
+    profile: &Profile,
+    is_wanted: impl Fn(&Thread) -> bool,
+    prefers_main: bool,
+) -> Option<Thread> {
+    let mut threads = BTreeMap::new();
+    for tick in profile.ticks() {
+        let thread = &profile.threads()[tick.thread.0 as usize];
+        let (_, cpu_ns, samples) =
+            threads.entry((thread.process.identity(), thread.tid)).or_insert((thread, 0_u64, 0));
+        (*cpu_ns, *samples) = (cpu_ns.saturating_add(tick.total().cpu_ns), *samples + tick.count);
+    }
+    let rank = |(thread, cpu_ns, samples): &(&Thread, u64, u64)| {
+        (prefers_main.then(|| (thread.may_run_a_page(), thread.is_main())), *cpu_ns, *samples)
+    };
+    threads
+        .into_values()
+        .filter(|(thread, ..)| is_wanted(thread))
+        .max_by_key(rank)
+        .map(|(thread, ..)| thread.clone())
+}
+
+fn only(profile: &Profile, keeps: impl Fn(&Thread) -> bool) -> anyhow::Result<Profile> {
+    let (mut part, mut outcome) = (Profile::default(), Ok(()));
+    (part.annotations, part.lost) = (profile.annotations.clone(), profile.lost);
+    let all = Selection::default();
+    profile.chunks(profile.frames(), &mut |chunk| {
+        outcome = outcome.and_then(|()| {
+            part.add(&chunk, all.samples(&chunk).filter(|sample| keeps(sample.thread)))
+        });
+    });
+    Ok(outcome.map(|()| part)?)
+}
+
+fn write(profile: &Profile, format: Format, path: &Path) -> anyhow::Result<()> {
+    match format {
+        Format::Pprof => file::write(path, |output| pprof::write(profile, output)),
+        Format::Cpuprofile => file::write(path, |output| cpuprofile::write(profile, output)),
+        Format::Firefox => file::write(path, |output| firefox::write(profile, output)),
+        Format::Folded => file::write(path, |output| folded::write(profile, output)),
+        Format::Svg => file::write(path, |output| flame::write(profile, output)),
+        Format::Rprof => file::make(path, |file| {
+            let (mut writer, mut outcome) = (Writer::create(file.path())?, Ok(0));
+            writer.set_meta("writer", crate::NAME_AND_VERSION)?;
+            writer.annotate(&profile.annotations)?;
+            profile.chunks(profile.frames(), &mut |chunk| {
+                if outcome.is_ok() {
+                    outcome = writer.append(&chunk);
+                }
+            });
+            Ok(outcome.map(drop)?)
+        }),
+    }
+}
