@@ -50,6 +50,7 @@ fn each_mistake_exits_with_2_and_says_what_is_right() {
         ("labels.process_type = 'a'", "can't be set"),
         ("listen = '0.0.0.0:1'", "beyond loopback"),
         ("listen = '0.0.0.0:1'\naccess.token_file = 'tokens'", "tls_certificate"),
+        ("data_dir = 'tokens'", "not a folder"),
         ("access.token_file = 'short'", "at least 16"),
         ("access.tls_key = 'tokens'", "needs both"),
         ("[access]\ntls_key = 'tokens'\ntls_certificate = 'tokens'", "in PEM"),

@@ -176,6 +176,18 @@ fn wrong_usage_exits_with_2_and_says_what_is_right() {
 }
 
 #[test]
+fn a_range_may_end_at_a_time_of_day_that_has_yet_to_come() {
+    let now = jiff::ZonedDateTime::now().time();
+    let [since, until] = [-5, 5].map(|minutes| {
+        now.wrapping_add(jiff::SignedDuration::from_mins(minutes)).strftime("%H:%M").to_string()
+    });
+    assert_eq!(
+        failure(&["top", version_1().to_str().unwrap(), "--since", &since, "--until", &until]).0,
+        0
+    );
+}
+
+#[test]
 fn a_closed_pipe_is_a_quiet_exit() {
     for options in [&["top"][..], &["top", "--json"], &["handlers", "--folded", "--show-all"]] {
         let (_, closed) = std::io::pipe().unwrap();

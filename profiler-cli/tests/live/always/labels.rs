@@ -76,6 +76,8 @@ fn the_nearest_label_wins_from_now_or_from_the_start_and_outlasts_a_restart() {
         let found = functions.into_iter().filter(|name| self_samples(&top, name) > 0);
         assert_eq!(Vec::from_iter(found), expected, "{label}");
     }
+    let processes = daemon.ask(&["top", "--by", "process", "--pid", &renderer]);
+    assert_eq!(processes["rows"].as_array().unwrap().len(), 1, "{processes}");
     assert!(daemon.refusal(&["label", "--pid", "4194000", "a=b"]).contains("NotFound"));
     let long = format!("a={}", "b".repeat(5000));
     assert!(daemon.refusal(&["label", "--pid", &renderer, &long]).contains("4096 bytes"));

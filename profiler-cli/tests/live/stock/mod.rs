@@ -17,7 +17,7 @@ use std::ffi::OsString;
 use tempfile::TempDir;
 
 /// The start of a command line for `record` into this folder, with an empty cache.
-fn record_line(folder: &TempDir) -> Vec<OsString> {
+pub fn record_line(folder: &TempDir) -> Vec<OsString> {
     let (cache, file) = (folder.path().join("cache"), folder.path().join("test.rprof"));
     let program = renderprof().get_program().into();
     vec![program, "record".into(), "--cache-dir".into(), cache.into(), "-o".into(), file.into()]
@@ -25,7 +25,7 @@ fn record_line(folder: &TempDir) -> Vec<OsString> {
 
 impl Recording {
     /// Attaches to a browser that is running, for as long as `work` takes.
-    fn during(browser: &mut Stock, options: &[&str], work: impl FnOnce(&mut Stock)) -> Self {
+    pub fn during(browser: &mut Stock, options: &[&str], work: impl FnOnce(&mut Stock)) -> Self {
         let folder = TempDir::new().unwrap();
         let mut command = renderprof();
         command.args(&record_line(&folder)[1..]).args(options);

@@ -1,0 +1,163 @@
+//! How quickly files are imported and compared. Run it through `scripts/bench formats`. It fails if
+//! a target is missed.
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    reason = "a benchmark stops at the first surprise"
+)]
+
+#[path = "../tests/support/mod.rs"]
+mod support;
+
+use renderprof_core::{
+    format::{
+        import::{self, Contents},
+        label, perf_script,
+    },
+    profile::{Chunk, FrameKind, Profile, Redactor, Tick},
+    store::Writer,
+};
+use serde_json::json;
+use std::{
+    fs::{self, File},
+    io::{self, BufWriter, Write},
+    path::Path,
+    process::ExitCode,
+    thread,
+    time::{Duration, Instant},
+};
+use support::{
+    process::Running,
+    renderprof,
+    stock::{Stock, Version},
+    succeed, web,
+};
+use tempfile::TempDir;
+
+const MIN_MEGABYTES_PER_SECOND: f64 = 100.0;
+const MAX_DIFF_SECONDS: f64 = 2.0;
+const MAX_GROWTH: f64 = 13.0;
+
+/// A recording of the TypeScript page, and a trace of that and the layout page.
+fn capture(folder: &Path) {
+    let mut browser = Stock::start(&Version::installed(), &[]);
+    let pid = browser.process.pid().to_string();
+    let mut record = Running::start(
+        renderprof().current_dir(folder).args(["record", "--pid", &pid, "-o", "rprof"]),
+    );
+    record.wait_for_log("recording");
+    browser.open(&web::url("typescript.html"));
+    thread::sleep(Duration::from_secs(15));
+    record.interrupt();
+
+    let categories = "devtools.timeline toplevel v8 blink cc disabled-by-default-devtools.timeline disabled-by-default-v8.cpu_profiler";
+    browser.call(
+        None,
+        "Tracing.start",
+        json!({"traceConfig": {"includedCategories": Vec::from_iter(categories.split(' '))}}),
+    );
+    browser.open(&format!("{}/layout.html", web::site(2)));
+    thread::sleep(Duration::from_secs(8));
+    browser.call(None, "Tracing.end", json!({}));
+    browser.wait_for_event("Tracing.tracingComplete");
+    let events =
+        browser.events.iter().filter_map(|event| event["params"]["value"].as_array()).flatten();
+    fs::write(folder.join("trace"), serde_json::to_vec(&Vec::from_iter(events)).unwrap()).unwrap();
+}
+
+fn write_perf_script(chunks: &[Chunk], path: &Path) {
+    let mut output = BufWriter::new(File::create(path).unwrap());
+    for (chunk, sample) in
+        chunks.iter().flat_map(|chunk| chunk.samples().map(move |sample| (chunk, sample)))
+    {
+        writeln!(
+            output,
+            "chromium {} {:.6}: 1001001 cpu-clock:",
+            sample.thread.tid,
+            sample.time.0 as f64 / 1e9
+        )
+        .unwrap();
+        for (id, frame) in sample.stack.iter().zip(chunk.stack(&sample)) {
+            let tag = if frame.kind == FrameKind::Javascript { "JS:*" } else { "" };
+            writeln!(
+                output,
+                "\t    55d5a84{:05x} {tag}{}+0x1f (/tmp/perf-1.map)",
+                id.0,
+                label(frame)
+            )
+            .unwrap();
+        }
+        writeln!(output).unwrap();
+    }
+}
+
+fn median_seconds(mut run: impl FnMut()) -> f64 {
+    let mut seconds = [(); 3].map(|()| {
+        let started = Instant::now();
+        run();
+        started.elapsed().as_secs_f64()
+    });
+    seconds.sort_by(f64::total_cmp);
+    seconds[1]
+}
+
+fn measure_import(path: &Path) -> bool {
+    let redactor = Redactor::with_key([1; 16]);
+    let seconds = median_seconds(|| {
+        if let Contents::PerfScript(text) =
+            import::read(Box::new(File::open(path).unwrap()), &redactor).unwrap()
+        {
+            perf_script::read(text, &redactor, &mut drop).unwrap();
+        }
+    });
+    let megabytes = path.metadata().unwrap().len() as f64 / 1e6;
+    println!(
+        "| {} | {megabytes:.1} MB | {seconds:.2} s | {:.0} MB/s |",
+        path.file_name().unwrap().display(),
+        megabytes / seconds
+    );
+    megabytes / seconds >= MIN_MEGABYTES_PER_SECOND
+}
+
+/// The recording's stacks, over and over.
+fn measure_diff(chunks: &[Chunk], folder: &Path, samples: usize) -> f64 {
+    let mut profile = Profile::default();
+    chunks.iter().for_each(|chunk| profile.add(chunk, chunk.samples()).unwrap());
+    let (ticks, span) = (profile.ticks().to_vec(), profile.span());
+    for index in ticks.len()..samples {
+        let (tick, round) = (ticks[index % ticks.len()], (index / ticks.len()) as u32);
+        profile
+            .push(Tick { time: tick.time.plus(span.end.since(span.start) * round), ..tick })
+            .unwrap();
+    }
+    let path = folder.join(samples.to_string());
+    let mut writer = Writer::create(&path).unwrap();
+    profile.chunks(profile.frames(), &mut |chunk| _ = writer.append(&chunk).unwrap());
+    let seconds = median_seconds(|| _ = succeed(renderprof().arg("diff").args([&path, &path])));
+    println!("A diff of two recordings of {samples} samples: {seconds:.2} s");
+    seconds
+}
+
+fn main() -> ExitCode {
+    let folder = TempDir::new().unwrap();
+    let path = |name| folder.path().join(name);
+    capture(folder.path());
+    let chunks = support::chunks(&path("rprof"));
+    write_perf_script(&chunks, &path("perf script"));
+    for format in ["cpuprofile", "firefox", "folded", "pprof"] {
+        succeed(
+            renderprof()
+                .current_dir(&folder)
+                .args(["export", "rprof", "--format", format, "-o", format]),
+        );
+    }
+    let mut packed = flate2::read::GzDecoder::new(File::open(path("pprof")).unwrap());
+    io::copy(&mut packed, &mut File::create(path("pprof, unpacked")).unwrap()).unwrap();
+
+    let formats = ["trace", "cpuprofile", "firefox", "folded", "perf script", "pprof, unpacked"];
+    let are_quick = formats.map(|name| measure_import(&path(name))) == [true; 6];
+    let [small, large] =
+        [100_000, 1_000_000].map(|samples| measure_diff(&chunks, folder.path(), samples));
+    ExitCode::from(u8::from(!(are_quick && large < MAX_DIFF_SECONDS && large < MAX_GROWTH * small)))
+}
