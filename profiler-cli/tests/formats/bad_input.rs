@@ -53,7 +53,7 @@ fn cycles_deep_nesting_and_bombs_are_refused() {
         (json!([node(1, &[2]), node(2, &[1])]), "cycle"),
         (json!([node(1, &[1])]), "cycle"),
         (json!([node(1, &[2]), node(2, &[3]), node(3, &[2])]), "cycle"),
-        (json!([node(1, &[7])]), "node 7"),
+        (json!([{"id": 1, "parent": 7}]), "node 7"),
         (json!([node(2, &[])]), "sample 0"),
         (
             json!(Vec::from_iter(

@@ -169,3 +169,41 @@ fn too_few_samples_are_no_pass() {
         [2; 3]
     );
 }
+
+#[test]
+fn growth_past_the_limit_that_is_within_noise_is_no_pass() {
+    let desk = Desk::new();
+    desk.put("a", "<module>;hot 1000\n<module>;cold 2000\n");
+    desk.put("b", "<module>;hot 1170\n<module>;cold 2000\n");
+    desk.put("c", "<module>;hot 3000\n<module>;cold 2000\n");
+    assert_eq!(
+        ["b", "c"].map(|file| desk.outcome(&format!("diff a {file} --fail-above 5")).0),
+        [1, 3]
+    );
+}
+
+#[test]
+fn runs_with_no_times_and_hashes_of_any_form_are_compared() {
+    let desk = Desk::new();
+    for seed in 0..3 {
+        for (side, slowdown) in [("a", 1.0), ("b", 1.4)] {
+            put(
+                &desk,
+                "run",
+                &[Run { seed, build: seed as u32, slowdown: (10, slowdown), ..USUAL }],
+            );
+            desk.put(&format!("{side}/{seed}"), "");
+            desk.run(&format!("export run --format pprof -o {side}/{seed}"));
+        }
+    }
+    assert_eq!(desk.outcome("diff a b --fail-above 5").0, 3);
+    for (name, script) in [("one", "0cz1d0mv5g_q7.js"), ("other", "1h4kq9x2m0a3b.js")] {
+        desk.put(
+            name,
+            format!(
+                "hot http://a.test/{script}:1:5 5000\n(anonymous) http://a.test/{script}:1:9 5000\n"
+            ),
+        );
+    }
+    assert_eq!(lines(&desk.ask("diff one other")), json!([[], []]));
+}

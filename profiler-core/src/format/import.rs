@@ -45,13 +45,17 @@ pub fn read(mut input: Box<dyn Read>, redactor: &Redactor) -> Result<Contents, E
     if head.starts_with(BYTE_ORDER_MARK) {
         head.drain(..BYTE_ORDER_MARK.len());
     }
-    if let Some((_, cause)) = FOREIGN.iter().find(|(start, _)| head.starts_with(start)) {
+    let is_folded = folded::starts_like_it(&head);
+    // A stack may begin with `<module>`.
+    let is_it =
+        |(start, _): &&(&[u8], _)| head.starts_with(start) && !(is_folded && *start == b"<");
+    if let Some((_, cause)) = FOREIGN.iter().find(is_it) {
         return Err(invalid(*cause));
     } else if head.is_empty() {
         return Err(invalid("it is empty, so it holds no samples"));
     }
     let (is_recording, is_json) = (head.starts_with(store::MAGIC), starts_like_json(&head));
-    let (is_pprof, is_folded) = (pprof::starts_like_it(&head), folded::starts_like_it(&head));
+    let is_pprof = pprof::starts_like_it(&head);
     let input = BufReader::with_capacity(BUFFER_BYTES, Cursor::new(head).chain(input));
     let mut profile = match () {
         () if is_recording => return Ok(Contents::Recording(all_of(input)?)),

@@ -11,6 +11,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, de::DeserializeSeed};
 use std::sync::Arc;
 
+const MAX_SPANS_OF_A_THREAD: usize = 256;
+
 /// Any event may have a field of any of these names, with any shape.
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -55,6 +57,12 @@ struct Parts {
     start_time: f64,
     /// Each with its event's time.
     parts: Vec<(f64, Box<CpuProfile>)>,
+}
+
+impl Parts {
+    fn length(&self) -> f64 {
+        self.parts.iter().flat_map(|(_, part)| &part.time_deltas).sum()
+    }
 }
 
 #[derive(Default)]
@@ -149,8 +157,21 @@ impl Trace {
                 "the trace has no samples; record it with the category disabled-by-default-v8.cpu_profiler",
             ));
         }
-        for ((pid, id), Parts { tid, start_time, mut parts }) in std::mem::take(&mut self.profiles)
-        {
+        let mut profiles = Vec::from_iter(std::mem::take(&mut self.profiles));
+        profiles.sort_by(|(_, one), (_, other)| other.length().total_cmp(&one.length()));
+        let mut spans = HashMap::<_, Vec<(f64, f64)>>::default();
+        // Two profilers that ran at once on one thread saw the same time.
+        profiles.retain(|((pid, _), parts)| {
+            let (kept, start, end) = (
+                spans.entry((*pid, parts.tid)).or_default(),
+                parts.start_time,
+                parts.start_time + parts.length(),
+            );
+            let is_new = kept.iter().all(|(from, to)| end <= *from || *to <= start);
+            kept.extend((is_new && kept.len() < MAX_SPANS_OF_A_THREAD).then_some((start, end)));
+            is_new
+        });
+        for ((pid, id), Parts { tid, start_time, mut parts }) in profiles {
             parts.sort_by(|one, other| one.0.total_cmp(&other.0));
             let mut whole = CpuProfile::default();
             whole.start_time = start_time;

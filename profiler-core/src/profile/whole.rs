@@ -95,6 +95,10 @@ impl Profile {
         Ok(StackId(self.stacks.insert_full((caller, frame), depth).0 as u32))
     }
 
+    pub fn expect_stacks(&mut self, count: usize) {
+        self.stacks.reserve(count.min(MAX_STACKS));
+    }
+
     pub fn stack_of(
         &mut self,
         root_first: impl IntoIterator<Item = FrameId>,

@@ -10,7 +10,11 @@ use crate::{
 };
 use anyhow::bail;
 use renderprof_core::{
-    analysis::{aligned, diff::Comparison, top::Grouping},
+    analysis::{
+        aligned,
+        diff::{Change, Comparison},
+        top::Grouping,
+    },
     format::{firefox, flame},
 };
 use sides::{Narrowing, Read};
@@ -103,6 +107,15 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         bail!(
             "there are too few samples to detect a change of {percent}%: record {:.1} times as many",
             (1000.0 * comparison.resolution / percent).ceil() / 10.0
+        );
+    }
+    let is_over = |change: &&Change| {
+        percent > 0.0 && 100.0 * change.own_change > percent * comparison.total.before
+    };
+    if let Some(Change { frame, .. }) = comparison.most_doubtful.as_ref().filter(is_over) {
+        bail!(
+            "there are too few samples to tell whether {} grew by over {percent}%: record longer, or more runs",
+            frame.display_name()
         );
     }
     Ok(printed.map(|()| ExitCode::SUCCESS)?)

@@ -5,7 +5,7 @@ use crate::{
     analysis::top::{Subject, Tally},
     profile::{Frame, FrameKind, Nameless},
 };
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use std::collections::BTreeMap;
 
@@ -89,22 +89,17 @@ pub struct Match {
 /// For each side's script, the names of the functions that are found on both, by their places.
 type Landmarks<'a> = HashMap<(usize, &'a str), BTreeMap<(u32, u32), &'a str>>;
 
+fn place(frame: &Frame) -> (u32, u32) {
+    (frame.line, frame.character_offset.unwrap_or(frame.column))
+}
+
 /// Where a function lies from the landmark before it, which an edit elsewhere does not change.
-fn bearing<'a>(
-    side: usize,
-    frame: &Frame,
-    landmarks: &Landmarks<'a>,
-) -> (String, &'a str, u32, u32) {
-    let place = (frame.line, frame.character_offset.unwrap_or(frame.column));
+fn bearing<'a>(side: usize, frame: &Frame, landmarks: &Landmarks<'a>) -> (&'a str, u32, u32) {
+    let place = place(frame);
     let landmark =
         landmarks.get(&(side, &*frame.url)).and_then(|script| script.range(..=place).next_back());
     let ((line, column), name) = landmark.map_or(((0, 0), ""), |(place, name)| (*place, *name));
-    (
-        stable_url(&frame.url),
-        name,
-        place.0 - line,
-        if place.0 == line { place.1 - column } else { place.1 },
-    )
+    (name, place.0 - line, if place.0 == line { place.1 - column } else { place.1 })
 }
 
 fn is_a_pair(members: &[Member<'_>]) -> bool {
@@ -113,6 +108,9 @@ fn is_a_pair(members: &[Member<'_>]) -> bool {
 
 /// Returns the rows, and for each side which of them each of its own rows is part of.
 pub fn match_rows(sides: [&Side; 2]) -> (Vec<Match>, [Vec<usize>; 2]) {
+    let scripts = sides.map(|side| {
+        HashSet::from_iter(side.rows().map(|(subject, tally)| stable_subject(subject, tally).url))
+    });
     let mut groups = IndexMap::<Frame, Vec<Member<'_>>>::new();
     for (side, rows) in sides.map(Side::rows).into_iter().enumerate() {
         for (index, (subject, tally)) in rows.enumerate() {
@@ -120,7 +118,12 @@ pub fn match_rows(sides: [&Side; 2]) -> (Vec<Match>, [Vec<usize>; 2]) {
                 Subject::Code(frame) if frame.kind == FrameKind::Javascript => Some(&**frame),
                 _ => None,
             };
-            groups.entry(stable_subject(subject, tally)).or_default().push(Member {
+            let mut stable = stable_subject(subject, tally);
+            // A script that only one side has may have a hash that was not taken for one.
+            if !scripts[1 - side].contains(&stable.url) {
+                stable.url.clear();
+            }
+            groups.entry(stable).or_default().push(Member {
                 side,
                 index,
                 script,
@@ -134,7 +137,7 @@ pub fn match_rows(sides: [&Side; 2]) -> (Vec<Match>, [Vec<usize>; 2]) {
             landmarks
                 .entry((member.side, &frame.url))
                 .or_default()
-                .insert((frame.line, frame.column), &frame.name);
+                .insert(place(frame), &frame.name);
         }
     }
 
@@ -142,10 +145,10 @@ pub fn match_rows(sides: [&Side; 2]) -> (Vec<Match>, [Vec<usize>; 2]) {
     for (stable, members) in &groups {
         let mut by_bearing = IndexMap::<_, Vec<_>>::new();
         for member in members {
-            let bearing = member
-                .script
-                .filter(|_| !is_a_pair(members))
-                .map(|frame| bearing(member.side, frame, &landmarks));
+            let bearing = member.script.filter(|_| !is_a_pair(members)).map(|frame| {
+                let path = (!stable.url.is_empty()).then(|| stable_url(&frame.url));
+                (path, bearing(member.side, frame, &landmarks))
+            });
             by_bearing.entry(bearing).or_default().push(*member);
         }
         let is_on_both =

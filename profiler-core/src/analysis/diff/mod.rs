@@ -50,6 +50,8 @@ pub struct Comparison {
     /// The largest first.
     pub regressions: Vec<Change>,
     pub improvements: Vec<Change>,
+    /// Of the rows within noise, the one that seems to have grown most.
+    pub most_doubtful: Option<Change>,
     pub total: Change,
     pub has_several_runs: bool,
     /// With one run a side, the ratio that most rows share, if it is not 1.
@@ -123,7 +125,9 @@ impl Comparison {
         let tested = matches.into_iter().zip(rows).filter(|(_, row)| is_tested(row));
         let changes =
             tested.map(|(found, row)| change(found.frame, found.functions, row, factor, critical));
-        let mut changes = Vec::from_iter(changes.filter(Change::is_beyond_noise));
+        let (mut changes, doubtful): (Vec<_>, Vec<_>) = changes.partition(Change::is_beyond_noise);
+        let most_doubtful =
+            doubtful.into_iter().max_by(|one, other| one.own_change.total_cmp(&other.own_change));
         changes.sort_by(|one, other| {
             (other.after - other.before).abs().total_cmp(&(one.after - one.before).abs())
         });
@@ -135,6 +139,7 @@ impl Comparison {
             is_in_seconds,
             regressions,
             improvements,
+            most_doubtful,
             total: change(Frame::default(), 0, total, 1.0, critical_value(1, freedom)),
             has_several_runs,
             common_factor: Some(factor).filter(|factor| (factor - 1.0).abs() >= 0.05),

@@ -44,7 +44,7 @@ pub fn estimate(
     for (row, count) in side.units.values().flat_map(|unit| by_match(unit, rows, matches)) {
         let [sum, squares, samples, _] = &mut sums[row];
         (*sum, *squares) = (*sum + amount(count), *squares + amount(count).powi(2));
-        *samples += count.samples as f64 / side.count_step as f64;
+        *samples += count.samples as f64 / side.count_of_a_sample();
     }
     // Steps, unlike deviations from the mean, take a workload's long phases for no noise. The last block is not full.
     let blocks = Vec::from_iter(
@@ -66,7 +66,7 @@ pub fn estimate(
             if side.is_in_order { (steps / 2.0 / samples).max(1.0) } else { USUAL_CORRELATION };
         // A row with no sample might have had one.
         let of_sampling = match samples {
-            0.0 => (amount(side.all) * side.count_step as f64 / side.all.samples as f64 / units)
+            0.0 => (amount(side.all) * side.count_of_a_sample() / side.all.samples as f64 / units)
                 .powi(2),
             _ => mean.powi(2) * correlation / samples,
         };

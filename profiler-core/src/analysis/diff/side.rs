@@ -11,6 +11,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 const FIRST_BLOCK_SAMPLES: u64 = 32;
+const SHORTEST_PERIOD_NS: u64 = 20_000;
 /// At this many, blocks are merged in pairs.
 const MAX_BLOCKS: usize = 256;
 
@@ -31,8 +32,8 @@ pub struct Side {
     first_time: Option<UnixNs>,
     /// A file that has added its samples up has lost their order.
     pub(super) is_in_order: bool,
-    /// It divides every count. Folded stacks often count a sample as its nanoseconds.
-    pub(super) count_step: u64,
+    /// It divides every count.
+    count_step: u64,
     pub all: Count,
     /// Those that were left out for want of the label.
     pub unlabelled_samples: u64,
@@ -62,7 +63,7 @@ impl Side {
     }
 
     pub fn begin_run(&mut self) {
-        self.runs += 1;
+        (self.runs, self.first_time) = (self.runs + 1, None);
     }
 
     pub fn add(&mut self, chunk: &Chunk, selection: &Selection) {
@@ -108,6 +109,12 @@ impl Side {
             .last_mut()
             .into_iter()
             .for_each(|block| *block.entry(row).or_default() += count);
+    }
+
+    /// What one real sample counts for. Folded stacks often count it as its nanoseconds.
+    pub(super) fn count_of_a_sample(&self) -> f64 {
+        let is_period = self.all.cpu_ns == 0 && self.count_step >= SHORTEST_PERIOD_NS;
+        if is_period { self.count_step as f64 } else { 1.0 }
     }
 
     /// How many runs or jobs its amounts are the mean of.

@@ -209,7 +209,10 @@ impl CpuProfile {
     ) -> Result<Vec<[Option<StackId>; 2]>, Error> {
         let entries = &self.nodes.entries;
         let mut parents = vec![None; entries.len()];
-        for (child, parent) in &self.nodes.links {
+        // Some files list children that they lack, and that have no samples.
+        for (child, parent) in
+            self.nodes.links.iter().filter(|(child, _)| places.contains_key(child))
+        {
             let place = |id| {
                 places
                     .get(id)
@@ -226,6 +229,7 @@ impl CpuProfile {
             }
         }
         let ids: Vec<_> = frames.iter().map(|frame| profile.frame(frame.clone())).collect();
+        profile.expect_stacks(entries.len());
         let (mut stacks, mut path) = (vec![None; entries.len()], Vec::new());
         for (start, entry) in entries.iter().enumerate() {
             let mut next = Some(start);

@@ -144,6 +144,7 @@ impl<'a> Tables<'a> {
             ["frame", "prefix", "prefixOffset"].map(|name| table.column(name));
         let (mut frames, mut stacks) =
             (foldhash::HashMap::default(), Vec::<(StackId, bool)>::new());
+        profile.expect_stacks(frame_rows.length());
         for row in 0..frame_rows.length() {
             let wrong = |cause| invalid(format!("stack {row} {cause}"));
             let frame_row = frame_rows.index(row).ok_or_else(|| wrong("has no frame"))?;

@@ -10,7 +10,8 @@ use crate::{
         label,
     },
     profile::{
-        Frame, FrameId, FrameKind, Position, Process, Profile, Redactor, Thread, Tick, UnixNs,
+        Frame, FrameId, FrameKind, Position, Process, Profile, Redactor, StackId, Thread, Tick,
+        UnixNs,
     },
 };
 use foldhash::HashMap;
@@ -205,17 +206,25 @@ impl Pprof {
 pub fn read(bytes: &[u8], redactor: &Redactor) -> Result<Profile, Error> {
     let (pprof, mut profile) = (decode(bytes)?, Profile::default());
     let (values, locations) = (pprof.values()?, pprof.locations(&mut profile, redactor)?);
-    let (mut threads, mut stack) = (HashMap::default(), Vec::new());
+    // The previous sample's locations from its root on, which the next one likely shares.
+    let (mut threads, mut path) = (HashMap::default(), Vec::<(u64, Option<StackId>)>::new());
     for (index, sample) in pprof.samples.iter().enumerate() {
         let wrong = |cause: &str| invalid(format!("sample {index} {cause}"));
         let (count, weight_ns) =
             values.of(sample).ok_or_else(|| wrong("has a value missing, or below zero"))?;
-        stack.clear();
-        for id in &sample.locations {
-            stack.extend(locations.get(id).ok_or_else(|| wrong("has a location that is missing"))?);
-            if stack.len() > crate::profile::MAX_DEPTH {
-                return Err(crate::profile::ProfileError::TooDeep.into());
-            }
+        let from_root = || sample.locations.iter().rev();
+        path.truncate(
+            path.iter().zip(from_root()).take_while(|((known, _), id)| known == *id).count(),
+        );
+        for id in from_root().skip(path.len()) {
+            let frames =
+                locations.get(id).ok_or_else(|| wrong("has a location that is missing"))?;
+            let caller = path.last().and_then(|(_, stack)| *stack);
+            let stack = frames
+                .iter()
+                .rev()
+                .try_fold(caller, |caller, frame| profile.stack(caller, *frame).map(Some))?;
+            path.push((*id, stack));
         }
         let thread = match threads.get(&sample.labels) {
             Some(thread) => *thread,
@@ -223,7 +232,7 @@ pub fn read(bytes: &[u8], redactor: &Redactor) -> Result<Profile, Error> {
                 .entry(&sample.labels)
                 .or_insert(profile.thread(pprof.thread(&sample.labels)?)),
         };
-        let stack = profile.stack_of(stack.iter().rev().copied())?;
+        let stack = path.last().and_then(|(_, stack)| *stack);
         profile.push(Tick { time: UnixNs(pprof.time_nanos), count, weight_ns, thread, stack })?;
     }
     Ok(profile)

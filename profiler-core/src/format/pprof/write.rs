@@ -7,7 +7,7 @@ use super::{
 use crate::{
     analysis::Count,
     format::{error::Error, label},
-    profile::{Frame, FrameKind, Process, Profile, Thread},
+    profile::{Frame, FrameKind, Process, Profile, StackId, Thread},
 };
 use flate2::{Compression, write::GzEncoder};
 use indexmap::{IndexMap, IndexSet};
@@ -69,6 +69,8 @@ pub fn write(profile: &Profile, output: &mut impl Write) -> Result<(), Error> {
         .ticks()
         .iter()
         .for_each(|tick| *counts.entry((tick.thread, tick.stack)).or_default() += tick.total());
+    // Stacks that are near each other in the tree share their roots, which packs well and reads quickly.
+    counts.sort_unstable_by_key(|(thread, stack), _| (thread.0, stack.map(StackId::index)));
     let labels: Vec<_> = profile.threads().iter().map(|thread| strings.labels(thread)).collect();
     let is_timed = counts.values().any(|count| count.cpu_ns > 0);
 
