@@ -89,7 +89,7 @@ fn perf_script_of_a_browser_gives_its_functions() {
         &web::url("shares.html"),
     );
     line.retain(|word| !word.to_string_lossy().starts_with("--user-data-dir"));
-    let record = "mount -t tmpfs none /tmp && perf record -q -F 499 -e cpu-clock -g -o perf.data -- timeout 5 \"$@\"; perf script --no-inline >out";
+    let record = "mount -t tmpfs none /tmp && perf record -q -F 499 -e cpu-clock -g -o perf.data -- timeout 5 \"$@\"; perf script --no-inline -i perf.data >out";
     let mut perf = support::browser::command(&crate::in_shell("unshare --mount", record, line));
     Running::start(perf.current_dir(&folder)).wait();
     let file = folder.path().join("out");
