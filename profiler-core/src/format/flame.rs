@@ -128,31 +128,40 @@ fn draw(
     Ok(writeln!(output, "</svg>")?)
 }
 
-/// Runs of native frames with no name say nothing, and would push all else off the screen.
-fn is_dull(frame: &Frame) -> bool {
-    frame.kind == FrameKind::Native && frame.name.is_empty() && frame.category.is_none()
+/// A run of these says no more than one, and would push all else off the screen.
+fn is_unnamed_native(frame: &Frame) -> bool {
+    frame.kind == FrameKind::Native && frame.name.is_empty()
 }
 
-/// Returns what the profile has in each node of the tree, with its callees.
+/// The engine's way from one function to the next differs with each tier and version.
+fn is_plumbing(frame: &Frame) -> bool {
+    matches!(frame.kind, FrameKind::Handler | FrameKind::Builtin | FrameKind::Stub)
+        || is_unnamed_native(frame) && frame.category.is_none()
+}
+
+/// Returns what the profile has in each node of the tree, with its callees. A frame that
+/// `is_skipped` is part of its caller.
 fn add_to_tree(
     tree: &mut Profile,
     profile: &Profile,
     convert: impl Fn(&Frame) -> Frame,
+    is_skipped: impl Fn(&Frame) -> bool,
 ) -> Result<Vec<Count>, Error> {
-    let frames: Vec<_> =
-        profile.frames().iter().map(|frame| (tree.frame(convert(frame)), is_dull(frame))).collect();
+    let ids = Vec::from_iter(profile.frames().iter().map(|frame| tree.frame(convert(frame))));
     let (mut nodes, mut totals) = (Vec::<(StackId, _)>::new(), Vec::new());
     for ((caller, frame), total) in profile.stacks().zip(profile.total_counts()) {
-        let (caller, (frame, is_dull)) =
-            (caller.map(|caller| nodes[caller.index()]), frames[frame.index()]);
-        if let Some(same) = caller.filter(|(_, callers)| is_dull && *callers == frame) {
+        let (id, frame) = (ids[frame.index()], &profile.frames()[frame.index()]);
+        let caller = caller.map(|caller| nodes[caller.index()]);
+        if let Some(same) = caller
+            .filter(|(_, callers)| is_skipped(frame) || is_unnamed_native(frame) && *callers == id)
+        {
             nodes.push(same);
             continue;
         }
-        let node = tree.stack(caller.map(|(node, _)| node), frame)?;
+        let node = tree.stack(caller.map(|(node, _)| node), id)?;
         totals.resize(tree.stacks().len(), Count::default());
         totals[node.index()] += total;
-        nodes.push((node, frame));
+        nodes.push((node, id));
     }
     Ok(totals)
 }
@@ -160,7 +169,7 @@ fn add_to_tree(
 /// Callers are above their callees, and colours are categories.
 pub fn write(profile: &Profile, output: &mut impl Write) -> Result<(), Error> {
     let mut tree = Profile::default();
-    let (widths, unit) = amounts(add_to_tree(&mut tree, profile, label::plain)?);
+    let (widths, unit) = amounts(add_to_tree(&mut tree, profile, label::plain, |_| false)?);
     let all: f64 = tree
         .stacks()
         .zip(&widths)
@@ -186,7 +195,7 @@ pub fn write_difference(sides: [(&Profile, f64); 2], output: &mut impl Write) ->
     let (mut tree, mut unit) = (Profile::default(), "");
     let mut add = |(profile, divisor): (&Profile, f64)| {
         let totals;
-        (totals, unit) = amounts(add_to_tree(&mut tree, profile, diff::stable_frame)?);
+        (totals, unit) = amounts(add_to_tree(&mut tree, profile, diff::stable_frame, is_plumbing)?);
         Ok::<_, Error>(Vec::from_iter(totals.into_iter().map(|total| total / divisor)))
     };
     let (mut before, mut after) = (add(sides[0])?, add(sides[1])?);
