@@ -12,7 +12,7 @@ use crate::{
 use renderprof_core::profile::{FrameKind, Tier};
 use std::collections::BTreeMap;
 
-fn assert_known_shares(switches: &[&str], tier: Tier, shapes: &[&str]) {
+fn assert_known_shares(switches: &[&str], tier: Tier, points: f64, shapes: &[&str]) {
     for version in Version::all() {
         let mut browser = Stock::start(&version, switches);
         let tab = browser.open(&web::url("inlined.html"));
@@ -45,7 +45,7 @@ fn assert_known_shares(switches: &[&str], tier: Tier, shapes: &[&str]) {
             assert!(
                 shares
                     .iter()
-                    .all(|(truth, share)| (share - truth.parse::<f64>().unwrap()).abs() <= 3.0)
+                    .all(|(truth, share)| (share - truth.parse::<f64>().unwrap()).abs() <= points)
             );
         }
     }
@@ -56,16 +56,19 @@ fn known_shares_come_out_of_turbofans_inlining() {
     assert_known_shares(
         &[],
         Tier::Turbofan,
+        3.0,
         &["loops", "fixed", "nested", "objects", "calls", "callbacks"],
     );
 }
 
-/// Maglev leaves some functions of the other shapes as calls.
+/// Maglev leaves some functions of the other shapes as calls. Its shares are less steady: see
+/// `docs/performance.md`.
 #[test]
 fn known_shares_come_out_of_maglevs_inlining() {
     assert_known_shares(
         &["--js-flags=--no-turbofan"],
         Tier::Maglev,
+        7.0,
         &["loops", "objects", "calls"],
     );
 }

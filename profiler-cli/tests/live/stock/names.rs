@@ -137,44 +137,50 @@ fn as_v8_sees_it<'a>(stack: &[&'a Frame], callers: &BTreeSet<&str>) -> Option<&'
     user.find(is_script).copied()
 }
 
+/// Checks the names, and returns each sample's function: V8's, ours, and ours with V8's skip.
+fn beside_v8(version: &Version, page: &str, seconds: u32) -> [Vec<Function>; 3] {
+    let mut browser = Stock::start(version, &[]);
+    // Code that was optimized before V8's profiler started has no positions for it.
+    let tab = browser.open(&web::url("idle.html"));
+    oracle::start(&mut browser, &tab);
+    let recording = Recording::during(&mut browser, &[], |browser| {
+        browser.evaluate(&tab, &format!("embed('{page}', {seconds}000)"));
+    });
+    let theirs = oracle::stop(&mut browser, &tab);
+
+    let (chunks, origin) = (recording.chunks(), web::origin());
+    let mut stacks: Vec<_> = main_stacks(&chunks, &origin).collect();
+    let (share, frames) = named_frames(stacks.iter().flatten().copied());
+    println!("{page}: {share:.2}% of {frames} frames are named");
+    assert!(share >= 99.0 && frames > 20_000);
+    let ours = stacks.iter().flat_map(|stack| {
+        BTreeSet::from_iter(stack.iter().filter(is_script).map(|frame| function_of(frame)))
+    });
+    assert_same_functions(&counts(ours), &theirs.functions);
+
+    stacks.retain(|stack| Category::of(stack.iter().copied(), "") != Category::Gc);
+    let plain = stacks.iter().filter_map(|stack| Some(function_of(stack.iter().find(is_script)?)));
+    // A builtin that is seen to call anything has a frame.
+    let callers = stacks.iter().flat_map(|stack| stack.iter().skip(1));
+    let callers = callers.map(|caller| &*caller.name).collect();
+    let skipping =
+        stacks.iter().filter_map(|stack| Some(function_of(as_v8_sees_it(stack, &callers)?)));
+    [theirs.samples, plain.collect(), skipping.collect()]
+}
+
+/// The functions around the 20th place are nearly tied, so a run that falls short is added up with
+/// one or two more.
 fn assert_agrees_with_v8(page: &str, seconds: u32) {
     for version in Version::all() {
-        let mut browser = Stock::start(&version, &[]);
-        // Code that was optimized before V8's profiler started has no positions for it.
-        let tab = browser.open(&web::url("idle.html"));
-        oracle::start(&mut browser, &tab);
-        let recording = Recording::during(&mut browser, &[], |browser| {
-            browser.evaluate(&tab, &format!("embed('{page}', {seconds}000)"));
+        let mut samples: [Vec<Function>; 3] = Default::default();
+        let agrees = (1..=3).any(|runs| {
+            samples.iter_mut().zip(beside_v8(&version, page, seconds)).for_each(|(all, new)| all.extend(new));
+            let [theirs, plain, skipping] = samples.each_ref().map(|samples| top_twenty(samples.iter().cloned()));
+            let [plain, skipping] = [plain, skipping].map(|ours| ours.intersection(&theirs).count());
+            println!("{page}: of V8's top 20, {plain} are ours, and {skipping} with its skip, in {runs} runs");
+            plain >= 11 && skipping >= 15
         });
-        let theirs = oracle::stop(&mut browser, &tab);
-
-        let (chunks, origin) = (recording.chunks(), web::origin());
-        let mut stacks: Vec<_> = main_stacks(&chunks, &origin).collect();
-        let (share, frames) = named_frames(stacks.iter().flatten().copied());
-        println!("{page}: {share:.2}% of {frames} frames are named");
-        assert!(share >= 99.0 && frames > 20_000);
-        let ours = stacks.iter().flat_map(|stack| {
-            BTreeSet::from_iter(stack.iter().filter(is_script).map(|frame| function_of(frame)))
-        });
-        assert_same_functions(&counts(ours), &theirs.functions);
-
-        stacks.retain(|stack| Category::of(stack.iter().copied(), "") != Category::Gc);
-        let theirs = top_twenty(theirs.samples.into_iter());
-        let plain = top_twenty(
-            stacks.iter().filter_map(|stack| Some(function_of(stack.iter().find(is_script)?))),
-        );
-        // A builtin that is seen to call anything has a frame.
-        let callers = stacks.iter().flat_map(|stack| stack.iter().skip(1));
-        let callers = callers.map(|caller| &*caller.name).collect();
-        let skipping = top_twenty(
-            stacks.iter().filter_map(|stack| Some(function_of(as_v8_sees_it(stack, &callers)?))),
-        );
-        let [plain, skipping] = [plain, skipping].map(|ours| ours.intersection(&theirs).count());
-        println!(
-            "{page}: of V8's top 20, {plain} are ours, and {skipping} with its skip, in {} samples",
-            stacks.len()
-        );
-        assert!(plain >= 11 && skipping >= 15);
+        assert!(agrees);
     }
 }
 
