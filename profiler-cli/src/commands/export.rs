@@ -6,7 +6,7 @@ use crate::{
 };
 use anyhow::{anyhow, bail};
 use renderprof_core::{
-    analysis::Selection,
+    analysis::Count,
     format::{cpuprofile, firefox, flame, folded, pprof},
     profile::{Profile, Thread},
     store::Writer,
@@ -94,12 +94,13 @@ fn busiest(
     let mut threads = BTreeMap::new();
     for tick in profile.ticks() {
         let thread = &profile.threads()[tick.thread.0 as usize];
-        let (_, cpu_ns, samples) =
-            threads.entry((thread.process.identity(), thread.tid)).or_insert((thread, 0_u64, 0));
-        (*cpu_ns, *samples) = (cpu_ns.saturating_add(tick.total().cpu_ns), *samples + tick.count);
+        threads
+            .entry((thread.process.identity(), thread.tid))
+            .or_insert((thread, Count::default()))
+            .1 += tick.total();
     }
-    let rank = |(thread, cpu_ns, samples): &(&Thread, u64, u64)| {
-        (prefers_main.then(|| (thread.may_run_a_page(), thread.is_main())), *cpu_ns, *samples)
+    let rank = |(thread, count): &(&Thread, Count)| {
+        (prefers_main.then(|| (thread.may_run_a_page(), thread.is_main())), *count)
     };
     threads
         .into_values()
@@ -111,11 +112,9 @@ fn busiest(
 fn only(profile: &Profile, keeps: impl Fn(&Thread) -> bool) -> anyhow::Result<Profile> {
     let (mut part, mut outcome) = (Profile::default(), Ok(()));
     (part.annotations, part.lost) = (profile.annotations.clone(), profile.lost);
-    let all = Selection::default();
     profile.chunks(profile.frames(), &mut |chunk| {
-        outcome = outcome.and_then(|()| {
-            part.add(&chunk, all.samples(&chunk).filter(|sample| keeps(sample.thread)))
-        });
+        outcome = outcome
+            .and_then(|()| part.add(&chunk, chunk.samples().filter(|sample| keeps(sample.thread))));
     });
     Ok(outcome.map(|()| part)?)
 }

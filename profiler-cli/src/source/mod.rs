@@ -233,7 +233,7 @@ impl Source {
         Ok(reading)
     }
 
-    /// All that is selected, in order of time, with the markers of its time and its threads.
+    /// All that is selected, in order of time, with the markers of its time.
     pub async fn whole(&self) -> anyhow::Result<(Profile, Reading)> {
         let (mut profile, mut copied) = (Profile::default(), Ok(()));
         let mut copy = |chunk: &Chunk, selection: &Selection| {

@@ -61,8 +61,7 @@ impl CallTree {
                 let entry = self.nodes.entry((node, self.functions_of_frames.get_or(frame, new)));
                 (node, leaf) = (node_id(entry.index()), Some(entry.index()));
                 entry.or_default();
-                // A line of another script would be taken for one of the function's own.
-                if let Some(position) = frame.position.as_ref().filter(|at| at.url == frame.url) {
+                if let Some(position) = frame.own_position() {
                     *self.lines.entry((node, position.line)).or_default() += sample.count;
                 }
             }

@@ -13,6 +13,7 @@ mod label;
 mod lines;
 pub mod perf_script;
 pub mod pprof;
+mod strings;
 mod trace;
 
 pub use error::Error;

@@ -143,6 +143,11 @@ impl Frame {
         }
     }
 
+    /// Its position, unless that is in another script, whose line would be taken for one of its own.
+    pub fn own_position(&self) -> Option<&Position> {
+        self.position.as_ref().filter(|position| position.url == self.url)
+    }
+
     /// The name, or what stands in for a missing one.
     pub fn display_name(&self) -> &str {
         match self.kind {

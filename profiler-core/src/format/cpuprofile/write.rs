@@ -90,10 +90,7 @@ impl Tree {
             profile.total_counts().into_iter().zip(profile.stacks()).zip(&ids)
         {
             let frame = &profile.frames()[frame.index()];
-            // A line of another script would be taken for one of the function's own.
-            if let Some(position) =
-                frame.position.as_ref().filter(|at| at.url == frame.url && total.samples > 0)
-            {
+            if let Some(position) = frame.own_position().filter(|_| total.samples > 0) {
                 *lines.entry((*id, position.line)).or_default() += total.samples;
             }
         }

@@ -6,6 +6,7 @@ use crate::{
         error::Error,
         json::{List, write_object},
         label,
+        strings::Strings,
     },
     profile::{Category, Frame, FrameKind, Marker, Profile, StackId, Thread, Tick, Tier, UnixNs},
 };
@@ -16,15 +17,6 @@ use std::{io::Write, iter::repeat_n, time::Duration};
 const VERSION: u32 = 60;
 /// A library would need its build id.
 const UNKNOWN_RESOURCE: u32 = 0;
-
-#[derive(Default)]
-struct Strings(IndexSet<String>);
-
-impl Strings {
-    fn index(&mut self, text: &str) -> usize {
-        self.0.get_index_of(text).unwrap_or_else(|| self.0.insert_full(text.to_owned()).0)
-    }
-}
 
 /// A frame with no category takes its caller's.
 fn category(frame: &Frame) -> Option<usize> {
@@ -67,11 +59,7 @@ fn code_tables(frames: &[&Frame], strings: &mut Strings) -> [Value; 4] {
     let mut functions = IndexSet::new();
     let function_indices: Vec<_> =
         frames.iter().map(|frame| functions.insert_full(label::plain(frame)).0).collect();
-    let positions = || {
-        frames
-            .iter()
-            .map(|frame| frame.position.as_ref().filter(|position| position.url == frame.url))
-    };
+    let positions = || frames.iter().map(|frame| frame.own_position());
     let has_tier = |frame: &Frame| matches!(frame.kind, FrameKind::Javascript | FrameKind::Wasm);
     let frame_table = json!({
         "length": frames.len(),

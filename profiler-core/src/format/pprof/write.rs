@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     analysis::Count,
-    format::{error::Error, label},
+    format::{error::Error, label, strings::Strings},
     profile::{Frame, FrameKind, Process, Profile, StackId, Thread},
 };
 use flate2::{Compression, write::GzEncoder};
@@ -14,13 +14,7 @@ use indexmap::{IndexMap, IndexSet};
 use prost::Message;
 use std::io::Write;
 
-struct Strings(IndexSet<String>);
-
 impl Strings {
-    fn index(&mut self, text: &str) -> u64 {
-        self.0.get_index_of(text).unwrap_or_else(|| self.0.insert_full(text.to_owned()).0) as u64
-    }
-
     fn value_type(&mut self, kind: &str, unit: &str) -> ValueType {
         ValueType { kind: self.index(kind), unit: self.index(unit) }
     }
@@ -94,7 +88,7 @@ pub fn write(profile: &Profile, output: &mut impl Write) -> Result<(), Error> {
     // pprof takes the first mapping for the program.
     let (mut functions, mut modules) = (IndexSet::new(), IndexSet::from([""]));
     let locations = (1..).zip(profile.frames()).map(|(id, frame)| {
-        let position = frame.position.as_ref().filter(|position| position.url == frame.url);
+        let position = frame.own_position();
         let (line, column) = position.map_or((frame.line, frame.column), |at| (at.line, at.column));
         let function = 1 + functions.insert_full(label::plain(frame)).0 as u64;
         let lines = vec![Line { function, line: line.into(), column: column.into() }];
