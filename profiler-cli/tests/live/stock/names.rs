@@ -160,8 +160,9 @@ fn beside_v8(version: &Version, page: &str, seconds: u32) -> [Vec<Function>; 3] 
 
     stacks.retain(|stack| Category::of(stack.iter().copied(), "") != Category::Gc);
     let plain = stacks.iter().filter_map(|stack| Some(function_of(stack.iter().find(is_script)?)));
-    // A builtin that is seen to call anything has a frame.
-    let callers = stacks.iter().flat_map(|stack| stack.iter().skip(1));
+    // A builtin that is seen to call anything has a frame. An interrupt is no call.
+    let is_kernels = |frame: &&&Frame| frame.kind == FrameKind::Kernel;
+    let callers = stacks.iter().flat_map(|stack| stack.iter().skip_while(is_kernels).skip(1));
     let callers = callers.map(|caller| &*caller.name).collect();
     let skipping =
         stacks.iter().filter_map(|stack| Some(function_of(as_v8_sees_it(stack, &callers)?)));

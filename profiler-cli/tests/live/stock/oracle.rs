@@ -47,7 +47,9 @@ pub fn stop(browser: &mut Stock, tab: &Tab) -> Profile {
         let children = node["children"].as_array().into_iter().flatten();
         parents.extend(children.map(|child| (id(child), id(&node["id"]))));
     }
-    let samples = profile["samples"].as_array().unwrap().iter().filter_map(|leaf| {
+    // The list of samples also has an entry for each deoptimization, which is no tick of the timer.
+    let ticks = nodes.iter().flat_map(|node| (0..id(&node["hitCount"])).map(|_| &node["id"]));
+    let samples = ticks.filter_map(|leaf| {
         let mut callers = std::iter::successors(Some(id(leaf)), |node| parents.get(node).copied());
         callers.find_map(|node| functions.get(&node).cloned())
     });
