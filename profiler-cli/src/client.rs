@@ -24,6 +24,13 @@ pub struct Server {
     /// The daemon's address: unix:PATH or HOST:PORT [default: unix:/run/renderprof/renderprof.sock]
     #[arg(long, global = true, value_name = "ADDR")]
     server: Option<Address>,
+    #[command(flatten)]
+    keys: Keys,
+}
+
+/// What a daemon over TCP asks of its clients.
+#[derive(Clone, clap::Args)]
+pub struct Keys {
     /// A file with the token for HOST:PORT
     #[arg(long, global = true, value_name = "FILE", env = "RENDERPROF_TOKEN_FILE")]
     token_file: Option<PathBuf>,
@@ -58,12 +65,24 @@ impl Interceptor for Bearer {
 
 impl Server {
     pub async fn connect(&self) -> anyhow::Result<Client> {
-        let address = self.server.clone().unwrap_or_default();
-        let (endpoint, bearer) = match &address {
+        self.keys.connect(&self.server.clone().unwrap_or_default(), TIMEOUT).await
+    }
+}
+
+impl Keys {
+    pub async fn connect(&self, address: &Address, timeout: Duration) -> anyhow::Result<Client> {
+        let connection = tokio::time::timeout(timeout, self.open(address, timeout));
+        connection
+            .await
+            .map_err(|_| anyhow!("cannot reach a daemon at {address} within {timeout:?}"))?
+    }
+
+    async fn open(&self, address: &Address, timeout: Duration) -> anyhow::Result<Client> {
+        let (endpoint, bearer) = match address {
             Address::Unix(_) => (Endpoint::from_shared(address.to_string())?, Bearer(None)),
             Address::Tcp(host_and_port) => self.over_tcp(host_and_port).await?,
         };
-        let channel = endpoint.connect_timeout(TIMEOUT).timeout(TIMEOUT).connect().await;
+        let channel = endpoint.timeout(timeout).connect().await;
         let channel = channel.map_err(|error| {
             let error = anyhow::Error::from(error);
             let cause = error.root_cause();
@@ -118,6 +137,10 @@ impl Server {
     }
 }
 
+pub fn too_slow() -> anyhow::Error {
+    anyhow!("the daemon has not answered in time")
+}
+
 pub fn call_failed(status: Status) -> anyhow::Error {
     let (message, code) = (status.message(), status.code());
     match (code, std::error::Error::source(&status)) {
@@ -125,6 +148,8 @@ pub fn call_failed(status: Status) -> anyhow::Error {
             anyhow!("the daemon refuses the call: {message}; give its token with --token-file")
         }
         (Code::Unimplemented, _) => anyhow!("the daemon lacks this call: upgrade and restart it"),
+        // That is how tonic tells of its own timeout.
+        (Code::Cancelled, Some(_)) if message.contains("Timeout") => too_slow(),
         (_, None) => anyhow!("{message} ({code:?})"),
         (_, Some(_)) => anyhow!(
             "the connection to the daemon broke ({}): it may have stopped, or over TCP it may need \

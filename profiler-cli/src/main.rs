@@ -11,7 +11,8 @@ mod source;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
-    daemon, diff, doctor, export, handlers, label, manuals, profile, record, stalls, status, top,
+    clickhouse_schema, daemon, diff, doctor, export, handlers, label, manuals, profile, record,
+    stalls, status, top,
 };
 use std::process::ExitCode;
 
@@ -49,6 +50,8 @@ enum Command {
     Status(status::Arguments),
     /// Check this host, and say for each renderer what is named and what would fix the rest
     Doctor(doctor::Arguments),
+    /// Print the SQL that makes ClickHouse's tables, for a cluster or for another user to run
+    ClickhouseSchema(clickhouse_schema::Arguments),
     /// Write man pages and shell completions
     #[command(hide = true)]
     Manuals(manuals::Arguments),
@@ -79,6 +82,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             Command::Profile(arguments) => profile::run(arguments).await?,
             Command::Label(arguments) => label::run(arguments).await?,
             Command::Manuals(arguments) => manuals::run(arguments, Cli::command())?,
+            Command::ClickhouseSchema(arguments) => clickhouse_schema::run(arguments)?,
             Command::Status(arguments) => status::run(arguments).await?,
         }
         Ok(ExitCode::SUCCESS)

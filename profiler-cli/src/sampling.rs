@@ -72,7 +72,7 @@ impl Options {
 
     pub fn settings(&self, scope: Scope) -> anyhow::Result<Settings> {
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let mut labels = BTreeMap::from([("host".to_owned(), host)]);
+        let mut labels = BTreeMap::from([(Process::HOST_LABEL.to_owned(), host)]);
         labels.extend(self.labels.iter().cloned());
         let too_long = labels.iter().any(|(key, value)| key.len() + value.len() > MAX_LABEL_BYTES);
         if labels.len() > MAX_LABELS || too_long {

@@ -51,11 +51,20 @@ fn each_mistake_exits_with_2_and_says_what_is_right() {
         ("listen = '0.0.0.0:1'", "beyond loopback"),
         ("listen = '0.0.0.0:1'\naccess.token_file = 'tokens'", "tls_certificate"),
         ("data_dir = 'tokens'", "not a folder"),
+        ("http = '0.0.0.0:1'", "beyond loopback"),
+        ("export_labels = ['my-job']", "letters, digits"),
+        ("push.clickhouse.url = 'db:8123'", "http://HOST:PORT"),
+        ("push.clickhouse.url = 'http://ada:hunter2@db'", "no credentials"),
+        ("push.clickhouse.url = 'http://db?password=hunter2'", "no credentials"),
+        ("push.clickhouse.url = 'http://db?database=a;b'", "a database's"),
+        ("[push.pyroscope]\npassword = 'hunter2'", "line 2: unknown field `password`"),
+        ("push.pyroscope = { url = 'http://p', tenant = \"a\\nb\" }", "tenant"),
         ("access.token_file = 'short'", "at least 16"),
         ("access.tls_key = 'tokens'", "needs both"),
         ("[access]\ntls_key = 'tokens'\ntls_certificate = 'tokens'", "in PEM"),
     ] {
         let (status, message) = check(config);
         assert!(status == Some(2) && message.contains(advice), "{config}: {status:?} {message}");
+        assert!(!message.contains("hunter2"), "{message}");
     }
 }

@@ -7,6 +7,7 @@ pub mod build_cache;
 pub mod capture;
 pub mod clock;
 pub mod event;
+pub mod fleet;
 pub mod heap;
 pub mod history;
 pub mod key;

@@ -47,7 +47,10 @@ pub struct Arguments {
     source: Source,
 }
 
-pub async fn run(Arguments { format, output, thread, source }: Arguments) -> anyhow::Result<()> {
+pub async fn run(
+    Arguments { format, output, thread, mut source }: Arguments,
+) -> anyhow::Result<()> {
+    source.needs_no_times = matches!(format, Format::Pprof | Format::Folded | Format::Svg);
     let (mut profile, Reading { totals, .. }) = source.whole().await?;
     if totals.all.samples == 0 {
         bail!("there is nothing to export");

@@ -1,5 +1,6 @@
 //! One module for each subcommand.
 
+pub mod clickhouse_schema;
 pub mod daemon;
 pub mod diff;
 pub mod doctor;

@@ -6,19 +6,18 @@ use crate::{
         self, note,
         table::{self, Column},
     },
-    source::Source,
+    source::{Reading, Remote, Source},
 };
 use renderprof_core::{
     analysis::{
         Selection,
         stalls::{self, Stall, StallFinder},
     },
-    profile::{FrameKind, UnixNs},
+    profile::{Chunk, FrameKind, UnixNs},
 };
 use renderprof_daemon::service::wire;
-use renderprof_proto::Coverage;
 use serde_json::{Value, json};
-use std::{cmp::Reverse, io, time::Duration};
+use std::{cmp::Reverse, collections::BTreeMap, io, time::Duration};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -37,10 +36,10 @@ pub struct Arguments {
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let Arguments { longer_than, limit, source, .. } = &arguments;
-    let (mut stalls, coverage) = match source.is_added_up_here() {
-        false if *longer_than >= stalls::USUAL_LENGTH => {
-            source.query().await?.stalls(*longer_than, *limit).await?
-        }
+    let are_stored = !source.is_added_up_here() && *longer_than >= stalls::USUAL_LENGTH;
+    let remote = if are_stored { Some(source.remote().await?) } else { None };
+    let (mut stalls, Reading { coverage, absent, .. }) = match remote {
+        Some(Remote::Hosts(mut hosts)) => hosts.stalls(*longer_than, *limit).await?,
         _ => find_in_stacks(source, *longer_than).await?,
     };
     stalls.sort_by_key(|stall| Reverse(stall.span.start));
@@ -51,7 +50,10 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         |stall: &Stall| end.is_some_and(|end| stall.span.end.plus(stalls::PAUSE) > end);
     if arguments.json {
         let stalls: Value = stalls.iter().map(|stall| to_json(stall, is_ongoing(stall))).collect();
-        output::print_json(&json!({"stalls": stalls, "gaps": output::gaps_json(&coverage.gaps)}))?;
+        let mut answer = output::partial_json(absent.as_deref());
+        answer.insert("stalls".into(), stalls);
+        answer.insert("gaps".into(), output::gaps_json(&coverage.gaps).into());
+        output::print_json(&answer)?;
     } else {
         print_table(&stalls, is_ongoing)?;
     }
@@ -67,21 +69,27 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
 async fn find_in_stacks(
     source: &Source,
     longer_than: Duration,
-) -> anyhow::Result<(Vec<Stall>, Coverage)> {
+) -> anyhow::Result<(Vec<Stall>, Reading)> {
     let selection = source.selection()?;
     // Leaving out some of a thread's samples would cut its stalls. A file is short enough to read whole.
     let wider = match source.file {
         Some(_) => Selection::default(),
         None => Selection { pages: Vec::new(), ..selection.clone() },
     };
-    let (mut finder, mut stalls) = (StallFinder::new(longer_than), Vec::new());
-    let reading = source.read_only(wider, &mut |chunk, _| stalls.extend(finder.add(chunk))).await?;
+    let (mut finders, mut stalls) = (BTreeMap::new(), Vec::new());
+    let mut add = |chunk: &Chunk, _: &Selection| {
+        // Only each host's own chunks come in order of time.
+        let host = chunk.threads().first().filter(|_| source.whereabouts.is_fleet());
+        let finder = finders.entry(host.map(|thread| thread.process.host().to_owned()));
+        stalls.extend(finder.or_insert_with(|| StallFinder::new(longer_than)).add(chunk));
+    };
+    let reading = source.read_only(wider, &mut add).await?;
     if reading.totals.all.samples > 0 && reading.totals.all.cpu_ns == 0 {
         anyhow::bail!("the file does not say how much CPU time its samples stand for");
     }
-    stalls.extend(finder.open());
+    stalls.extend(finders.values().flat_map(StallFinder::open));
     stalls.retain(|stall| stall.is_in(&selection));
-    Ok((stalls, reading.coverage))
+    Ok((stalls, reading))
 }
 
 fn print_table(stalls: &[Stall], is_ongoing: impl Fn(&Stall) -> bool) -> io::Result<()> {
@@ -89,17 +97,20 @@ fn print_table(stalls: &[Stall], is_ongoing: impl Fn(&Stall) -> bool) -> io::Res
     let columns = [
         Number("START"),
         Number("LENGTH"),
+        Text("HOST"),
         Number("PID"),
         Text("PAGE"),
         Number("SHARE"),
         Text("HOT FUNCTION"),
         Location("WHERE"),
     ];
+    let host = output::hosts_if_several(stalls.iter().map(|stall| stall.thread.process.host()));
     let rows = stalls.iter().map(|stall| {
         let so_far = if is_ongoing(stall) { " so far" } else { "" };
         [
             output::local_time(UnixNs::floor(stall.span.start, Duration::from_secs(1))),
             format!("{:.2} s{so_far}", stall.length().as_secs_f64()),
+            host(stall.thread.process.host()),
             stall.thread.process.pid.to_string(),
             stall.thread.page.clone(),
             output::percent(stall.function_samples, stall.count.samples),

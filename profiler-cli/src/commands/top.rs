@@ -29,7 +29,7 @@ pub async fn run(Arguments { by, limit, json, source }: Arguments) -> anyhow::Re
     if json {
         output::print_json(&ranking)?;
     } else {
-        output::print(output::summary(&reading.totals))?;
+        output::print(output::summary(&reading))?;
         ranking.print_top(&by)?;
         if by.is_of_code() {
             output::deopts::print(&reading.annotations.deopts, arguments::at_most(limit))?;

@@ -5,13 +5,15 @@ pub mod file;
 pub mod ranking;
 pub mod table;
 
+use crate::source::{Absent, Reading};
 use jiff::{Timestamp, tz::TimeZone};
 use renderprof_core::{analysis::Totals, profile::UnixNs, text::printable};
 use renderprof_daemon::service::wire;
 use renderprof_proto::{Diagnosis, NameSource, TimeRange};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use std::{
+    collections::BTreeSet,
     io::{self, Write},
     time::Duration,
 };
@@ -94,13 +96,31 @@ pub fn gaps_json(gaps: &[TimeRange]) -> Vec<Value> {
         .collect()
 }
 
+/// Whether an answer of several daemons is whole. The field names are a stable interface.
+pub fn partial_json(absent: Option<&[Absent]>) -> Map<String, Value> {
+    let fields = |absent: &[Absent]| {
+        [("partial", json!(!absent.is_empty())), ("missing_hosts", json!(absent))]
+    };
+    absent.into_iter().flat_map(fields).map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+/// Makes the cells of a column of hosts, which is empty if they are all one.
+pub fn hosts_if_several<'a>(hosts: impl Iterator<Item = &'a str>) -> impl Fn(&str) -> String {
+    let are_several = BTreeSet::from_iter(hosts.filter(|host| !host.is_empty())).len() > 1;
+    move |host| if are_several { host.to_owned() } else { String::new() }
+}
+
 /// The line above a table.
-pub fn summary(totals: &Totals) -> String {
+pub fn summary(Reading { totals, absent, .. }: &Reading) -> String {
+    let partial = match absent.as_ref().map_or(0, Vec::len) {
+        0 => String::new(),
+        hosts => format!("; partial, as {hosts} of the hosts failed or lag"),
+    };
     let cpu = match totals.all.cpu_ns {
         0 => String::new(),
         nanoseconds => format!(", {} of CPU", cpu_time(nanoseconds)),
     };
-    format!("{} samples{cpu}, {} lost", totals.all.samples, totals.lost)
+    format!("{} samples{cpu}, {} lost{partial}", totals.all.samples, totals.lost)
 }
 
 /// Says what limits the trust in a result.

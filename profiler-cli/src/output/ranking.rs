@@ -23,6 +23,8 @@ pub struct Ranking {
     rows: Vec<Row>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     gaps: Vec<serde_json::Value>,
+    #[serde(flatten)]
+    partial: serde_json::Map<String, serde_json::Value>,
 }
 
 #[derive(Default, Serialize)]
@@ -52,6 +54,8 @@ struct Row {
     tid: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     process_type: Option<String>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    host: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     deoptimizations: Option<serde_json::Value>,
     #[serde(skip)]
@@ -70,6 +74,11 @@ impl Row {
             self_seconds: own.seconds(),
             total_seconds: total.seconds(),
             own_ns: own.cpu_ns,
+            host: tally
+                .thread
+                .as_ref()
+                .map(|thread| thread.process.host().to_owned())
+                .unwrap_or_default(),
             ..Self::default()
         };
         match (subject, tally.thread.as_ref().map(|thread| &thread.process)) {
@@ -138,7 +147,7 @@ pub fn place(frame: &Frame) -> String {
 
 impl Ranking {
     pub fn new<'a>(
-        Reading { totals, coverage, annotations, .. }: &Reading,
+        Reading { totals, coverage, annotations, absent, .. }: &Reading,
         rows: impl Iterator<Item = (&'a Subject, &'a Tally)>,
     ) -> Self {
         let deopts = annotations.deopts_by_function();
@@ -160,6 +169,7 @@ impl Ranking {
             cut_samples: totals.cut,
             rows: rows.map(row).collect(),
             gaps: super::gaps_json(&coverage.gaps),
+            partial: super::partial_json(absent.as_deref()),
         }
     }
 
@@ -211,6 +221,7 @@ impl Ranking {
     /// For rows that have no callers, and so no total of their own.
     fn print_flat(&self, title: &'static str) -> io::Result<()> {
         use Column::{Number, Text};
+        let host = super::hosts_if_several(self.rows.iter().map(|row| row.host.as_str()));
         let cells = |row: &Row| {
             [
                 self.share(row.own, row.self_seconds),
@@ -218,10 +229,18 @@ impl Ranking {
                 row.own.to_string(),
                 row.name.clone(),
                 row.place.clone(),
+                host(&row.host),
             ]
         };
         table::print(
-            [Number("SHARE"), Number("TIME"), Number("SAMPLES"), Text(title), Text("IN")],
+            [
+                Number("SHARE"),
+                Number("TIME"),
+                Number("SAMPLES"),
+                Text(title),
+                Text("IN"),
+                Text("HOST"),
+            ],
             self.rows.iter().map(cells),
         )
     }

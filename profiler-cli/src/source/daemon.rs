@@ -1,38 +1,34 @@
 //! A daemon's history as a source. What it can add up itself, it does.
 
-use super::Reading;
+use super::{Reading, Rows, Split};
 use crate::{
-    client::{Client, call_failed},
+    client::{self, Client, call_failed},
     output::{self, note},
 };
+use anyhow::anyhow;
 use renderprof_core::{
-    analysis::{
-        Selection,
-        stalls::Stall,
-        top::{Grouping, Subject, Tally},
-    },
+    analysis::{Selection, handlers::Interval, stalls::Stall, top::Grouping},
     profile::{Chunk, Marker, UnixNs},
 };
-use renderprof_daemon::service::wire;
+use renderprof_daemon::{
+    clock,
+    service::{Address, wire},
+};
 use renderprof_proto::{self as proto, Coverage, Selector, Timestamp};
 use std::time::Duration;
 use tonic::{Response, Status, Streaming};
 
+/// Far above the few seconds that a sample takes to reach history.
+const MAX_LAG: Duration = Duration::from_secs(30);
+
 pub struct Query {
     pub client: Client,
+    pub address: Address,
+    pub is_one_of_many: bool,
+    /// For each message.
+    pub timeout: Duration,
     pub selection: Selection,
     pub marker: Option<String>,
-}
-
-async fn each<Message>(
-    reply: Result<Response<Streaming<Message>>, Status>,
-    mut take: impl FnMut(Message) -> anyhow::Result<()>,
-) -> anyhow::Result<()> {
-    let mut messages = reply.map_err(call_failed)?.into_inner();
-    while let Some(message) = messages.message().await.map_err(call_failed)? {
-        take(message)?;
-    }
-    Ok(())
 }
 
 impl Query {
@@ -42,7 +38,36 @@ impl Query {
             pages: self.selection.pages.clone(),
             labels: self.selection.labels.iter().cloned().collect(),
             marker: self.marker.clone(),
+            tid: self.selection.tid,
         })
+    }
+
+    async fn each<Message>(
+        &self,
+        reply: Result<Response<Streaming<Message>>, Status>,
+        mut take: impl FnMut(Message) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let mut messages = reply.map_err(call_failed)?.into_inner();
+        loop {
+            let message = tokio::time::timeout(self.timeout, messages.message()).await;
+            match message.map_err(|_| client::too_slow())?.map_err(call_failed)? {
+                Some(message) => take(message)?,
+                None => return Ok(()),
+            }
+        }
+    }
+
+    pub fn note(&self, text: impl AsRef<str>) {
+        let host = if self.is_one_of_many { format!("{}: ", self.address) } else { String::new() };
+        note(host + text.as_ref());
+    }
+
+    /// Says so if its history ends well before the range does.
+    pub fn lag(&self, coverage: &Coverage) -> Option<anyhow::Error> {
+        let end = wire::decode_range(coverage.held.filter(|_| self.marker.is_none())?).end;
+        let lag = self.selection.times().end.min(clock::wall_time()).since(end);
+        (lag > MAX_LAG)
+            .then(|| anyhow!("its history, or its clock, is {} behind", output::length(lag)))
     }
 
     fn scope(&self) -> (Option<Selector>, Option<Timestamp>, Option<Timestamp>) {
@@ -55,15 +80,19 @@ impl Query {
         let request =
             proto::GetProfileRequest { selector, start_time, end_time, with_coverage: true };
         let mut coverage = Coverage::default();
-        each(self.client.get_profile(request).await, |message| {
+        let reply = self.client.get_profile(request).await;
+        self.each(reply, |message| {
             match message.coverage {
                 Some(last) => coverage = last,
-                None => sink(wire::decode_chunk(message.chunk.unwrap_or_default())?),
+                None => {
+                    let chunk = wire::decode_chunk(message.chunk.unwrap_or_default())?;
+                    sink(if self.is_one_of_many { chunk.for_any_host() } else { chunk });
+                }
             }
             Ok(())
         })
         .await?;
-        note_coverage(&coverage, "stacks");
+        self.note_coverage(&coverage, "stacks");
         Ok(coverage)
     }
 
@@ -72,8 +101,7 @@ impl Query {
         let reply = self.client.list_profiles(proto::ListProfilesRequest::default()).await;
         let markers =
             reply.map_err(call_failed)?.into_inner().profiles.into_iter().map(|profile| {
-                let end =
-                    profile.end_time.map_or_else(renderprof_daemon::clock::wall_time, wire::time);
+                let end = profile.end_time.map_or_else(clock::wall_time, wire::time);
                 let span = wire::time(profile.start_time.unwrap_or_default())..end;
                 Marker { name: profile.title, span, is_main: true, ..Marker::default() }
             });
@@ -85,12 +113,13 @@ impl Query {
         &mut self,
         grouping: &Grouping,
         limit: usize,
-    ) -> anyhow::Result<(Vec<(Subject, Tally)>, Reading)> {
+    ) -> anyhow::Result<(Rows, Reading)> {
         let (selector, start_time, end_time) = self.scope();
         let (by, limit) = (grouping.to_string(), limit.try_into().unwrap_or(0));
         let request = proto::GetTopRequest { selector, start_time, end_time, by, limit };
         let (mut rows, mut first) = (Vec::new(), None);
-        each(self.client.get_top(request).await, |mut message| {
+        let reply = self.client.get_top(request).await;
+        self.each(reply, |mut message| {
             rows.extend(message.rows.drain(..).map(|row| wire::decode_row(row, grouping)));
             first.get_or_insert(message);
             Ok(())
@@ -98,9 +127,9 @@ impl Query {
         .await?;
         let proto::GetTopResponse { totals, coverage, approximate, .. } = first.unwrap_or_default();
         let coverage = coverage.unwrap_or_default();
-        note_coverage(&coverage, if grouping.needs_stacks() { "stacks" } else { "samples" });
+        self.note_coverage(&coverage, if grouping.needs_stacks() { "stacks" } else { "samples" });
         if approximate {
-            note(
+            self.note(
                 "there are too many rows to keep, so small ones are in [small rows], and others may be low",
             );
         }
@@ -117,31 +146,31 @@ impl Query {
         ))
     }
 
-    pub async fn handler_counts(
-        &mut self,
-        step: Duration,
-        sink: &mut dyn FnMut(proto::GetHandlerCountsResponse),
-    ) -> anyhow::Result<()> {
+    pub async fn series(&mut self, step: Duration, split: Split) -> anyhow::Result<Vec<Interval>> {
         let (selector, start_time, end_time) = self.scope();
         let request = proto::GetHandlerCountsRequest {
             selector,
             start_time,
             end_time,
             step: Some(step.try_into()?),
-            merge_processes: false,
+            merge_processes: split == Split::Nothing,
+            with_categories: split == Split::Nothing,
             with_coverage: true,
         };
-        each(self.client.get_handler_counts(request).await, |message| {
+        let mut intervals = Vec::new();
+        let reply = self.client.get_handler_counts(request).await;
+        self.each(reply, |message| {
             match &message.coverage {
                 Some(Coverage { widened: true, .. }) => {
-                    note("where stacks have expired, a step may be up to a minute longer");
+                    self.note("where stacks have expired, a step may be up to a minute longer");
                 }
                 Some(_) => {}
-                None => sink(message),
+                None => intervals.push(wire::decode_interval(message)),
             }
             Ok(())
         })
-        .await
+        .await?;
+        Ok(intervals)
     }
 
     /// The newest first.
@@ -155,33 +184,37 @@ impl Query {
         let request =
             proto::GetStallsRequest { selector, start_time, end_time, longer_than, limit };
         let (mut stalls, mut coverage) = (Vec::new(), Coverage::default());
-        each(self.client.get_stalls(request).await, |message| {
+        let reply = self.client.get_stalls(request).await;
+        self.each(reply, |message| {
             stalls.extend(message.stalls.into_iter().map(wire::decode_stall));
             coverage = message.coverage.unwrap_or_default();
             Ok(())
         })
         .await?;
-        note_coverage(&coverage, "stalls");
+        self.note_coverage(&coverage, "stalls");
         Ok((stalls, coverage))
     }
-}
 
-fn note_coverage(coverage: &Coverage, kind: &str) {
-    let held = coverage.held.map(wire::decode_range).filter(|_| coverage.starts_early);
-    if let Some(start) = held.map(|held| UnixNs::floor(held.start, Duration::from_secs(1))) {
-        note(format!("the daemon holds no {kind} from before {}", output::local_time(start)));
-    }
-    if let Some(gaps) = output::gaps(&coverage.gaps) {
-        note(format!("history has {gaps}"));
-    }
-    if coverage.widened {
-        note(
+    fn note_coverage(&self, coverage: &Coverage, kind: &str) {
+        let held = coverage.held.map(wire::decode_range).filter(|_| coverage.starts_early);
+        if let Some(start) = held.map(|held| UnixNs::floor(held.start, Duration::from_secs(1))) {
+            self.note(format!(
+                "the daemon holds no {kind} from before {}",
+                output::local_time(start)
+            ));
+        }
+        if let Some(gaps) = output::gaps(&coverage.gaps) {
+            self.note(format!("history has {gaps}"));
+        }
+        if coverage.widened {
+            self.note(
             "the stacks of this time are no longer held, so the range is rounded outward to minutes",
         );
-    }
-    if coverage.incomplete {
-        note(
+        }
+        if coverage.incomplete {
+            self.note(
             "a file of history could not be read, so samples may be missing; see `renderprof status`",
         );
+        }
     }
 }

@@ -1,14 +1,20 @@
-//! Where a command's samples come from: a file, standard input or a daemon.
+//! Where a command's samples come from: a file, standard input, daemons or ClickHouse.
 
+mod clickhouse;
 mod daemon;
 mod file;
+mod hosts;
 mod marker;
+mod remote;
 
 pub use daemon::Query;
+pub use hosts::Absent;
+pub use remote::{Remote, Split};
 
-use crate::{arguments, client::Server, failure, output::note};
+use crate::{arguments, failure, output::note};
 use anyhow::{Context, bail};
 use file::OpenFile;
+use remote::Whereabouts;
 use renderprof_core::{
     analysis::{
         Selection, Totals,
@@ -24,6 +30,8 @@ use std::{
     sync::Arc,
 };
 
+pub type Rows = Vec<(Subject, Tally)>;
+
 /// What a source says of all that was selected.
 #[derive(Default)]
 pub struct Reading {
@@ -33,6 +41,8 @@ pub struct Reading {
     pub annotations: Annotations,
     /// The marker that was asked for.
     pub window: Option<Marker>,
+    /// `None` unless several daemons were asked.
+    pub absent: Option<Vec<Absent>>,
 }
 
 #[derive(Clone, clap::Args)]
@@ -40,7 +50,7 @@ pub struct Reading {
 pub struct Source {
     /// A .rprof, .cpuprofile, DevTools trace, Firefox profile, pprof, folded stacks or `perf script`
     /// text; - is standard input [default: the local daemon]
-    #[arg(value_name = "FILE", conflicts_with = "server")]
+    #[arg(value_name = "FILE", conflicts_with_all = ["server", "servers", "clickhouse"])]
     pub file: Option<PathBuf>,
     /// Only samples from this time on: 5m, 03:12 or RFC 3339
     #[arg(long, value_name = "TIME", value_parser = arguments::time)]
@@ -50,11 +60,13 @@ pub struct Source {
     pub until: Option<arguments::End>,
     /// Only this process (repeatable)
     #[arg(long = "pid", value_name = "PID")]
-    pids: Vec<u32>,
+    pub pids: Vec<u32>,
+    #[arg(skip)]
+    pub tid: Option<u32>,
     /// Only this page: an origin such as https://example.com, or a row of `top --by page`
     /// (repeatable)
     #[arg(long = "page", value_name = "ORIGIN", value_parser = arguments::page)]
-    pages: Vec<String>,
+    pub pages: Vec<String>,
     /// Only processes with this label, such as process_type=renderer (repeatable)
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = arguments::label)]
     pub labels: Vec<(String, String)>,
@@ -68,7 +80,10 @@ pub struct Source {
     #[arg(long)]
     no_redact: bool,
     #[command(flatten)]
-    server: Server,
+    pub whereabouts: Whereabouts,
+    /// Like samples may then come added up.
+    #[arg(skip)]
+    pub needs_no_times: bool,
 }
 
 impl Source {
@@ -93,16 +108,15 @@ impl Source {
             since,
             until,
             pids: self.pids.clone(),
-            tid: None,
+            tid: self.tid,
             pages: self.pages.clone(),
             labels: self.labels.clone(),
         })
     }
 
     /// For a source that is no file.
-    pub async fn query(&self) -> anyhow::Result<Query> {
-        let (selection, marker) = (self.selection()?, self.marker.clone());
-        Ok(Query { client: self.server.connect().await?, selection, marker })
+    pub async fn remote(&self) -> anyhow::Result<Remote> {
+        self.whereabouts.open(self.selection()?, self.marker.clone()).await
     }
 
     /// Shows each chunk to `sink`, which must apply the selection that comes with it.
@@ -121,11 +135,11 @@ impl Source {
         match &self.file {
             Some(path) if path == Path::new("-") => "standard input".to_owned(),
             Some(path) => path.display().to_string(),
-            None => "the daemon".to_owned(),
+            None => self.whereabouts.name().to_owned(),
         }
     }
 
-    /// Otherwise the daemon can answer by itself.
+    /// Otherwise the source can answer by itself.
     pub fn is_added_up_here(&self) -> bool {
         self.file.is_some() || self.source_maps.is_some()
     }
@@ -170,8 +184,9 @@ impl Source {
             reading.window = window;
             file
         });
+        let mut totals = Totals::default();
         let mut add = |chunk: Chunk| {
-            reading.totals.add(&chunk, &selection);
+            totals.add(&chunk, &selection);
             sink(&chunk, &selection);
         };
         if let Some(file) = file {
@@ -179,9 +194,8 @@ impl Source {
                 .read(&selection, &mut add)
                 .with_context(|| format!("cannot read {}", self.name()))?;
         } else {
-            let mut query = Query { selection: selection.clone(), ..self.query().await? };
-            reading.coverage = query.chunks(&mut add).await?;
-            reading.annotations.markers = query.markers().await?;
+            let mut remote = self.whereabouts.open(selection.clone(), self.marker.clone()).await?;
+            reading = remote.chunks(!self.needs_no_times, &mut add).await?;
             reading.window = reading
                 .annotations
                 .markers
@@ -189,7 +203,7 @@ impl Source {
                 .rfind(|marker| Some(&marker.name) == self.marker.as_ref())
                 .cloned();
         }
-        Ok((reading, selection))
+        Ok((Reading { totals, ..reading }, selection))
     }
 
     /// Like [`Self::read`], with another selection than the user's.
@@ -254,20 +268,15 @@ impl Source {
         Ok((profile, reading))
     }
 
-    pub async fn top(
-        &self,
-        grouping: &Grouping,
-        limit: usize,
-    ) -> anyhow::Result<(Vec<(Subject, Tally)>, Reading)> {
+    pub async fn top(&self, grouping: &Grouping, limit: usize) -> anyhow::Result<(Rows, Reading)> {
         if !self.is_added_up_here() {
-            let (rows, reading) = self.query().await?.top(grouping, limit).await?;
+            let (rows, reading) = self.remote().await?.top(grouping, limit).await?;
             self.note_if_empty(&reading.totals)?;
             return Ok((rows, reading));
         }
         let mut top = Top::new(grouping.clone());
         let reading = self.read(&mut |chunk, selection| top.add(chunk, selection)).await?;
-        let rows = top.rows().into_iter().take(arguments::at_most(limit));
-        Ok((rows.map(|(subject, tally)| (subject.clone(), tally.clone())).collect(), reading))
+        Ok((top.first_rows(arguments::at_most(limit)), reading))
     }
 
     pub fn note_if_empty(&self, totals: &Totals) -> anyhow::Result<()> {
@@ -277,7 +286,10 @@ impl Source {
                 "no samples match the selection: check its times, pids, pages and labels; a process that is blocked or idle has none",
             ),
             () if self.file.is_some() => bail!("the file holds no samples"),
-            () => note("the daemon holds no samples: no Chrome process has used the CPU lately"),
+            () => note(format!(
+                "{} holds no samples: no Chrome process has used the CPU lately",
+                self.name()
+            )),
         }
         Ok(())
     }

@@ -10,6 +10,7 @@ mod always;
 mod compare;
 mod discovery;
 mod doctor;
+mod fleet;
 mod grpc;
 mod guest;
 mod names;

@@ -3,6 +3,7 @@
 
 pub mod browser;
 pub mod daemon;
+pub mod engines;
 pub mod guest;
 pub mod process;
 pub mod stock;

@@ -94,6 +94,19 @@ pub struct Interval {
     pub span: Range<UnixNs>,
     pub process: Arc<Process>,
     pub counts: HandlerCounts,
+    /// Empty unless they were asked for.
+    pub categories: HandlerCounts,
+}
+
+impl Interval {
+    pub fn new(span: Range<UnixNs>, process: Arc<Process>) -> Self {
+        Self {
+            span,
+            process,
+            counts: HandlerCounts::default(),
+            categories: HandlerCounts::default(),
+        }
+    }
 }
 
 /// Handler counts per process and step. Steps begin at multiples of their length.
@@ -101,12 +114,13 @@ pub struct HandlerSeries {
     step: Duration,
     /// Stands for every process, if they are counted together.
     merged: Option<Arc<Process>>,
+    pub counts_categories: bool,
     intervals: BTreeMap<(UnixNs, (u32, i64)), Interval>,
 }
 
 impl HandlerSeries {
     pub fn new(step: Duration) -> Self {
-        Self { step, merged: None, intervals: BTreeMap::new() }
+        Self { step, merged: None, counts_categories: false, intervals: BTreeMap::new() }
     }
 
     pub fn of_all_processes(step: Duration) -> Self {
@@ -117,28 +131,32 @@ impl HandlerSeries {
         for sample in selection.samples(chunk) {
             let count = Count::of(&sample);
             let name = classify(chunk.stack(&sample)).0.name();
-            self.interval(sample.time, &sample.thread.process).counts.add(name, count);
+            let category = self.counts_categories.then(|| chunk.category(&sample));
+            let interval = self.interval(sample.time, &sample.thread.process);
+            interval.counts.add(name, count);
+            category.iter().for_each(|category| interval.categories.add(category.word(), count));
         }
     }
 
     /// If the rollup is longer than a step, so is its interval.
     pub fn add_rollup(&mut self, rollup: &Rollup, selection: &Selection) {
+        let counts_categories = self.counts_categories;
         for group in rollup.selected(selection) {
             let interval = self.interval(rollup.span.start, &group.thread.process);
             interval.span.end = interval.span.end.max(rollup.span.end);
             for (name, samples) in &group.counts.handlers {
                 interval.counts.add(name, group.count(*samples));
             }
+            for (name, samples) in group.counts.categories.iter().filter(|_| counts_categories) {
+                interval.categories.add(name, group.count(*samples));
+            }
         }
     }
 
     fn interval(&mut self, time: UnixNs, process: &Arc<Process>) -> &mut Interval {
         let (start, process) = (time.floor(self.step), self.merged.as_ref().unwrap_or(process));
-        self.intervals.entry((start, process.identity())).or_insert_with(|| Interval {
-            span: start..start.plus(self.step),
-            process: Arc::clone(process),
-            counts: HandlerCounts::default(),
-        })
+        let new = || Interval::new(start..start.plus(self.step), Arc::clone(process));
+        self.intervals.entry((start, process.identity())).or_insert_with(new)
     }
 
     pub fn open_intervals(&self) -> usize {

@@ -13,5 +13,7 @@ pub mod top;
 mod totals;
 pub mod tree;
 
+pub use frame_memo::FrameMemo;
+pub use owner::Owner;
 pub use selection::Selection;
 pub use totals::{Count, Totals};

@@ -6,8 +6,10 @@ use crate::profile::{Chunk, Frame, FrameId, FrameTable, Thread, Tier, UnixNs};
 use indexmap::{IndexMap, map::Entry};
 use prost::Message;
 use rustc_hash::FxHashMap;
-use std::{collections::BTreeMap, ops::Range, sync::Arc};
+use std::{collections::BTreeMap, ops::Range, sync::Arc, time::Duration};
 
+/// A rollup ends with the minute, or sooner if it is full.
+pub const MINUTE: Duration = Duration::from_secs(60);
 const MAX_GROUPS: usize = 4096;
 /// JSON may take six bytes for each, and a reader takes 32 MiB.
 const MAX_TEXT_BYTES: usize = 2 << 20;
@@ -30,7 +32,7 @@ pub struct Group {
 }
 
 /// The tags are part of the format of rollups.
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct Counts {
     #[prost(uint32, tag = "1")]
     pub weight_ns: u32,
@@ -103,7 +105,13 @@ impl RollupBuilder {
         self.span.as_ref()
     }
 
-    pub fn is_full(&self) -> bool {
+    /// Whether the chunk must begin another rollup.
+    pub fn ends_before(&self, chunk: &Chunk) -> bool {
+        let minute = chunk.span.start.floor(MINUTE);
+        self.span().is_some_and(|span| span.start.floor(MINUTE) != minute) || self.is_full()
+    }
+
+    fn is_full(&self) -> bool {
         let function_counts = self.groups.values().map(|(_, functions)| functions.len());
         self.groups.len() >= MAX_GROUPS
             || self.text_bytes >= MAX_TEXT_BYTES
@@ -166,13 +174,15 @@ impl RollupBuilder {
         }
     }
 
-    pub fn finish(self) -> Rollup {
+    /// Of all that was added so far.
+    pub fn rollup(&self) -> Rollup {
         let frame = |id: FrameId| Arc::clone(&self.functions.frames()[id.index()]);
-        let groups = self.groups.into_iter().map(|((thread, _), (counts, functions))| Group {
-            thread,
-            counts,
-            functions: functions.into_iter().map(|(id, counts)| (frame(id), counts)).collect(),
+        let groups = self.groups.iter().map(|((thread, _), (counts, functions))| Group {
+            thread: thread.clone(),
+            counts: counts.clone(),
+            functions: functions.iter().map(|(id, counts)| (frame(*id), *counts)).collect(),
         });
-        Rollup { span: self.span.unwrap_or_default(), lost: self.lost, groups: groups.collect() }
+        let span = self.span.clone().unwrap_or_default();
+        Rollup { span, lost: self.lost, groups: groups.collect() }
     }
 }

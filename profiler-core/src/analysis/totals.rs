@@ -28,7 +28,7 @@ impl Count {
 
 impl AddAssign for Count {
     fn add_assign(&mut self, other: Self) {
-        self.samples += other.samples;
+        self.samples = self.samples.saturating_add(other.samples);
         self.cpu_ns = self.cpu_ns.saturating_add(other.cpu_ns);
     }
 }
@@ -46,6 +46,17 @@ pub struct Totals {
     pub cut: u64,
 }
 
+impl AddAssign for Totals {
+    fn add_assign(&mut self, other: Self) {
+        self.all += other.all;
+        let sums = [&mut self.lost, &mut self.in_v8, &mut self.unnamed, &mut self.cut];
+        for (sum, more) in sums.into_iter().zip([other.lost, other.in_v8, other.unnamed, other.cut])
+        {
+            *sum = sum.saturating_add(more);
+        }
+    }
+}
+
 impl Totals {
     pub fn add(&mut self, chunk: &Chunk, selection: &Selection) {
         if selection.overlaps(&chunk.span) {
@@ -54,7 +65,7 @@ impl Totals {
         selection.samples(chunk).for_each(|sample| self.add_sample(chunk, &sample));
     }
 
-    pub(super) fn add_sample(&mut self, chunk: &Chunk, sample: &Sample<'_>) {
+    pub fn add_sample(&mut self, chunk: &Chunk, sample: &Sample<'_>) {
         let kinds = || chunk.stack(sample).map(|frame| frame.kind);
         self.all.add(sample);
         self.in_v8 += sample.count * u64::from(kinds().any(FrameKind::is_v8));

@@ -107,6 +107,14 @@ impl Chunk {
         &mut self.threads
     }
 
+    /// Makes its frames equal to the same ones from another host.
+    pub fn for_any_host(mut self) -> Self {
+        for frame in self.frames.iter_mut().filter(|frame| frame.redacted_hash != 0) {
+            *frame = Arc::new(frame.on_any_host());
+        }
+        self
+    }
+
     pub fn samples(&self) -> impl ExactSizeIterator<Item = Sample<'_>> {
         self.samples.iter().map(|sample| Sample {
             time: sample.time,

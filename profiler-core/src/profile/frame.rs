@@ -143,6 +143,11 @@ impl Frame {
         }
     }
 
+    /// Each host has its own key for hashes, so they would keep equal frames of two hosts apart.
+    pub fn on_any_host(&self) -> Self {
+        Self { redacted_hash: 0, ..self.clone() }
+    }
+
     /// Its position, unless that is in another script, whose line would be taken for one of its own.
     pub fn own_position(&self) -> Option<&Position> {
         self.position.as_ref().filter(|position| position.url == self.url)

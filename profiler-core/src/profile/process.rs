@@ -23,6 +23,7 @@ impl Process {
     pub const SINGLE_PROCESS: &str = "single-process";
     /// The label that every process has, with its type as the value.
     pub const TYPE_LABEL: &str = "process_type";
+    pub const HOST_LABEL: &str = "host";
     /// A daemon that met a process while it ran knows its start only roughly.
     pub const START_SLACK_NS: i64 = 1_000_000_000;
 
@@ -31,6 +32,11 @@ impl Process {
             return Some(&self.process_type);
         }
         self.labels.get(key).map(String::as_str)
+    }
+
+    /// Empty if unknown.
+    pub fn host(&self) -> &str {
+        self.label(Self::HOST_LABEL).unwrap_or_default()
     }
 
     /// An empty value removes the key.
@@ -58,6 +64,7 @@ impl Process {
         self.pid == other.pid
             && is_near
             && (&self.name, &self.process_type) == (&other.name, &other.process_type)
+            && self.host() == other.host()
     }
 
     /// Its type, or failing that its name.

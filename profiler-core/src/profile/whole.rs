@@ -132,12 +132,22 @@ impl Profile {
         chunk: &'a Chunk,
         samples: impl Iterator<Item = Sample<'a>>,
     ) -> Result<(), ProfileError> {
+        self.add_as(chunk, samples, Thread::clone)
+    }
+
+    /// Like [`Self::add`], with another thread in place of each.
+    pub fn add_as<'a>(
+        &mut self,
+        chunk: &'a Chunk,
+        samples: impl Iterator<Item = Sample<'a>>,
+        mut convert: impl FnMut(&Thread) -> Thread,
+    ) -> Result<(), ProfileError> {
         let mut frames = vec![None; chunk.frames().len()];
         // For each thread, its id here and its previous stack, whose root the next one likely shares.
         let mut threads = vec![(None, Vec::<(FrameId, StackId)>::new()); chunk.threads().len()];
         for sample in samples {
             let (thread, path) = &mut threads[sample.thread_id.0 as usize];
-            let thread = *thread.get_or_insert_with(|| self.thread(sample.thread.clone()));
+            let thread = *thread.get_or_insert_with(|| self.thread(convert(sample.thread)));
             let from_root = || sample.stack.iter().rev();
             path.truncate(
                 path.iter().zip(from_root()).take_while(|((known, _), id)| known == *id).count(),

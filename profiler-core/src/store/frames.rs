@@ -64,10 +64,20 @@ impl FrameWriter {
 }
 
 pub fn read(database: &Connection, damage: &mut Damage) -> Result<Vec<Arc<Frame>>, Error> {
-    let mut frames: Vec<Arc<Frame>> = Vec::new();
+    let mut frames = Vec::new();
+    read_more(database, &mut frames, damage).map(|()| frames)
+}
+
+/// Adds those that come after `frames`.
+pub fn read_more(
+    database: &Connection,
+    frames: &mut Vec<Arc<Frame>>,
+    damage: &mut Damage,
+) -> Result<(), Error> {
     let (unknown, mut text_bytes) = (Arc::new(Frame::default()), 0);
-    let mut query = database.prepare("SELECT first_id, frames FROM frames ORDER BY first_id")?;
-    let mut rows = query.query([])?;
+    let mut query = database
+        .prepare("SELECT first_id, frames FROM frames WHERE first_id >= ?1 ORDER BY first_id")?;
+    let mut rows = query.query([frames.len() as i64])?;
     while let Some(row) = next_row(&mut rows, damage)? {
         let first_id = row.get::<_, u32>(0).map_or(usize::MAX, |id| id as usize);
         match blob(row, 1)
@@ -85,5 +95,5 @@ pub fn read(database: &Connection, damage: &mut Damage) -> Result<Vec<Arc<Frame>
             None => damage.frame_blobs += 1,
         }
     }
-    Ok(frames)
+    Ok(())
 }

@@ -97,6 +97,15 @@ impl Reader {
         frames::read(&self.database, damage)
     }
 
+    /// For a file that has grown since `frames` were read.
+    pub fn more_frames(
+        &self,
+        frames: &mut Vec<Arc<Frame>>,
+        damage: &mut Damage,
+    ) -> Result<(), Error> {
+        frames::read_more(&self.database, frames, damage)
+    }
+
     /// Like [`Self::read`], for chunks with these sequence numbers.
     pub fn read_part(
         &self,

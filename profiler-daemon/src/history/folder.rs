@@ -94,6 +94,10 @@ impl Folder {
         Ok(numbers.collect())
     }
 
+    pub fn next_slice_number(&self) -> u64 {
+        self.slice_numbers().unwrap_or_default().last().map_or(1, |last| last + 1)
+    }
+
     /// Moves a file and its sidecars to where they are neither read nor deleted.
     pub fn set_aside(&self, file: &Path, cause: &str) -> io::Result<()> {
         let name = file.file_name().unwrap_or_default().display();

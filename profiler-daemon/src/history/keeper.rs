@@ -1,6 +1,6 @@
 //! Runs the recorder on a thread of its own, so that a slow disk holds up nothing else.
 
-use super::{History, Recorder};
+use super::{History, Recorder, StallCounts};
 use crate::clock::{self, MonotonicNs};
 use renderprof_core::{
     profile::{Chunk, UnixNs},
@@ -37,6 +37,7 @@ pub struct Progress {
     pub stored_until: MonotonicNs,
     /// The thread's.
     pub cpu: Duration,
+    pub stalls: StallCounts,
 }
 
 pub struct Keeper {
@@ -115,7 +116,8 @@ fn work(
                 recorder.store_running_labels();
                 let length = chunk.span.end.since(chunk.span.start);
                 let stored_until = MonotonicNs(chunk.monotonic_start_ns).plus(length);
-                report.send_replace(Progress { stored_until, cpu: clock::thread_cpu_time() });
+                let (cpu, stalls) = (clock::thread_cpu_time(), recorder.stall_counts);
+                report.send_replace(Progress { stored_until, cpu, stalls });
             }
             Task::MarkGap => recorder.close(None),
             Task::LateLabels(labels, done) => {

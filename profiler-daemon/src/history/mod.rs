@@ -1,6 +1,7 @@
 //! The daemon's past, in a folder of slices of time. See `docs/history.md`.
 
 mod folder;
+mod follower;
 mod keeper;
 mod query;
 mod recorder;
@@ -8,9 +9,10 @@ mod retention;
 mod rolling;
 mod slice;
 
+pub use follower::{Cursor, Follower};
 pub use keeper::Keeper;
 pub use query::{Coverage, Detail, Part};
-pub use recorder::Recorder;
+pub use recorder::{Recorder, StallCounts};
 pub use retention::Limits;
 
 use folder::{Folder, Kind};
@@ -138,6 +140,11 @@ impl History {
         let state = self.state();
         [true, false]
             .map(|needs_stacks| slice::span(&state.slices, needs_stacks).map(|all| all.start))
+    }
+
+    /// Why nothing is being stored.
+    pub fn write_error(&self) -> Option<String> {
+        self.state().write_error.clone()
     }
 
     pub fn stalls_since(&self) -> Option<UnixNs> {

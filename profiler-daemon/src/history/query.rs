@@ -140,7 +140,7 @@ impl History {
     }
 
     /// Gives threads from before `end` the labels that were set after they were stored.
-    pub(super) fn relabel<'a>(
+    pub(crate) fn relabel<'a>(
         &self,
         threads: impl Iterator<Item = &'a mut Thread>,
         end: UnixNs,

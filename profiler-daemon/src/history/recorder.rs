@@ -1,8 +1,11 @@
 //! All that changes history's slices: storing seconds, finishing slices and setting files aside.
 
-use super::{History, folder::Kind, rolling::MINUTE, slice::Slice};
+use super::{History, folder::Kind, slice::Slice};
 use renderprof_core::{
-    analysis::stalls::{self, StallFinder},
+    analysis::{
+        rollup::MINUTE,
+        stalls::{self, StallFinder},
+    },
     profile::{Chunk, UnixNs},
     store::{self, RollupWriter, Writer},
 };
@@ -23,6 +26,14 @@ struct OpenSlice {
     unrolled: Option<(i64, UnixNs)>,
 }
 
+/// Since the daemon's start.
+#[derive(Clone, Copy, Default)]
+pub struct StallCounts {
+    pub ended: u64,
+    pub length_of_ended: Duration,
+    pub ongoing: usize,
+}
+
 pub struct Recorder {
     history: Arc<History>,
     open: Option<OpenSlice>,
@@ -30,6 +41,7 @@ pub struct Recorder {
     /// When sampling began, until a slice has been opened.
     started: Option<UnixNs>,
     stalls: StallFinder,
+    pub stall_counts: StallCounts,
     seconds: u64,
     /// The chore that failed last, so that the log has it once.
     last_complaint: String,
@@ -37,13 +49,13 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn new(history: Arc<History>, started: UnixNs) -> Self {
-        let numbers = history.folder.slice_numbers().unwrap_or_default();
         Self {
+            next_number: history.folder.next_slice_number(),
             history,
             open: None,
-            next_number: numbers.last().map_or(1, |last| last + 1),
             started: Some(started),
             stalls: StallFinder::new(stalls::USUAL_LENGTH),
+            stall_counts: StallCounts::default(),
             seconds: 0,
             last_complaint: String::new(),
         }
@@ -63,7 +75,11 @@ impl Recorder {
             None => self.history.count_unwritten(chunk),
         }
         let mut stalls = self.stalls.add(chunk);
+        let (counts, ended) = (&mut self.stall_counts, stalls.len());
+        counts.ended += ended as u64;
+        counts.length_of_ended += stalls.iter().map(stalls::Stall::length).sum();
         stalls.extend(self.stalls.open());
+        counts.ongoing = stalls.len() - ended;
         if !stalls.is_empty() {
             self.complain(
                 "store a stall",

@@ -9,10 +9,7 @@ use renderprof_core::{
 use std::{
     ops::{ControlFlow, RangeInclusive},
     sync::Arc,
-    time::Duration,
 };
-
-pub const MINUTE: Duration = Duration::from_secs(60);
 
 impl History {
     /// `frames` are those of the stacks' file, if they are at hand.
@@ -33,18 +30,14 @@ impl History {
         let (mut builder, mut next) = (RollupBuilder::default(), *sequences.start());
         let mut write = |builder: RollupBuilder, until: i64| {
             let sequences = std::mem::replace(&mut next, until)..=until - 1;
-            let written = writer.append(sequences, builder.finish());
+            let written = writer.append(sequences, builder.rollup());
             written.map_err(|cause| self.suspect(number, Kind::Rollups, cause))
         };
         let (mut outcome, end) = (Ok(()), sequences.end() + 1);
         let all = Selection::default();
         let read =
             reader.read_part(frames, sequences, &all, &mut damage, &mut |sequence, mut chunk| {
-                let minute = |time: UnixNs| time.floor(MINUTE);
-                let is_over = builder
-                    .span()
-                    .is_some_and(|span| minute(span.start) != minute(chunk.span.start));
-                if is_over || builder.is_full() {
+                if builder.ends_before(&chunk) {
                     outcome = write(std::mem::take(&mut builder), sequence);
                 }
                 let end = chunk.span.end;

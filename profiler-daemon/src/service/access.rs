@@ -1,6 +1,13 @@
 //! Who may call over TCP, which profiled pages and every local user can reach.
 
 use super::connection::Peer;
+use axum::{
+    extract::{self, State},
+    http::{StatusCode, header},
+    middleware::Next,
+    response::{IntoResponse, Response},
+};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use rustix::fs::Gid;
 use serde::Deserialize;
 use std::{
@@ -13,7 +20,7 @@ use std::{
 };
 use subtle::ConstantTimeEq;
 use tonic::{
-    Request, Status,
+    Extensions, Request, Status,
     service::Interceptor,
     transport::{Certificate, Identity, Server, ServerTlsConfig},
 };
@@ -120,21 +127,56 @@ impl Access {
 #[derive(Clone, Default)]
 pub(super) struct Gate(pub Arc<[String]>);
 
+/// `Bearer TOKEN`, or the password of `Basic`, which is all that `go tool pprof` can send.
+fn token_in(header: &str) -> Option<Vec<u8>> {
+    let (scheme, value) = header.split_once(' ')?;
+    if scheme.eq_ignore_ascii_case("bearer") {
+        return Some(value.trim().into());
+    }
+    let pair = BASE64_STANDARD
+        .decode(value.trim())
+        .ok()
+        .filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+    Some(pair.splitn(2, |byte| *byte == b':').nth(1)?.into())
+}
+
+impl Gate {
+    fn admit(&self, header: Option<&str>, request: &Extensions) -> Result<(), &'static str> {
+        let given = header.and_then(token_in).unwrap_or_default();
+        let is_given = |token: &String| given.ct_eq(token.as_bytes()).into();
+        if !self.0.is_empty() && !self.0.iter().any(is_given) {
+            return Err(match header {
+                Some(_) => "the token is wrong",
+                None => "a call over TCP needs the header `authorization: Bearer TOKEN`",
+            });
+        }
+        Peer::of(request).into_iter().for_each(Peer::trust);
+        Ok(())
+    }
+
+    pub async fn guard_http(
+        State(gate): State<Self>,
+        request: extract::Request,
+        next: Next,
+    ) -> Response {
+        let header =
+            request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+        match gate.admit(header, request.extensions()) {
+            Ok(()) => next.run(request).await,
+            Err(cause) => (
+                StatusCode::UNAUTHORIZED,
+                [(header::WWW_AUTHENTICATE, "Bearer")],
+                format!("{cause}\n"),
+            )
+                .into_response(),
+        }
+    }
+}
+
 impl Interceptor for Gate {
     fn call(&mut self, request: Request<()>) -> Result<Request<()>, Status> {
         let header = request.metadata().get("authorization").and_then(|value| value.to_str().ok());
-        let given = header.and_then(|header| header.split_once(' '));
-        let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let is_given = |token: &String| {
-            given.is_some_and(|(_, given)| given.trim().as_bytes().ct_eq(token.as_bytes()).into())
-        };
-        if !self.0.is_empty() && !self.0.iter().any(is_given) {
-            return Err(Status::unauthenticated(match header {
-                Some(_) => "the token is wrong",
-                None => "a call over TCP needs the metadata `authorization: Bearer TOKEN`",
-            }));
-        }
-        Peer::of(&request).into_iter().for_each(Peer::trust);
+        self.admit(header, request.extensions()).map_err(Status::unauthenticated)?;
         Ok(request)
     }
 }

@@ -40,14 +40,14 @@ pub struct Calls {
 
 /// Takes no notice of the marker.
 fn selection(selector: Option<proto::Selector>) -> Result<Selection, Status> {
-    let proto::Selector { pids, labels, pages, marker: _ } = selector.unwrap_or_default();
+    let proto::Selector { pids, labels, pages, tid, marker: _ } = selector.unwrap_or_default();
     if pids.len().max(labels.len()).max(pages.len()) > MAX_SELECTOR_ENTRIES {
         let message = format!(
             "a selector holds at most {MAX_SELECTOR_ENTRIES} pids, and as many labels and pages"
         );
         return Err(Status::invalid_argument(message));
     }
-    Ok(Selection { pids, pages, labels: labels.into_iter().collect(), ..Selection::default() })
+    Ok(Selection { pids, tid, pages, labels: labels.into_iter().collect(), ..Selection::default() })
 }
 
 fn duration(
@@ -270,7 +270,7 @@ impl ProfilerService for Calls {
         &self,
         request: Request<proto::SetLabelsRequest>,
     ) -> Reply<proto::SetLabelsResponse> {
-        let caller = Peer::of(&request).and_then(|peer| peer.pid);
+        let caller = Peer::of(request.extensions()).and_then(|peer| peer.pid);
         labelling::set_labels(&self.hub, request.into_inner(), caller).await.map(Response::new)
     }
 
@@ -286,7 +286,7 @@ impl ProfilerService for Calls {
         &self,
         _: Request<proto::GetStatusRequest>,
     ) -> Reply<proto::GetStatusResponse> {
-        let holdings = self.in_history(|history| Ok(history.holdings())).await?;
-        Ok(Response::new(self.hub.status(wire::encode_holdings(holdings, self.hub.history.limits))))
+        let hub = Arc::clone(&self.hub);
+        blocking(move || Ok(Response::new(hub.status()))).await
     }
 }

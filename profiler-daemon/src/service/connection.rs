@@ -16,7 +16,7 @@ use tokio::{
     time::Sleep,
 };
 use tonic::{
-    Request,
+    Extensions,
     transport::server::{Connected, TlsConnectInfo},
 };
 
@@ -35,9 +35,9 @@ impl Peer {
         Self { pid, is_trusted: Arc::new(is_trusted.into()) }
     }
 
-    pub fn of<Message>(request: &Request<Message>) -> Option<&Self> {
-        let under_tls = request.extensions().get::<TlsConnectInfo<Self>>();
-        request.extensions().get().or(under_tls.map(TlsConnectInfo::get_ref))
+    pub fn of(request: &Extensions) -> Option<&Self> {
+        let under_tls = request.get::<TlsConnectInfo<Self>>();
+        request.get().or(under_tls.map(TlsConnectInfo::get_ref))
     }
 
     pub fn trust(&self) {

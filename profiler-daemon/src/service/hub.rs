@@ -1,10 +1,11 @@
 //! What the calls share: the live feed of chunks, history, the rate and the latest report.
 
-use super::wire;
+use super::{metrics::Metrics, wire};
 use crate::{
     budget::Budget,
     capture::frequency_of,
     clock::{self, MonotonicNs},
+    fleet::Pusher,
     history::{History, Keeper},
     pipeline::Report,
     profiler::{Controls, Update},
@@ -25,6 +26,7 @@ use tonic::Status;
 const FEED_CHUNKS: usize = 16;
 /// More wait for their turn.
 const MAX_CALLS_TO_LABEL: usize = 64;
+const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 
 /// A chunk, with the number of samples taken before it. That lets a subscriber that fell
 /// behind say exactly how many it missed.
@@ -35,6 +37,7 @@ struct State {
     budget: Budget,
     feed: Option<broadcast::Sender<Numbered>>,
     taken: u64,
+    last_update: MonotonicNs,
 }
 
 pub struct Hub {
@@ -42,6 +45,9 @@ pub struct Hub {
     pub keeper: Arc<Keeper>,
     pub controls: Controls,
     pub labelling: Arc<Semaphore>,
+    pub pushers: Vec<Pusher>,
+    /// Only if there is an address for HTTP.
+    metrics: Option<Mutex<Metrics>>,
     started: UnixNs,
     state: Mutex<State>,
 }
@@ -55,15 +61,30 @@ pub fn stopping() -> Status {
 }
 
 impl Hub {
-    pub fn new(history: Arc<History>, keeper: Keeper, controls: Controls, budget: Budget) -> Self {
+    pub fn new(
+        history: Arc<History>,
+        keeper: Keeper,
+        controls: Controls,
+        budget: Budget,
+        pushers: Vec<Pusher>,
+        metrics: Option<Metrics>,
+    ) -> Self {
         let feed = Some(broadcast::Sender::new(FEED_CHUNKS));
         Self {
             history,
             keeper: Arc::new(keeper),
             controls,
             labelling: Arc::new(Semaphore::new(MAX_CALLS_TO_LABEL)),
+            pushers,
+            metrics: metrics.map(Mutex::new),
             started: clock::wall_time(),
-            state: Mutex::new(State { report: Report::default(), budget, feed, taken: 0 }),
+            state: Mutex::new(State {
+                report: Report::default(),
+                budget,
+                feed,
+                taken: 0,
+                last_update: MonotonicNs::now(),
+            }),
         }
     }
 
@@ -71,8 +92,21 @@ impl Hub {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub fn with_metrics<Value>(&self, action: impl FnOnce(&mut Metrics) -> Value) -> Option<Value> {
+        Some(action(&mut self.metrics.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner)))
+    }
+
+    /// Why the daemon is not doing its work. An engine that is down is no such cause.
+    pub fn ailment(&self) -> Option<String> {
+        let is_stuck = self.state().last_update.plus(LONGEST_SILENCE) < MonotonicNs::now();
+        let stuck = is_stuck.then(|| format!("no second has been sealed for {LONGEST_SILENCE:?}"));
+        stuck.or_else(|| Some(format!("history can't be written: {}", self.history.write_error()?)))
+    }
+
     pub fn publish(&self, Update { chunks, mut report, cpu, .. }: Update) {
+        self.with_metrics(|metrics| chunks.iter().for_each(|chunk| metrics.add(chunk)));
         let mut state = self.state();
+        state.last_update = MonotonicNs::now();
         for diagnosis in &report.diagnoses {
             if !state.report.diagnoses.iter().any(|known| known.code == diagnosis.code) {
                 tracing::warn!("some frames have no name: {}", diagnosis.message);
@@ -134,7 +168,9 @@ impl Hub {
         processes.collect()
     }
 
-    pub fn status(&self, history: proto::HistoryStatus) -> proto::GetStatusResponse {
+    /// It reads files.
+    pub fn status(&self) -> proto::GetStatusResponse {
+        let history = wire::encode_holdings(self.history.holdings(), self.history.limits);
         let memory = procfs::process::Process::myself().and_then(|process| process.statm());
         let State { report, budget, .. } = &*self.state();
         proto::GetStatusResponse {
@@ -151,6 +187,7 @@ impl Hub {
             resident_bytes: memory.map_or(0, |memory| memory.resident * procfs::page_size()),
             damaged_records: report.damaged_records,
             lost_process_events: report.lost_process_events,
+            pushes: self.pushers.iter().map(Pusher::status).collect(),
         }
     }
 

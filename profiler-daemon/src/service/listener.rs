@@ -37,6 +37,12 @@ enum Socket {
     Tcp(TcpListener, Gate, Option<ServerTlsConfig>),
 }
 
+#[derive(Clone)]
+pub(super) enum Protocol {
+    Grpc(Routes),
+    Http(axum::Router),
+}
+
 pub struct Listener {
     /// As bound, with the port that was chosen for port 0.
     pub address: Address,
@@ -70,7 +76,7 @@ impl Listener {
         bound.map_err(|cause| Error::Listen { address: address.clone(), cause })
     }
 
-    pub(super) async fn serve(self, routes: Routes, shutdown: impl Future<Output = ()>) {
+    pub(super) async fn serve(self, protocol: Protocol, shutdown: impl Future<Output = ()>) {
         let Self { address, socket, _file } = self;
         let served = match socket {
             Socket::Unix(listener) => {
@@ -83,7 +89,7 @@ impl Listener {
                     peer,
                     Gate::default(),
                     None,
-                    routes,
+                    protocol,
                     shutdown,
                 )
                 .await
@@ -91,11 +97,11 @@ impl Listener {
             Socket::Tcp(listener, gate, tls) => {
                 let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
                 let incoming = incoming.with_keepalive(Some(std::time::Duration::from_secs(60)));
-                serve(incoming, |_| Peer::new(None, false), gate, tls, routes, shutdown).await
+                serve(incoming, |_| Peer::new(None, false), gate, tls, protocol, shutdown).await
             }
         };
         if let Err(error) = served {
-            tracing::error!("the gRPC server on {address} has stopped: {error}");
+            tracing::error!("the server on {address} has stopped: {error}");
         }
     }
 }
@@ -105,7 +111,7 @@ async fn serve<Socket: AsyncRead + AsyncWrite + Unpin + Send + 'static>(
     peer: impl Fn(&Socket) -> Peer,
     gate: Gate,
     tls: Option<ServerTlsConfig>,
-    routes: Routes,
+    protocol: Protocol,
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), tonic::transport::Error> {
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
@@ -118,8 +124,17 @@ async fn serve<Socket: AsyncRead + AsyncWrite + Unpin + Send + 'static>(
     if let Some(tls) = tls {
         server = server.tls_config(tls)?;
     }
-    let router = server.layer(InterceptorLayer::new(gate)).add_routes(routes);
-    router.serve_with_incoming_shutdown(connections, shutdown).await
+    match protocol {
+        Protocol::Grpc(routes) => {
+            let router = server.layer(InterceptorLayer::new(gate)).add_routes(routes);
+            router.serve_with_incoming_shutdown(connections, shutdown).await
+        }
+        Protocol::Http(routes) => {
+            let routes = routes.layer(axum::middleware::from_fn_with_state(gate, Gate::guard_http));
+            let router = server.accept_http1(true).add_routes(routes.into());
+            router.serve_with_incoming_shutdown(connections, shutdown).await
+        }
+    }
 }
 
 fn give_to_group(path: &Path, access: &Access) -> io::Result<()> {

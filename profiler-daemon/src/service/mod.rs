@@ -1,12 +1,14 @@
-//! The gRPC service, and the loop that feeds it and history.
+//! The gRPC and HTTP services, and the loop that feeds them and history.
 
 pub mod access;
 mod address;
 mod calls;
 mod connection;
+mod http;
 mod hub;
 mod labelling;
 mod listener;
+mod metrics;
 mod past;
 mod profiles;
 mod streams;
@@ -17,19 +19,22 @@ pub use listener::Listener;
 
 use crate::{
     budget::Budget,
+    fleet::{Destination, ExportedLabels},
     history::{History, Keeper},
     profiler::{self, Profiler},
     supervisor,
 };
 use calls::Calls;
 use hub::Hub;
+use listener::Protocol;
+use metrics::Metrics;
 use renderprof_proto::profiler_service_server::ProfilerServiceServer;
 use std::{io, pin::pin, sync::Arc, time::Duration};
 use tokio::{sync::watch, task::JoinSet};
 use tonic::service::Routes;
 
 const MAX_REQUEST_BYTES: usize = 256 << 10;
-/// How long clients get to read the last messages.
+/// How long clients get to read the last messages, and engines to take the last batch.
 const FAREWELL: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
@@ -66,22 +71,42 @@ async fn routes(hub: Arc<Hub>) -> Result<Routes, Error> {
         .add_service(reflection().build_v1alpha()?))
 }
 
+/// Where samples go, besides history.
+pub struct Outlets {
+    pub grpc: Vec<Listener>,
+    pub http: Vec<Listener>,
+    pub labels: ExportedLabels,
+    pub destinations: Vec<Destination>,
+}
+
 /// Serves until `shutdown` completes and all that was sampled has been stored and sent.
 pub async fn serve(
-    listeners: Vec<Listener>,
+    Outlets { grpc, http, labels, destinations }: Outlets,
     mut profiler: Profiler,
     history: Arc<History>,
     budget: Budget,
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), Error> {
+    let pushers =
+        destinations.into_iter().map(|destination| destination.start(Arc::clone(&history)));
+    let pushers = pushers.collect::<io::Result<_>>().map_err(profiler::Error::Thread)?;
     let keeper =
         Keeper::start(Arc::clone(&history), profiler.started).map_err(profiler::Error::Thread)?;
-    let hub = Arc::new(Hub::new(history, keeper, profiler.controls.clone(), budget));
-    let routes = routes(Arc::clone(&hub)).await?;
+    let metrics = (!http.is_empty()).then(|| Metrics::new(labels));
+    let hub =
+        Arc::new(Hub::new(history, keeper, profiler.controls.clone(), budget, pushers, metrics));
+    let protocols = [
+        (grpc, Protocol::Grpc(routes(Arc::clone(&hub)).await?)),
+        (http, Protocol::Http(http::routes(Arc::clone(&hub)))),
+    ];
     let (stop_servers, mut servers) = (watch::Sender::new(()), JoinSet::new());
-    for listener in listeners {
-        let mut stopped = stop_servers.subscribe();
-        servers.spawn(listener.serve(routes.clone(), async move { _ = stopped.changed().await }));
+    for (listeners, protocol) in protocols {
+        for listener in listeners {
+            let mut stopped = stop_servers.subscribe();
+            servers.spawn(
+                listener.serve(protocol.clone(), async move { _ = stopped.changed().await }),
+            );
+        }
     }
     supervisor::ready();
 
@@ -109,7 +134,8 @@ pub async fn serve(
     hub.end_streams();
     hub.keeper.close().await;
     drop(stop_servers);
-    // A client that never reads is not waited for.
+    hub.pushers.iter().for_each(|pusher| _ = servers.spawn(pusher.finish()));
+    // A client that never reads is not waited for, nor an engine: the next run sends it the rest.
     let _ = tokio::time::timeout(FAREWELL, servers.join_all()).await;
     outcome
 }

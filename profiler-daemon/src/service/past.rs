@@ -73,6 +73,7 @@ impl Past {
             true => HandlerSeries::of_all_processes(step),
             false => HandlerSeries::new(step),
         };
+        series.counts_categories = request.with_categories;
         let mut lost = 0;
         let send_until =
             |series: &mut HandlerSeries, time, lost: &mut u64, outlet: &mut Outlet<_>| {
@@ -85,6 +86,7 @@ impl Past {
                         process: live.process.filter(|_| !request.merge_processes),
                         lost_samples: live.lost_samples,
                         coverage: None,
+                        categories: wire::encode_categories(&interval.categories),
                     })
                 })
             };

@@ -4,6 +4,7 @@ use crate::{arguments, sampling::Frequency};
 use anyhow::{Context, anyhow, ensure};
 use bytesize::ByteSize;
 use renderprof_daemon::{
+    fleet::Destinations,
     history::Limits,
     process::Choice,
     service::{Address, access::AccessFiles},
@@ -18,6 +19,10 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 pub struct Config {
     #[serde(deserialize_with = "addresses")]
     pub listen: Vec<Address>,
+    #[serde(deserialize_with = "addresses")]
+    pub http: Vec<Address>,
+    pub export_labels: Vec<String>,
+    pub push: Destinations,
     pub socket_group: Option<String>,
     pub data_dir: Option<PathBuf>,
     #[serde(deserialize_with = "frequency")]
@@ -72,13 +77,21 @@ fn size<'a, Source: Deserializer<'a>>(source: Source) -> Result<Option<u64>, Sou
         .ok_or_else(|| Error::custom("a size is at least 1MB, and is spelled like 500MB or 2GiB"))
 }
 
+/// The line itself may hold a password.
+fn without_the_text(mut error: toml::de::Error, text: &str) -> anyhow::Error {
+    let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+    error.set_input(None);
+    anyhow!("line {}: {}", before.split('\n').count(), error.to_string().trim().replace('\n', ", "))
+}
+
 impl Config {
     pub fn read(path: &Path) -> anyhow::Result<Self> {
         let read = || {
             let mut text = String::new();
             let bytes = File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_string(&mut text)?;
             ensure!(bytes as u64 <= MAX_FILE_BYTES, "it is larger than 1 MiB");
-            let config: Self = toml::from_str(&text)?;
+            let config: Self =
+                toml::from_str(&text).map_err(|error| without_the_text(error, &text))?;
             let is_share = |percent: f64| percent > 0.0 && percent <= 200.0;
             ensure!(
                 config.cpu_budget_percent.is_none_or(is_share),

@@ -8,20 +8,22 @@ use crate::{
     output::note,
     sampling::{self, StopSignals},
 };
-use anyhow::Context;
+use anyhow::{Context, bail, ensure};
 use config::Config;
 use data::Data;
+use renderprof_core::profile::Process;
 use renderprof_daemon::{
     budget::Budget,
     capture,
+    fleet::{Destination, Destinations, ExportedLabels},
     history::Limits,
     pipeline::Settings,
     process::Scope,
     profiler::{self, Profiler},
-    service::{self, Address, Listener, access::Access},
+    service::{self, Address, Listener, Outlets, access::Access},
     supervisor,
 };
-use std::{path::PathBuf, sync::Arc};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 const DEFAULT_FREQUENCY: u32 = 99;
 const DEFAULT_CPU_BUDGET_PERCENT: f64 = 25.0;
@@ -37,6 +39,12 @@ pub struct Arguments {
     /// unix:PATH or HOST:PORT (repeatable) [default: unix:/run/renderprof/renderprof.sock]
     #[arg(long, value_name = "ADDR")]
     listen: Vec<Address>,
+    /// Serve /metrics, /healthz and /debug/pprof/profile there, under the same rules (repeatable)
+    #[arg(long, value_name = "ADDR")]
+    http: Vec<Address>,
+    /// Push history to clickhouse=URL or pyroscope=URL (repeatable); credentials go in the config
+    #[arg(long, value_name = "KIND=URL")]
+    push: Vec<String>,
     /// Where to keep history [default: /var/lib/renderprof for root, else ~/.local/state/renderprof]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
@@ -47,6 +55,9 @@ pub struct Arguments {
 /// The options and the config together, checked.
 struct Plan {
     addresses: Vec<Address>,
+    http: Vec<Address>,
+    labels: ExportedLabels,
+    destinations: Vec<Destination>,
     access: Access,
     data_dir: Option<PathBuf>,
     limits: Limits,
@@ -57,7 +68,7 @@ struct Plan {
 
 impl Plan {
     fn of(
-        Arguments { config, listen, data_dir, mut sampling, .. }: Arguments,
+        Arguments { config, listen, http, push, data_dir, mut sampling, .. }: Arguments,
     ) -> anyhow::Result<Self> {
         let config = config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
         let limits = config.limits();
@@ -80,13 +91,20 @@ impl Plan {
         let access = Access::read(&config.access, group.transpose()?)?;
         let lists = [listen, config.listen, vec![Address::default()]];
         let addresses = lists.into_iter().find(|list| !list.is_empty()).unwrap_or_default();
-        addresses.iter().try_for_each(|address| Listener::check(address, &access))?;
+        let http = if http.is_empty() { config.http } else { http };
+        addresses.iter().chain(&http).try_for_each(|address| Listener::check(address, &access))?;
+        let labels = ExportedLabels::new(&config.export_labels).map_err(anyhow::Error::msg)?;
+        let host = settings.policy.labels.get(Process::HOST_LABEL).map_or("", String::as_str);
+        let destinations = with_urls(config.push, &push)?.check(host, &labels)?;
         let data_dir = data_dir.or(config.data_dir);
         if let Some(file) = data_dir.as_ref().filter(|path| path.exists() && !path.is_dir()) {
-            anyhow::bail!("data_dir: {} is not a folder", file.display());
+            bail!("data_dir: {} is not a folder", file.display());
         }
         Ok(Self {
             addresses,
+            http,
+            labels,
+            destinations,
             access,
             data_dir,
             limits,
@@ -95,6 +113,22 @@ impl Plan {
             settings,
         })
     }
+}
+
+/// No message repeats an option, which may hold a password.
+fn with_urls(mut destinations: Destinations, options: &[String]) -> anyhow::Result<Destinations> {
+    let mut kinds = BTreeSet::new();
+    for option in options {
+        let (kind, url) = option.split_once('=').unwrap_or_default();
+        let slot = match kind {
+            "clickhouse" => &mut destinations.clickhouse.url,
+            "pyroscope" => &mut destinations.pyroscope.url,
+            _ => bail!("--push takes clickhouse=URL or pyroscope=URL"),
+        };
+        ensure!(kinds.insert(kind), "--push takes one URL for {kind}");
+        *slot = Some(url.to_owned());
+    }
+    Ok(destinations)
 }
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
@@ -119,24 +153,31 @@ fn lasting(error: impl std::fmt::Display) -> anyhow::Error {
     failure::with_status(if supervisor::is_present() { failure::WRONG_USAGE } else { 1 }, error)
 }
 
-async fn serve(plan: Plan) -> anyhow::Result<()> {
-    let Plan { frequency, mut settings, .. } = plan;
-    let mut signals = StopSignals::new()?;
-    profiler::allow_many_descriptors();
+async fn bind(addresses: &[Address], access: &Access) -> anyhow::Result<Vec<Listener>> {
     let mut listeners = Vec::new();
-    for address in &plan.addresses {
-        let bound = Listener::bind(address, &plan.access).await;
+    for address in addresses {
+        let bound = Listener::bind(address, access).await;
         listeners.push(
             bound.map_err(|error| if error.may_pass() { error.into() } else { lasting(error) })?,
         );
     }
+    Ok(listeners)
+}
+
+async fn serve(plan: Plan) -> anyhow::Result<()> {
+    let Plan { frequency, mut settings, .. } = plan;
+    let mut signals = StopSignals::new()?;
+    profiler::allow_many_descriptors();
+    let (grpc, http) =
+        (bind(&plan.addresses, &plan.access).await?, bind(&plan.http, &plan.access).await?);
     let Data { history, key, temporary: _kept } =
         Data::open(plan.data_dir.as_deref(), plan.limits).map_err(lasting)?;
     settings.redactor = settings.redactor.rekeyed(key);
     settings.running_labels = history.ledger(|ledger| ledger.running_labels()).unwrap_or_default();
     let profiler = Profiler::start(frequency, settings).await.map_err(lasting)?;
 
-    let addresses: Vec<_> = listeners.iter().map(|listener| listener.address.to_string()).collect();
+    http.iter().for_each(|listener| tracing::info!("serving HTTP on {}", listener.address));
+    let addresses: Vec<_> = grpc.iter().map(|listener| listener.address.to_string()).collect();
     let state = format!(
         "sampling Chrome processes at {frequency} Hz, listening on {}",
         addresses.join(" and ")
@@ -144,7 +185,8 @@ async fn serve(plan: Plan) -> anyhow::Result<()> {
     tracing::info!("{state}");
     supervisor::status(&state);
     let budget = Budget::new(plan.cpu_budget_percent / 100.0, capture::period_of(frequency));
-    service::serve(listeners, profiler, Arc::new(history), budget, signals.received()).await?;
+    let outlets = Outlets { grpc, http, labels: plan.labels, destinations: plan.destinations };
+    service::serve(outlets, profiler, Arc::new(history), budget, signals.received()).await?;
     tracing::info!("stopped");
     Ok(())
 }

@@ -91,6 +91,9 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         return Ok(printed.map(|()| ExitCode::SUCCESS)?);
     };
 
+    if sides.iter().flat_map(|side| &side.absent).any(|absent| !absent.is_empty()) {
+        bail!("a partial answer gives no verdict");
+    }
     // A closed pipe must not hide the verdict.
     if let Some(largest) = comparison.growth_above(percent / 100.0).next() {
         let name = if std::ptr::eq(largest, &comparison.total) {

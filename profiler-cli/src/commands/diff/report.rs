@@ -133,7 +133,7 @@ fn to_json(comparison: &Comparison, sides: &[Read; 2], arguments: &Arguments) ->
         json!({"runs": side.runs, "jobs": jobs, "samples": side.all.samples, "lost": lost})
     });
     let total = &comparison.total;
-    json!({
+    let mut answer = json!({
         "regressions": comparison.regressions.iter().map(row).collect::<Value>(),
         "improvements": comparison.improvements.iter().map(row).collect::<Value>(),
         "unit": if comparison.is_in_seconds { "cpu_seconds" } else { "samples" },
@@ -141,5 +141,18 @@ fn to_json(comparison: &Comparison, sides: &[Read; 2], arguments: &Arguments) ->
         "common_factor": comparison.common_factor,
         "before": before,
         "after": after,
-    })
+    });
+    let absent = sides
+        .iter()
+        .filter_map(|read| read.absent.clone())
+        .reduce(|one, other| [one, other].concat());
+    let absent = absent.map(|mut absent| {
+        absent.sort_by(|one, other| one.server.cmp(&other.server));
+        absent.dedup_by(|one, other| one.server == other.server);
+        absent
+    });
+    output::partial_json(absent.as_deref())
+        .into_iter()
+        .for_each(|(name, value)| answer[name] = value);
+    answer
 }

@@ -5,12 +5,12 @@ use crate::{
     arguments::{self, End},
     failure,
     output::note,
-    source::Source,
+    source::{Absent, Reading, Source},
 };
 use anyhow::{Context, anyhow, bail, ensure};
 use renderprof_core::{
-    analysis::diff::Side,
-    profile::{Marker, Profile, Sample, UnixNs},
+    analysis::{Selection, diff::Side},
+    profile::{Chunk, Marker, Profile, Sample, UnixNs},
 };
 use std::{
     fs,
@@ -67,6 +67,32 @@ pub struct Read {
     /// The marker of its only run.
     pub window: Option<Marker>,
     pub lost: u64,
+    pub absent: Option<Vec<Absent>>,
+}
+
+impl Read {
+    async fn add_samples(
+        &mut self,
+        run: &Source,
+        is_drawn: bool,
+        arguments: &Arguments,
+    ) -> anyhow::Result<Reading> {
+        let mut copied = Ok(());
+        let mut add = |chunk: &Chunk, selection: &Selection| {
+            self.side.add(chunk, selection);
+            // A marker of all threads is compared on the main ones.
+            let is_kept = |sample: &Sample<'_>| {
+                arguments.firefox.is_none()
+                    || selection.tid.is_some()
+                    || sample.thread.may_run_a_page()
+            };
+            if is_drawn && copied.is_ok() {
+                copied = self.profile.add(chunk, selection.samples(chunk).filter(is_kept));
+            }
+        };
+        let reading = run.read_only(run.selection()?, &mut add).await?;
+        copied.with_context(|| format!("cannot draw {}", run.name())).map(|()| reading)
+    }
 }
 
 /// A file, or each file of a folder but the hidden ones.
@@ -140,30 +166,21 @@ async fn read_side(
     arguments: &Arguments,
 ) -> anyhow::Result<Read> {
     let side = Side::new(arguments.by.clone(), arguments.per.clone());
-    let mut read = Read { side, profile: Profile::default(), window: None, lost: 0 };
+    let mut read = Read { side, profile: Profile::default(), window: None, lost: 0, absent: None };
     let (is_drawn, is_one_run) =
         (arguments.svg.is_some() || arguments.firefox.is_some(), runs.len() == 1);
     for mut run in runs {
         run.source_maps = maps.clone().or(run.source_maps);
         read.side.begin_run();
-        let (known, mut copied) = (read.side.all.samples, Ok(()));
-        let mut reading = run
-            .read_only(run.selection()?, &mut |chunk, selection| {
-                read.side.add(chunk, selection);
-                if is_drawn {
-                    // A marker of all threads is compared on the main ones.
-                    let is_kept = |sample: &Sample<'_>| {
-                        arguments.firefox.is_none()
-                            || selection.tid.is_some()
-                            || sample.thread.may_run_a_page()
-                    };
-                    copied = copied.and_then(|()| {
-                        read.profile.add(chunk, selection.samples(chunk).filter(is_kept))
-                    });
-                }
-            })
-            .await?;
-        copied.with_context(|| format!("cannot draw {}", run.name()))?;
+        let known = read.side.all.samples;
+        let has_rows = run.whereabouts.is_clickhouse() && !run.is_added_up_here();
+        let mut reading = if has_rows && !is_drawn && arguments.per.is_none() {
+            let (rows, reading) = run.remote().await?.top(&arguments.by, 0).await?;
+            read.side.add_rows(rows);
+            reading
+        } else {
+            read.add_samples(&run, is_drawn, arguments).await?
+        };
         if read.side.all.samples == known {
             let cause = match &arguments.per {
                 Some(key) if reading.totals.all.samples > 0 => format!("has the label {key}"),
@@ -172,6 +189,7 @@ async fn read_side(
             bail!("{name}: no sample of {} {cause}", run.name());
         }
         read.lost = read.lost.saturating_add(reading.totals.lost);
+        read.absent = reading.absent;
         read.window = reading.window.filter(|_| is_one_run);
         reading.annotations.markers.retain(|marker| {
             read.window.as_ref().is_some_and(|window| window.thread == marker.thread)

@@ -5,14 +5,14 @@ mod steps;
 use crate::{
     arguments,
     output::{self, note, ranking::Ranking},
-    source::{Reading, Source},
+    source::{Reading, Rows, Source, Split},
 };
 use anyhow::bail;
 use renderprof_core::{
     analysis::{
         Totals,
         handlers::{HandlerSeries, is_shown_by_default},
-        top::{Grouping, Subject, Tally, Top},
+        top::{Grouping, Top},
     },
     format::folded::HandlerStacks,
     profile::UnixNs,
@@ -38,7 +38,7 @@ pub struct Arguments {
     #[arg(long, value_name = "D", value_parser = arguments::duration)]
     step: Option<Duration>,
     /// Keep printing a daemon's counts as they come, by default for each second
-    #[arg(long, conflicts_with_all = ["file", "since", "until", "marker"])]
+    #[arg(long, conflicts_with_all = ["file", "clickhouse", "since", "until", "marker"])]
     follow: bool,
     /// How many handlers to show; 0 shows all
     #[arg(long, value_name = "N", default_value_t = 0, conflicts_with = "folded")]
@@ -73,7 +73,7 @@ struct Answer {
 
 #[derive(Default)]
 struct Counted {
-    rows: Vec<(Subject, Tally)>,
+    rows: Rows,
     reading: Reading,
     stacks: HandlerStacks,
     steps: Vec<Step>,
@@ -91,36 +91,29 @@ async fn count_here(arguments: &Arguments) -> anyhow::Result<Counted> {
             series.iter_mut().for_each(|series| series.add(chunk, selection));
         })
         .await?;
-    let rows = top.rows().into_iter().map(|(subject, tally)| (subject.clone(), tally.clone()));
     let intervals = series.into_iter().flat_map(|mut series| series.take_until(UnixNs(i64::MAX)));
     let steps = intervals.map(|interval| Step::of(&interval, arguments)).collect();
-    Ok(Counted { rows: rows.collect(), reading, stacks, steps })
+    Ok(Counted { rows: top.first_rows(usize::MAX), reading, stacks, steps })
 }
 
-async fn count_in_the_daemon(arguments: &Arguments) -> anyhow::Result<Counted> {
-    let mut query = arguments.source.query().await?;
-    let (rows, reading) = query.top(&Grouping::Handler, 0).await?;
+async fn count_at_the_source(arguments: &Arguments) -> anyhow::Result<Counted> {
+    let mut remote = arguments.source.remote().await?;
+    let (rows, mut reading) = remote.top(&Grouping::Handler, 0).await?;
     arguments.source.note_if_empty(&reading.totals)?;
     let mut steps = Vec::new();
     if let Some(step) = arguments.step {
-        let mut add = |it: renderprof_proto::GetHandlerCountsResponse| {
-            steps.push(Step::received(
-                [it.start_time, it.end_time],
-                it.process,
-                &it.counts,
-                arguments,
-            ));
-        };
-        query.handler_counts(step, &mut add).await?;
+        let intervals = remote.series(step, Split::Processes, &mut reading).await?;
+        steps.extend(intervals.iter().map(|interval| Step::of(interval, arguments)));
     }
     Ok(Counted { rows, reading, steps, ..Counted::default() })
 }
 
-pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
+    arguments.source.needs_no_times = arguments.step.is_none();
     let Counted { rows, reading, stacks, steps } = match () {
         () if arguments.follow => return steps::follow(&arguments).await,
         () if arguments.folded || arguments.source.file.is_some() => count_here(&arguments).await?,
-        () => count_in_the_daemon(&arguments).await?,
+        () => count_at_the_source(&arguments).await?,
     };
     let mut rows: Vec<_> =
         rows.iter().map(|(subject, tally)| (subject.name(tally), (subject, tally))).collect();
@@ -138,7 +131,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         stacks.write(&mut output)?;
         output.flush()?;
     } else {
-        output::print(output::summary(&totals))?;
+        output::print(output::summary(&reading))?;
         match steps {
             Some(steps) => steps.iter().try_for_each(Step::print)?,
             None => ranking.print_top(&Grouping::Handler)?,

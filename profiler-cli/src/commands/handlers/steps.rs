@@ -1,15 +1,21 @@
 //! Handler counts per process and step of time, past or live.
 
 use super::Arguments;
-use crate::{client, output};
+use crate::{
+    client, output,
+    source::{Query, Remote},
+};
 use renderprof_core::{
     analysis::handlers::{HandlerSeries, Interval},
-    profile::{Process, UnixNs},
+    profile::UnixNs,
 };
 use renderprof_daemon::service::wire;
-use renderprof_proto::{HandlerCount, Timestamp, WatchHandlerCountsRequest, WatchProfileRequest};
+use renderprof_proto::{
+    Coverage, GetHandlerCountsResponse, WatchHandlerCountsRequest, WatchHandlerCountsResponse,
+    WatchProfileRequest,
+};
 use serde::Serialize;
-use std::{io, ops::Range};
+use std::io;
 
 /// The field names are a stable interface.
 #[derive(Serialize)]
@@ -18,6 +24,8 @@ pub struct Step {
     end_time: String,
     pid: u32,
     process_type: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    host: String,
     /// All of the process's samples in the step, shown or not.
     samples: u64,
     counts: Vec<Count>,
@@ -32,46 +40,32 @@ struct Count {
 }
 
 impl Step {
-    fn new(
-        span: Range<UnixNs>,
-        process: &Process,
-        rows: Vec<(&str, u64)>,
-        arguments: &Arguments,
-    ) -> Self {
+    pub fn of(Interval { span, process, counts, .. }: &Interval, arguments: &Arguments) -> Self {
+        let rows =
+            Vec::from_iter(counts.rows().into_iter().map(|(name, count)| (name, count.samples)));
+        let host = if arguments.source.whereabouts.is_fleet() {
+            format!("{}  ", process.host())
+        } else {
+            String::new()
+        };
         let samples = rows.iter().map(|(_, samples)| samples).sum();
         Self {
             start_time: output::rfc3339(span.start),
             end_time: output::rfc3339(span.end),
             pid: process.pid,
             process_type: process.process_type.clone(),
+            host: process.host().to_owned(),
             samples,
             counts: arguments
                 .shown(rows)
                 .map(|(handler, samples)| Count { handler, samples })
                 .collect(),
             heading: format!(
-                "{}  {}  {samples} samples:",
+                "{}  {host}{}  {samples} samples:",
                 output::local_time(span.start),
                 process.title()
             ),
         }
-    }
-
-    pub fn of(interval: &Interval, arguments: &Arguments) -> Self {
-        let rows = interval.counts.rows().into_iter().map(|(name, count)| (name, count.samples));
-        Self::new(interval.span.clone(), &interval.process, rows.collect(), arguments)
-    }
-
-    pub fn received(
-        span: [Option<Timestamp>; 2],
-        process: Option<renderprof_proto::Process>,
-        counts: &[HandlerCount],
-        arguments: &Arguments,
-    ) -> Self {
-        let [start, end] = span.map(|time| wire::time(time.unwrap_or_default()));
-        let rows = counts.iter().map(|count| (count.handler.as_str(), count.samples));
-        let process = wire::decode_process(process.unwrap_or_default());
-        Self::new(start..end, &process, rows.collect(), arguments)
     }
 
     /// One line, if there is a count to show.
@@ -88,32 +82,51 @@ impl Step {
     }
 }
 
-/// Runs until the daemon stops.
+/// Runs until the last daemon stops.
 pub async fn follow(arguments: &Arguments) -> anyhow::Result<()> {
-    let query = arguments.source.query().await?;
-    let (selector, mut client, selection) = (query.selector(), query.client, query.selection);
+    if let Remote::Hosts(mut hosts) = arguments.source.remote().await? {
+        let follow = async |query: &mut Query| {
+            follow_one(query, arguments).await?;
+            query.is_one_of_many.then(|| query.note("the daemon has stopped"));
+            Ok(Coverage::default())
+        };
+        hosts.ask(usize::MAX, follow).await?;
+    }
+    Ok(())
+}
+
+async fn follow_one(query: &Query, arguments: &Arguments) -> anyhow::Result<()> {
+    let (selector, mut client, selection) =
+        (query.selector(), query.client.clone(), &query.selection);
     let show = |step: Step| if arguments.json { output::print_json(&step) } else { step.print() };
     let note_lost = |samples| {
         if samples > 0 {
-            output::note(format!("{samples} samples were lost"));
+            query.note(format!("{samples} samples were lost"));
         }
     };
 
     let Some(step) = arguments.step else {
         let reply = client.watch_handler_counts(WatchHandlerCountsRequest { selector }).await;
         let mut messages = reply.map_err(client::call_failed)?.into_inner();
-        output::note("watching the daemon's handler counts");
+        query.note("watching the daemon's handler counts");
         while let Some(message) = messages.message().await.map_err(client::call_failed)? {
             note_lost(message.lost_samples);
-            let span = [message.start_time, message.end_time];
-            show(Step::received(span, message.process, &message.counts, arguments))?;
+            let WatchHandlerCountsResponse { start_time, end_time, counts, process, .. } = message;
+            let past = GetHandlerCountsResponse {
+                start_time,
+                end_time,
+                counts,
+                process,
+                ..Default::default()
+            };
+            show(Step::of(&wire::decode_interval(past), arguments))?;
         }
         return Ok(());
     };
 
     let reply = client.watch_profile(WatchProfileRequest { selector }).await;
     let mut messages = reply.map_err(client::call_failed)?.into_inner();
-    output::note("watching the daemon's samples");
+    query.note("watching the daemon's samples");
     let mut series = HandlerSeries::new(step);
     loop {
         let message = messages.message().await.map_err(client::call_failed)?;
@@ -128,6 +141,6 @@ pub async fn follow(arguments: &Arguments) -> anyhow::Result<()> {
         }
         let Some(chunk) = chunk else { return Ok(()) };
         note_lost(chunk.lost);
-        series.add(&chunk, &selection);
+        series.add(&chunk, selection);
     }
 }

@@ -209,8 +209,8 @@ async fn collect(
 }
 
 fn print_top(outcome: &Outcome, annotations: Annotations) -> io::Result<()> {
-    output::print(output::summary(&outcome.totals))?;
     let reading = Reading { totals: outcome.totals, annotations, ..Reading::default() };
+    output::print(output::summary(&reading))?;
     Ranking::new(&reading, outcome.top.rows().into_iter().take(TOP_ROWS))
         .print_top(&Grouping::Function)?;
     output::deopts::print(&reading.annotations.deopts, TOP_ROWS)

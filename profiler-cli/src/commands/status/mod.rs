@@ -43,8 +43,8 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn own_cpu_time(status: &GetStatusResponse) -> Duration {
-    status.cpu_time.and_then(|time| time.try_into().ok()).unwrap_or_default()
+fn duration(sent: Option<renderprof_proto::Duration>) -> Duration {
+    sent.and_then(|sent| sent.try_into().ok()).unwrap_or_default()
 }
 
 fn print_summary(status: &GetStatusResponse) -> io::Result<()> {
@@ -53,7 +53,7 @@ fn print_summary(status: &GetStatusResponse) -> io::Result<()> {
     let reasons = samples.lost_by_reason.iter().filter(|(_, count)| **count > 0);
     let reasons: String = reasons.map(|(reason, count)| format!(", {count} by {reason}")).collect();
     let started = status.start_time.map(time).unwrap_or_default();
-    let own_ns = own_cpu_time(status).as_nanos() as u64;
+    let own_ns = duration(status.cpu_time).as_nanos() as u64;
 
     print(format!(
         "renderprof {}, up since {started}, sampling at {} Hz",
@@ -70,6 +70,16 @@ fn print_summary(status: &GetStatusResponse) -> io::Result<()> {
         ))?;
     }
     status.history.iter().try_for_each(history::print_lines)?;
+    for push in &status.pushes {
+        let error = if push.error.is_empty() { String::new() } else { format!("; {}", push.error) };
+        print(format!(
+            "push      {}: {} behind, {} samples sent, {} skipped{error}",
+            push.url,
+            output::length(duration(push.lag)),
+            push.pushed_samples,
+            push.skipped_samples
+        ))?;
+    }
     print(format!(
         "cost      {} of CPU for {:.1} s profiled, {} of memory",
         output::cpu_time(own_ns),
@@ -144,6 +154,16 @@ fn to_json(status: &GetStatusResponse, processes: &[ProcessStatus]) -> Value {
             "diagnoses": output::diagnoses_json(&status.diagnoses),
         })
     });
+    let pushes = status.pushes.iter().map(|push| {
+        json!({
+            "engine": push.engine,
+            "url": push.url,
+            "lag_seconds": duration(push.lag).as_secs_f64(),
+            "pushed_samples": push.pushed_samples,
+            "skipped_samples": push.skipped_samples,
+            "error": Some(&push.error).filter(|error| !error.is_empty()),
+        })
+    });
     let samples = status.samples.clone().unwrap_or_default();
     json!({
         "version": status.version,
@@ -160,7 +180,8 @@ fn to_json(status: &GetStatusResponse, processes: &[ProcessStatus]) -> Value {
         "cpu_seconds": samples.cpu_nanoseconds as f64 / 1e9,
         "held_since": status.held_since.map(time),
         "history": status.history.as_ref().map(history::to_json),
-        "daemon_cpu_seconds": own_cpu_time(status).as_secs_f64(),
+        "pushes": pushes.collect::<Value>(),
+        "daemon_cpu_seconds": duration(status.cpu_time).as_secs_f64(),
         "daemon_resident_bytes": status.resident_bytes,
         "damaged_records": status.damaged_records,
         "lost_process_events": status.lost_process_events,

@@ -23,7 +23,7 @@ fn idle_browser(switches: &[&str]) -> (Stock, Tab) {
 }
 
 /// An expression that keeps the CPU in a function with this name.
-fn spin(name: &str, milliseconds: u32) -> String {
+pub fn spin(name: &str, milliseconds: u32) -> String {
     format!(
         "(function {name}() {{ let x = 1; for (const end = Date.now() + {milliseconds}; Date.now() < end;) \
          for (let i = 0; i < 1e5; i++) x = (Math.imul(x, 31) + i) | 0; return x; }})()"
@@ -32,7 +32,7 @@ fn spin(name: &str, milliseconds: u32) -> String {
 
 impl Daemon {
     /// Returns once all that was sampled so far can be read.
-    fn drain(&self) {
+    pub fn drain(&self) {
         self.ask(&["profile", "start", "drain"]);
         self.ask(&["profile", "stop", "drain"]);
     }

@@ -89,6 +89,16 @@ impl Side {
         }
     }
 
+    /// Takes a run whose samples were added up elsewhere, and so have no order.
+    pub fn add_rows(&mut self, rows: Vec<(Subject, Tally)>) {
+        let unit = self.units.entry((self.runs, String::new())).or_default();
+        for (subject, tally) in rows {
+            let own = tally.own;
+            *unit.entry(self.top.add_row(subject, tally)).or_default() += own;
+            self.all += own;
+        }
+    }
+
     fn add_to_block(&mut self, row: usize, count: Count) {
         if self.samples_in_last_block >= self.block_samples {
             if self.blocks.len() == MAX_BLOCKS {

@@ -162,6 +162,26 @@ impl Top {
         row
     }
 
+    /// Takes a row that was added up elsewhere, and returns its index here.
+    pub fn add_row(&mut self, subject: Subject, other: Tally) -> usize {
+        let row = row(&mut self.rows, subject);
+        let (tally, _) = &mut self.rows[row];
+        tally.own += other.own;
+        tally.total += other.total;
+        for (tier, samples) in other.tiers {
+            let sum = tally.tiers.entry(tier).or_default();
+            *sum = sum.saturating_add(samples);
+        }
+        tally.thread = other.thread.or(tally.thread.take());
+        row
+    }
+
+    /// The most own time first.
+    pub fn first_rows(&self, limit: usize) -> Vec<(Subject, Tally)> {
+        let rows = self.rows().into_iter().take(limit);
+        rows.map(|(subject, tally)| (subject.clone(), tally.clone())).collect()
+    }
+
     /// By their indices.
     pub fn all_rows(&self) -> impl Iterator<Item = (&Subject, &Tally)> {
         self.rows.iter().map(|(subject, (tally, _))| (subject, tally))

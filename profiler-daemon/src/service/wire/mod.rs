@@ -7,7 +7,10 @@ pub use answers::*;
 pub use chunk::{decode_chunk, encode_chunk};
 
 use renderprof_core::{
-    analysis::handlers::Interval,
+    analysis::{
+        Count,
+        handlers::{HandlerCounts, Interval},
+    },
     profile::{Category, Frame, FrameKind, Position, Process, Thread, Tier, UnixNs},
 };
 use renderprof_proto::{self as proto, Timestamp};
@@ -138,6 +141,29 @@ pub(super) fn encode_counts(
         process: Some(encode_process(&interval.process)),
         lost_samples,
     }
+}
+
+pub(super) fn encode_categories(categories: &HandlerCounts) -> Vec<proto::CategoryCount> {
+    let encode = |(category, count): (&str, Count)| proto::CategoryCount {
+        category: category.to_owned(),
+        samples: count.samples,
+        cpu_nanoseconds: count.cpu_ns,
+    };
+    categories.rows().into_iter().map(encode).collect()
+}
+
+pub fn decode_interval(message: proto::GetHandlerCountsResponse) -> Interval {
+    let (mut counts, mut categories) = <(HandlerCounts, HandlerCounts)>::default();
+    for proto::HandlerCount { handler, samples, cpu_nanoseconds: cpu_ns } in message.counts {
+        counts.add(&handler, Count { samples, cpu_ns });
+    }
+    for proto::CategoryCount { category, samples, cpu_nanoseconds: cpu_ns } in message.categories {
+        categories.add(&category, Count { samples, cpu_ns });
+    }
+    let [start, end] =
+        [message.start_time, message.end_time].map(|at| time(at.unwrap_or_default()));
+    let process = Arc::new(decode_process(message.process.unwrap_or_default()));
+    Interval { span: start..end, process, counts, categories }
 }
 
 pub(super) fn encode_frame(frame: &Frame) -> proto::Frame {

@@ -1,0 +1,183 @@
+//! What ClickHouse answers equals what the hosts do.
+
+use super::{HOSTILE, Host, counts, now};
+use crate::support::{
+    daemon::Daemon,
+    engines::{ClickHouse, PASSWORD},
+    json, self_samples, succeed, text, wait_for, web,
+};
+use rustix::process::Signal;
+use serde_json::Value;
+use std::{fs, process::Command};
+
+/// Their hashes put them on different shards.
+const NAMES: [&str; 2] = ["north", "west"];
+
+/// Closes the browser, so that the numbers stand still.
+fn retire(Host { daemon, .. }: Host) -> Daemon {
+    daemon
+}
+
+fn wait_for_all(daemons: &[Daemon], server: &ClickHouse) {
+    daemons.iter().for_each(Daemon::drain);
+    let held: u64 =
+        daemons.iter().map(|daemon| daemon.ask(&["top"])["samples"].as_u64().unwrap()).sum();
+    wait_for("the last batch", || {
+        (server.number("SELECT sum(samples) FROM renderprof.rollups FINAL") >= held).then_some(())
+    });
+    assert_eq!(server.number("SELECT count() FROM renderprof.samples FINAL"), held);
+}
+
+fn folded(commands: impl IntoIterator<Item = Command>) -> std::collections::BTreeMap<String, u64> {
+    let mut stacks = std::collections::BTreeMap::new();
+    for mut command in commands {
+        for line in text(&succeed(&mut command).stdout).lines() {
+            let (stack, samples) = line.rsplit_once(' ').unwrap();
+            *stacks.entry(stack.to_owned()).or_default() += samples.parse::<u64>().unwrap();
+        }
+    }
+    stacks
+}
+
+/// `middle` is the time between the functions `early` and `late`.
+fn assert_equal_answers(daemons: &[Daemon], server: &ClickHouse, middle: &str) {
+    let (job, origin) = (format!("job={HOSTILE}"), web::origin());
+    let mut questions = Vec::from_iter(
+        "function frame line tier category handler page process thread label:host label:job label:none".split(' ').map(|by| vec!["top", "--by", by]),
+    );
+    questions.extend([
+        vec!["handlers", "--show-all"],
+        vec!["top", "--since", middle],
+        vec!["top", "--label", &job, "--page", &origin],
+        vec!["top", "--label", "host=north", "--label", "process_type=renderer"],
+    ]);
+    for question in questions {
+        let question = [&question[..], &["--limit", "0"]].concat();
+        let own = Vec::from_iter(daemons.iter().map(|daemon| daemon.ask(&question)));
+        let stored = json(&mut server.client(&question));
+        assert!(stored["samples"].as_u64() > Some(50), "{question:?}: {stored}");
+        assert_eq!(counts([&stored]), counts(&own), "{question:?}");
+    }
+    let [all, first] = ["0", "2"].map(|limit| json(&mut server.client(&["top", "--limit", limit])));
+    assert_eq!(first["rows"].as_array().unwrap()[..], all["rows"].as_array().unwrap()[..2]);
+    assert!(self_samples(&first, "early") > 50 && !first["rows"][0]["tiers"].is_null(), "{first}");
+
+    for step in ["1s", "1m"] {
+        let question = ["handlers", "--show-all", "--step", step];
+        let steps = |answers: Vec<Value>| {
+            let steps = answers.iter().flat_map(|answer| answer["steps"].as_array().unwrap());
+            let steps = steps.map(|step| {
+                ["start_time", "host", "pid", "counts"].map(|field| step[field].to_string())
+            });
+            std::collections::BTreeSet::from_iter(steps)
+        };
+        let own = daemons.iter().map(|daemon| daemon.ask(&question)).collect();
+        assert_eq!(steps(vec![json(&mut server.client(&question))]), steps(own), "{step}");
+    }
+    let export = ["export", "--format", "folded", "-o", "-"];
+    assert_eq!(
+        folded([server.client(&export)]),
+        folded(daemons.iter().map(|daemon| daemon.client(&export)))
+    );
+    let stalls = |answer: Value| answer["stalls"].as_array().unwrap().len();
+    let own = daemons.iter().map(|daemon| stalls(daemon.ask(&["stalls"]))).sum::<usize>();
+    assert_eq!(stalls(json(&mut server.client(&["stalls"]))), own);
+
+    let sides = [format!("..{middle}"), format!("{middle}..")];
+    let diff = json(
+        &mut server
+            .client(&["diff", "--page", &origin, "--before", &sides[0], "--after", &sides[1]]),
+    );
+    assert_eq!(
+        [&diff["regressions"][0]["name"], &diff["improvements"][0]["name"]],
+        ["late", "early"]
+    );
+    let manual = include_str!("../../../../docs/clickhouse.md");
+    let queries = manual.split("```sql\n").skip(1).map(|block| block.split("```").next().unwrap());
+    let queries = Vec::from_iter(queries.filter(|query| query.starts_with("SELECT")));
+    assert!(queries.len() >= 4 && queries.iter().all(|query| !server.sql(query).is_empty()));
+}
+
+#[test]
+fn two_shards_hold_each_sample_once_though_a_server_and_a_daemon_were_killed() {
+    let [first, mut second] = ClickHouse::servers();
+    [&first, &second].iter().for_each(|server| server.make_tables(&["--cluster", "fleet"]));
+    let password = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&password, format!("{PASSWORD}\r\n")).unwrap();
+    let config = format!(
+        "push.clickhouse = {{ url = '{}', user = 'ada', password_file = {:?} }}",
+        first.url,
+        password.path()
+    );
+    let mut hosts = NAMES.map(|name| Host::start(name, &config));
+    hosts.iter_mut().for_each(|host| host.work("early", 1500));
+    let pushing = |host: &Host| host.daemon.ask(&["status"])["pushes"][0].take();
+    wait_for("a batch of each", || {
+        hosts.iter().all(|host| pushing(host)["pushed_samples"].as_u64() > Some(0)).then_some(())
+    });
+
+    second.kill();
+    let middle = now();
+    hosts.iter_mut().for_each(|host| host.work("late", 1500));
+    // Its stop makes it push at once, and its next run sends the same minute again.
+    hosts[0].daemon.stop(Signal::TERM);
+    hosts[0].daemon.start_again();
+    wait_for("the outage", || {
+        hosts.iter().any(|host| pushing(host)["error"].is_string()).then_some(())
+    });
+    hosts[1].daemon.stop(Signal::KILL);
+    hosts[1].daemon.start_again();
+    second.start();
+    let daemons = hosts.map(retire);
+    wait_for_all(&daemons, &first);
+
+    for server in [&first, &second] {
+        assert_eq!(server.number("SELECT uniqExact(host) FROM renderprof.samples_local"), 1);
+    }
+    assert_equal_answers(&daemons, &second, &middle);
+    for daemon in &daemons {
+        let status = daemon.ask(&["status"]);
+        assert_eq!([&status["lost"], &status["pushes"][0]["skipped_samples"]], [0, 0]);
+        assert!(!daemon.process.log().contains(PASSWORD));
+    }
+
+    // A daemon that is given another server, with no tables, and no cursor, sends it all of history.
+    let current = ClickHouse::chdb();
+    let daemons = daemons.map(|mut daemon| {
+        daemon.stop(Signal::TERM);
+        fs::write(
+            daemon.folder.path().join("data/history/clickhouse.cursor"),
+            r#"{"slice":0,"sequence":0}"#,
+        )
+        .unwrap();
+        let config = fs::read_to_string(daemon.folder.path().join("config.toml")).unwrap();
+        Daemon::start_in(
+            daemon.folder,
+            &config,
+            &["--push", &format!("clickhouse={}", current.url)],
+        )
+    });
+    wait_for("the tables", || {
+        daemons[0].ask(&["status"])["pushes"][0]["pushed_samples"]
+            .as_u64()
+            .filter(|samples| *samples > 0)
+    });
+    wait_for_all(&daemons, &current);
+    assert_equal_answers(&daemons, &current, &middle);
+}
+
+#[test]
+fn a_server_that_is_of_no_use_says_why() {
+    let [server] = ClickHouse::servers();
+    let refusal = |options: &[&str]| {
+        let output = server.client(&["top"]).args(options).output().unwrap();
+        assert_eq!(output.status.code(), Some(1));
+        text(&output.stderr)
+    };
+    assert!(refusal(&[]).contains("--push clickhouse=URL"));
+    assert!(refusal(&["--clickhouse-user", "ada"]).contains("401"));
+    server.make_tables(&[]);
+    assert_eq!(json(&mut server.client(&["top"]))["samples"], 0);
+    server.sql("INSERT INTO renderprof.schema_versions VALUES (99)");
+    assert!(refusal(&[]).contains("version 99"));
+}

@@ -1,0 +1,156 @@
+//! An engine's HTTP interface, with its credentials.
+
+use crate::service::access::read_credentials;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use renderprof_core::text::printable;
+use std::{
+    io::{self, Read},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+use ureq::{
+    Agent, BodyReader,
+    http::HeaderValue,
+    tls::{RootCerts, TlsConfig},
+};
+use url::Url;
+
+const TIME_TO_CONNECT: Duration = Duration::from_secs(10);
+const MAX_MESSAGE_BYTES: u64 = 400;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    /// The same request may yet succeed.
+    #[error("{0}")]
+    Passing(String),
+    /// The fault is in the request itself.
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl From<io::Error> for Failure {
+    fn from(cause: io::Error) -> Self {
+        Self::Passing(format!("its answer can't be read: {cause}"))
+    }
+}
+
+#[derive(Default)]
+pub struct Credentials {
+    pub user: Option<String>,
+    pub password_file: Option<PathBuf>,
+    pub token_file: Option<PathBuf>,
+}
+
+fn read_secret(path: &Path) -> io::Result<String> {
+    let text = read_credentials(path)?;
+    match Vec::from_iter(text.split(['\r', '\n']).filter(|line| !line.trim().is_empty()))[..] {
+        [secret] => Ok(secret.to_owned()),
+        _ => Err(io::Error::other(format!(
+            "{} must hold one line: the secret alone",
+            path.display()
+        ))),
+    }
+}
+
+impl Credentials {
+    fn header(&self) -> io::Result<Option<HeaderValue>> {
+        let text = match (&self.user, &self.password_file, &self.token_file) {
+            (None, None, None) => return Ok(None),
+            (None, None, Some(file)) => format!("Bearer {}", read_secret(file)?.trim()),
+            (Some(user), file, None) => {
+                let password = file.as_deref().map(read_secret).transpose()?.unwrap_or_default();
+                format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")))
+            }
+            (None, _, None) => return Err(io::Error::other("a password needs a user")),
+            _ => return Err(io::Error::other("give either a user or a token")),
+        };
+        let mut header = HeaderValue::try_from(text)
+            .map_err(|_| io::Error::other("the token has a character that HTTP does not allow"))?;
+        header.set_sensitive(true);
+        Ok(Some(header))
+    }
+}
+
+/// The error never repeats the text, which may hold a password.
+pub fn parse_url(text: &str) -> io::Result<Url> {
+    let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+    let url =
+        url.ok_or_else(|| io::Error::other("a URL is http://HOST:PORT or https://HOST:PORT"))?;
+    let is_secret =
+        |key: &str| ["user", "password"].iter().any(|name| key.eq_ignore_ascii_case(name));
+    if !url.username().is_empty()
+        || url.password().is_some()
+        || url.query_pairs().any(|(key, _)| is_secret(&key))
+    {
+        return Err(io::Error::other(
+            "a URL must hold no credentials, as other users can read command lines: give the user \
+             apart, and the password in a file",
+        ));
+    }
+    Ok(url)
+}
+
+#[derive(Clone)]
+pub struct Endpoint {
+    pub url: Url,
+    pub headers: Vec<(&'static str, HeaderValue)>,
+    agent: Agent,
+}
+
+impl Endpoint {
+    pub fn new(url: Url, credentials: &Credentials) -> io::Result<Self> {
+        #[allow(deprecated, reason = "gRPC uses ring too; it only lacks post-quantum key exchange")]
+        let provider = rustls::crypto::ring::default_provider();
+        let tls = TlsConfig::builder()
+            .root_certs(RootCerts::PlatformVerifier)
+            .unversioned_rustls_crypto_provider(provider.into());
+        let config = Agent::config_builder()
+            .user_agent(concat!("renderprof/", env!("CARGO_PKG_VERSION")))
+            .tls_config(tls.build())
+            .timeout_connect(Some(TIME_TO_CONNECT))
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .proxy(None)
+            // ClickHouse closes an idle connection after 3 s, unless it is set up otherwise.
+            .max_idle_age(Duration::from_secs(2));
+        let headers = Vec::from_iter(credentials.header()?.map(|value| ("authorization", value)));
+        Ok(Self { url, headers, agent: config.build().into() })
+    }
+
+    /// For messages.
+    pub fn name(&self) -> &str {
+        &self.url[..url::Position::AfterPath]
+    }
+
+    /// `parameters` join those of the URL.
+    pub fn post(
+        &self,
+        parameters: &[(&str, &str)],
+        headers: &[(&str, &str)],
+        body: &[u8],
+        timeout: Duration,
+    ) -> Result<BodyReader<'static>, Failure> {
+        let request = self.agent.post(self.url.as_str()).query_pairs(parameters.iter().copied());
+        let request = self
+            .headers
+            .iter()
+            .fold(request, |request, (name, value)| request.header(*name, value));
+        let request =
+            headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let sent = request.config().timeout_global(Some(timeout)).build().send(body);
+        let response = sent.map_err(|cause| Failure::Passing(cause.to_string()))?;
+        let (status, reader) = (response.status(), response.into_body().into_reader());
+        if status.is_success() {
+            return Ok(reader);
+        }
+        let mut start = Vec::new();
+        // The status alone still tells the cause.
+        let _ = reader.take(MAX_MESSAGE_BYTES).read_to_end(&mut start);
+        let message =
+            format!("HTTP {status}: {}", printable(String::from_utf8_lossy(&start).trim()));
+        Err(match status.as_u16() {
+            400 | 413 | 422 => Failure::Refused(message),
+            _ => Failure::Passing(message),
+        })
+    }
+}
