@@ -26,6 +26,10 @@ pub struct End {
 }
 
 impl End {
+    pub fn at(time: UnixNs) -> Self {
+        Self { time, is_time_of_day: false }
+    }
+
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         Ok(Self { time: time(text)?, is_time_of_day: text.contains(':') && !text.contains('-') })
     }

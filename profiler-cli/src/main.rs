@@ -12,7 +12,7 @@ mod source;
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
     clickhouse_schema, daemon, diff, doctor, export, handlers, label, manuals, profile, record,
-    stalls, status, top,
+    stalls, status, top, view,
 };
 use std::process::ExitCode;
 
@@ -42,6 +42,8 @@ enum Command {
     Export(export::Arguments),
     /// Compare two profiles, groups of runs or ranges of time, and say what got slower
     Diff(Box<diff::Arguments>),
+    /// Look at a profile in the browser, from its timeline down to the handlers
+    View(Box<view::Arguments>),
     /// Name a range of a daemon's time, or change its rate
     Profile(profile::Arguments),
     /// Label a running process and its descendants
@@ -75,6 +77,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             Command::Doctor(arguments) => return doctor::run(arguments).await,
             Command::Diff(arguments) => return diff::run(*arguments),
             Command::Export(arguments) => export::run(arguments).await?,
+            Command::View(arguments) => view::run(*arguments).await?,
             Command::Daemon(arguments) => daemon::run(arguments).await?,
             Command::Top(arguments) => top::run(arguments).await?,
             Command::Handlers(arguments) => handlers::run(arguments).await?,

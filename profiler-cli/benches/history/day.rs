@@ -1,4 +1,4 @@
-//! A day of four busy cores, made from recordings of real pages.
+//! History of busy cores, made from recordings of real pages.
 
 use crate::support::{
     self,
@@ -9,7 +9,7 @@ use crate::support::{
 };
 use renderprof_core::profile::{Chunk, ChunkBuilder, FrameId, FrameTable, Process, Thread, UnixNs};
 use renderprof_daemon::history::{History, Limits, Recorder};
-use std::{collections::BTreeMap, path::Path, sync::Arc, thread, time::Duration};
+use std::{collections::BTreeMap, ops::Range, path::Path, sync::Arc, thread, time::Duration};
 use tempfile::TempDir;
 
 pub const SECONDS: u64 = 86_400;
@@ -21,6 +21,15 @@ const OVERSAMPLING: usize = 10;
 
 /// Each is a thread, and a stack.
 type Samples = Vec<(Thread, Vec<FrameId>)>;
+
+pub struct Load {
+    pub start: UnixNs,
+    pub seconds: u64,
+    /// Each runs another page, and starts at another place in it.
+    pub cores: Range<usize>,
+    /// Each has a renderer and a label of its own.
+    pub jobs_of_a_core: u64,
+}
 
 pub struct Recordings {
     frames: FrameTable,
@@ -56,30 +65,32 @@ impl Recordings {
         Self { frames, cores }
     }
 
-    /// Each job has a renderer and a label of its own.
-    pub fn fill(&self, folder: &Path, start: UnixNs, jobs: u64) {
+    pub fn fill(&self, folder: &Path, load: &Load) {
         let history = Arc::new(History::open(folder, Limits::default()).unwrap());
-        let mut recorder = Recorder::new(history, start);
-        (0..SECONDS).for_each(|second| recorder.add(&self.second(start, second, jobs)));
+        let mut recorder = Recorder::new(history, load.start);
+        (0..load.seconds).for_each(|second| recorder.add(&self.second(load, second)));
         recorder.close(None);
     }
 
-    fn second(&self, day: UnixNs, second: u64, jobs: u64) -> Chunk {
-        let start = day.plus(Duration::from_secs(second));
+    fn second(&self, load: &Load, second: u64) -> Chunk {
+        let (day, start) = (load.start, load.start.plus(Duration::from_secs(second)));
         let (mut builder, mut threads) = (ChunkBuilder::new(self.frames.frames()), BTreeMap::new());
         for tick in 0..FREQUENCY {
             let number = second * FREQUENCY + tick;
-            for (core, samples) in self.cores.iter().enumerate() {
+            for core in load.cores.clone() {
+                let samples = &self.cores[core % PAGES.len()];
                 // Each pass through a recording takes other samples of it.
-                let position = number as usize * OVERSAMPLING;
+                let position = number as usize * OVERSAMPLING + core / PAGES.len() * 1009;
                 let (thread, stack) =
                     &samples[(position + position / samples.len()) % samples.len()];
-                let job = number * (jobs / 4) / (SECONDS * FREQUENCY) * 4 + core as u64;
+                let turn = number * load.jobs_of_a_core / (load.seconds * FREQUENCY);
+                let job = turn * load.cores.len() as u64 + core as u64;
                 let thread = *threads
                     .entry((job, thread.tid))
                     .or_insert_with(|| builder.thread(of_job(thread, job, day)));
-                let time =
-                    start.plus(Duration::from_micros(tick * PERIOD_NS / 1000 + 997 * core as u64));
+                let time = start.plus(Duration::from_micros(
+                    tick * PERIOD_NS / 1000 + 997 * (core % PAGES.len()) as u64,
+                ));
                 builder.push(time, PERIOD_NS as u32, thread, stack).unwrap();
             }
         }

@@ -1,6 +1,5 @@
-//! How large history is, and how quickly it answers. Run it through `scripts/bench size` or
-//! `scripts/bench history`.
-//! It fails if a target is missed.
+//! How large history is, and how quickly it answers. Run it through `scripts/bench size`,
+//! `history` or `fleet`. It fails if a target is missed.
 #![allow(
     clippy::unwrap_used,
     clippy::expect_used,
@@ -9,15 +8,16 @@
 )]
 
 mod day;
+mod fleet;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
-use day::Recordings;
+use day::{Load, Recordings};
 use renderprof_daemon::clock;
 use rustix::process::Signal;
 use std::{
     env, fs,
-    process::ExitCode,
+    process::{Command, ExitCode},
     thread,
     time::{Duration, Instant},
 };
@@ -54,11 +54,11 @@ fn measure_size() -> bool {
 }
 
 /// The median of five runs of the whole command.
-fn time(daemon: &Daemon, what: &str, arguments: &[&str]) -> f64 {
+fn time(what: &str, mut command: impl FnMut() -> Command) -> f64 {
     let mut samples = 0;
     let mut seconds = [(); 5].map(|()| {
         let started = Instant::now();
-        samples = daemon.ask(arguments)["samples"].as_u64().unwrap();
+        samples = support::json(&mut command())["samples"].as_u64().unwrap();
         started.elapsed().as_secs_f64()
     });
     seconds.sort_by(f64::total_cmp);
@@ -89,17 +89,19 @@ fn measure_day(recordings: &Recordings, jobs: u64) -> bool {
     let (folder, started) = (TempDir::new().unwrap(), Instant::now());
     let start =
         clock::wall_time().floor(Duration::from_secs(1)).minus(Duration::from_secs(day::SECONDS));
-    recordings.fill(&folder.path().join("data/history"), start, jobs);
+    let load = Load { start, seconds: day::SECONDS, cores: 0..4, jobs_of_a_core: jobs / 4 };
+    recordings.fill(&folder.path().join("data/history"), &load);
     let (stored_in, daemon) = (started.elapsed(), Daemon::start_in(folder, "", &[]));
     let bytes = daemon.ask(&["status"])["history"]["bytes"].as_f64().unwrap();
     println!("A day of 4 cores and {jobs} jobs: {:.0} MB, stored in {stored_in:.0?}", bytes / 1e6);
 
     let hour = ["--since", "90m", "--until", "30m"];
-    let handlers = time(&daemon, "the day's handlers", &["handlers"]);
-    let functions = time(&daemon, "an hour's functions", &[&["top"][..], &hour].concat());
-    time(&daemon, "an hour's jobs", &[&["top", "--by", "label:job"][..], &hour].concat());
+    let time = |what, arguments: &[&str]| time(what, || daemon.client(arguments));
+    let handlers = time("the day's handlers", &["handlers"]);
+    let functions = time("an hour's functions", &[&["top"][..], &hour].concat());
+    time("an hour's jobs", &[&["top", "--by", "label:job"][..], &hour].concat());
     let label = format!("job={}", day::job_name(jobs / 2));
-    time(&daemon, "one job's functions, sought in the whole day", &["top", "--label", &label]);
+    time("one job's functions, sought in the whole day", &["top", "--label", &label]);
     let loses_nothing = loses_nothing_to_queries(&daemon);
     println!("  peak memory: {:.0} MB", peak_megabytes(daemon.process.pid()));
     // Reading takes time for each process and minute, so the targets are for the first day.
@@ -111,6 +113,11 @@ fn main() -> ExitCode {
         return ExitCode::from(u8::from(!measure_size()));
     }
     let recordings = Recordings::make();
+    if env::args().any(|word| word == "fleet") {
+        return ExitCode::from(u8::from(
+            !(fleet::measure_store(&recordings) & fleet::measure_pushing()),
+        ));
+    }
     let [is_quick, copes] = [1000, 1_000_000].map(|jobs| measure_day(&recordings, jobs));
     ExitCode::from(u8::from(!(is_quick && copes)))
 }

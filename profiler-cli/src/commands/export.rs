@@ -1,6 +1,8 @@
 //! `renderprof export`
 
+use super::view;
 use crate::{
+    failure,
     output::{self, file, note},
     source::{Reading, Source},
 };
@@ -17,7 +19,7 @@ use std::{
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
+pub enum Format {
     /// For `go tool pprof`, Pyroscope and Parca; gzipped
     Pprof,
     /// For DevTools, VS Code and speedscope; one thread
@@ -28,6 +30,8 @@ enum Format {
     Folded,
     /// A flame graph
     Svg,
+    /// The web view, as one file that needs no network
+    Html,
     /// renderprof's own recording
     Rprof,
 }
@@ -36,20 +40,30 @@ enum Format {
 pub struct Arguments {
     /// The format to write
     #[arg(long, ignore_case = true)]
-    format: Format,
+    pub format: Format,
     /// Where to write it; - is standard output
     #[arg(long, short, value_name = "FILE")]
-    output: PathBuf,
+    pub output: PathBuf,
     /// Only the threads with this id or name [default for cpuprofile: the busiest main thread]
     #[arg(long, value_name = "TID|NAME")]
-    thread: Option<String>,
+    pub thread: Option<String>,
     #[command(flatten)]
-    source: Source,
+    pub source: Source,
 }
 
 pub async fn run(
     Arguments { format, output, thread, mut source }: Arguments,
 ) -> anyhow::Result<()> {
+    if format == Format::Html {
+        let unfit = |_| {
+            failure::with_status(
+                failure::WRONG_USAGE,
+                "for html, --thread takes an id; the page can filter by name",
+            )
+        };
+        source.tid = thread.map(|tid| tid.parse()).transpose().map_err(unfit)?.or(source.tid);
+        return view::write_report(&source, &output).await;
+    }
     source.needs_no_times = matches!(format, Format::Pprof | Format::Folded | Format::Svg);
     let (mut profile, Reading { totals, .. }) = source.whole().await?;
     if totals.all.samples == 0 {
@@ -129,6 +143,7 @@ fn write(profile: &Profile, format: Format, path: &Path) -> anyhow::Result<()> {
         Format::Firefox => file::write(path, |output| firefox::write(profile, output)),
         Format::Folded => file::write(path, |output| folded::write(profile, output)),
         Format::Svg => file::write(path, |output| flame::write(profile, output)),
+        Format::Html => bail!("a report is made from its source"),
         Format::Rprof => file::make(path, |file| {
             let (mut writer, mut outcome) = (Writer::create(file.path())?, Ok(0));
             writer.set_meta("writer", crate::NAME_AND_VERSION)?;

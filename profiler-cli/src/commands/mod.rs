@@ -13,3 +13,4 @@ pub mod record;
 pub mod stalls;
 pub mod status;
 pub mod top;
+pub mod view;

@@ -6,18 +6,18 @@ use crate::{
         self, note,
         table::{self, Column},
     },
-    source::{Reading, Remote, Source},
+    source::{Reading, Remote, Source, Stalls},
 };
 use renderprof_core::{
     analysis::{
         Selection,
-        stalls::{self, Stall, StallFinder},
+        stalls::{self, Stall},
     },
-    profile::{Chunk, FrameKind, UnixNs},
+    profile::{FrameKind, UnixNs},
 };
 use renderprof_daemon::service::wire;
 use serde_json::{Value, json};
-use std::{cmp::Reverse, collections::BTreeMap, io, time::Duration};
+use std::{cmp::Reverse, io, time::Duration};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -76,20 +76,12 @@ async fn find_in_stacks(
         Some(_) => Selection::default(),
         None => Selection { pages: Vec::new(), ..selection.clone() },
     };
-    let (mut finders, mut stalls) = (BTreeMap::new(), Vec::new());
-    let mut add = |chunk: &Chunk, _: &Selection| {
-        // Only each host's own chunks come in order of time.
-        let host = chunk.threads().first().filter(|_| source.whereabouts.is_fleet());
-        let finder = finders.entry(host.map(|thread| thread.process.host().to_owned()));
-        stalls.extend(finder.or_insert_with(|| StallFinder::new(longer_than)).add(chunk));
-    };
-    let reading = source.read_only(wider, &mut add).await?;
+    let mut stalls = Stalls::new(source, longer_than);
+    let reading = source.read_only(wider, &mut |chunk, _| stalls.add(chunk)).await?;
     if reading.totals.all.samples > 0 && reading.totals.all.cpu_ns == 0 {
         anyhow::bail!("the file does not say how much CPU time its samples stand for");
     }
-    stalls.extend(finders.values().flat_map(StallFinder::open));
-    stalls.retain(|stall| stall.is_in(&selection));
-    Ok((stalls, reading))
+    Ok((stalls.finish(&selection), reading))
 }
 
 fn print_table(stalls: &[Stall], is_ongoing: impl Fn(&Stall) -> bool) -> io::Result<()> {

@@ -6,6 +6,7 @@ pub mod ranking;
 pub mod table;
 
 use crate::source::{Absent, Reading};
+use indexmap::IndexSet;
 use jiff::{Timestamp, tz::TimeZone};
 use renderprof_core::{analysis::Totals, profile::UnixNs, text::printable};
 use renderprof_daemon::service::wire;
@@ -13,14 +14,27 @@ use renderprof_proto::{Diagnosis, NameSource, TimeRange};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 use std::{
+    cell::RefCell,
     collections::BTreeSet,
     io::{self, Write},
     time::Duration,
 };
 
+tokio::task_local! {
+    static COLLECTED: RefCell<IndexSet<String>>;
+}
+
 /// A line on standard error. Unlike `eprintln!`, it survives that being closed.
 pub fn note(text: impl AsRef<str>) {
-    let _ = writeln!(io::stderr(), "{}", printable(text.as_ref()));
+    if COLLECTED.try_with(|notes| notes.borrow_mut().insert(text.as_ref().to_owned())).is_err() {
+        let _ = writeln!(io::stderr(), "{}", printable(text.as_ref()));
+    }
+}
+
+/// Returns the distinct notes of the work, and does not print them.
+pub async fn collect_notes<Outcome>(work: impl Future<Output = Outcome>) -> (Outcome, Vec<String>) {
+    let with_notes = async { (work.await, Vec::from_iter(COLLECTED.with(RefCell::take))) };
+    COLLECTED.scope(RefCell::default(), with_notes).await
 }
 
 pub fn print(text: impl AsRef<str>) -> io::Result<()> {

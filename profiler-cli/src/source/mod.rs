@@ -6,10 +6,12 @@ mod file;
 mod hosts;
 mod marker;
 mod remote;
+mod stalls;
 
 pub use daemon::Query;
 pub use hosts::Absent;
 pub use remote::{Remote, Split};
+pub use stalls::Stalls;
 
 use crate::{arguments, failure, output::note};
 use anyhow::{Context, bail};

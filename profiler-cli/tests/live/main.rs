@@ -17,6 +17,7 @@ mod names;
 mod privileges;
 mod record;
 mod stock;
+mod view;
 
 use renderprof_core::profile::Chunk;
 use serde_json::Value;

@@ -23,6 +23,15 @@ pub fn program(name: &str) -> Command {
     command
 }
 
+/// Serves a stand-in until the process ends, and returns its URL.
+pub fn serve(routes: axum::Router) -> String {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || runtime.block_on(axum::serve(listener, routes).into_future()));
+    url
+}
+
 pub fn agent() -> ureq::Agent {
     ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into()
 }

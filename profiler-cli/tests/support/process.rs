@@ -80,7 +80,14 @@ impl Drop for Running {
 
 /// The CPU time of all of a process's threads, by the scheduler's own account.
 pub fn cpu_seconds(pid: u32) -> f64 {
-    let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
+    cpu_seconds_of_threads(pid, "")
+}
+
+/// Of those whose names start so.
+pub fn cpu_seconds_of_threads(pid: u32, name: &str) -> f64 {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten().filter(|thread| {
+        fs::read_to_string(thread.path().join("comm")).is_ok_and(|own| own.starts_with(name))
+    });
     let nanoseconds = threads.filter_map(|thread| {
         fs::read_to_string(thread.path().join("schedstat"))
             .ok()?

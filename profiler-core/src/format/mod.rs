@@ -1,5 +1,6 @@
 //! Other tools' file formats, one module each.
 
+pub mod columns;
 pub mod cpuprofile;
 pub mod deopt_log;
 mod error;

@@ -10,6 +10,11 @@ use std::time::Duration;
 pub struct UnixNs(pub i64);
 
 impl UnixNs {
+    /// Rounded down.
+    pub fn microseconds(self) -> i64 {
+        self.0.div_euclid(1000)
+    }
+
     /// From a number of units that are each so many nanoseconds, without losing its last digits.
     pub fn from_fraction(units: f64, unit_ns: i64) -> Self {
         let fraction = (units.fract() * unit_ns as f64).round() as i64;

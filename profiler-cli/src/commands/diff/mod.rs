@@ -76,8 +76,34 @@ fn percent(text: &str) -> Result<f64, &'static str> {
         .ok_or("a percentage is a number such as 5")
 }
 
+/// What `--json` prints for two sources.
+pub fn as_json(sources: [Source; 2], by: Grouping) -> anyhow::Result<serde_json::Value> {
+    let (before, after, per, fail_above, svg, firefox, second) = Default::default();
+    let (before_source_maps, after_source_maps, source) = (None, None, sources[0].clone());
+    let arguments = Arguments {
+        before,
+        after,
+        by,
+        per,
+        fail_above,
+        svg,
+        firefox,
+        before_source_maps,
+        after_source_maps,
+        json: true,
+        source,
+        second,
+    };
+    let sides = sides::read(sources.map(|source| vec![source]), &arguments)?;
+    Ok(report::to_json(
+        &Comparison::of(sides.each_ref().map(|read| &read.side)),
+        &sides,
+        &arguments,
+    ))
+}
+
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    let sides = sides::read(&arguments)?;
+    let sides = sides::read(sides::sources(&arguments)?, &arguments)?;
     let [before, after] = &sides;
     if (before.side.all.cpu_ns == 0) != (after.side.all.cpu_ns == 0) {
         note(

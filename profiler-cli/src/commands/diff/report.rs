@@ -113,7 +113,7 @@ fn print_tables(
 }
 
 /// The field names are a stable interface.
-fn to_json(comparison: &Comparison, sides: &[Read; 2], arguments: &Arguments) -> Value {
+pub fn to_json(comparison: &Comparison, sides: &[Read; 2], arguments: &Arguments) -> Value {
     let known = |number: u32| Some(number).filter(|number| *number > 0);
     let row = |Change { frame, functions, before, after, interval, .. }: &Change| {
         json!({

@@ -135,7 +135,8 @@ fn fastest_and_slowest(runs: Vec<Source>) -> anyhow::Result<[Vec<Source>; 2]> {
     ))
 }
 
-fn sources(
+/// The runs of each side.
+pub fn sources(
     Arguments { source, second, before, after, .. }: &Arguments,
 ) -> anyhow::Result<[Vec<Source>; 2]> {
     let usage = |message| Err(failure::with_status(failure::WRONG_USAGE, message));
@@ -201,8 +202,7 @@ async fn read_side(
 }
 
 /// Both at once.
-pub fn read(arguments: &Arguments) -> anyhow::Result<[Read; 2]> {
-    let [before, after] = sources(arguments)?;
+pub fn read([before, after]: [Vec<Source>; 2], arguments: &Arguments) -> anyhow::Result<[Read; 2]> {
     let sides = [
         ("before", before, &arguments.before_source_maps),
         ("after", after, &arguments.after_source_maps),

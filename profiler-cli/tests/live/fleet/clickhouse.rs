@@ -11,7 +11,7 @@ use serde_json::Value;
 use std::{fs, process::Command};
 
 /// Their hashes put them on different shards.
-const NAMES: [&str; 2] = ["north", "west"];
+const NAMES: [&str; 2] = ["north", "south"];
 
 /// Closes the browser, so that the numbers stand still.
 fn retire(Host { daemon, .. }: Host) -> Daemon {
@@ -135,6 +135,7 @@ fn two_shards_hold_each_sample_once_though_a_server_and_a_daemon_were_killed() {
         assert_eq!(server.number("SELECT uniqExact(host) FROM renderprof.samples_local"), 1);
     }
     assert_equal_answers(&daemons, &second, &middle);
+    crate::view::check("store.mjs", "STORE", &second.url);
     for daemon in &daemons {
         let status = daemon.ask(&["status"]);
         assert_eq!([&status["lost"], &status["pushes"][0]["skipped_samples"]], [0, 0]);

@@ -1,7 +1,7 @@
 //! Pushes to a stand-in that knows Pyroscope's published `push.v1` protocol.
 
 use super::{HOSTILE, Host};
-use crate::support::{succeed, text, wait_for};
+use crate::support::{engines::serve, succeed, text, wait_for};
 use axum::{
     Router,
     body::Bytes,
@@ -52,12 +52,8 @@ fn stand_in(received: Arc<Mutex<Vec<(HeaderMap, RawProfileSeries)>>>) -> String 
         received.lock().unwrap().push((headers, series));
         StatusCode::OK
     };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-    let url = format!("http://{}/behind/a/proxy", listener.local_addr().unwrap());
-    let routes = Router::new().route("/behind/a/proxy/push.v1.PusherService/Push", post(push));
-    std::thread::spawn(move || runtime.block_on(axum::serve(listener, routes).into_future()));
-    url
+    serve(Router::new().route("/behind/a/proxy/push.v1.PusherService/Push", post(push)))
+        + "/behind/a/proxy"
 }
 
 #[test]

@@ -1,0 +1,140 @@
+//! All but the columns, as JSON. `profiler-cli/web/src/data.ts` has its types.
+
+use super::{
+    data::{Contents, Detail},
+    sums::Sums,
+};
+use crate::output::{note, ranking};
+use renderprof_core::{
+    analysis::{
+        Count,
+        handlers::{HandlerCounts, Interval},
+        stalls::Stall,
+        top::{Subject, Tally},
+    },
+    format::columns::Columns,
+    profile::{FrameKind, Marker, Process, Thread, Tier, UnixNs},
+};
+use renderprof_daemon::service::wire;
+use serde_json::{Value, json};
+use std::{
+    cmp::Reverse,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    ops::Range,
+};
+
+const MAX_MARKERS: usize = 2000;
+
+fn span(span: &Range<UnixNs>) -> [i64; 2] {
+    [span.start.microseconds(), span.end.microseconds()]
+}
+
+fn count(count: Count) -> Value {
+    json!({"samples": count.samples, "cpu": count.cpu_ns})
+}
+
+fn function(subject: &Subject) -> Value {
+    // The page's URL names a function by it, in any range.
+    let key =
+        format!("{:012x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(subject) >> 16);
+    match subject {
+        Subject::Code(frame) => json!({
+            "key": key,
+            "name": frame.display_name(),
+            "place": ranking::place(frame),
+            "isScript": frame.kind.is_guest_code(),
+            "isNameless": frame.kind == FrameKind::Native && frame.name.is_empty(),
+        }),
+        _ => json!({"key": key, "name": subject.name(&Tally::default()), "place": ""}),
+    }
+}
+
+fn thread(Thread { process, tid, name, page }: &Thread) -> Value {
+    let mut labels = process.labels.clone();
+    labels.extend(
+        process
+            .label(Process::TYPE_LABEL)
+            .map(|value| (Process::TYPE_LABEL.to_owned(), value.to_owned())),
+    );
+    json!({"pid": process.pid, "process": process.title(), "tid": tid, "name": name, "page": page, "labels": Vec::from_iter(labels)})
+}
+
+fn stall(stall: &Stall) -> Value {
+    json!({
+        "span": span(&stall.span),
+        "thread": thread(&stall.thread),
+        "function": stall.function.display_name(),
+        "share": stall.function_samples as f64 / stall.count.samples.max(1) as f64,
+    })
+}
+
+fn of_samples(columns: &Columns) -> Value {
+    let losses = columns
+        .losses
+        .iter()
+        .map(|(times, samples)| json!({"span": span(times), "samples": samples}));
+    json!({
+        "functions": columns.functions.iter().map(function).collect::<Value>(),
+        "threads": columns.threads.iter().map(thread).collect::<Value>(),
+        "handlers": Vec::from_iter(&columns.handlers),
+        "lines": Vec::from_iter(&columns.lines),
+        "losses": losses.collect::<Value>(),
+    })
+}
+
+fn of_sums(Sums { functions, threads, pages, intervals }: &Sums, contents: &Contents) -> Value {
+    let row = |(subject, tally): &(Subject, Tally)| {
+        let tiers = Tier::ALL.map(|tier| tally.tiers.get(&tier).copied().unwrap_or(0));
+        json!({"function": function(subject), "own": count(tally.own), "total": count(tally.total), "tiers": tiers})
+    };
+    let counts = |counts: &HandlerCounts| {
+        counts
+            .rows()
+            .into_iter()
+            .map(|(name, count)| json!([name, count.samples, count.cpu_ns]))
+            .collect::<Value>()
+    };
+    let step = |step: &Interval| json!({"span": span(&step.span), "handler": counts(&step.counts), "category": counts(&step.categories)});
+    let pages =
+        pages.iter().map(|(page, tally)| page.name(tally)).filter(|page| !page.starts_with('['));
+    json!({
+        "functions": [],
+        "threads": threads.iter().filter_map(|(_, tally)| tally.thread.as_deref().map(thread)).collect::<Value>(),
+        "handlers": [],
+        "lines": [],
+        "losses": [],
+        "sums": {
+            "all": count(contents.reading.totals.all),
+            "lost": contents.reading.totals.lost,
+            "rows": functions.iter().map(row).collect::<Value>(),
+            "pages": pages.collect::<Value>(),
+            "steps": intervals.iter().map(step).collect::<Value>(),
+        },
+    })
+}
+
+pub fn of(contents: &mut Contents, max_stalls: usize) -> Value {
+    let (times, markers) = (&contents.span, &mut contents.reading.annotations.markers);
+    markers.retain(|marker| marker.span.start < times.end && times.start <= marker.span.end);
+    markers.sort_by_key(|marker| Reverse(marker.span.end.since(marker.span.start)));
+    contents.stalls.sort_by_key(|stall| Reverse(stall.span.start));
+    if markers.len() > MAX_MARKERS {
+        note(format!("only the longest {MAX_MARKERS} of {} markers are shown", markers.len()));
+    }
+    if contents.stalls.len() >= max_stalls {
+        note(format!("only the newest {max_stalls} stalls are shown"));
+    }
+    let Contents { detail, stalls, reading, .. } = &*contents;
+    let mut header = match detail {
+        Detail::Samples(columns) => of_samples(columns),
+        Detail::Sums(sums) => of_sums(sums, contents),
+    };
+    let marker = |marker: &Marker| json!({"name": marker.name, "span": span(&marker.span), "tid": marker.thread.map(|(_, tid)| tid)});
+    header["span"] = json!(span(&contents.span));
+    header["stalls"] = stalls.iter().take(max_stalls).map(stall).collect();
+    header["markers"] = reading.annotations.markers.iter().take(MAX_MARKERS).map(marker).collect();
+    header["gaps"] =
+        reading.coverage.gaps.iter().map(|gap| json!(span(&wire::decode_range(*gap)))).collect();
+    header["absent"] = json!(reading.absent.as_deref().unwrap_or_default());
+    header
+}

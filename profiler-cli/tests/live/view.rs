@@ -1,0 +1,76 @@
+//! The web view of real samples. The checks are Playwright's, in `tests/view`.
+
+use crate::{
+    Recording,
+    support::{browser, daemon::Daemon, repository, succeed, text, web},
+};
+use renderprof_core::profile::{Chunk, ChunkBuilder};
+use renderprof_daemon::{
+    clock,
+    history::{History, Limits, Recorder},
+};
+use std::{ffi::OsStr, path::Path, process::Command, sync::Arc, time::Duration};
+use tempfile::TempDir;
+
+pub fn check(script: &str, variable: &str, value: impl AsRef<OsStr>) {
+    let mut node = Command::new("node");
+    node.arg("--test-reporter=spec").arg(repository().join("profiler-cli/tests/view").join(script));
+    let output = node
+        .env("RENDERPROF", env!("CARGO_BIN_EXE_renderprof"))
+        .env(variable, value)
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{}{}", text(&output.stdout), text(&output.stderr));
+}
+
+/// Repeats the chunks from 12 minutes ago, until they are more than the view takes as samples.
+fn fill_history(folder: &Path, chunks: &[Chunk]) {
+    let second = Duration::from_secs(1);
+    let mut now = clock::wall_time().floor(second).minus(Duration::from_mins(12));
+    let mut recorder =
+        Recorder::new(Arc::new(History::open(folder, Limits::default()).unwrap()), now);
+    let mut samples = 0;
+    for chunk in chunks.iter().cycle().take(600) {
+        let mut builder = ChunkBuilder::new(chunk.frames());
+        let threads =
+            Vec::from_iter(chunk.threads().iter().map(|thread| builder.thread(thread.clone())));
+        for sample in chunk.samples() {
+            let time = now.plus(sample.time.since(chunk.span.start.floor(second)));
+            // Two halves, so that fewer seconds are needed.
+            for _ in 0..2 {
+                builder
+                    .push(
+                        time,
+                        sample.weight_ns / 2,
+                        threads[sample.thread_id.0 as usize],
+                        sample.stack,
+                    )
+                    .unwrap();
+            }
+        }
+        samples += 2 * chunk.samples().len();
+        recorder.add(&builder.finish(now..now.plus(second), 0));
+        now = now.plus(second);
+        if samples > 350_000 {
+            break;
+        }
+    }
+    recorder.close(None);
+}
+
+#[test]
+fn a_planted_freeze_is_found_in_a_file_and_in_a_daemons_history() {
+    let recording = Recording::of(&["--duration", "6s"], |folder| {
+        let flags = [browser::BOTH, browser::INTERPRETER_ONLY].join(" ");
+        browser::with_flags(browser::SHELL, &flags, folder, &web::url("freeze.html"))
+    });
+    check("file.mjs", "RECORDING", &recording.path);
+
+    let folder = TempDir::new().unwrap();
+    fill_history(&folder.path().join("data/history"), &recording.chunks());
+    let daemon = Daemon::start_in(folder, "", &[]);
+    for action in ["start", "stop"] {
+        succeed(&mut daemon.client(&["profile", action, "<b>deploy</b>"]));
+    }
+    check("daemon.mjs", "SERVER", &daemon.address);
+}

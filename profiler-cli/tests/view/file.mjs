@@ -1,0 +1,168 @@
+// The view and the report of RECORDING, which is of pages/freeze.html.
+import assert from "node:assert/strict";
+import { readFileSync, writeFileSync } from "node:fs";
+import { get } from "node:http";
+import { after, test } from "node:test";
+import * as view from "./support.mjs";
+
+const { ask, drag, number, open, press, rowsOf, run, serve, spanOf, stateOf } = view;
+const file = process.env.RECORDING;
+const browser = await view.launch();
+after(() => browser.close());
+
+const report = `${file}.html`;
+run("export", file, "--format", "html", "-o", report);
+const [stall] = ask("stalls", file).stalls.filter((found) => found.function.name === "guilty");
+
+/** Where the canvas has the colour of a stall, as shares of its width. */
+const findStall = (page) =>
+  page.getByLabel("Timeline").evaluate((canvas) => {
+    const { data } = canvas.getContext("2d").getImageData(0, 2, canvas.width, 1);
+    const red = Array.from({ length: canvas.width }, (_, x) => x).filter((x) => data[4 * x] > 200 && data[4 * x + 1] < 60 && data[4 * x + 3] > 0);
+    return [red.findLast((x, at) => red[at - 1] !== x - 1) / canvas.width, red.at(-1) / canvas.width];
+  });
+
+const counts = async (page, name) => Object.fromEntries((await rowsOf(page, name)).map((row) => [row[0], number(row.at(-1))]));
+
+/** From the leaf to the root, with only their names. */
+function stacksOf(page) {
+  const lines = run("export", file, "--format", "folded", "-o", "-", ...view.optionsOf(page)).trimEnd().split("\n");
+  return lines.map((line) => ({ names: line.split(";").map((frame) => frame.split(" ")[0]).toReversed(), samples: Number(line.split(" ").at(-1)) }));
+}
+const samplesWith = (stacks, name) => stacks.reduce((sum, { names, samples }) => sum + (names.includes(name) ? samples : 0), 0);
+
+for (const form of ["view", "report"]) {
+  test(`the ${form} leads from a freeze to its function and its handlers`, async (context) => {
+    const page = await open(context, browser, form === "view" ? (await serve(context, file)).url : `file://${report}`);
+    const first = await rowsOf(page, "Top functions");
+    assert.equal(first[0][0], "guilty");
+    assert.ok(first.some(([name]) => name === "</script><img src=x onerror=alert(1)>\\u{202e}"));
+    await drag(page, ...(await findStall(page)));
+    const range = spanOf(page, "range");
+    [stall.start_time, stall.end_time].forEach((time, at) => assert.ok(Math.abs(range[at] / 1000 - Date.parse(time)) < 50, `${time} ${range}`));
+
+    await page.getByRole("row", { name: "guilty" }).click();
+    const options = [file, ...view.optionsOf(page)];
+    const { rows: [guilty] } = ask("top", ...options);
+    assert.equal(await page.locator(".details h2").textContent(), "guilty");
+    assert.deepEqual(Object.keys(guilty.tiers), ["interpreted"]);
+    assert.equal(await page.locator(".tiers").textContent(), "interpreted 100.0%");
+    assert.deepEqual(await counts(page, "Callers"), { onLoad: guilty.total });
+    assert.equal((await counts(page, "Callees")).helper, samplesWith(stacksOf(page), "helper"));
+    const lines = ask("top", ...options, "--by", "line", "--limit", "0").rows.filter((row) => row.name === "guilty" && row.line && row.self);
+    assert.deepEqual(await counts(page, "Hot lines"), Object.fromEntries(lines.map((row) => [`freeze.html:${row.line}`, row.self])));
+    const handlers = await counts(page, "Handlers it ran");
+    assert.equal(Object.values(handlers).reduce((sum, samples) => sum + samples), guilty.self);
+
+    // No other function of the page has this operator.
+    assert.equal(handlers.BitwiseXor, ask("handlers", ...options).rows.find((row) => row.name === "BitwiseXor").self);
+    await page.getByRole("cell", { name: "BitwiseXor", exact: true }).click();
+    assert.deepEqual(await counts(page, "Functions behind it"), { guilty: handlers.BitwiseXor });
+    await view.assertEqualsTheCommandLine(page, [file]);
+    await press(page, "Clear");
+    await view.assertEqualsTheCommandLine(page, [file]);
+  });
+}
+
+test("filters, the heat map and the keys select what the URL then shares", async (context) => {
+  const { url } = await serve(context, file);
+  const page = await open(context, browser, url);
+  await page.getByLabel("Page", { exact: true }).selectOption(stall.page);
+  await page.getByLabel("Process").selectOption(String(stall.pid));
+  await page.getByLabel("Label").fill("process_type=renderer");
+  await press(page, "Heat map");
+  await drag(page, 0.3, 0.8);
+  await page.getByLabel("Timeline").press("ArrowLeft");
+  await press(page, "Dark");
+  assert.deepEqual([...stateOf(page).keys()], ["range", "heat", "page", "pid", "labels", "theme"]);
+  const shared = await open(context, browser, page.url());
+  assert.equal(await shared.locator("body").getAttribute("data-theme"), "dark");
+  await view.assertEqualsTheCommandLine(shared, [file]);
+
+  const [thread] = ask("top", file, "--by", "thread", ...view.optionsOf(page)).rows;
+  await page.getByLabel("Thread").selectOption(String(thread.tid));
+  assert.equal(await view.samplesOf(page), thread.self);
+  await page.getByLabel("Label").fill("job=none");
+  await page.keyboard.press("Enter");
+  await page.getByText("No samples here").waitFor();
+  await page.goBack();
+  await page.getByLabel("Flame graph").press("2");
+  await press(page, "Total");
+  const totals = (await rowsOf(page, "Functions")).map((row) => number(row[5]));
+  assert.deepEqual(totals, totals.toSorted((one, other) => other - one));
+});
+
+test("the flame graph zooms, inverts, searches and shows all frames", async (context) => {
+  const page = await open(context, browser, `file://${report}`);
+  const [stacks, { rows, samples }] = [stacksOf(page), ask("top", file)];
+  const step = async (...keys) => {
+    for (const key of keys) await page.getByLabel("Flame graph").press(key);
+    const [name, ...rest] = await page.locator(".tooltip div").allTextContents();
+    return [name, number(/([\d,]+) samples/.exec(rest.join())[1])];
+  };
+  assert.deepEqual(await step("ArrowDown"), ["onLoad", samplesWith(stacks, "onLoad")]);
+  assert.deepEqual(await step("Enter", "ArrowDown"), ["guilty", rows[0].total]);
+  assert.equal(stateOf(page).get("zoom").split(".").length, 1);
+  await press(page, "Invert");
+  assert.deepEqual(await step("ArrowDown"), ["guilty", rows[0].self]);
+  assert.deepEqual(await step("ArrowDown"), ["onLoad", rows[0].self]);
+  await press(page, "All frames");
+  const [leaf, own] = await step("ArrowDown");
+  assert.ok(leaf !== "guilty" && own > 0 && own < rows[0].self, leaf);
+  await page.keyboard.press("/");
+  await page.keyboard.type("HELPER");
+  const matched = parseFloat(await page.getByLabel("Matches").textContent());
+  assert.ok(Math.abs(matched - (100 * samplesWith(stacks, "helper")) / samples) < 0.1, String(matched));
+  assert.deepEqual((await rowsOf(page, "Top functions")).map(([name]) => name), ["helper"]);
+});
+
+async function assertVerdicts(page, diff) {
+  assert.ok(diff.regressions.length > 0);
+  assert.deepEqual((await rowsOf(page, "Slower")).map(([name]) => name), diff.regressions.map(({ name }) => name));
+}
+
+test("two ranges and two files get the verdicts of diff, and a range downloads", async (context) => {
+  const page = await open(context, browser, `${(await serve(context, file)).url}#tab=compare&page=${stall.page}`);
+  const [start, end] = await findStall(page);
+  await drag(page, end + 0.02, 0.999);
+  await press(page, "Use the selection as before");
+  await drag(page, start, end);
+  await press(page, "Use the selection as after");
+  const sides = ["before", "after"].flatMap((name) => [`--${name}`, spanOf(page, name).map(view.timeOf).join("..")]);
+  await assertVerdicts(page, ask("diff", file, "--page", stall.page, ...sides));
+
+  const download = async (format) => (await Promise.all([page.waitForEvent("download"), page.getByLabel("Download").selectOption(format)]))[0].path();
+  for (const format of ["rprof", "firefox", "pprof", "folded"]) assert.equal(ask("top", await download(format)).samples, await view.samplesOf(page), format);
+  assert.equal(ask("top", await download("cpuprofile")).rows[0].name, "guilty");
+  assert.match(readFileSync(await download("svg"), "utf8"), /^<svg.*guilty/s);
+  writeFileSync(`${file}.part.html`, readFileSync(await download("html")));
+  assert.equal(await view.samplesOf(await open(context, browser, `file://${file}.part.html`)), await view.samplesOf(page));
+
+  const calm = `${file}.calm`;
+  run("export", file, "--format", "rprof", "--since", stall.end_time, "-o", calm);
+  const both = await open(context, browser, `${(await serve(context, calm, file)).url}#tab=compare`);
+  await assertVerdicts(both, ask("diff", calm, file));
+  await press(both, /^After:/);
+  assert.equal(await view.samplesOf(both), ask("top", file).samples);
+});
+
+test("a file with no times has all but a timeline", async (context) => {
+  run("export", file, "--format", "folded", "-o", `${file}.folded`);
+  const page = await open(context, browser, (await serve(context, `${file}.folded`)).url);
+  assert.equal(await view.samplesOf(page), ask("top", file).samples);
+  assert.equal((await rowsOf(page, "Top functions"))[0][0], "guilty");
+});
+
+test("the server answers only its own page", async (context) => {
+  const { url } = await serve(context, file);
+  const reply = (address, headers) => new Promise((resolve) => get(address, { headers }, (response) => resolve(response.resume())));
+  const bare = url.split("?")[0];
+  for (const [address, headers] of [[bare], [`${bare}ask`], [`${url}0`], [url, { host: "rebound.test" }], [url, { origin: "http://127.0.0.1:1" }], [url, { origin: "null" }]]) {
+    assert.equal((await reply(address, headers)).statusCode, 403, `${address} ${JSON.stringify(headers)}`);
+  }
+  const { statusCode, headers } = await reply(url, { host: "localhost:8000" });
+  assert.equal(statusCode, 200);
+  assert.match(headers["content-security-policy"], /^default-src 'none'; script-src 'sha256-[^ ]+';.*frame-ancestors 'none'$/);
+  assert.throws(() => run("view", file, "--http", "0.0.0.0:0"), { status: 2 });
+  assert.throws(() => run("view", report), { status: 1 });
+});

@@ -1,0 +1,101 @@
+// Drives the web view in a real Chromium, beside the command line.
+import assert from "node:assert/strict";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+import { chromium } from "playwright-core";
+
+export const launch = () => chromium.launch({ executablePath: "/usr/bin/chromium" });
+
+export const run = (...words) => execFileSync(process.env.RENDERPROF, words, { encoding: "utf8", stdio: "pipe", maxBuffer: 1 << 28 });
+export const ask = (...words) => JSON.parse(run(...words, "--json"));
+
+/** Runs `renderprof view` until the test ends. */
+export async function serve(test, ...words) {
+  const server = spawn(process.env.RENDERPROF, ["view", "--no-open", ...words], { stdio: ["ignore", "pipe", "inherit"] });
+  test.after(() => server.kill());
+  const [url] = await Promise.race([once(createInterface(server.stdout), "line"), once(server, "exit")]);
+  assert.match(String(url), /^http:\/\/127\.0\.0\.1:\d+\/\?token=[0-9a-f]{32}$/);
+  return { url, server };
+}
+
+export const settled = (page) => page.waitForSelector("body[aria-busy=false]");
+
+/** The test fails on any error in the console that it does not take out of `page.errors`. */
+export async function open(test, browser, url) {
+  const page = await browser.newPage({ viewport: { width: 1366, height: 768 } });
+  page.errors = [];
+  page.on("console", (message) => ["error", "warning"].includes(message.type()) && page.errors.push(message.text()));
+  page.on("pageerror", (error) => page.errors.push(error.stack));
+  page.on("dialog", (dialog) => page.errors.push(dialog.message()));
+  page.on("request", (request) => /^(data|blob):/.test(request.url()) || request.url().startsWith(url.split(/[?#]/)[0]) || page.errors.push(request.url()));
+  test.after(async () => {
+    await page.close();
+    assert.deepEqual(page.errors, []);
+  });
+  await page.goto(url);
+  await settled(page);
+  return page;
+}
+
+export async function press(page, name, role = "button") {
+  await page.getByRole(role, { name }).first().click();
+  await settled(page);
+}
+
+/** Between two shares of the timeline's width. */
+export async function drag(page, from, to) {
+  const { x, y, width, height } = await page.getByLabel("Timeline").boundingBox();
+  await page.mouse.move(x + from * width, y + 0.6 * height);
+  await page.mouse.down();
+  await page.mouse.move(x + to * width, y + 0.7 * height, { steps: 3 });
+  await page.mouse.up();
+  await settled(page);
+}
+
+export const stateOf = (page) => new URLSearchParams(new URL(page.url()).hash.slice(1));
+export const number = (text) => Number(text.replaceAll(",", ""));
+export const timeOf = (microseconds) => new Date(Math.floor(microseconds / 1000)).toISOString().replace("Z", `${String(microseconds % 1000).padStart(3, "0")}Z`);
+export const spanOf = (page, name) => stateOf(page).get(name)?.split("..").map(Number);
+
+/** The options that select what the page's URL does. */
+export function optionsOf(page) {
+  const [state, span] = [stateOf(page), spanOf(page, "range") ?? spanOf(page, "window")];
+  const filters = [["page", "--page"], ["pid", "--pid"], ["labels", "--label"]].flatMap(([name, option]) => state.getAll(name).flatMap((value) => [option, value]));
+  return [...(span ? ["--since", timeOf(span[0]), "--until", timeOf(span[1])] : []), ...filters];
+}
+
+/** All its rows. A function's cell is just its name. */
+export async function rowsOf(page, name) {
+  const table = page.getByRole("table", { name, exact: true });
+  await table.waitFor();
+  const more = table.locator("+ .more");
+  while (await more.count()) await more.click();
+  return table.evaluate(({ tBodies }) => [...tBodies[0].rows].map((row) => [...row.cells].map((cell) => (cell.querySelector(".name") ?? cell).textContent)));
+}
+
+export const samplesOf = async (page) => number(/([\d,]+) samples/.exec(await page.getByLabel("Totals").textContent())[1]);
+
+export async function assertEqualsTheCommandLine(page, source) {
+  const options = [...source, ...optionsOf(page), "--limit", "0"];
+  const [top, categories, handlers] = [["top"], ["top", "--by", "category"], ["handlers"]].map((words) => ask(...words, ...options));
+  assert.ok(top.samples > 0);
+  assert.equal(await samplesOf(page), top.samples);
+  await press(page, "Functions", "tab");
+  assert.deepEqual(
+    (await rowsOf(page, "Functions")).map(([name, , , own, , total]) => [name, number(own), number(total)]).toSorted(),
+    top.rows.map((row) => [row.name.replace("\u202e", "\\u{202e}"), row.self, row.total]).toSorted(),
+  );
+  assert.deepEqual(
+    (await page.locator(".timeline .entry").allTextContents()).map((entry) => entry.split(" ")[0]).toSorted(),
+    categories.rows.map((row) => row.name).toSorted(),
+  );
+  const largest = categories.rows[0];
+  const share = parseFloat((await page.locator(".timeline .entry").first().textContent()).split(" ")[1]);
+  assert.ok(Math.abs(share - (100 * largest.self_seconds) / categories.cpu_seconds) <= 0.051);
+  await press(page, "Handlers", "tab");
+  assert.deepEqual(
+    handlers.rows.length > 0 ? (await rowsOf(page, "Handlers")).map(([name, , , samples]) => [name, number(samples)]).toSorted() : [],
+    handlers.rows.map((row) => [row.name, row.self]).toSorted(),
+  );
+}

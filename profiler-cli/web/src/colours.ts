@@ -1,0 +1,27 @@
+// Dark text reads on each of these, in both themes.
+
+import { CATEGORIES, TIERS } from "./data";
+
+const CATEGORY_COLOURS = [
+  "#f2c94c",
+  "#e59ad8",
+  "#f4b6c2",
+  "#f08a6c",
+  "#c4d65e",
+  "#c9b59b",
+  "#7fb7f0",
+  "#8fdce4",
+  "#b9a0ee",
+  "#7fcf94",
+  "#c3c8d0",
+];
+/** The faster the tier, the deeper the gold. */
+const TIER_COLOURS = ["#fdf3c8", "#fbe496", "#f3cdec", "#f6cb55", "#eca827"];
+export const HANDLER_COLOURS = ["#5b9bea", "#f0a23c", "#5fbf84", "#e5739a", "#a488e8", "#4fc3ce"];
+export const REST_COLOUR = "#aab1bc";
+
+export const categoryColour = (name: string): string => CATEGORY_COLOURS[CATEGORIES.indexOf(name)] ?? REST_COLOUR;
+export const tierColour = (name: string): string => TIER_COLOURS[TIERS.indexOf(name)];
+
+/** A colour of the theme, for a canvas. */
+export const themed = (name: string): string => getComputedStyle(document.body).getPropertyValue(`--${name}`);

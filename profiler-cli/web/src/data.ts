@@ -1,0 +1,164 @@
+// What the Rust side sends: a line of JSON, and then columns of varints. Times are Unix microseconds.
+
+/** The end is not included. */
+export type Span = [start: number, end: number];
+
+export interface Count {
+  samples: number;
+  /** In nanoseconds. Zero if the source does not say. */
+  cpu: number;
+}
+
+/** In the order of their numbers. */
+export const CATEGORIES = [
+  "javascript",
+  "wasm",
+  "regexp",
+  "gc",
+  "compile",
+  "runtime",
+  "dom",
+  "style",
+  "layout",
+  "paint",
+  "other",
+];
+export const TIERS = ["interpreted", "sparkplug", "liftoff", "maglev", "turbofan"];
+
+export interface Func {
+  key: string;
+  name: string;
+  place: string;
+  isScript?: boolean;
+  isNameless?: boolean;
+}
+
+export interface Thread {
+  pid: number;
+  process: string;
+  tid: number;
+  name: string;
+  page: string;
+  labels: [key: string, value: string][];
+}
+
+export interface FunctionRow {
+  function: Func;
+  own: Count;
+  total: Count;
+  /** Own samples. */
+  tiers: number[];
+}
+
+export type Split = "category" | "handler";
+
+export type Step = { span: Span } & Record<Split, [name: string, samples: number, cpu: number][]>;
+
+export interface Sums {
+  all: Count;
+  lost: number;
+  rows: FunctionRow[];
+  pages: string[];
+  steps: Step[];
+}
+
+export interface Header {
+  sides: string[];
+  /** It is of a daemon or a store, not of a file. */
+  grows: boolean;
+  span: Span;
+  notes: string[];
+  absent: { server: string; error: string }[];
+  stalls: { span: Span; thread: Thread; function: string; share: number }[];
+  markers: { span: Span; name: string; tid: number | null }[];
+  gaps: Span[];
+  losses: { span: Span; samples: number }[];
+  threads: Thread[];
+  functions: Func[];
+  handlers: string[];
+  lines: [url: string, line: number][];
+}
+
+/** Each node is followed by all that it calls. The root is 0, and stands for no function. */
+export interface Tree {
+  caller: Uint32Array;
+  /** Where the nodes that it calls end. */
+  end: Uint32Array;
+  function: Uint32Array;
+  style: Uint32Array;
+  /** The nearest node that is not the engine's, which may be itself. */
+  owner: Uint32Array;
+}
+
+/** In order of time. A row may stand for many like samples. */
+export interface Samples {
+  time: Float64Array;
+  node: Uint32Array;
+  count: Float64Array;
+  weight: Uint32Array;
+  thread: Uint32Array;
+  category: Uint32Array;
+  handler: Uint32Array;
+  /** One more than its index, or 0 if unknown. */
+  line: Uint32Array;
+}
+
+export type Exact = Header & { sums?: undefined; tree: Tree; samples: Samples };
+export type Data = Exact | (Header & { sums: Sums });
+
+export const categoryOf = (style: number): number => style & 15;
+/** -1 if it has none. */
+export const tierOf = (style: number): number => ((style >> 4) & 7) - 1;
+export const isEngine = (style: number): boolean => style >> 7 === 0;
+/** It is no frame, but the row that a sample is charged to, such as `[gc]`. */
+export const isCharge = (style: number): boolean => style >> 7 === 2;
+
+function readTree(column: () => Uint32Array): Tree {
+  const [caller, functions, style] = [column(), column(), column()];
+  const [end, owner] = [new Uint32Array(caller.length), new Uint32Array(caller.length)];
+  for (let node = 1; node < caller.length; node++) {
+    caller[node] = node - caller[node];
+    owner[node] = isEngine(style[node]) ? owner[caller[node]] : node;
+  }
+  for (let node = caller.length - 1; node >= 0; node--) {
+    end[node] ||= node + 1;
+    end[caller[node]] ||= end[node];
+  }
+  return { caller, end, function: functions, style, owner };
+}
+
+export function decode(bytes: Uint8Array): Data {
+  let at = bytes.indexOf(10) + 1;
+  const header: Header & { sums?: Sums } = JSON.parse(new TextDecoder().decode(bytes.subarray(0, at)));
+  if (header.sums) return { ...header, sums: header.sums };
+
+  const fill = <Column extends Uint32Array | Float64Array>(column: Column): Column => {
+    for (let index = 0; index < column.length; index++) {
+      let byte = bytes[at++];
+      let number = byte & 127;
+      for (let scale = 128; byte > 127; scale *= 128) {
+        byte = bytes[at++];
+        number += (byte & 127) * scale;
+      }
+      column[index] = number;
+    }
+    return column;
+  };
+  const length = (): number => fill(new Uint32Array(1))[0];
+  const small = (): Uint32Array => fill(new Uint32Array(length()));
+  const large = (): Float64Array => fill(new Float64Array(length()));
+  const tree = readTree(small);
+  const [time, node, count] = [large(), small(), large()];
+  for (let row = 0, last = header.span[0]; row < time.length; row++) time[row] = last += time[row];
+  const samples = {
+    time,
+    node,
+    count,
+    weight: small(),
+    thread: small(),
+    category: small(),
+    handler: small(),
+    line: small(),
+  };
+  return { ...header, sums: undefined, tree, samples };
+}

@@ -1,0 +1,54 @@
+// Numbers, times and names as text.
+
+import type { Count, Span } from "./data";
+import { amount } from "./selection";
+
+const MAX_CHARACTERS = 2000;
+/** Earlier times are from a clock that began at some boot. */
+const YEAR_2000 = 946_684_800e6;
+
+/** Spells out the characters that would break a line or reorder its text. */
+export const printable = (text: string): string =>
+  text
+    .slice(0, MAX_CHARACTERS)
+    .replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, (sign) => `\\u{${sign.charCodeAt(0).toString(16)}}`);
+
+const wholeNumbers = new Intl.NumberFormat("en");
+export const whole = (number: number): string => wholeNumbers.format(Math.round(number));
+
+export const percent = (ratio: number): string => `${(100 * ratio).toFixed(1)}%`;
+export const share = (part: Count, all: Count): string => percent(amount(part) / (amount(all) || 1));
+
+export function length(microseconds: number): string {
+  const seconds = microseconds / 1e6;
+  if (seconds < 0.9995) return `${(seconds * 1000).toFixed(seconds > 0 && seconds < 0.01 ? 1 : 0)} ms`;
+  if (seconds < 120) return `${seconds.toFixed(seconds < 10 ? 2 : 1)} s`;
+  return seconds < 7200 ? `${(seconds / 60).toFixed(1)} min` : `${(seconds / 3600).toFixed(1)} h`;
+}
+
+export const cpuTime = ({ cpu, samples }: Count): string => (cpu > 0 || samples === 0 ? length(cpu / 1000) : "–");
+
+export const isWallClock = (time: number): boolean => time >= YEAR_2000;
+
+/** Such as `2026-03-01T03:12:00.000`. */
+export function localTime(time: number): string {
+  const milliseconds = Math.floor(time / 1000);
+  return new Date(milliseconds - 60_000 * new Date(milliseconds).getTimezoneOffset()).toISOString().slice(0, -1);
+}
+
+/** As exact as steps of this length need. `origin` is zero for a source with no wall clock. */
+export function clock(time: number, step: number, origin: number): string {
+  if (!isWallClock(origin))
+    return `${((time - origin) / 1e6).toFixed(Math.max(0, Math.min(6, Math.ceil(6 - Math.log10(step)))))} s`;
+  if (step >= 6 * 3600e6) return localTime(time).slice(5, 16).replace("T", " ");
+  return localTime(time).slice(11, step >= 60e6 ? 16 : step >= 1e6 ? 19 : step >= 1e5 ? 21 : 23);
+}
+
+export function spanText([start, end]: Span, origin: number): string {
+  const step = Math.min(1e6, Math.max(1, (end - start) / 100));
+  return `${clock(start, step, origin)} to ${clock(end, step, origin)} (${length(end - start)})`;
+}
+
+/** A script's file name is the part of its URL that tells. */
+export const shortPlace = (place: string): string =>
+  (place.includes("://") && /[^/]+\/?(?::\d+)*$/.exec(place)?.[0]) || place;

@@ -1,0 +1,113 @@
+// The table of functions, and what one of them did.
+
+import { tierColour } from "../colours";
+import { type Func, type FunctionRow, TIERS } from "../data";
+import { advice, box, element, span, swatch } from "../dom";
+import { type Row, detailsOf } from "../figures";
+import { cpuTime, percent, share, whole } from "../format";
+import type { Scene } from "../scene";
+import { change } from "../state";
+import { type Column, breakdown, countColumns, functionCell, openFunction, table } from "./table";
+
+export const NEEDS_STACKS =
+  "This range has too many samples, or its stacks have expired. Select a shorter or a later one on the timeline, or filter.";
+
+export function matcher(search: string): (func: Func) => boolean {
+  const wanted = search.toLowerCase();
+  return ({ name, place }) => name.toLowerCase().includes(wanted) || place.toLowerCase().includes(wanted);
+}
+
+export function tierSplit(tiers: number[]): [name: string, ratio: number][] {
+  const all = tiers.reduce((sum, samples) => sum + samples, 0);
+  const split = tiers.map((samples, tier): [string, number] => [TIERS[tier], samples / all]);
+  return split.filter(([, ratio]) => ratio > 0).toSorted((one, other) => other[1] - one[1]);
+}
+
+function tierCell({ tiers }: FunctionRow): HTMLElement {
+  const [main] = tierSplit(tiers);
+  return main ? span("entry", swatch(tierColour(main[0])), main[0]) : span("");
+}
+
+function list(name: string, { figures, state }: Scene, columns: Column<FunctionRow>[], more: object): HTMLElement {
+  const matches = matcher(state.search);
+  const rows = figures.functions.filter((row) => matches(row.function));
+  if (rows.length === 0) return advice("No function matches", "Search for a part of a name or a URL.");
+  const named: Column<FunctionRow> = {
+    title: "Function",
+    cell: (row) => functionCell(row.function),
+    compare: (one, other) => one.function.name.localeCompare(other.function.name),
+  };
+  return table({
+    name,
+    rows,
+    columns: [named, ...columns],
+    keyOf: (row) => row.function.key,
+    choose: (row) => openFunction(row.function),
+    ...more,
+  });
+}
+
+/** Beside the flame graph. */
+export function topFunctions(scene: Scene): HTMLElement {
+  const [self, time] = countColumns<FunctionRow>("Self", (row) => row.own, scene.figures.all);
+  return list("Top functions", scene, [self, time], { firstRows: 50 });
+}
+
+function details(
+  { function: func, own, total, tiers }: FunctionRow,
+  { figures: { all, selection } }: Scene,
+): HTMLElement[] {
+  const facts = [["Self", own] as const, ["Total", total] as const].map(([name, count]) =>
+    box(
+      "fact",
+      span("faint", name),
+      element("strong", {}, share(count, all)),
+      span("faint", `${cpuTime(count)} · ${whole(count.samples)} samples`),
+    ),
+  );
+  const split = tierSplit(tiers).map(([name, ratio]) =>
+    span("entry", swatch(tierColour(name)), `${name} `, span("faint", percent(ratio))),
+  );
+  const head = [
+    element("h2", {}, func.name),
+    element("p", { className: "faint" }, func.place),
+    box("row facts", ...facts),
+    box("legend tiers", ...split),
+  ];
+  if (!selection) return [...head, advice("Callers and lines need stacks", NEEDS_STACKS)];
+  const { callers, callees, lines, handlers } = detailsOf(selection, func);
+  const openHandler = ({ name }: Row): void =>
+    change({ tab: "handlers", handler: name, allHandlers: name.startsWith("[") });
+  const none = (text: string): HTMLElement => element("p", { className: "faint none" }, text);
+  return [
+    ...head,
+    handlers.length > 0
+      ? breakdown("Handlers it ran", handlers, own, openHandler)
+      : none("It has no samples of its own."),
+    callers.length > 0 ? breakdown("Callers", callers, total) : none("No script called it."),
+    callees.length > 0 ? breakdown("Callees", callees, total) : none("It called no other function."),
+    lines.length > 0
+      ? breakdown("Hot lines", lines, own)
+      : none("No running lines are known. Record with --jitdump to get them."),
+  ];
+}
+
+export function functionsTab(scene: Scene): [HTMLElement, HTMLElement] {
+  const { figures, state } = scene;
+  const chosen = state.function
+    ? figures.functions.find((row) => row.function.key === state.function)
+    : figures.functions[0];
+  const [total, , totalSamples] = countColumns<FunctionRow>("Total", (row) => row.total, figures.all);
+  const columns = [
+    ...countColumns<FunctionRow>("Self", (row) => row.own, figures.all),
+    total,
+    totalSamples,
+    { title: "Main tier", cell: tierCell, width: 7.5 },
+  ];
+  return [
+    list("Functions", scene, columns, { sort: state.sort, isChosen: (row: FunctionRow) => row === chosen }),
+    chosen
+      ? box("details", ...details(chosen, scene))
+      : advice("That function is not in this selection", "Pick another, or widen the range or the filters."),
+  ];
+}

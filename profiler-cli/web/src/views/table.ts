@@ -1,0 +1,149 @@
+// A table whose rows can be opened and sorted, by pointer or keys.
+
+import type { Count, Func } from "../data";
+import { box, button, element, span } from "../dom";
+import type { Row } from "../figures";
+import { cpuTime, printable, share, shortPlace, whole } from "../format";
+import { amount } from "../selection";
+import { change } from "../state";
+
+const FIRST_ROWS = 100;
+const MORE_ROWS = 1000;
+
+export interface Column<Item> {
+  title: string;
+  cell(item: Item): Node | string;
+  /** In em. The columns that have none share the rest. */
+  width?: number;
+  isNumber?: boolean;
+  /** Its usual order. */
+  compare?(one: Item, other: Item): number;
+}
+
+interface Table<Item> {
+  name: string;
+  rows: Item[];
+  columns: Column<Item>[];
+  keyOf(item: Item): string;
+  isChosen?(item: Item): boolean;
+  choose?(item: Item): void;
+  /** As in the state. */
+  sort?: string;
+  firstRows?: number;
+}
+
+/** By the table's name. */
+const lengths = new Map<string, number>();
+
+function heading<Item>({ title, width, isNumber, compare }: Column<Item>, sort?: string): HTMLElement {
+  const [isUsual, isReversed] = [sort === title, sort === `-${title}`];
+  const ariaSort = isUsual || isReversed ? (isUsual === Boolean(isNumber) ? "descending" : "ascending") : null;
+  const label = sort && compare ? button(title, () => change({ sort: isUsual ? `-${title}` : title }, true)) : title;
+  const cell = element("th", { className: isNumber ? "number" : "", ariaSort }, label);
+  if (width) cell.style.width = `${width}em`;
+  return cell;
+}
+
+function move(event: KeyboardEvent): void {
+  const row = event.target;
+  if (!(row instanceof HTMLTableRowElement)) return;
+  const next = { ArrowUp: row.previousElementSibling, ArrowDown: row.nextElementSibling }[event.key];
+  if (event.key === "Enter") row.click();
+  else if (next instanceof HTMLElement) next.focus();
+  else return;
+  event.preventDefault();
+}
+
+export function table<Item>({
+  name,
+  rows,
+  columns,
+  keyOf,
+  isChosen,
+  choose,
+  sort,
+  firstRows = FIRST_ROWS,
+}: Table<Item>): HTMLElement {
+  const compare = columns.find(({ title }) => title === sort?.replace(/^-/, ""))?.compare;
+  const sign = sort?.startsWith("-") ? -1 : 1;
+  const length = lengths.get(name) ?? firstRows;
+  const shown = (compare ? rows.toSorted((one, other) => sign * compare(one, other)) : rows).slice(0, length);
+  const tabStop = shown.find((item) => isChosen?.(item)) ?? shown[0];
+  const row = (item: Item): HTMLElement => {
+    const cells = columns.map(({ cell, isNumber }) =>
+      element("td", { className: isNumber ? "number" : "" }, cell(item)),
+    );
+    const choice = choose && {
+      key: `${name} ${keyOf(item)}`,
+      tabIndex: item === tabStop ? 0 : -1,
+      onclick: () => choose(item),
+    };
+    return element("tr", { ...choice, className: isChosen?.(item) ? "chosen" : "" }, ...cells);
+  };
+  const showMore = (): void => {
+    lengths.set(name, length + MORE_ROWS);
+    change({});
+  };
+  const head = element("thead", {}, element("tr", {}, ...columns.map((column) => heading(column, sort))));
+  return box(
+    "table",
+    element("table", { ariaLabel: name }, head, element("tbody", { onkeydown: move }, ...shown.map(row))),
+    rows.length > length &&
+      button(`Show more of ${whole(rows.length)}`, showMore, { className: "more", key: `more ${name}` }),
+  );
+}
+
+/** A share, on a bar of that length. */
+export function shareCell(part: Count, all: Count): HTMLElement {
+  const cell = span("share", share(part, all));
+  cell.style.setProperty("--share", share(part, all));
+  return cell;
+}
+
+export function functionCell({ name, place }: Func): HTMLElement {
+  return element(
+    "span",
+    { title: printable(`${name} ${place}`) },
+    span("name", name),
+    " ",
+    span("faint", shortPlace(place)),
+  );
+}
+
+export const openFunction = ({ key }: Func): void => change({ tab: "functions", function: key });
+
+export function countColumns<Item>(title: string, countOf: (item: Item) => Count, all: Count): Column<Item>[] {
+  return [
+    {
+      title,
+      cell: (item) => shareCell(countOf(item), all),
+      width: 4.4,
+      isNumber: true,
+      compare: (one, other) => amount(countOf(other)) - amount(countOf(one)),
+    },
+    { title: "Time", cell: (item) => cpuTime(countOf(item)), width: 4.4, isNumber: true },
+    { title: "Samples", cell: (item) => whole(countOf(item).samples), width: 5, isNumber: true },
+  ];
+}
+
+/** A short list of shares of `all`. A row that is a function opens it. */
+export function breakdown(
+  name: string,
+  rows: Row[],
+  all: Count,
+  choose?: (row: Row) => void,
+  firstRows = 8,
+): HTMLElement {
+  const cell = (row: Row): Node | string =>
+    row.function ? functionCell(row.function) : element("span", { title: printable(row.name) }, shortPlace(row.name));
+  const open = rows[0]?.function && ((row: Row): void => row.function && openFunction(row.function));
+  const columns = [{ title: name, cell }, ...countColumns<Row>("Share", (row) => row.count, all)];
+  return table({
+    name,
+    rows,
+    columns,
+    keyOf: (row) => row.function?.key ?? row.name,
+    choose: choose ?? open,
+    firstRows,
+  });
+}
