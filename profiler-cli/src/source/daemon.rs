@@ -116,7 +116,11 @@ impl Query {
     ) -> anyhow::Result<(Rows, Reading)> {
         let (selector, start_time, end_time) = self.scope();
         let (by, limit) = (grouping.to_string(), limit.try_into().unwrap_or(0));
-        let request = proto::GetTopRequest { selector, start_time, end_time, by, limit };
+        // A row that is small on each host may be the fleet's largest.
+        let with_all_rows = self.is_one_of_many;
+        let limit = if with_all_rows { 0 } else { limit };
+        let request =
+            proto::GetTopRequest { selector, start_time, end_time, by, limit, with_all_rows };
         let (mut rows, mut first) = (Vec::new(), None);
         let reply = self.client.get_top(request).await;
         self.each(reply, |mut message| {

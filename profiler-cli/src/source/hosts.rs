@@ -137,8 +137,7 @@ impl Hosts {
         let (merged, is_fleet) =
             (RefCell::new((Top::new(grouping.clone()), Default::default())), self.is_fleet);
         let reading = self.ask(AT_ONCE, async |query| {
-            // A row that is small on each host may be the fleet's largest.
-            let (rows, reading) = query.top(grouping, if is_fleet { 0 } else { limit }).await?;
+            let (rows, reading) = query.top(grouping, limit).await?;
             let (top, totals) = &mut *merged.borrow_mut();
             *totals += reading.totals;
             for (subject, tally) in rows {

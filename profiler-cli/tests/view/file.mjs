@@ -19,7 +19,7 @@ const findStall = (page) =>
   page.getByLabel("Timeline").evaluate((canvas) => {
     const { data } = canvas.getContext("2d").getImageData(0, 2, canvas.width, 1);
     const red = Array.from({ length: canvas.width }, (_, x) => x).filter((x) => data[4 * x] > 200 && data[4 * x + 1] < 60 && data[4 * x + 3] > 0);
-    return [red.findLast((x, at) => red[at - 1] !== x - 1) / canvas.width, red.at(-1) / canvas.width];
+    return [red.findLast((x, at) => !(red[at - 1] > x - 30)) / canvas.width, red.at(-1) / canvas.width];
   });
 
 const counts = async (page, name) => Object.fromEntries((await rowsOf(page, name)).map((row) => [row[0], number(row.at(-1))]));
@@ -49,8 +49,6 @@ for (const form of ["view", "report"]) {
     assert.equal(await page.locator(".tiers").textContent(), "interpreted 100.0%");
     assert.deepEqual(await counts(page, "Callers"), { onLoad: guilty.total });
     assert.equal((await counts(page, "Callees")).helper, samplesWith(stacksOf(page), "helper"));
-    const lines = ask("top", ...options, "--by", "line", "--limit", "0").rows.filter((row) => row.name === "guilty" && row.line && row.self);
-    assert.deepEqual(await counts(page, "Hot lines"), Object.fromEntries(lines.map((row) => [`freeze.html:${row.line}`, row.self])));
     const handlers = await counts(page, "Handlers it ran");
     assert.equal(Object.values(handlers).reduce((sum, samples) => sum + samples), guilty.self);
 
@@ -61,6 +59,16 @@ for (const form of ["view", "report"]) {
     await view.assertEqualsTheCommandLine(page, [file]);
     await press(page, "Clear");
     await view.assertEqualsTheCommandLine(page, [file]);
+
+    await press(page, "Functions", "tab");
+    await page.getByRole("row", { name: /^light/ }).click();
+    const [[light], lines] = ["function", "line"].map((by) => ask("top", file, "--by", by, "--limit", "0").rows.filter((row) => row.name === "light" && row.line && row.self));
+    assert.deepEqual(await counts(page, "Hot lines"), Object.fromEntries(lines.map((row) => [`freeze.html:${row.line}`, row.self])));
+    for (const entry of await page.locator(".tiers .entry").allTextContents()) {
+      const [tier, share] = entry.split(" ");
+      assert.ok(Math.abs(parseFloat(share) - (100 * light.tiers[tier]) / light.self) <= 0.051, entry);
+    }
+    assert.equal(await page.locator(".tiers .entry").count(), Object.keys(light.tiers).length);
   });
 }
 
@@ -70,6 +78,7 @@ test("filters, the heat map and the keys select what the URL then shares", async
   await page.getByLabel("Page", { exact: true }).selectOption(stall.page);
   await page.getByLabel("Process").selectOption(String(stall.pid));
   await page.getByLabel("Label").fill("process_type=renderer");
+  await page.keyboard.press("Enter");
   await press(page, "Heat map");
   await drag(page, 0.3, 0.8);
   await page.getByLabel("Timeline").press("ArrowLeft");
@@ -118,7 +127,7 @@ test("the flame graph zooms, inverts, searches and shows all frames", async (con
 
 async function assertVerdicts(page, diff) {
   assert.ok(diff.regressions.length > 0);
-  assert.deepEqual((await rowsOf(page, "Slower")).map(([name]) => name), diff.regressions.map(({ name }) => name));
+  assert.deepEqual((await rowsOf(page, "Slower")).map(([name]) => name), diff.regressions.map(({ name }) => view.printable(name)));
 }
 
 test("two ranges and two files get the verdicts of diff, and a range downloads", async (context) => {

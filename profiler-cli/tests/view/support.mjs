@@ -54,6 +54,7 @@ export async function drag(page, from, to) {
 }
 
 export const stateOf = (page) => new URLSearchParams(new URL(page.url()).hash.slice(1));
+export const printable = (name) => name.replace("\u202e", "\\u{202e}");
 export const number = (text) => Number(text.replaceAll(",", ""));
 export const timeOf = (microseconds) => new Date(Math.floor(microseconds / 1000)).toISOString().replace("Z", `${String(microseconds % 1000).padStart(3, "0")}Z`);
 export const spanOf = (page, name) => stateOf(page).get(name)?.split("..").map(Number);
@@ -84,7 +85,7 @@ export async function assertEqualsTheCommandLine(page, source) {
   await press(page, "Functions", "tab");
   assert.deepEqual(
     (await rowsOf(page, "Functions")).map(([name, , , own, , total]) => [name, number(own), number(total)]).toSorted(),
-    top.rows.map((row) => [row.name.replace("\u202e", "\\u{202e}"), row.self, row.total]).toSorted(),
+    top.rows.map((row) => [printable(row.name), row.self, row.total]).toSorted(),
   );
   assert.deepEqual(
     (await page.locator(".timeline .entry").allTextContents()).map((entry) => entry.split(" ")[0]).toSorted(),

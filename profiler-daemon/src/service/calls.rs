@@ -169,11 +169,12 @@ impl ProfilerService for Calls {
     }
 
     async fn get_top(&self, request: Request<proto::GetTopRequest>) -> Reply<Self::GetTopStream> {
-        let proto::GetTopRequest { selector, start_time, end_time, by, limit } =
+        let proto::GetTopRequest { selector, start_time, end_time, by, limit, with_all_rows } =
             request.into_inner();
         let grouping = if by.is_empty() { Ok(Grouping::Function) } else { by.parse() };
         let grouping = grouping.map_err(|fix| Status::invalid_argument(format!("by: {fix}")))?;
-        let query = move |past: &Past, outlet: &mut _| past.top(grouping, limit, outlet);
+        let query =
+            move |past: &Past, outlet: &mut _| past.top(grouping, (limit, with_all_rows), outlet);
         self.answer(selector, [start_time, end_time], query).await
     }
 

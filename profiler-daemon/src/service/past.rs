@@ -124,7 +124,7 @@ impl Past {
     pub fn top(
         &self,
         grouping: Grouping,
-        limit: u32,
+        (limit, with_all_rows): (u32, bool),
         outlet: &mut Outlet<proto::GetTopResponse>,
     ) -> ControlFlow<()> {
         let detail = Detail::of(&grouping);
@@ -136,7 +136,9 @@ impl Past {
         });
         let (mut totals, mut coverage) =
             (Some(wire::encode_totals(&totals)), self.encode(&coverage));
-        let rows = top.rows().into_iter().take(at_most(limit));
+        let (rows, limit) =
+            if with_all_rows { (top.ranked(|_, _| true), 0) } else { (top.rows(), limit) };
+        let rows = rows.into_iter().take(at_most(limit));
         Batches::of(rows.map(|(subject, tally)| wire::encode_row(subject, tally))).try_for_each(
             |rows| {
                 let (totals, coverage) = (totals.take(), coverage.take());

@@ -4,11 +4,15 @@ use super::{HOSTILE, Host, counts, now};
 use crate::support::{
     daemon::Daemon,
     engines::{ClickHouse, PASSWORD},
-    json, self_samples, succeed, text, wait_for, web,
+    json, renderprof, self_samples, succeed, text, wait_for, web,
 };
 use rustix::process::Signal;
 use serde_json::Value;
-use std::{fs, process::Command};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    process::Command,
+};
 
 /// Their hashes put them on different shards.
 const NAMES: [&str; 2] = ["north", "south"];
@@ -28,8 +32,8 @@ fn wait_for_all(daemons: &[Daemon], server: &ClickHouse) {
     assert_eq!(server.number("SELECT count() FROM renderprof.samples FINAL"), held);
 }
 
-fn folded(commands: impl IntoIterator<Item = Command>) -> std::collections::BTreeMap<String, u64> {
-    let mut stacks = std::collections::BTreeMap::new();
+fn folded(commands: impl IntoIterator<Item = Command>) -> BTreeMap<String, u64> {
+    let mut stacks = BTreeMap::new();
     for mut command in commands {
         for line in text(&succeed(&mut command).stdout).lines() {
             let (stack, samples) = line.rsplit_once(' ').unwrap();
@@ -56,9 +60,23 @@ fn assert_equal_answers(daemons: &[Daemon], server: &ClickHouse, middle: &str) {
         let own = Vec::from_iter(daemons.iter().map(|daemon| daemon.ask(&question)));
         let stored = json(&mut server.client(&question));
         assert!(stored["samples"].as_u64() > Some(50), "{question:?}: {stored}");
-        assert_eq!(counts([&stored]), counts(&own), "{question:?}");
+        let [stored, own] = [counts([&stored]), counts(&own)].map(BTreeSet::from_iter);
+        let differences = [stored.difference(&own), own.difference(&stored)].map(Vec::from_iter);
+        assert!(stored == own, "{question:?}: {differences:?}");
     }
+    let mut pull = renderprof();
+    pull.args(["top", "--limit", "0"])
+        .args(daemons.iter().flat_map(|daemon| ["--server", &daemon.address]));
+    let totals = |answer: &Value| {
+        answer["rows"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|row| row["total"].as_u64().unwrap())
+            .sum::<u64>()
+    };
     let [all, first] = ["0", "2"].map(|limit| json(&mut server.client(&["top", "--limit", limit])));
+    assert_eq!(totals(&all), totals(&json(&mut pull)));
     assert_eq!(first["rows"].as_array().unwrap()[..], all["rows"].as_array().unwrap()[..2]);
     assert!(self_samples(&first, "early") > 50 && !first["rows"][0]["tiers"].is_null(), "{first}");
 
@@ -69,7 +87,7 @@ fn assert_equal_answers(daemons: &[Daemon], server: &ClickHouse, middle: &str) {
             let steps = steps.map(|step| {
                 ["start_time", "host", "pid", "counts"].map(|field| step[field].to_string())
             });
-            std::collections::BTreeSet::from_iter(steps)
+            BTreeSet::from_iter(steps)
         };
         let own = daemons.iter().map(|daemon| daemon.ask(&question)).collect();
         assert_eq!(steps(vec![json(&mut server.client(&question))]), steps(own), "{step}");

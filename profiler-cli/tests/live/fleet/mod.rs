@@ -54,9 +54,20 @@ fn counts<'a>(answers: impl IntoIterator<Item = &'a Value>) -> BTreeMap<String, 
     };
     for answer in answers {
         for row in answer["rows"].as_array().unwrap() {
+            // A host lists an engine's function only if it has samples of its own there.
+            let is_listed_by_all = !matches!(
+                row["kind"].as_str(),
+                Some("native" | "kernel" | "builtin" | "unknown" | "stub" | "handler")
+            );
+            // A process gets its names late, and ClickHouse keeps no order within a minute.
+            let fields = if row["pid"].is_null() {
+                ["name", "url", "line", "module"]
+            } else {
+                ["host", "pid", "tid", "url"]
+            };
             add(
-                format!("{} {} {} {}", row["name"], row["url"], row["line"], row["module"]),
-                [&row["self"], &row["total"]],
+                fields.map(|field| row[field].to_string()).join(" "),
+                [&row["self"], &row[if is_listed_by_all { "total" } else { "self" }]],
             );
         }
         add("all".into(), [&answer["samples"], &answer["unnamed_samples"]]);

@@ -305,15 +305,17 @@ impl Top {
 
     /// The most own time first.
     pub fn rows(&self) -> Vec<(&Subject, &Tally)> {
-        let mut rows: Vec<_> =
-            self.rows.iter().map(|(subject, (tally, _))| (subject, tally)).collect();
-        if self.grouping != Grouping::Frame {
-            // Engine code that only ever worked for a function is part of that function's row.
-            rows.retain(|(subject, tally)| {
-                tally.own.samples > 0
-                    || matches!(subject, Subject::Code(frame) if frame.kind.is_guest_code())
-            });
-        }
+        // Engine code that only ever worked for a function is part of that function's row.
+        self.ranked(|subject, tally| {
+            self.grouping == Grouping::Frame
+                || tally.own.samples > 0
+                || matches!(subject, Subject::Code(frame) if frame.kind.is_guest_code())
+        })
+    }
+
+    pub fn ranked(&self, keeps: impl Fn(&Subject, &Tally) -> bool) -> Vec<(&Subject, &Tally)> {
+        let mut rows =
+            Vec::from_iter(self.all_rows().filter(|(subject, tally)| keeps(subject, tally)));
         rows.sort_by_key(|(_, tally)| Reverse((tally.own, tally.total)));
         rows
     }
