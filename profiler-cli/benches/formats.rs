@@ -1,5 +1,5 @@
-//! How quickly files are imported and compared. Run it through `scripts/bench formats`. It fails if
-//! a target is missed.
+//! How quickly files are imported, compared and viewed. Run it through `scripts/bench formats`
+//! or `view`. It fails if a target is missed.
 #![allow(
     clippy::unwrap_used,
     clippy::expect_used,
@@ -22,12 +22,13 @@ use serde_json::json;
 use std::{
     fs::{self, File},
     io::{self, BufWriter, Write},
-    path::Path,
-    process::ExitCode,
+    path::{Path, PathBuf},
+    process::{Command, ExitCode},
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 use support::{
+    median_seconds,
     process::Running,
     renderprof,
     stock::{Stock, Version},
@@ -37,10 +38,11 @@ use tempfile::TempDir;
 
 const MIN_MEGABYTES_PER_SECOND: f64 = 100.0;
 const MAX_DIFF_SECONDS: f64 = 2.0;
+const MAX_REPORT_MEGABYTES: f64 = 2.0;
 const MAX_GROWTH: f64 = 13.0;
 
-/// A recording of the TypeScript page, and a trace of that and the layout page.
-fn capture(folder: &Path) {
+/// Records the TypeScript page into `rprof`.
+fn record(folder: &Path, length: Duration) -> Stock {
     let mut browser = Stock::start(&Version::installed(), &[]);
     let pid = browser.process.pid().to_string();
     let mut record = Running::start(
@@ -48,9 +50,14 @@ fn capture(folder: &Path) {
     );
     record.wait_for_log("recording");
     browser.open(&web::url("typescript.html"));
-    thread::sleep(Duration::from_secs(15));
+    thread::sleep(length);
     record.interrupt();
+    browser
+}
 
+/// A recording of the TypeScript page, and a trace of that and the layout page.
+fn capture(folder: &Path) {
+    let mut browser = record(folder, Duration::from_secs(15));
     let categories = "devtools.timeline toplevel v8 blink cc disabled-by-default-devtools.timeline disabled-by-default-v8.cpu_profiler";
     browser.call(
         None,
@@ -92,19 +99,9 @@ fn write_perf_script(chunks: &[Chunk], path: &Path) {
     }
 }
 
-fn median_seconds(mut run: impl FnMut()) -> f64 {
-    let mut seconds = [(); 3].map(|()| {
-        let started = Instant::now();
-        run();
-        started.elapsed().as_secs_f64()
-    });
-    seconds.sort_by(f64::total_cmp);
-    seconds[1]
-}
-
 fn measure_import(path: &Path) -> bool {
     let redactor = Redactor::with_key([1; 16]);
-    let seconds = median_seconds(|| {
+    let seconds = median_seconds(3, || {
         if let Contents::PerfScript(text) =
             import::read(Box::new(File::open(path).unwrap()), &redactor).unwrap()
         {
@@ -121,7 +118,7 @@ fn measure_import(path: &Path) -> bool {
 }
 
 /// The recording's stacks, over and over.
-fn measure_diff(chunks: &[Chunk], folder: &Path, samples: usize) -> f64 {
+fn repeat(chunks: &[Chunk], folder: &Path, samples: usize) -> PathBuf {
     let mut profile = Profile::default();
     chunks.iter().for_each(|chunk| profile.add(chunk, chunk.samples()).unwrap());
     let (ticks, span) = (profile.ticks().to_vec(), profile.span());
@@ -134,13 +131,36 @@ fn measure_diff(chunks: &[Chunk], folder: &Path, samples: usize) -> f64 {
     let path = folder.join(samples.to_string());
     let mut writer = Writer::create(&path).unwrap();
     profile.chunks(profile.frames(), &mut |chunk| _ = writer.append(&chunk).unwrap());
-    let seconds = median_seconds(|| _ = succeed(renderprof().arg("diff").args([&path, &path])));
+    path
+}
+
+fn measure_view(folder: &Path) -> bool {
+    record(folder, Duration::from_mins(1));
+    succeed(
+        renderprof()
+            .current_dir(folder)
+            .args(["export", "rprof", "--format", "html", "-o", "html"]),
+    );
+    let megabytes = folder.join("html").metadata().unwrap().len() as f64 / 1e6;
+    println!("The report of a minute at 999 Hz: {megabytes:.2} MB");
+    let mut node = Command::new("node");
+    node.arg("benches/view.mjs").env("RENDERPROF", renderprof().get_program());
+    node.env("RECORDING", repeat(&support::chunks(&folder.join("rprof")), folder, 1_000_000));
+    node.status().unwrap().success() && megabytes < MAX_REPORT_MEGABYTES
+}
+
+fn measure_diff(chunks: &[Chunk], folder: &Path, samples: usize) -> f64 {
+    let path = repeat(chunks, folder, samples);
+    let seconds = median_seconds(3, || _ = succeed(renderprof().arg("diff").args([&path, &path])));
     println!("A diff of two recordings of {samples} samples: {seconds:.2} s");
     seconds
 }
 
 fn main() -> ExitCode {
     let folder = TempDir::new().unwrap();
+    if std::env::args().any(|word| word == "view") {
+        return ExitCode::from(u8::from(!measure_view(folder.path())));
+    }
     let path = |name| folder.path().join(name);
     capture(folder.path());
     let chunks = support::chunks(&path("rprof"));

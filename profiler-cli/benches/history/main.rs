@@ -56,15 +56,11 @@ fn measure_size() -> bool {
 /// The median of five runs of the whole command.
 fn time(what: &str, mut command: impl FnMut() -> Command) -> f64 {
     let mut samples = 0;
-    let mut seconds = [(); 5].map(|()| {
-        let started = Instant::now();
-        samples = support::json(&mut command())["samples"].as_u64().unwrap();
-        started.elapsed().as_secs_f64()
-    });
-    seconds.sort_by(f64::total_cmp);
+    let ask = || samples = support::json(&mut command())["samples"].as_u64().unwrap();
+    let seconds = support::median_seconds(5, ask);
     assert!(samples > 0);
-    println!("  {what}: {:.2} s for {samples} samples", seconds[2]);
-    seconds[2]
+    println!("  {what}: {seconds:.2} s for {samples} samples");
+    seconds
 }
 
 /// Eight clients read all stacks of ten minutes, again and again, beside a busy page.

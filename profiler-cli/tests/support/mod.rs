@@ -73,6 +73,15 @@ pub fn wait_for<Found>(what: &str, mut condition: impl FnMut() -> Option<Found>)
     }
 }
 
+pub fn median_seconds(runs: usize, mut run: impl FnMut()) -> f64 {
+    let mut times = Vec::from_iter((0..runs).map(|_| {
+        let started = Instant::now();
+        run();
+        started.elapsed()
+    }));
+    times.select_nth_unstable(runs / 2).1.as_secs_f64()
+}
+
 pub fn chunks(recording: &Path) -> Vec<Chunk> {
     let mut chunks = Vec::new();
     let mut keep = |chunk| {

@@ -6,7 +6,7 @@ const CATEGORY_COLOURS = [
   "#f2c94c",
   "#e59ad8",
   "#f4b6c2",
-  "#f08a6c",
+  "#ef8585",
   "#c4d65e",
   "#c9b59b",
   "#7fb7f0",
@@ -16,7 +16,7 @@ const CATEGORY_COLOURS = [
   "#c3c8d0",
 ];
 /** The faster the tier, the deeper the gold. */
-const TIER_COLOURS = ["#fdf3c8", "#fbe496", "#f3cdec", "#f6cb55", "#eca827"];
+const TIER_COLOURS = ["#fdf5d3", "#fbe496", "#f3cdec", "#f9c277", "#f0a028"];
 export const HANDLER_COLOURS = ["#5b9bea", "#f0a23c", "#5fbf84", "#e5739a", "#a488e8", "#4fc3ce"];
 export const REST_COLOUR = "#aab1bc";
 

@@ -16,7 +16,8 @@ export const printable = (text: string): string =>
 const wholeNumbers = new Intl.NumberFormat("en");
 export const whole = (number: number): string => wholeNumbers.format(Math.round(number));
 
-export const percent = (ratio: number): string => `${(100 * ratio).toFixed(1)}%`;
+export const percent = (ratio: number): string =>
+  ratio > 0 && ratio < 0.0005 ? "<0.1%" : `${(100 * ratio).toFixed(1)}%`;
 export const share = (part: Count, all: Count): string => percent(amount(part) / (amount(all) || 1));
 
 export function length(microseconds: number): string {

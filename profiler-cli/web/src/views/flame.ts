@@ -27,6 +27,7 @@ interface Placed {
 const canvas = element("canvas", { tabIndex: 0, role: "application", ariaLabel: "Flame graph" });
 const sheet = division("sheet", canvas);
 const scroller = division("scroller", sheet);
+const matchShare = element("output", { className: "selected", ariaLabel: "Matches" });
 const legend = division("legend");
 export const flameGraph = division("flame", scroller, legend);
 
@@ -75,6 +76,9 @@ function draw(scrollTop = scroller.scrollTop): void {
   scroller.scrollTop = scrollTop;
   if (scroller.scrollTop < scrollTop - 1) return draw();
   const [[pen], zoomDepth] = [prepare(canvas), lineOf(zoomed).length - 1];
+  const shades = new Set(rows.slice(1, end).flatMap((row) => row.map(({ box }) => shadeOf(box))));
+  const entries = [...TIERS, ...CATEGORIES].filter((shade) => shades.has(shade));
+  fill(legend, matchShare, ...entries.map((shade) => span("entry", swatch(colourOf(shade)), shade)));
   rows.slice(first, end).forEach((row, at) => {
     const top = Math.round((first + at) * ROW_HEIGHT - scrollTop);
     for (const { box, left, width } of row) {
@@ -110,15 +114,8 @@ export function showFlame({ state, figures }: Scene, selection: Selection): void
   const found = state.search ? functions.map(matches) : undefined;
   const matched =
     found && selection.countOnce(1, (node) => (found[tree.function[node]] && flame.isShown(node) ? 0 : -1)).at(0);
-  const tiers = TIERS.filter((_, tier) => figures.functions.some((row) => row.tiers[tier] > 0));
-  const categories = CATEGORIES.filter((name) => figures.category.some((row) => row.name === name));
-  const entries = [...tiers, ...categories].map((shade) => span("entry", swatch(colourOf(shade)), shade));
-  fill(
-    legend,
-    matched &&
-      element("output", { className: "selected", ariaLabel: "Matches" }, `${share(matched, figures.all)} match`),
-    ...entries,
-  );
+  fill(matchShare, matched && `${share(matched, figures.all)} match`);
+  matchShare.hidden = !matched;
   draw(hasMoved ? Math.max(0, lineOf(zoomed).length - 1 - ROWS_ABOVE_ZOOM) * ROW_HEIGHT : undefined);
 }
 

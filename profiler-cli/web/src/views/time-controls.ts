@@ -79,7 +79,12 @@ export function showTimeControls(scene: Scene): void {
   fill(
     timeControls,
     box("legend grow", ...legend),
-    state.range ? span("selected", spanText(state.range, whole.span[0])) : span("faint", "Drag to select a range"),
+    state.range
+      ? span("selected", spanText(state.range, whole.span[0]))
+      : span(
+          "faint",
+          state.heat && !overview.sums ? "Time runs up each column; stronger is busier" : "Drag to select a range",
+        ),
     state.range && button("Clear", () => change({ range: undefined })),
     state.range && button("Zoom in", () => zoomIn(scene)),
     canZoomOut(scene) && button("Zoom out", () => zoomOut(scene)),
