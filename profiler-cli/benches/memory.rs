@@ -18,6 +18,7 @@ use std::{
     time::{Duration, Instant},
 };
 use support::{
+    browser,
     daemon::Daemon,
     process::{megabytes, peak_megabytes},
     stock::{Stock, Version},
@@ -30,19 +31,16 @@ const MAX_MEGABYTES: f64 = 150.0;
 const SOAK_MINUTES: usize = 30;
 /// From the middle third of the soak to its last.
 const MAX_GROWTH: f64 = 1.1;
-const SWITCHES: [&str; 5] = [
-    "--disable-background-timer-throttling",
-    "--disable-renderer-backgrounding",
-    "--renderer-process-limit=100",
-    "--js-flags=--expose-gc",
-    "--renderprof-label=bench=memory",
-];
+const SWITCHES: [&str; 2] = ["--js-flags=--expose-gc", "--renderprof-label=bench=memory"];
 
 /// The daemon profiles this browser alone.
 fn start() -> (Daemon, Stock) {
     let daemon =
         Daemon::start_in(TempDir::new().unwrap(), "processes.only.bench = ['memory']", &[]);
-    (daemon, Stock::start(&Version::installed(), &SWITCHES))
+    (
+        daemon,
+        Stock::start(&Version::installed(), &[&SWITCHES[..], &browser::NO_BACKGROUND].concat()),
+    )
 }
 
 fn many_renderers() -> bool {

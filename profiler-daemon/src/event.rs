@@ -11,7 +11,7 @@ use crate::{
 use renderprof_core::store::ledger::LateLabel;
 pub use renderprof_ebpf::{HeapState, LeafState, SampleHeader};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct RawSample {
     pub header: SampleHeader,
     /// The kernel's and then the user's, each leaf first.

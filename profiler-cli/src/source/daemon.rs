@@ -62,8 +62,11 @@ impl Query {
         note(host + text.as_ref());
     }
 
-    /// Says so if its history ends well before the range does.
-    pub fn lag(&self, coverage: &Coverage) -> Option<anyhow::Error> {
+    /// Says so if its history is damaged, or ends well before the range does.
+    pub fn shortfall(&self, coverage: &Coverage) -> Option<anyhow::Error> {
+        if coverage.incomplete {
+            return Some(anyhow!("a file of its history could not be read"));
+        }
         let end = wire::decode_range(coverage.held.filter(|_| self.marker.is_none())?).end;
         let lag = self.selection.times().end.min(clock::wall_time()).since(end);
         (lag > MAX_LAG)

@@ -1,7 +1,11 @@
 //! Asks one daemon or many the same, and merges their answers.
 
 use super::{Reading, Rows, Split, daemon::Query};
-use crate::{arguments, client::Keys, output::note};
+use crate::{
+    arguments,
+    client::{Keys, call_failed},
+    output::note,
+};
 use anyhow::bail;
 use futures_util::{StreamExt, stream};
 use renderprof_core::{
@@ -17,9 +21,9 @@ use renderprof_daemon::{
     profiler,
     service::{Address, wire},
 };
-use renderprof_proto::Coverage;
+use renderprof_proto::{Coverage, GetStatusRequest};
 use serde::Serialize;
-use std::{cell::RefCell, time::Duration};
+use std::{cell::RefCell, collections::BTreeSet, time::Duration};
 
 /// Each may have a message of 1 MiB under way.
 pub const AT_ONCE: usize = 256;
@@ -48,22 +52,38 @@ fn merge(all: &mut Coverage, more: Coverage) {
 
 impl Hosts {
     pub async fn connect(
-        addresses: Vec<Address>,
+        (addresses, is_fleet): (Vec<Address>, bool),
         keys: &Keys,
         timeout: Duration,
         selection: Selection,
         marker: Option<String>,
     ) -> anyhow::Result<Self> {
         profiler::allow_many_descriptors();
-        let mut hosts =
-            Self { queries: Vec::new(), is_fleet: addresses.len() > 1, absent: Vec::new() };
-        let connect = async |address: Address| (keys.connect(&address, timeout).await, address);
+        let mut hosts = Self { queries: Vec::new(), is_fleet, absent: Vec::new() };
+        let identify = async |address: &Address| {
+            let mut client = keys.connect(address, timeout).await?;
+            let status = if is_fleet {
+                client
+                    .get_status(GetStatusRequest::default())
+                    .await
+                    .map_err(call_failed)?
+                    .into_inner()
+            } else {
+                Default::default()
+            };
+            anyhow::Ok((client, status.run_id))
+        };
+        let (connect, mut runs) =
+            (async |address: Address| (identify(&address).await, address), BTreeSet::new());
         let mut outcomes = stream::iter(addresses).map(connect).buffer_unordered(AT_ONCE);
         while let Some((client, address)) = outcomes.next().await {
             let (selection, marker, is_one_of_many) =
                 (selection.clone(), marker.clone(), hosts.is_fleet);
             match client {
-                Ok(client) => hosts.queries.push(Query {
+                Ok((_, run)) if run != 0 && !runs.insert(run) => note(format!(
+                    "{address} is a daemon that another address has reached, and counts once"
+                )),
+                Ok((client, _)) => hosts.queries.push(Query {
                     client,
                     address,
                     is_one_of_many,
@@ -115,8 +135,8 @@ impl Hosts {
         while let Some((answer, query)) = answers.next().await {
             match answer {
                 Ok(coverage) => {
-                    if let Some(lag) = query.lag(&coverage).filter(|_| self.is_fleet) {
-                        self.miss(&query.address, lag)?;
+                    if let Some(cause) = query.shortfall(&coverage).filter(|_| self.is_fleet) {
+                        self.miss(&query.address, cause)?;
                     }
                     merge(&mut all, coverage);
                     self.queries.push(query);

@@ -288,6 +288,7 @@ impl Source {
                 "no samples match the selection: check its times, pids, pages and labels; a process that is blocked or idle has none",
             ),
             () if self.file.is_some() => bail!("the file holds no samples"),
+            () if self.whereabouts.is_clickhouse() => note("ClickHouse holds no such samples"),
             () => note(format!(
                 "{} holds no samples: no Chrome process has used the CPU lately",
                 self.name()

@@ -115,7 +115,13 @@ impl Whereabouts {
         let Some(url) = &self.clickhouse else {
             let (addresses, timeout) =
                 (self.addresses().map_err(wrong)?, self.timeout.unwrap_or(HOST_TIMEOUT));
-            let hosts = Hosts::connect(addresses, &self.keys, timeout, selection, marker);
+            let hosts = Hosts::connect(
+                (addresses, self.is_fleet()),
+                &self.keys,
+                timeout,
+                selection,
+                marker,
+            );
             return hosts.await.map(Remote::Hosts);
         };
         if marker.is_some() {

@@ -7,6 +7,13 @@ pub const DUMP: &str = "--perf-prof";
 pub const BOTH: &str = "--perf-basic-prof --perf-prof";
 pub const INTERPRETER_ONLY: &str = "--no-opt --no-maglev --no-sparkplug";
 
+/// Every tab has a renderer of its own, and works as if it were in front.
+pub const NO_BACKGROUND: [&str; 3] = [
+    "--disable-background-timer-throttling",
+    "--disable-renderer-backgrounding",
+    "--renderer-process-limit=100",
+];
+
 /// The headless shell starts much faster than the full browser.
 pub const SHELL: &str = "chromium-headless-shell";
 pub const FULL: &str = "chromium";

@@ -99,6 +99,16 @@ pub fn cpu_seconds_of_threads(pid: u32, name: &str) -> f64 {
     nanoseconds.sum::<f64>() / 1e9
 }
 
+/// The time that its BPF programs have run, while the kernel kept such statistics.
+pub fn bpf_seconds(pid: u32) -> f64 {
+    let descriptors = fs::read_dir(format!("/proc/{pid}/fdinfo")).into_iter().flatten().flatten();
+    let nanoseconds = descriptors.filter_map(|descriptor| {
+        let text = fs::read_to_string(descriptor.path()).ok()?;
+        text.split_once("run_time_ns:")?.1.split_whitespace().next()?.parse::<f64>().ok()
+    });
+    nanoseconds.sum::<f64>() / 1e9
+}
+
 fn status(pid: u32) -> procfs::process::Status {
     procfs::process::Process::new(pid as i32).unwrap().status().unwrap()
 }

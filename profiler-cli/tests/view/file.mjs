@@ -140,16 +140,16 @@ test("two ranges and two files get the verdicts of diff, and a range downloads",
   const sides = ["before", "after"].flatMap((name) => [`--${name}`, spanOf(page, name).map(view.timeOf).join("..")]);
   await assertVerdicts(page, ask("diff", file, "--page", stall.page, ...sides));
 
-  const download = async (format) => (await Promise.all([page.waitForEvent("download"), page.getByLabel("Download").selectOption(format)]))[0].path();
-  for (const format of ["rprof", "firefox", "pprof", "folded"]) assert.equal(ask("top", await download(format)).samples, await view.samplesOf(page), format);
-  assert.equal(ask("top", await download("cpuprofile")).rows[0].name, "guilty");
-  assert.match(readFileSync(await download("svg"), "utf8"), /^<svg.*guilty/s);
-  writeFileSync(`${file}.part.html`, readFileSync(await download("html")));
+  const download = async (format) => (await Promise.all([page.waitForEvent("download"), page.getByText("Download", { exact: true }).click().then(() => press(page, format))]))[0].path();
+  for (const format of ["Recording", "Firefox", "pprof", "Folded"]) assert.equal(ask("top", await download(format)).samples, await view.samplesOf(page), format);
+  assert.equal(ask("top", await download(".cpuprofile")).rows[0].name, "guilty");
+  assert.match(readFileSync(await download("SVG"), "utf8"), /^<svg.*guilty/s);
+  writeFileSync(`${file}.part.html`, readFileSync(await download("This view")));
   assert.equal(await view.samplesOf(await open(context, browser, `file://${file}.part.html`)), await view.samplesOf(page));
 
   const calm = `${file}.calm`;
   run("export", file, "--format", "rprof", "--since", stall.end_time, "-o", calm);
-  const both = await open(context, browser, `${(await serve(context, calm, file)).url}#tab=compare`);
+  const both = await open(context, browser, `${(await serve(context, calm, file)).url}#`);
   await assertVerdicts(both, ask("diff", calm, file));
   await press(both, /^After:/);
   assert.equal(await view.samplesOf(both), ask("top", file).samples);
@@ -160,6 +160,15 @@ test("a file with no times has all but a timeline", async (context) => {
   const page = await open(context, browser, (await serve(context, `${file}.folded`)).url);
   assert.equal(await view.samplesOf(page), ask("top", file).samples);
   assert.equal((await rowsOf(page, "Top functions"))[0][0], "guilty");
+});
+
+test("a long URL is no burden", async (context) => {
+  const callFrame = { functionName: "far", url: `http://a.test/${"1:".repeat(1900)}/x/b.js`, scriptId: "1", lineNumber: 0, columnNumber: 0 };
+  const nodes = [{ id: 1, callFrame: { functionName: "(root)" }, children: [2] }, { id: 2, callFrame }];
+  writeFileSync(`${file}.json`, JSON.stringify({ nodes, startTime: 0, endTime: 2000, samples: [2, 2], timeDeltas: [0, 1000] }));
+  const page = await open(context, browser, `${(await serve(context, `${file}.json`)).url}#heat&follow=5`);
+  await page.getByRole("row", { name: "far b.js:1:1" }).press("Enter");
+  assert.match(await page.evaluate(() => document.activeElement.textContent), /^far|^Function/);
 });
 
 test("the server answers only its own page", async (context) => {

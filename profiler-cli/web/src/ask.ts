@@ -34,10 +34,6 @@ const embedded = document.getElementById("data")?.textContent;
 export const isReport = embedded !== undefined;
 
 async function ask(question: object): Promise<Response> {
-  if (isReport)
-    throw new Error(
-      "A report holds only the sums of so long a range. Open the source with renderprof view, or export less of it.",
-    );
   const response = await fetch(`ask${location.search}`, { method: "POST", body: JSON.stringify(question) }).catch(
     () => {
       throw new Error("renderprof view no longer answers. Start it again, and open the URL that it prints.");
@@ -59,7 +55,7 @@ const answers = new Map<string, Promise<Data>>();
 export function askData(part: Part): Promise<Data> {
   const key = JSON.stringify(part);
   const read = async (): Promise<Data> => {
-    const response = embedded && key === '{"side":0}' ? unpack(embedded) : await ask({ data: part });
+    const response = embedded ? unpack(embedded) : await ask({ data: part });
     return decode(new Uint8Array(await response.arrayBuffer()));
   };
   const answer = answers.get(key) ?? read();

@@ -16,7 +16,7 @@ const CATEGORY_COLOURS = [
   "#c3c8d0",
 ];
 /** The faster the tier, the deeper the gold. */
-const TIER_COLOURS = ["#fdf5d3", "#fbe496", "#f3cdec", "#f9c277", "#f0a028"];
+const TIER_COLOURS = ["#f1e6bb", "#fbdf7e", "#f3cdec", "#f9c277", "#f0a028"];
 export const HANDLER_COLOURS = ["#5b9bea", "#f0a23c", "#5fbf84", "#e5739a", "#a488e8", "#4fc3ce"];
 export const REST_COLOUR = "#aab1bc";
 

@@ -70,7 +70,7 @@ export interface Header {
   notes: string[];
   absent: { server: string; error: string }[];
   stalls: { span: Span; thread: Thread; function: string; share: number }[];
-  markers: { span: Span; name: string; tid: number | null }[];
+  markers: { span: Span; name: string; pid: number | null; tid: number | null }[];
   gaps: Span[];
   losses: { span: Span; samples: number }[];
   threads: Thread[];

@@ -56,6 +56,24 @@ export function menu(
   return select;
 }
 
+/** A list of things to do. In a `select`, an arrow key would do the first one. */
+export function actions(label: string, choices: [text: string, act: () => void][]): HTMLElement {
+  const summary = element("summary", { key: label }, label);
+  const list = element("details", { className: "actions" }, summary);
+  const close = (): void => {
+    list.open = false;
+    summary.focus();
+  };
+  const buttons = choices.map(([text, act]) => button(text, () => [close, act].forEach((step) => step())));
+  list.append(box("", ...buttons));
+  list.addEventListener("keydown", ({ key }) => key === "Escape" && close());
+  list.addEventListener(
+    "focusout",
+    ({ relatedTarget }) => (list.open &&= list.contains(relatedTarget as Node | null) || list.matches(":active")),
+  );
+  return list;
+}
+
 export function swatch(colour: string): HTMLElement {
   const made = span("swatch");
   made.style.background = colour;

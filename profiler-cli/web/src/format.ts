@@ -47,9 +47,20 @@ export function clock(time: number, step: number, origin: number): string {
 
 export function spanText([start, end]: Span, origin: number): string {
   const step = Math.min(1e6, Math.max(1, (end - start) / 100));
-  return `${clock(start, step, origin)} to ${clock(end, step, origin)} (${length(end - start)})`;
+  const [from, to] = [start, end].map((time) => moment(time, step, origin, [start, end]));
+  return `${from} to ${to} (${length(end - start)})`;
 }
 
 /** A script's file name is the part of its URL that tells. */
-export const shortPlace = (place: string): string =>
-  (place.includes("://") && /[^/]+\/?(?::\d+)*$/.exec(place)?.[0]) || place;
+export function shortPlace(place: string): string {
+  const name = place.slice(place.lastIndexOf("/") + 1);
+  return place.includes("://") && name !== "" && !name.startsWith(":") ? name : place;
+}
+
+export const samplesText = (samples: number): string => (samples === 1 ? "1 sample" : `${whole(samples)} samples`);
+
+/** With its date, unless the window has only one. */
+export function moment(time: number, step: number, origin: number, window: Span): string {
+  const [first, last] = window.map((edge) => localTime(edge).slice(0, 10));
+  return (isWallClock(origin) && first !== last ? `${localTime(time).slice(5, 10)} ` : "") + clock(time, step, origin);
+}

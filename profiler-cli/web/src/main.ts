@@ -7,7 +7,7 @@ import { change, state, watchState } from "./state";
 import { bar, help, showBar } from "./views/bar";
 import { hideTooltip, tooltip } from "./views/canvas";
 import { filters, showFilters } from "./views/filters";
-import { search, showTabs, tabs, tabsOf } from "./views/tabs";
+import { focusPanel, search, showTabs, tabs, tabsOf } from "./views/tabs";
 import { showTimeline, timeline } from "./views/timeline";
 
 const FOLLOW_PAUSE_MS = 1000;
@@ -21,19 +21,24 @@ let [turn, timer] = [0, 0];
 function show(): void {
   document.body.dataset.theme = state().theme || (prefersDark.matches ? "dark" : "light");
   if (!scene) return;
+  const hadFocus = document.activeElement !== document.body;
   fill(content, filters, timeline, tabs);
   hideTooltip();
   for (const view of [showBar, showFilters, showTimeline, showTabs]) view(scene);
+  // What was used may be gone, and the keyboard must not start over.
+  if (hadFocus && document.activeElement === document.body) focusPanel();
 }
 
 async function load(): Promise<void> {
   const own = ++turn;
   clearTimeout(timer);
   // While it follows, new data is no news.
-  document.body.ariaBusy = String(!(scene?.state === state() && state().follow));
+  const isRenewal = scene?.state === state() && Boolean(state().follow);
+  document.body.ariaBusy = String(!isRenewal);
   try {
     const loaded = await sceneOf(state());
     if (own !== turn) return;
+    if (isRenewal && isInUse()) return follow();
     scene = loaded;
     fill(failure);
     show();
@@ -44,13 +49,20 @@ async function load(): Promise<void> {
     if (!scene) fill(content);
   }
   document.body.ariaBusy = "false";
-  if (state().follow && !isReport) timer = window.setTimeout(follow, FOLLOW_PAUSE_MS);
+  if (state().follow && scene?.whole.grows && !isReport) timer = window.setTimeout(follow, FOLLOW_PAUSE_MS);
 }
 
-/** Not while nobody looks, nor under a menu or a text that is being used. */
+/** Not while nobody looks, nor under a press, an open menu or a text that is being typed. */
+function isInUse(): boolean {
+  const menu = CSS.supports("selector(:open)") ? "select:open" : "select:focus";
+  return (
+    document.hidden ||
+    document.querySelector(`:active, .actions[open], .dragging, .filters input:focus, ${menu}`) !== null
+  );
+}
+
 function follow(): void {
-  if (document.hidden || document.querySelector("select:focus, .filters input:focus, .dragging"))
-    timer = window.setTimeout(follow, FOLLOW_PAUSE_MS);
+  if (isInUse()) timer = window.setTimeout(follow, FOLLOW_PAUSE_MS);
   else void load();
 }
 

@@ -1,6 +1,6 @@
 // Gets the data that a state needs, and adds it up. Samples are filtered here; sums must be asked for anew.
 
-import { type Part, askData } from "./ask";
+import { type Part, askData, isReport } from "./ask";
 import type { Data, Span } from "./data";
 import { type Figures, figuresOf } from "./figures";
 import { type Filter, filterOf, isNarrowing } from "./filter";
@@ -8,6 +8,8 @@ import type { State } from "./state";
 
 export interface Scene {
   state: State;
+  /** A report of sums can't be narrowed. */
+  isFixed: boolean;
   filter: Filter;
   /** Of the window, unfiltered. */
   whole: Data;
@@ -23,29 +25,29 @@ export interface Scene {
 }
 
 let last: { key: string; detail: Data; figures: Figures } | undefined;
-let lastWhole: { side: number; data: Data } | undefined;
+const firstAnswers: Data[] = [];
+const NOT_NARROWED = { window: undefined, range: undefined, page: "", pid: undefined, tid: undefined, labels: [] };
 
 async function wholeOf({ side, window, follow }: State): Promise<Data> {
-  const now = Date.now() * 1000;
-  const span: Span | undefined = follow ? [now - follow * 1e6, now] : window;
-  const known = lastWhole?.side === side ? lastWhole.data : undefined;
-  const covers = (data: Data): boolean =>
-    !data.sums && (!data.grows || (span !== undefined && data.span[0] <= span[0] && span[1] <= data.span[1]));
-  if (known && covers(known)) return known;
-  const data = await askData(known || follow ? { side, span } : { side });
   // Only the first answer tells a file from a daemon.
-  if (!known) lastWhole = { side, data };
-  return known || !span || covers(data) ? data : askData({ side, span });
+  const first = (firstAnswers[side] ??= await askData({ side }));
+  const now = Date.now() * 1000;
+  const span: Span | undefined = follow && first.grows ? [now - follow * 1e6, now] : window;
+  const covers = (times: Span): boolean => !first.grows || (first.span[0] <= times[0] && times[1] <= first.span[1]);
+  return !span || isReport || (!first.sums && covers(span)) ? first : askData({ side, span });
 }
 
-export async function sceneOf(state: State): Promise<Scene> {
-  const [{ side }, filter, whole] = [state, filterOf(state), await wholeOf(state)];
-  const window = (state.follow ? undefined : state.window) ?? whole.span;
+export async function sceneOf(wanted: State): Promise<Scene> {
+  const whole = await wholeOf(wanted);
+  const isFixed = isReport && whole.sums !== undefined;
+  const state = isFixed ? { ...wanted, ...NOT_NARROWED } : wanted;
+  const [{ side }, filter] = [state, filterOf(state)];
+  const window = (state.follow && whole.grows ? undefined : state.window) ?? whole.span;
   const range = state.range ?? window;
   const part = { side, span: range, ...filter };
   const overview = whole.sums && isNarrowing(filter) ? await askData({ ...part, span: window }) : whole;
   const detail = overview.sums && state.range ? await askData(part) : overview;
   const key = JSON.stringify(part);
   if (last?.key !== key || last.detail !== detail) last = { key, detail, figures: figuresOf(detail, range, filter) };
-  return { state, filter, whole, overview, window, detail, range, part, figures: last.figures };
+  return { state, isFixed, filter, whole, overview, window, detail, range, part, figures: last.figures };
 }

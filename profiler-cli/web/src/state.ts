@@ -43,7 +43,7 @@ function parse(fragment: string): State {
     return Number.isSafeInteger(start) && Number.isSafeInteger(end) && start < end ? [start, end] : undefined;
   };
   return {
-    tab: text("tab", "flame"),
+    tab: text("tab"),
     side: number("side") ?? 0,
     window: span("window"),
     range: span("range"),

@@ -1,7 +1,7 @@
 //! A run of chunks added up by thread. It gives the same totals and rankings as its stacks, but
 //! for those of frames and lines, and is far quicker to read.
 
-use super::{Count, Selection, Totals, frame_memo::FrameMemo, handlers, owner::Owner};
+use super::{Count, Selection, frame_memo::FrameMemo, handlers, owner::Owner, totals::Marks};
 use crate::profile::{Chunk, Frame, FrameId, FrameTable, Thread, Tier, UnixNs};
 use indexmap::{IndexMap, map::Entry};
 use prost::Message;
@@ -128,7 +128,7 @@ impl RollupBuilder {
         let function_ids: Vec<_> = chunk.frames().iter().map(function_of).collect();
         self.last_samples.resize(self.functions.frames().len(), 0);
 
-        let mut group_indices = FxHashMap::default();
+        let (mut group_indices, marks) = (FxHashMap::default(), Marks::of(chunk));
         for sample in chunk.samples() {
             let key = (sample.thread_id, sample.weight_ns);
             let index = *group_indices.entry(key).or_insert_with(|| {
@@ -144,8 +144,7 @@ impl RollupBuilder {
                 index
             });
             let (counts, functions) = &mut self.groups[index];
-            let mut totals = Totals::default();
-            totals.add_sample(chunk, &sample);
+            let totals = marks.totals(&sample);
             counts.samples += 1;
             counts.in_v8 += totals.in_v8 as u32;
             counts.unnamed += totals.unnamed as u32;

@@ -6,9 +6,10 @@
 
 use super::{Count, Selection, owner::Owner};
 use crate::profile::{Chunk, Frame, FrameKind, Sample, Thread, UnixNs};
-use foldhash::HashMap;
+use foldhash::{HashMap, fast::RandomState};
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use std::{cmp::Reverse, hash::Hash, ops::Range, time::Duration};
+use std::{cmp::Reverse, hash::Hash, ops::Range, sync::Arc, time::Duration};
 
 /// What makes a stretch a stall, unless another length is asked for.
 pub const USUAL_LENGTH: Duration = Duration::from_secs(1);
@@ -43,20 +44,33 @@ impl Stall {
     }
 }
 
-/// Each candidate has its votes, and its place in the order in which they came.
-struct Votes<Candidate>(HashMap<Candidate, (u64, Reverse<usize>)>);
+/// Of equal candidates, the one that came first wins.
+struct Votes<Candidate> {
+    counts: IndexMap<Arc<Candidate>, u64, RandomState>,
+    /// Comparing addresses is far quicker than hashing text.
+    last: Option<(Arc<Candidate>, usize)>,
+}
 
 impl<Candidate: Clone + Eq + Hash> Votes<Candidate> {
-    fn add(&mut self, candidate: Candidate) {
-        let count = self.0.len();
-        if count < MAX_CANDIDATES || self.0.contains_key(&candidate) {
-            self.0.entry(candidate).or_insert((0, Reverse(count))).0 += 1;
+    fn new() -> Self {
+        Self { counts: IndexMap::default(), last: None }
+    }
+
+    fn add(&mut self, candidate: Arc<Candidate>) {
+        let last = self.last.take().filter(|(last, _)| Arc::ptr_eq(last, &candidate));
+        let known = last.map(|(_, index)| index).or_else(|| self.counts.get_index_of(&candidate));
+        let has_room = self.counts.len() < MAX_CANDIDATES;
+        if let Some(index) =
+            known.or_else(|| has_room.then(|| self.counts.insert_full(Arc::clone(&candidate), 0).0))
+        {
+            self.counts[index] += 1;
+            self.last = Some((candidate, index));
         }
     }
 
     fn winner(&self) -> Option<(Candidate, u64)> {
-        let (winner, (votes, _)) = self.0.iter().max_by_key(|(_, standing)| **standing)?;
-        Some((winner.clone(), *votes))
+        let (winner, votes) = self.counts.iter().min_by_key(|(_, votes)| Reverse(**votes))?;
+        Some((Candidate::clone(winner), *votes))
     }
 }
 
@@ -67,7 +81,7 @@ struct Stretch {
     threads: Votes<Thread>,
     functions: Votes<Frame>,
     /// The samples since the peak, and their sum.
-    unsure: Vec<(Thread, Frame)>,
+    unsure: Vec<(Arc<Thread>, Arc<Frame>)>,
     unsure_count: Count,
     last_weight_ns: u32,
 }
@@ -77,7 +91,7 @@ impl Stretch {
     fn before(sample: &Sample<'_>) -> Self {
         let start = UnixNs(sample.time.0.saturating_sub(sample.weight_ns.into()));
         let (count, unsure, unsure_count, last_weight_ns) = Default::default();
-        let (threads, functions) = (Votes(HashMap::default()), Votes(HashMap::default()));
+        let (threads, functions) = (Votes::new(), Votes::new());
         Self { span: start..start, count, threads, functions, unsure, unsure_count, last_weight_ns }
     }
 
@@ -95,12 +109,8 @@ impl Stretch {
         self.fall_from_peak(time) - weight > allowed || self.unsure.len() >= MAX_UNSURE_SAMPLES
     }
 
-    fn add(&mut self, chunk: &Chunk, sample: &Sample<'_>) {
-        let function = match Owner::of(chunk, sample).function() {
-            Ok((_, frame)) => frame.function(),
-            Err(name) => Frame::named(FrameKind::Unknown, name),
-        };
-        self.unsure.push((sample.thread.clone(), function));
+    fn add(&mut self, sample: &Sample<'_>, thread: Arc<Thread>, function: Arc<Frame>) {
+        self.unsure.push((thread, function));
         self.unsure_count.add(sample);
         self.last_weight_ns = sample.weight_ns;
         if self.fall_from_peak(sample.time) <= 0.0 {
@@ -138,14 +148,27 @@ impl StallFinder {
         // More of this chunk's span may follow in the next.
         let over = self.stretches.extract_if(|_, stretch| stretch.is_over(chunk.span.start));
         let mut ended: Vec<_> = over.filter_map(|(_, over)| over.stall(self.longer_than)).collect();
-        for sample in chunk.samples().filter(is_of_a_main_thread) {
+        let main_thread =
+            |thread: &Thread| thread.may_run_a_page().then(|| Arc::new(thread.clone()));
+        let threads = Vec::from_iter(chunk.threads().iter().map(main_thread));
+        let mut functions = vec![None; chunk.frames().len()];
+        // Samples that were added up have lost their times.
+        for sample in chunk.samples().filter(|sample| sample.weight_ns > 0 && sample.count == 1) {
+            let Some(thread) = &threads[sample.thread_id.0 as usize] else { continue };
+            let function = match Owner::of(chunk, &sample).function() {
+                Ok((depth, frame)) => Arc::clone(
+                    functions[sample.stack[depth].index()]
+                        .get_or_insert_with(|| frame.function().into()),
+                ),
+                Err(name) => Frame::named(FrameKind::Unknown, name).into(),
+            };
             let stretch = self.stretches.entry(sample.thread.process.identity());
             let stretch = stretch.or_insert_with(|| Stretch::before(&sample));
             if stretch.is_over(sample.time) || sample.time < stretch.span.end {
                 let over = std::mem::replace(stretch, Stretch::before(&sample));
                 ended.extend(over.stall(self.longer_than));
             }
-            stretch.add(chunk, &sample);
+            stretch.add(&sample, Arc::clone(thread), function);
         }
         ended
     }
@@ -154,9 +177,4 @@ impl StallFinder {
     pub fn open(&self) -> impl Iterator<Item = Stall> {
         self.stretches.values().filter_map(|stretch| stretch.stall(self.longer_than))
     }
-}
-
-/// Samples that were added up have lost their times.
-fn is_of_a_main_thread(sample: &Sample<'_>) -> bool {
-    sample.weight_ns > 0 && sample.count == 1 && sample.thread.may_run_a_page()
 }

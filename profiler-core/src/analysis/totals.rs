@@ -1,7 +1,7 @@
 //! How many samples there are, and how far they can be trusted.
 
 use super::{Selection, rollup::Rollup};
-use crate::profile::{Chunk, Frame, FrameKind, Sample};
+use crate::profile::{Chunk, FrameKind, Sample};
 use serde::{Deserialize, Serialize};
 use std::ops::AddAssign;
 
@@ -57,21 +57,39 @@ impl AddAssign for Totals {
     }
 }
 
+/// What each frame of a chunk tells of its sample, as bits: reading the frames themselves is slow.
+pub(super) struct Marks(Vec<u8>);
+
+impl Marks {
+    const IN_V8: u8 = 1;
+    const UNNAMED: u8 = 2;
+    const CUT: u8 = 4;
+
+    pub fn of(chunk: &Chunk) -> Self {
+        let marks = chunk.frames().iter().map(|frame| {
+            (Self::IN_V8 * u8::from(frame.kind.is_v8()))
+                | (Self::UNNAMED * u8::from(frame.lacks_function_name()))
+                | (Self::CUT * u8::from(frame.kind == FrameKind::Cut))
+        });
+        Self(marks.collect())
+    }
+
+    pub fn totals(&self, sample: &Sample<'_>) -> Totals {
+        let all = sample.stack.iter().fold(0, |all, id| all | self.0[id.index()]);
+        let root = sample.stack.last().map_or(0, |id| self.0[id.index()]);
+        let count = |mark: u8| if mark == 0 { 0 } else { sample.count };
+        let (in_v8, unnamed) = (count(all & Self::IN_V8), count(all & Self::UNNAMED));
+        Totals { all: Count::of(sample), lost: 0, in_v8, unnamed, cut: count(root & Self::CUT) }
+    }
+}
+
 impl Totals {
     pub fn add(&mut self, chunk: &Chunk, selection: &Selection) {
         if selection.overlaps(&chunk.span) {
             self.lost = self.lost.saturating_add(chunk.lost);
         }
-        selection.samples(chunk).for_each(|sample| self.add_sample(chunk, &sample));
-    }
-
-    pub fn add_sample(&mut self, chunk: &Chunk, sample: &Sample<'_>) {
-        let kinds = || chunk.stack(sample).map(|frame| frame.kind);
-        self.all.add(sample);
-        self.in_v8 += sample.count * u64::from(kinds().any(FrameKind::is_v8));
-        self.unnamed +=
-            sample.count * u64::from(chunk.stack(sample).any(Frame::lacks_function_name));
-        self.cut += sample.count * u64::from(kinds().next_back() == Some(FrameKind::Cut));
+        let marks = Marks::of(chunk);
+        selection.samples(chunk).for_each(|sample| *self += marks.totals(&sample));
     }
 
     pub fn add_rollup(&mut self, rollup: &Rollup, selection: &Selection) {

@@ -144,6 +144,9 @@ pub struct ChunkBuilder<'table> {
     table: &'table [Arc<Frame>],
     local_ids: FxHashMap<FrameId, FrameId>,
     threads: IndexSet<Thread>,
+    /// Each thread's previous stack as it was given, and where its copy ends. The next one likely
+    /// shares most of its root, which then needs no look-up.
+    previous: Vec<(Vec<FrameId>, usize)>,
     chunk: Chunk,
 }
 
@@ -153,12 +156,15 @@ impl<'table> ChunkBuilder<'table> {
             table,
             local_ids: FxHashMap::default(),
             threads: IndexSet::new(),
+            previous: Vec::new(),
             chunk: Chunk::default(),
         }
     }
 
     pub fn thread(&mut self, thread: Thread) -> ThreadId {
-        ThreadId(self.threads.insert_full(thread).0 as u32)
+        let (index, _) = self.threads.insert_full(thread);
+        self.previous.resize_with(self.threads.len(), Default::default);
+        ThreadId(index as u32)
     }
 
     /// `stack` is leaf first, and indexes the table given to [`Self::new`].
@@ -177,17 +183,23 @@ impl<'table> ChunkBuilder<'table> {
         if start + stack.len() > MAX_STACK_ENTRIES || chunk.samples.len() >= MAX_SAMPLES {
             return Err(ChunkError::Full);
         }
-        if thread.0 as usize >= self.threads.len()
-            || stack.iter().any(|id| id.index() >= self.table.len())
-        {
+        let (previous, end) =
+            self.previous.get_mut(thread.0 as usize).ok_or(ChunkError::Dangling)?;
+        let from_root = stack.iter().rev().zip(previous.iter().rev());
+        let shared = from_root.take_while(|(frame, earlier)| frame == earlier).count();
+        let fresh = &stack[..stack.len() - shared];
+        if fresh.iter().any(|id| id.index() >= self.table.len()) {
             return Err(ChunkError::Dangling);
         }
-        chunk.stacks.extend(stack.iter().map(|id| {
+        chunk.stacks.extend(fresh.iter().map(|id| {
             *self.local_ids.entry(*id).or_insert_with(|| {
                 chunk.frames.push(Arc::clone(&self.table[id.index()]));
                 FrameId(chunk.frames.len() as u32 - 1)
             })
         }));
+        chunk.stacks.extend_from_within(*end - shared..*end);
+        stack.clone_into(previous);
+        *end = chunk.stacks.len();
         let stack = start..chunk.stacks.len();
         chunk.samples.push(StoredSample { time, count: 1, weight_ns, thread, stack });
         Ok(())

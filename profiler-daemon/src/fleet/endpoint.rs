@@ -149,6 +149,8 @@ impl Endpoint {
         let message =
             format!("HTTP {status}: {}", printable(String::from_utf8_lossy(&start).trim()));
         Err(match status.as_u16() {
+            // So Go and nginx answer plain HTTP at a port for TLS, where the fault is in the URL.
+            400 if message.contains("HTTPS") => Failure::Passing(message),
             400 | 413 | 422 => Failure::Refused(message),
             _ => Failure::Passing(message),
         })

@@ -78,7 +78,7 @@ struct Delivery {
     /// What the engine needs besides the body.
     statement: String,
     body: Vec<u8>,
-    /// Each sample counts in one delivery only.
+    /// Each sample counts in the last delivery that it needs.
     samples: u64,
     /// Of its first sample.
     time: UnixNs,

@@ -43,6 +43,8 @@ struct Worker {
     stop: mpsc::Receiver<()>,
     is_stopping: bool,
     is_prepared: bool,
+    /// Of a delivery that the next one's samples depend on.
+    earlier_refusal: Option<String>,
     last_refusal: Option<UnixNs>,
 }
 
@@ -65,6 +67,7 @@ impl Pusher {
             stop: stopped,
             is_stopping: false,
             is_prepared: false,
+            earlier_refusal: None,
             last_refusal: None,
         };
         thread.spawn(move || worker.run())?;
@@ -86,6 +89,9 @@ impl Pusher {
 
 impl Worker {
     fn run(&mut self) -> ControlFlow<()> {
+        if let Some(time) = self.follower.time_of_next() {
+            self.progress.send_modify(|progress| progress.sent_until = time);
+        }
         let _ = self.insist(|_| Ok(()))?;
         // Hosts that start together must not push together.
         self.wait(self.engine.interval().mul_f64(fastrand::f64()))?;
@@ -139,7 +145,10 @@ impl Worker {
     }
 
     fn deliver(&mut self, delivery: &Delivery) -> ControlFlow<()> {
-        match self.insist(|engine| engine.deliver(delivery))? {
+        let outcome = self.insist(|engine| engine.deliver(delivery))?;
+        let outcome = self.earlier_refusal.take().map_or(outcome, Err);
+        match outcome {
+            Err(cause) if delivery.samples == 0 => self.earlier_refusal = Some(cause),
             Ok(()) => self
                 .progress
                 .send_modify(|progress| progress.status.pushed_samples += delivery.samples),
@@ -182,7 +191,10 @@ impl Worker {
     }
 
     fn skip(&mut self, samples: u64, cause: &str) {
-        self.progress.send_modify(|progress| progress.status.skipped_samples += samples);
+        self.progress.send_modify(|Progress { status, .. }| {
+            status.skipped_samples += samples;
+            status.skip_reason = cause.to_owned();
+        });
         let minute = Some(clock::wall_time().floor(Duration::from_mins(1)));
         if std::mem::replace(&mut self.last_refusal, minute) != minute {
             tracing::warn!("a batch for {} is skipped: {cause}", self.engine.endpoint().name());

@@ -107,6 +107,17 @@ impl Follower {
         Ok(ControlFlow::Continue(slices.last().map(|slice| slice.span.end)))
     }
 
+    /// `None` if all has been read.
+    pub fn time_of_next(&mut self) -> Option<UnixNs> {
+        let (before, mut time) = ((self.next, self.missed), None);
+        let _ = self.read(&mut |_, chunk| {
+            time = Some(chunk.span.start);
+            ControlFlow::Break(())
+        });
+        ((self.next, self.missed), self.frames) = (before, Vec::new());
+        time
+    }
+
     fn read_slice(
         &mut self,
         slice: &Slice,

@@ -60,6 +60,12 @@ pub fn stopping() -> Status {
     Status::unavailable("the daemon is stopping")
 }
 
+static RUN_ID: std::sync::LazyLock<u64> = std::sync::LazyLock::new(run_id);
+
+fn run_id() -> u64 {
+    crate::key::random().map_or(0, |bytes| u128::from_le_bytes(bytes) as u64)
+}
+
 impl Hub {
     pub fn new(
         history: Arc<History>,
@@ -188,6 +194,7 @@ impl Hub {
             damaged_records: report.damaged_records,
             lost_process_events: report.lost_process_events,
             pushes: self.pushers.iter().map(Pusher::status).collect(),
+            run_id: *RUN_ID,
         }
     }
 

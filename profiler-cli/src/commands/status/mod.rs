@@ -71,7 +71,8 @@ fn print_summary(status: &GetStatusResponse) -> io::Result<()> {
     }
     status.history.iter().try_for_each(history::print_lines)?;
     for push in &status.pushes {
-        let error = if push.error.is_empty() { String::new() } else { format!("; {}", push.error) };
+        let causes = [&push.skip_reason, &push.error].into_iter().filter(|cause| !cause.is_empty());
+        let error: String = causes.map(|cause| format!("; {cause}")).collect();
         print(format!(
             "push      {}: {} behind, {} samples sent, {} skipped{error}",
             push.url,
@@ -161,6 +162,7 @@ fn to_json(status: &GetStatusResponse, processes: &[ProcessStatus]) -> Value {
             "lag_seconds": duration(push.lag).as_secs_f64(),
             "pushed_samples": push.pushed_samples,
             "skipped_samples": push.skipped_samples,
+            "skip_reason": Some(&push.skip_reason).filter(|reason| !reason.is_empty()),
             "error": Some(&push.error).filter(|error| !error.is_empty()),
         })
     });

@@ -129,12 +129,16 @@ pub fn of(contents: &mut Contents, max_stalls: usize) -> Value {
         Detail::Samples(columns) => of_samples(columns),
         Detail::Sums(sums) => of_sums(sums, contents),
     };
-    let marker = |marker: &Marker| json!({"name": marker.name, "span": span(&marker.span), "tid": marker.thread.map(|(_, tid)| tid)});
+    let marker = |marker: &Marker| json!({"name": marker.name, "span": span(&marker.span), "pid": marker.thread.map(|(pid, _)| pid), "tid": marker.thread.map(|(_, tid)| tid)});
     header["span"] = json!(span(&contents.span));
     header["stalls"] = stalls.iter().take(max_stalls).map(stall).collect();
     header["markers"] = reading.annotations.markers.iter().take(MAX_MARKERS).map(marker).collect();
-    header["gaps"] =
-        reading.coverage.gaps.iter().map(|gap| json!(span(&wire::decode_range(*gap)))).collect();
+    let held =
+        reading.coverage.held.map(wire::decode_range).filter(|_| reading.coverage.starts_early);
+    let before_history =
+        held.map(|held| contents.span.start..held.start).filter(|gap| !gap.is_empty());
+    let gaps = reading.coverage.gaps.iter().copied().map(wire::decode_range).chain(before_history);
+    header["gaps"] = gaps.map(|gap| json!(span(&gap))).collect();
     header["absent"] = json!(reading.absent.as_deref().unwrap_or_default());
     header
 }

@@ -22,6 +22,9 @@ impl Store {
             }
             Split::Nothing => (&["handler", "category"], String::new(), ""),
         };
+        if !has_rollups {
+            self.totals_and_stacks()?;
+        }
         let mut intervals = BTreeMap::new();
         for kind in kinds {
             let (time, name, count, from) = match has_rollups {

@@ -3,6 +3,7 @@
 use super::{Answer, Store, THREAD, list, read_thread};
 use crate::output::note;
 use anyhow::{Context, ensure};
+use renderprof_core::analysis::Totals;
 use renderprof_core::profile::{Chunk, ChunkBuilder, FrameId, Thread, UnixNs};
 use std::{io, time::Duration};
 
@@ -21,19 +22,25 @@ struct Row {
 }
 
 impl Store {
-    pub fn chunks(&mut self, needs_times: bool, sink: &mut dyn FnMut(Chunk)) -> anyhow::Result<()> {
+    /// With the number of samples that still have their stacks and times.
+    pub(super) fn totals_and_stacks(&self) -> anyhow::Result<(Totals, u64)> {
         let (totals, held) = (self.totals()?, self.count(&self.samples_of_whole_minutes())?);
+        if held < totals.all.samples {
+            note(format!(
+                "ClickHouse holds the stacks and times of only {held} of {} samples, and of the rest only sums of whole minutes",
+                totals.all.samples
+            ));
+        }
+        Ok((totals, held))
+    }
+
+    pub fn chunks(&mut self, needs_times: bool, sink: &mut dyn FnMut(Chunk)) -> anyhow::Result<()> {
+        let (totals, held) = self.totals_and_stacks()?;
         let limit = if needs_times { MAX_TIMED_SAMPLES } else { MAX_SAMPLES };
         ensure!(
             held <= limit,
             "those minutes have {held} stacks, and the limit is {limit}: select less"
         );
-        if held < totals.all.samples {
-            note(format!(
-                "ClickHouse holds the stacks of only {held} of {} samples",
-                totals.all.samples
-            ));
-        }
         sink(ChunkBuilder::new(&[]).finish(self.selection.times(), totals.lost));
 
         let columns = format!("{}, toUInt64(weight_ns), stack", list(THREAD));

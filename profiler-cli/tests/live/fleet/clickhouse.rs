@@ -197,6 +197,9 @@ fn a_server_that_is_of_no_use_says_why() {
     assert!(refusal(&["--clickhouse-user", "ada"]).contains("401"));
     server.make_tables(&[]);
     assert_eq!(json(&mut server.client(&["top"]))["samples"], 0);
+    server.sql("DROP TABLE renderprof.samples");
+    let _daemon = Daemon::start(&["--push", &format!("clickhouse={}", server.url)]);
+    wait_for("the table", || (server.number("EXISTS TABLE renderprof.samples") == 1).then_some(()));
     server.sql("INSERT INTO renderprof.schema_versions VALUES (99)");
     assert!(refusal(&[]).contains("version 99"));
 }

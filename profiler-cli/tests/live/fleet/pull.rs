@@ -9,9 +9,17 @@ use std::fs;
 fn answers_are_merged_and_hosts_that_fail_or_lag_are_named() {
     let mut hosts = ["north", "west"].map(|name| Host::start(name, ""));
     let [north, west] = hosts.each_ref().map(|host| host.daemon.address.clone());
+    let alias = hosts[0].daemon.folder.path().join("alias");
+    std::os::unix::fs::symlink("socket", &alias).unwrap();
     let list = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&list, format!("\u{feff}# the pool\r\n{north}\r\n\r\n  {west}  # new\r\n{north}"))
-        .unwrap();
+    fs::write(
+        &list,
+        format!(
+            "\u{feff}# the pool\r\n{north}\r\n\r\n  {west}  # new\r\n{north}\nunix:{}",
+            alias.display()
+        ),
+    )
+    .unwrap();
     let fleet = |arguments: &[&str]| {
         let mut command = renderprof();
         command.args(arguments).arg("--servers").arg(list.path());

@@ -77,6 +77,9 @@ fn pprof_reads_what_was_pushed_and_what_was_refused_is_counted() {
         (push["pushed_samples"] == of_renderers && push["skipped_samples"] == all - of_renderers)
             .then_some(())
     });
+    assert!(
+        text(&succeed(&mut host.daemon.client(&["status"])).stdout).contains("skipped; HTTP 400")
+    );
     host.daemon.stop(Signal::TERM);
     assert!(all > of_renderers && !host.daemon.process.log().contains("sesame"));
 

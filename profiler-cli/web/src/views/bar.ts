@@ -1,8 +1,8 @@
 // The top of the page: what is shown, how far it can be trusted, downloads, the theme and help.
 
 import { askExport, isReport } from "../ask";
-import { box, button, element, fill, menu, messageOf, span, toggle } from "../dom";
-import { cpuTime, isWallClock, localTime, printable, whole } from "../format";
+import { actions, box, button, element, fill, messageOf, span, toggle } from "../dom";
+import { cpuTime, isWallClock, localTime, printable, samplesText, whole } from "../format";
 import type { Scene } from "../scene";
 import { change } from "../state";
 
@@ -48,15 +48,6 @@ async function download({ part }: Scene, format: string): Promise<void> {
   }
 }
 
-function downloads(scene: Scene): HTMLElement {
-  const choices = Object.entries(FORMATS).map(([format, [text]]): [string, string] => [format, text]);
-  const select = menu("Download", [["", "Download…"], ...choices], "", (format) => {
-    select.value = "";
-    if (format) void download(scene, format);
-  });
-  return select;
-}
-
 export function showBar(scene: Scene): void {
   const {
     whole: {
@@ -72,7 +63,7 @@ export function showBar(scene: Scene): void {
   const facts = [
     isWallClock(origin) && localTime(scene.range[0]).slice(0, 10),
     figures.all.cpu > 0 && `${cpuTime(figures.all)} of CPU`,
-    `${whole(figures.all.samples)} samples`,
+    samplesText(figures.all.samples),
     `${whole(figures.lost)} lost`,
   ];
   const count = detail.notes.length;
@@ -94,7 +85,11 @@ export function showBar(scene: Scene): void {
     element("output", { className: "faint", ariaLabel: "Totals" }, facts.filter(Boolean).join(" · ")),
     count > 0 && notes,
     box("grow"),
-    !isReport && downloads(scene),
+    !isReport &&
+      actions(
+        "Download",
+        Object.entries(FORMATS).map(([format, [text]]) => [text, () => void download(scene, format)]),
+      ),
     button(isDark ? "Light" : "Dark", () => change({ theme: isDark ? "light" : "dark" }, true), {
       key: "theme",
       title: "Switch the theme",

@@ -29,8 +29,9 @@ export function drawAxis(
   origin: number,
   width: number,
   top: number,
+  shortestStep = 0,
 ): void {
-  const step = roundStep(((end - start) * PIXELS_PER_TICK) / width);
+  const step = roundStep(Math.max(shortestStep, ((end - start) * PIXELS_PER_TICK) / width));
   const zero = isWallClock(origin) ? new Date(start / 1000).getTimezoneOffset() * 60e6 : origin;
   pen.fillStyle = themed("line");
   pen.fillRect(0, top, width, 1);

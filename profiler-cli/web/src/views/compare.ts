@@ -116,6 +116,7 @@ export function compareTab({
   };
   // Two recordings share no process.
   const common = areFiles ? { ...filter, pid: undefined, tid: undefined } : filter;
+  const ignoresIds = areFiles && (filter.pid ?? filter.tid) !== undefined;
   const isReady = areFiles || (state.before && state.after);
   if (isReady)
     void compare(
@@ -137,6 +138,8 @@ export function compareTab({
         (by) => change({ by }),
       ),
     ),
+    ignoresIds &&
+      box("warning", "Two files share no process or thread, so those filters do not apply here. Pages and labels do."),
     isReady
       ? result
       : advice(

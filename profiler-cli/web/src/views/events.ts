@@ -3,7 +3,7 @@
 import type { Span } from "../data";
 import { advice, span } from "../dom";
 import { passes } from "../filter";
-import { clock, length, percent, whole } from "../format";
+import { length, moment, percent, samplesText } from "../format";
 import type { Scene } from "../scene";
 import { change } from "../state";
 import { table } from "./table";
@@ -17,23 +17,28 @@ export interface Event {
   pid?: number;
 }
 
-export function eventsOf({ overview, filter, window }: Scene): Event[] {
-  const stalls = overview.stalls.filter((stall) => passes(stall.thread, filter));
+export function eventsOf({ whole, overview, filter, window }: Scene): Event[] {
+  // Picking one stall sets the process and the thread, and must not hide the others.
+  const stalls = whole.stalls.filter((stall) => passes(stall.thread, { page: filter.page, labels: filter.labels }));
   const events: Event[] = [
     ...overview.gaps.map((times): Event => ({
       kind: "gap",
       span: times,
       title: "No data",
-      text: "The daemon was not running, or could not store.",
+      text: "The daemon was not running or could not store, or this time has expired.",
     })),
     ...overview.losses.map((loss): Event => ({
       kind: "gap",
       span: loss.span,
-      title: `${whole(loss.samples)} samples lost`,
+      title: `${samplesText(loss.samples)} lost`,
       text: "",
     })),
     ...overview.markers
-      .filter((marker) => marker.tid === null || (filter.tid ?? marker.tid) === marker.tid)
+      .filter(
+        (marker) =>
+          marker.tid === null ||
+          ((filter.tid ?? marker.tid) === marker.tid && (filter.pid ?? marker.pid) === marker.pid),
+      )
       .map((marker): Event => ({
         kind: "marker",
         span: [marker.span[0], marker.span[1] + 1],
@@ -48,9 +53,11 @@ export function eventsOf({ overview, filter, window }: Scene): Event[] {
   return events.filter((event) => event.span[0] < window[1] && window[0] < event.span[1]);
 }
 
-/** A stall is of one thread, so the others are filtered out. */
-export function selectEvent({ span: range, pid, tid }: Event, { window }: Scene): void {
-  change({ range, window, follow: undefined, ...(tid === undefined ? {} : { pid, tid }) });
+/** A stall is of one thread, so the others are filtered out. An instant gets some time around it. */
+export function selectEvent({ span: [start, end], pid, tid }: Event, { window, whole }: Scene): void {
+  const margin = end - start > 1 ? 0 : Math.ceil((window[1] - window[0]) / 100);
+  const stillness = whole.grows ? { window, follow: undefined } : {};
+  change({ range: [start - margin, end + margin], ...stillness, ...(tid === undefined ? {} : { pid, tid }) });
 }
 
 export function eventsTab(scene: Scene): HTMLElement {
@@ -65,7 +72,7 @@ export function eventsTab(scene: Scene): HTMLElement {
     name: "Events",
     rows: events,
     columns: [
-      { title: "Start", cell: (event) => clock(event.span[0], 1000, scene.whole.span[0]), width: 8 },
+      { title: "Start", cell: (event) => moment(event.span[0], 1000, scene.whole.span[0], scene.window), width: 10 },
       { title: "Length", cell: (event) => length(event.span[1] - event.span[0]), width: 5, isNumber: true },
       { title: "Kind", cell: (event) => span(`badge ${event.kind}`, event.kind), width: 5 },
       { title: "Name", cell: (event) => event.title },

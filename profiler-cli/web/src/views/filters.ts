@@ -79,6 +79,7 @@ function labelField(threads: Thread[], labels: string[]): HTMLElement {
 
 export function showFilters(scene: Scene): void {
   const { state, filter, whole } = scene;
+  filters.hidden = scene.isFixed;
   const [threads, number] = [
     threadsOf(scene),
     (value: string): number | undefined => (value ? Number(value) : undefined),
@@ -105,7 +106,7 @@ export function showFilters(scene: Scene): void {
     choice(
       "Thread",
       "All threads",
-      ofProcess.map(({ tid, name }) => [`${tid}`, `${name} ${tid}`]),
+      ofProcess.map(({ pid, tid, name }) => [`${tid}`, `${tid} ${tid === pid ? "main" : name}`]),
       `${state.tid ?? ""}`,
       (tid) => change({ tid: number(tid) }),
     ),
@@ -115,6 +116,6 @@ export function showFilters(scene: Scene): void {
     ),
     isNarrowing(filter) && button("Clear filters", clearFilters),
     box("grow"),
-    ...(whole.grows && !isReport ? windowControls(scene) : []),
+    whole.grows && !isReport && box("row", ...windowControls(scene)),
   );
 }

@@ -2,9 +2,9 @@
 
 import { type Box, Flame, lineOf, pathOf } from "../boxes";
 import { categoryColour, themed, tierColour } from "../colours";
-import { CATEGORIES, TIERS } from "../data";
+import { CATEGORIES, type Func, TIERS } from "../data";
 import { box as division, element, fill, span, swatch } from "../dom";
-import { cpuTime, percent, printable, share, whole } from "../format";
+import { cpuTime, percent, printable, share, samplesText } from "../format";
 import type { Scene } from "../scene";
 import { type Selection, amount } from "../selection";
 import { change } from "../state";
@@ -31,7 +31,7 @@ const matchShare = element("output", { className: "selected", ariaLabel: "Matche
 const legend = division("legend");
 export const flameGraph = division("flame", scroller, legend);
 
-let shown: { flame: Flame; zoomed: Box; isMatch?: (box: Box) => boolean } | undefined;
+let shown: { flame: Flame; zoomed: Box; listed: Set<Func>; isMatch?: (box: Box) => boolean } | undefined;
 let rows: Placed[][] = [];
 let cursor: Box | undefined;
 /** A double click comes after its first click has zoomed. */
@@ -107,9 +107,10 @@ export function showFlame({ state, figures }: Scene, selection: Selection): void
   shown = {
     flame,
     zoomed,
+    listed: new Set(figures.functions.map((row) => row.function)),
     isMatch: state.search ? (box) => box.function !== undefined && matches(box.function) : undefined,
   };
-  if (hasMoved || flame !== old) cursor = zoomed;
+  cursor = hasMoved || !cursor ? zoomed : flame.find(pathOf(cursor));
 
   const found = state.search ? functions.map(matches) : undefined;
   const matched =
@@ -127,7 +128,7 @@ function describe(box: Box, x: number, y: number): void {
   showTooltip(canvas, x, y, [
     label,
     box.function?.place,
-    `${share(count, all)} · ${cpuTime(count)} · ${whole(count.samples)} samples`,
+    `${share(count, all)} · ${cpuTime(count)} · ${samplesText(count.samples)}`,
     kind,
   ]);
 }
@@ -136,6 +137,15 @@ function boxAt({ offsetX: x, offsetY: y }: MouseEvent): Box | undefined {
   return rows[Math.floor((y + scroller.scrollTop) / ROW_HEIGHT)]?.find(
     ({ left, width }) => left <= x && x < left + width,
   )?.box;
+}
+
+/** The engine's frames count toward the function above them. */
+function open(box?: Box): void {
+  const line = box ? lineOf(box) : [];
+  const func = (shown?.flame.inverted ? line.slice(-1) : line).findLast(
+    (step) => step.function && shown?.listed.has(step.function),
+  )?.function;
+  if (func) openFunction(func);
 }
 
 function moveCursor(from: Box, key: string): void {
@@ -168,7 +178,7 @@ canvas.addEventListener("pointermove", (event) => {
   else hideTooltip();
 });
 canvas.addEventListener("click", (event) => {
-  if (event.detail > 1) return clicked?.function && openFunction(clicked.function);
+  if (event.detail > 1) return open(clicked);
   clicked = boxAt(event);
   if (clicked) change({ zoom: pathOf(clicked) });
 });
@@ -177,7 +187,7 @@ canvas.addEventListener("keydown", (event) => {
   if (event.key.startsWith("Arrow")) moveCursor(cursor, event.key);
   else if (event.key === "Enter") change({ zoom: pathOf(cursor) });
   else if (event.key === "Escape") change({ zoom: "" });
-  else if (event.key.toLowerCase() === "f" && cursor.function) openFunction(cursor.function);
+  else if (event.key.toLowerCase() === "f") open(cursor);
   else return;
   event.preventDefault();
 });

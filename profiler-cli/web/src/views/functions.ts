@@ -1,16 +1,20 @@
 // The table of functions, and what one of them did.
 
+import { isReport } from "../ask";
 import { tierColour } from "../colours";
 import { type Func, type FunctionRow, TIERS } from "../data";
 import { advice, box, element, span, swatch } from "../dom";
 import { type Row, detailsOf } from "../figures";
-import { cpuTime, percent, share, whole } from "../format";
+import { cpuTime, percent, share, samplesText } from "../format";
 import type { Scene } from "../scene";
 import { change } from "../state";
 import { type Column, breakdown, countColumns, functionCell, openFunction, table } from "./table";
 
 export const NEEDS_STACKS =
-  "This range has too many samples, or its stacks have expired. Select a shorter or a later one on the timeline, or filter.";
+  "This range has too many samples, or its stacks have expired. " +
+  (isReport
+    ? "Export a shorter one, or use renderprof view."
+    : "Select a shorter or a later one on the timeline, or filter.");
 
 export function matcher(search: string): (func: Func) => boolean {
   const wanted = search.toLowerCase();
@@ -62,7 +66,7 @@ function details(
       "fact",
       span("faint", name),
       element("strong", {}, share(count, all)),
-      span("faint", `${cpuTime(count)} · ${whole(count.samples)} samples`),
+      span("faint", `${cpuTime(count)} · ${samplesText(count.samples)}`),
     ),
   );
   const split = tierSplit(tiers).map(([name, ratio]) =>
@@ -77,7 +81,7 @@ function details(
   if (!selection) return [...head, advice("Callers and lines need stacks", NEEDS_STACKS)];
   const { callers, callees, lines, handlers } = detailsOf(selection, func);
   const openHandler = ({ name }: Row): void =>
-    change({ tab: "handlers", handler: name, allHandlers: name.startsWith("[") });
+    change({ tab: "handlers", handler: name, search: "", allHandlers: name.startsWith("[") });
   const none = (text: string): HTMLElement => element("p", { className: "faint none" }, text);
   return [
     ...head,
@@ -88,7 +92,7 @@ function details(
     callees.length > 0 ? breakdown("Callees", callees, total) : none("It called no other function."),
     lines.length > 0
       ? breakdown("Hot lines", lines, own)
-      : none("No running lines are known. Record with --jitdump to get them."),
+      : none(func.isScript ? "No running lines are known. They come with record --jitdump, for optimized code." : ""),
   ];
 }
 
@@ -101,7 +105,7 @@ export function functionsTab(scene: Scene): [HTMLElement, HTMLElement] {
   const columns = [
     ...countColumns<FunctionRow>("Self", (row) => row.own, figures.all),
     total,
-    totalSamples,
+    { ...totalSamples, title: "Total samples", width: 7.5 },
     { title: "Main tier", cell: tierCell, width: 7.5 },
   ];
   return [

@@ -46,9 +46,10 @@ export function handlersTab(scene: Scene): { panes: HTMLElement[]; draw?: () => 
     drawBars(pen, series, colours, width, 0, height - AXIS_HEIGHT);
     drawAxis(pen, range, scene.whole.span[0], width, height - AXIS_HEIGHT);
   };
+  const found = rows.filter(({ name }) => name.toLowerCase().includes(state.search.toLowerCase()));
   const list = table<Row>({
     name: "Handlers",
-    rows: rows.filter(({ name }) => name.toLowerCase().includes(state.search.toLowerCase())),
+    rows: found,
     columns: [
       { title: "Handler", cell: (row) => span("name", row.name) },
       ...countColumns<Row>("Share", (row) => row.count, figures.all),
@@ -64,7 +65,10 @@ export function handlersTab(scene: Scene): { panes: HTMLElement[]; draw?: () => 
     ? breakdown("Functions behind it", functionsBehind(figures.selection, chosen.name), chosen.count, undefined, 20)
     : advice("The functions behind it need stacks", NEEDS_STACKS);
   return {
-    panes: [list, box("details", element("h2", {}, chosen.name), box("legend", ...legend), canvas, behind)],
+    panes: [
+      found.length > 0 ? list : advice("No handler matches", "Search for a part of its name."),
+      box("details", element("h2", {}, chosen.name), box("legend", ...legend), canvas, behind),
+    ],
     draw,
   };
 }

@@ -2,13 +2,14 @@
 
 import { categoryColour, themed } from "../colours";
 import { CATEGORIES, type Span } from "../data";
-import { length, percent } from "../format";
+import { isWallClock, length, percent } from "../format";
 import type { Scene } from "../scene";
 import { binsFor, seriesOf } from "../series";
 import { drawBars, rate, roundStep, sumAt } from "./chart";
 
 const PIXELS_PER_BAR = 3;
 const PIXELS_PER_COLUMN = 4;
+const FEWEST_COLUMNS = 8;
 const HEAT_ROWS = 25;
 
 export interface Area {
@@ -20,6 +21,8 @@ export interface Area {
 export interface Plot {
   /** From its left edge to its right. */
   span: Span;
+  /** Between two ticks of its axis. */
+  shortestStep?: number;
   draw(pen: CanvasRenderingContext2D): void;
   timeAt(x: number, y: number): number;
   /** Adds the shape of a span to the pen's path. */
@@ -61,10 +64,13 @@ export function stackedPlot({ overview, filter, window: span }: Scene, { width, 
   };
 }
 
-/** A column is a second, or more in a long window, and is read upward. */
-export function heatPlot({ overview, filter, window }: Scene, { width, top, bottom }: Area): Plot {
-  const period = roundStep(Math.max(1e6, ((window[1] - window[0]) * PIXELS_PER_COLUMN) / width));
-  const span: Span = [Math.floor(window[0] / period) * period, Math.ceil(window[1] / period) * period];
+/** A column is a second, unless the window is very long or short, and is read upward. */
+export function heatPlot({ overview, filter, window, whole }: Scene, { width, top, bottom }: Area): Plot {
+  const [extent, zero] = [window[1] - window[0], isWallClock(whole.span[0]) ? 0 : whole.span[0]];
+  const period = roundStep(Math.max(Math.min(1e6, extent / FEWEST_COLUMNS), (extent * PIXELS_PER_COLUMN) / width));
+  const edge = (time: number, round: (columns: number) => number): number =>
+    zero + round((time - zero) / period) * period;
+  const span: Span = [edge(window[0], Math.floor), edge(window[1], Math.ceil)];
   const columns = (span[1] - span[0]) / period;
   const series = seriesOf(overview, filter, span, columns * HEAT_ROWS, "category", () => 0);
   const [cells, columnWidth, height] = [series.layers[0] ?? new Float64Array(), width / columns, bottom - top];
@@ -72,11 +78,12 @@ export function heatPlot({ overview, filter, window }: Scene, { width, top, bott
   const leftOf = (column: number): number => Math.round(column * columnWidth);
   return {
     span,
+    shortestStep: period,
     draw(pen) {
       pen.fillStyle = themed("heat");
       cells.forEach((cell, index) => {
         const [column, row] = [Math.floor(index / HEAT_ROWS), index % HEAT_ROWS];
-        const [upper, lower] = [row + 1, row].map((edge) => Math.round(bottom - (edge * height) / HEAT_ROWS));
+        const [upper, lower] = [row + 1, row].map((rows) => Math.round(bottom - (rows * height) / HEAT_ROWS));
         pen.globalAlpha = cell > 0 ? 0.08 + (0.92 * cell) / peak : 0;
         pen.fillRect(
           leftOf(column),
@@ -94,7 +101,7 @@ export function heatPlot({ overview, filter, window }: Scene, { width, top, bott
     trace(pen, times) {
       const [from, to] = times.map((time) => ratioOf(time, span) * columns);
       for (let column = Math.floor(from); column < to; column++) {
-        const [lower, upper] = [from, to].map((edge) => clamp(edge - column) * height);
+        const [lower, upper] = [from, to].map((end) => clamp(end - column) * height);
         pen.rect(leftOf(column), bottom - upper, leftOf(column + 1) - leftOf(column), upper - lower);
       }
     },

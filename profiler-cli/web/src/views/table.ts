@@ -110,7 +110,7 @@ export function functionCell({ name, place }: Func): HTMLElement {
   );
 }
 
-export const openFunction = ({ key }: Func): void => change({ tab: "functions", function: key });
+export const openFunction = ({ key }: Func): void => change({ tab: "functions", function: key, search: "" });
 
 export function countColumns<Item>(title: string, countOf: (item: Item) => Count, all: Count): Column<Item>[] {
   return [

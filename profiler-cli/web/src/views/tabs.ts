@@ -88,6 +88,11 @@ const panes = [box("pane"), box("pane")];
 const panel = element("div", { className: "panel", role: "tabpanel" }, ...panes);
 export const tabs = box("tabs", box("row", names, tools, search), panel);
 
+export function focusPanel(): void {
+  const stop = panel.querySelector<HTMLElement>('[tabindex="0"], button:enabled');
+  (stop ?? names.querySelector<HTMLElement>('[aria-selected="true"]'))?.focus({ preventScroll: true });
+}
+
 function nothingSelected({ state, filter, whole }: Scene): HTMLElement {
   const actions = [
     state.range && button("Clear the range", () => change({ range: undefined })),
@@ -106,7 +111,8 @@ function nothingSelected({ state, filter, whole }: Scene): HTMLElement {
 }
 
 export function showTabs(scene: Scene): void {
-  const open = tabsOf().find(({ name }) => name === scene.state.tab) ?? TABS[0];
+  const wanted = scene.state.tab || (scene.whole.sides.length > 1 ? "compare" : "flame");
+  const open = tabsOf().find(({ name }) => name === wanted) ?? TABS[0];
   const stalls = eventsOf(scene).filter(({ kind }) => kind === "stall").length;
   const tab = ({ name, title }: Tab): HTMLElement => {
     const made = button(title, () => change({ tab: name }), { role: "tab", ariaSelected: String(name === open.name) });

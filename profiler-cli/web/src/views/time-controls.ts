@@ -2,24 +2,19 @@
 
 import { isReport } from "../ask";
 import { categoryColour } from "../colours";
-import { box, button, element, fill, menu, span, swatch, toggle } from "../dom";
+import { actions, box, button, element, fill, span, swatch, toggle } from "../dom";
 import { localTime, share, spanText } from "../format";
 import type { Scene } from "../scene";
 import { change } from "../state";
 
 const ZOOM_OUT = 3;
 const FOLLOWED_SECONDS = 60;
-const LAST_MINUTES: [minutes: string, text: string][] = [
-  ["", "Last…"],
-  ["5", "5 minutes"],
-  ["15", "15 minutes"],
-  ["60", "hour"],
-  ["360", "6 hours"],
-  ["1440", "day"],
-  ["10080", "week"],
-];
+const LAST_MINUTES = { "5 minutes": 5, "15 minutes": 15, Hour: 60, "6 hours": 360, Day: 1440, Week: 10_080 };
 
 export const timeControls = box("row");
+
+export const hasTimes = ({ whole }: Scene): boolean => whole.span[1] - whole.span[0] > 1;
+export const isSelectable = (scene: Scene): boolean => hasTimes(scene) && !scene.isFixed;
 
 export function zoomIn({ state }: Scene): void {
   if (state.range) change({ window: state.range, range: undefined, follow: undefined });
@@ -35,9 +30,9 @@ export function zoomOut(scene: Scene): void {
   change({ window: [later - (end - start) * ZOOM_OUT, later], follow: undefined });
 }
 
-function showLast(minutes: string): void {
+function showLast(minutes: number): void {
   const now = Date.now() * 1000;
-  if (minutes) change({ window: [now - Number(minutes) * 60e6, now], range: undefined, follow: undefined });
+  change({ window: [now - minutes * 60e6, now], range: undefined, follow: undefined });
 }
 
 /** For a daemon or a store, whose window can be anywhere. */
@@ -66,25 +61,25 @@ export function windowControls({ window, state }: Scene): HTMLElement[] {
       edges[1],
       element("button", { key: "Go" }, "Go"),
     ),
-    menu("Last", LAST_MINUTES, "", showLast),
+    actions(
+      "Last",
+      Object.entries(LAST_MINUTES).map(([text, minutes]) => [text, () => showLast(minutes)]),
+    ),
     button("Follow", follow, { ariaPressed: String(Boolean(state.follow)) }),
   ];
 }
 
 export function showTimeControls(scene: Scene): void {
   const { state, figures, overview, whole } = scene;
+  const usualHint = isSelectable(scene) && "Drag to select a range";
+  const hint = state.heat && !overview.sums ? "Time runs up each column; stronger is busier" : usualHint;
   const legend = figures.category.map(({ name, count }) =>
     span("entry", swatch(categoryColour(name)), `${name} `, span("faint", share(count, figures.all))),
   );
   fill(
     timeControls,
     box("legend grow", ...legend),
-    state.range
-      ? span("selected", spanText(state.range, whole.span[0]))
-      : span(
-          "faint",
-          state.heat && !overview.sums ? "Time runs up each column; stronger is busier" : "Drag to select a range",
-        ),
+    state.range ? span("selected", spanText(state.range, whole.span[0])) : span("faint", hint),
     state.range && button("Clear", () => change({ range: undefined })),
     state.range && button("Zoom in", () => zoomIn(scene)),
     canZoomOut(scene) && button("Zoom out", () => zoomOut(scene)),

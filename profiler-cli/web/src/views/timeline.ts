@@ -10,7 +10,7 @@ import { hideTooltip, prepare, showTooltip } from "./canvas";
 import { AXIS_HEIGHT, drawAxis } from "./chart";
 import { type Event, eventsOf, selectEvent } from "./events";
 import { type Plot, heatPlot, ratioOf, stackedPlot } from "./plots";
-import { showTimeControls, timeControls, zoomIn, zoomOut } from "./time-controls";
+import { hasTimes, isSelectable, showTimeControls, timeControls, zoomIn, zoomOut } from "./time-controls";
 
 const LANE_HEIGHT = 18;
 const SHORTEST_DRAG = 4;
@@ -45,7 +45,7 @@ function draw(): void {
   if (!shown) return;
   const [{ scene, plot, events, lanes }, [pen, width, height]] = [shown, prepare(canvas)];
   const [top, bottom, range] = [lanes.length * LANE_HEIGHT, height - AXIS_HEIGHT, drag?.range ?? scene.state.range];
-  if (scene.whole.span[1] - scene.whole.span[0] <= 1 && scene.figures.all.samples > 0) {
+  if (!hasTimes(scene) && scene.figures.all.samples > 0) {
     pen.fillStyle = themed("faint");
     pen.fillText("This file has no times, so it has no timeline.", 0, height / 2);
     return;
@@ -55,7 +55,7 @@ function draw(): void {
   pen.fillStyle = themed("hover");
   pen.fill();
   plot.draw(pen);
-  drawAxis(pen, plot.span, scene.whole.span[0], width, bottom);
+  drawAxis(pen, plot.span, scene.whole.span[0], width, bottom, plot.shortestStep);
   for (const event of events) drawEvent(pen, event, plot, lanes.indexOf(laneOf(event)) * LANE_HEIGHT);
   if (!range) return;
   pen.beginPath();
@@ -98,7 +98,7 @@ function select(range: Span | undefined, isPassing = false): void {
 }
 
 canvas.addEventListener("pointerdown", ({ button, offsetX: x, offsetY: y, pointerId }) => {
-  if (button !== 0 || !shown) return;
+  if (button !== 0 || !shown || !isSelectable(shown.scene)) return;
   canvas.setPointerCapture(pointerId);
   canvas.classList.add("dragging");
   drag = { x, y, time: shown.plot.timeAt(x, y) };
@@ -134,7 +134,7 @@ canvas.addEventListener("lostpointercapture", () => {
 canvas.addEventListener("pointerleave", hideTooltip);
 
 canvas.addEventListener("keydown", (event) => {
-  if (!shown) return;
+  if (!shown || !isSelectable(shown.scene) || event.ctrlKey || event.metaKey || event.altKey) return;
   const { scene } = shown;
   const [[first, last], { range }] = [scene.window, scene.state];
   const step = Math.ceil((last - first) / STEPS_BY_KEY);

@@ -66,7 +66,8 @@ pub fn write(profile: &Profile, output: &mut impl Write) -> Result<(), Error> {
     // Stacks that are near each other in the tree share their roots, which packs well and reads quickly.
     counts.sort_unstable_by_key(|(thread, stack), _| (thread.0, stack.map(StackId::index)));
     let labels: Vec<_> = profile.threads().iter().map(|thread| strings.labels(thread)).collect();
-    let is_timed = counts.values().any(|count| count.cpu_ns > 0);
+    // A scraper needs the same types of an idle host as of a busy one.
+    let is_timed = counts.is_empty() || counts.values().any(|count| count.cpu_ns > 0);
 
     // Messages that follow each other are read as one, so the samples need not be held at once.
     let mut output = std::io::BufWriter::new(GzEncoder::new(output, Compression::fast()));

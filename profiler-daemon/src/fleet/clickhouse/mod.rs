@@ -74,7 +74,12 @@ impl Database {
         // A Distributed table would otherwise accept rows that only its own disk has.
         let parameters = [("query", statement), ("insert_distributed_sync", "1")];
         let headers = [("content-encoding", "gzip")];
-        let mut reply = self.endpoint.post(&parameters, &headers, gzipped_rows, self.timeout)?;
+        let sent = self.endpoint.post(&parameters, &headers, gzipped_rows, self.timeout);
+        let mut reply = sent.map_err(|failure| match failure {
+            // ClickHouse takes a body of any size, so that is the limit of a proxy, which can be raised.
+            Failure::Refused(cause) if cause.starts_with("HTTP 413") => Failure::Passing(cause),
+            failure => failure,
+        })?;
         Ok(io::copy(&mut reply, &mut io::sink()).map(drop)?)
     }
 }

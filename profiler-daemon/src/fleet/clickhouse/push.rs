@@ -13,9 +13,9 @@ use crate::{
 use flate2::{Compression, write::GzEncoder};
 use renderprof_core::{
     analysis::rollup::{Group, RollupBuilder},
-    profile::{Chunk, Thread, UnixNs},
+    profile::{Chunk, Process, Thread, UnixNs},
 };
-use std::{io::Write, ops::ControlFlow, time::Duration};
+use std::{io::Write, ops::ControlFlow, sync::Arc, time::Duration};
 
 /// With the 3 s that a second may wait for names, that stays within 15 s.
 const INTERVAL: Duration = Duration::from_secs(10);
@@ -69,6 +69,11 @@ impl Push {
         let mut thread = thread.clone();
         // Without the ledger, it keeps the labels that it was stored with.
         let _ = history.relabel([&mut thread].into_iter(), time);
+        if thread.process.host() != self.host {
+            // Queries take the column for the label, so a process can't claim another host.
+            Arc::make_mut(&mut thread.process)
+                .set_label(Process::HOST_LABEL.into(), self.host.clone());
+        }
         rows::origin(&self.host, slice, time, &thread)
     }
 
@@ -138,7 +143,7 @@ impl Engine for Push {
         self.batch.frames.add(&mut std::mem::take(&mut self.frames.rows));
         let Batch { frames, samples, rollups, sample_count } = std::mem::take(&mut self.batch);
         // In this order, no row refers to one that has yet to come.
-        let tables = [(FRAMES, frames, 0), (SAMPLES, samples, sample_count), (ROLLUPS, rollups, 0)];
+        let tables = [(FRAMES, frames, 0), (SAMPLES, samples, 0), (ROLLUPS, rollups, sample_count)];
         let deliveries = tables.into_iter().filter_map(|(table, rows, samples)| {
             let (statement, body) =
                 (table.insert(&self.database.name), rows.encoder?.finish().ok()?);

@@ -5,6 +5,7 @@
 use super::{Database, Failure};
 
 pub const VERSION: u64 = 1;
+const TABLES_OF_ONE_SERVER: u64 = 4;
 
 pub(super) struct Table {
     name: &'static str,
@@ -186,7 +187,12 @@ impl Database {
     }
 
     pub(super) fn migrate(&self) -> Result<(), Failure> {
-        let statements = migration(self.version()?, &self.name, &Layout::default());
+        let (version, name) = (self.version()?, &self.name);
+        let tables = format!("SELECT count() FROM system.tables WHERE database = '{name}'");
+        // A table that was dropped is made again. A cluster has more of them, and is left alone.
+        let lacks_a_table = self.select(&tables)?.number()? < TABLES_OF_ONE_SERVER;
+        let statements =
+            migration(if lacks_a_table { 0 } else { version }, name, &Layout::default());
         statements.iter().try_for_each(|statement| self.execute(statement).map(drop))
     }
 }

@@ -7,12 +7,14 @@
     reason = "a benchmark stops at the first surprise"
 )]
 
-#[path = "../tests/support/mod.rs"]
+mod replay;
+#[path = "../../tests/support/mod.rs"]
 mod support;
 
 use renderprof_core::profile::Tier;
+use renderprof_daemon::clock;
 use std::{
-    env, fs,
+    env,
     process::ExitCode,
     thread,
     time::{Duration, Instant},
@@ -20,7 +22,7 @@ use std::{
 use support::{
     browser,
     daemon::Daemon,
-    process::{Running, cpu_seconds, megabytes},
+    process::{Running, bpf_seconds, cpu_seconds, megabytes},
     self_samples,
     stock::{Stock, Version},
     wait_for, web,
@@ -33,6 +35,8 @@ const MAX_COST_PERCENT: f64 = 0.5;
 const MAX_COST_PERCENT_WITH_HEAP: f64 = 1.2;
 const MAX_SECONDS_TO_NAMES: f64 = 2.0;
 const MAX_CPU_SECONDS_PER_BUILD: f64 = 1.0;
+const MAX_SECONDS_TO_SAMPLES: f64 = 0.2;
+const MAX_IDLE_PERCENT: f64 = 0.02;
 const MAX_MEGABYTES: f64 = 60.0;
 
 /// CPU seconds.
@@ -43,20 +47,11 @@ struct Reading {
     profiled: f64,
 }
 
-/// The sum of a field over the files in `/proc` that have it.
-fn sum_field(files: impl Iterator<Item = std::path::PathBuf>, field: &str) -> f64 {
-    let value =
-        |text: String| text.split_once(field)?.1.split_whitespace().next()?.parse::<f64>().ok();
-    files.filter_map(|file| value(fs::read_to_string(file).ok()?)).sum()
-}
-
 fn read(daemon: &Daemon) -> Reading {
     let pid = daemon.process.pid();
-    let descriptors =
-        fs::read_dir(format!("/proc/{pid}/fdinfo")).unwrap().map(|entry| entry.unwrap().path());
     Reading {
         daemon: cpu_seconds(pid),
-        bpf: sum_field(descriptors, "run_time_ns:") / 1e9,
+        bpf: bpf_seconds(pid),
         profiled: daemon.ask(&["status"])["cpu_seconds"].as_f64().unwrap(),
     }
 }
@@ -125,6 +120,24 @@ fn measure_first_meeting() -> bool {
     seconds <= MAX_SECONDS_TO_NAMES && cpu < MAX_CPU_SECONDS_PER_BUILD
 }
 
+/// No browser runs.
+fn measure_idling() -> bool {
+    let (started, daemon) = (clock::wall_time(), Daemon::start(&[]));
+    let sampling: jiff::Timestamp =
+        daemon.ask(&["status"])["start_time"].as_str().unwrap().parse().unwrap();
+    let delay = (sampling.as_nanosecond() as f64 - started.0 as f64) / 1e9;
+    let [before, after] = [Duration::from_secs(5), MEASURED].map(|time| {
+        thread::sleep(time);
+        read(&daemon)
+    });
+    let percent =
+        100.0 * (after.daemon + after.bpf - before.daemon - before.bpf) / MEASURED.as_secs_f64();
+    println!(
+        "Sampling begins {delay:.2} s after the start. On an idle host it takes {percent:.3}% of a core"
+    );
+    delay <= MAX_SECONDS_TO_SAMPLES && percent <= MAX_IDLE_PERCENT
+}
+
 fn main() -> ExitCode {
     let _statistics = aya::sys::enable_stats(aya::sys::Stats::RunTime).unwrap();
     println!(
@@ -142,9 +155,12 @@ fn main() -> ExitCode {
     ];
     // Cargo passes `--bench`.
     let wanted = env::args().skip(1).find(|argument| !argument.starts_with('-'));
-    let runs = runs.into_iter().filter(|run| wanted.as_ref().is_none_or(|wanted| run.1 == wanted));
-    let missed = runs.filter(|run| !measure(run.0, run.1, run.2)).count()
-        + usize::from(!measure_first_meeting());
+    let is_wanted = |name: &str| wanted.as_ref().is_none_or(|wanted| name == wanted);
+    let others: [(_, fn() -> bool); 3] =
+        [("start", measure_first_meeting), ("idle", measure_idling), ("replay", replay::measure)];
+    let missed =
+        runs.into_iter().filter(|run| is_wanted(run.1) && !measure(run.0, run.1, run.2)).count()
+            + others.into_iter().filter(|(name, measure)| is_wanted(name) && !measure()).count();
     if missed > 0 {
         eprintln!("{missed} runs missed a target; docs/performance.md has the targets");
     }
