@@ -42,12 +42,18 @@ const MAX_REPORT_MEGABYTES: f64 = 2.0;
 const MAX_GROWTH: f64 = 13.0;
 
 /// Records the TypeScript page into `rprof`.
-fn record(folder: &Path, length: Duration) -> Stock {
+fn record(folder: &Path, frequency: &str, length: Duration) -> Stock {
     let mut browser = Stock::start(&Version::installed(), &[]);
     let pid = browser.process.pid().to_string();
-    let mut record = Running::start(
-        renderprof().current_dir(folder).args(["record", "--pid", &pid, "-o", "rprof"]),
-    );
+    let mut record = Running::start(renderprof().current_dir(folder).args([
+        "record",
+        "--frequency",
+        frequency,
+        "--pid",
+        &pid,
+        "-o",
+        "rprof",
+    ]));
     record.wait_for_log("recording");
     browser.open(&web::url("typescript.html"));
     thread::sleep(length);
@@ -57,7 +63,7 @@ fn record(folder: &Path, length: Duration) -> Stock {
 
 /// A recording of the TypeScript page, and a trace of that and the layout page.
 fn capture(folder: &Path) {
-    let mut browser = record(folder, Duration::from_secs(15));
+    let mut browser = record(folder, "999", Duration::from_secs(15));
     let categories = "devtools.timeline toplevel v8 blink cc disabled-by-default-devtools.timeline disabled-by-default-v8.cpu_profiler";
     browser.call(
         None,
@@ -135,7 +141,7 @@ fn repeat(chunks: &[Chunk], folder: &Path, samples: usize) -> PathBuf {
 }
 
 fn measure_view(folder: &Path) -> bool {
-    record(folder, Duration::from_mins(1));
+    record(folder, "999", Duration::from_mins(1));
     succeed(
         renderprof()
             .current_dir(folder)
@@ -145,7 +151,16 @@ fn measure_view(folder: &Path) -> bool {
     println!("The report of a minute at 999 Hz: {megabytes:.2} MB");
     let mut node = Command::new("node");
     node.arg("benches/view.mjs").env("RENDERPROF", renderprof().get_program());
-    node.env("RECORDING", repeat(&support::chunks(&folder.join("rprof")), folder, 1_000_000));
+    record(folder, "6999", Duration::from_secs(170));
+    let chunks = support::chunks(&folder.join("rprof"));
+    let mut times = chunks.iter().flat_map(|chunk| chunk.samples().map(|sample| sample.time));
+    let end =
+        jiff::Timestamp::from_nanosecond(times.nth(1_000_000).expect("too few samples").0.into())
+            .unwrap();
+    let cut =
+        ["export", "rprof", "--format", "rprof", "-o", "million", "--until", &end.to_string()];
+    succeed(renderprof().current_dir(folder).args(cut));
+    node.env("RECORDING", folder.join("million"));
     node.status().unwrap().success() && megabytes < MAX_REPORT_MEGABYTES
 }
 

@@ -125,7 +125,7 @@ pub fn once(tool: Tool, page: Page, rate: u32, length: Duration) -> Outcome {
     fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();
     let flags = tool.v8_flags(folder.path());
     let js_flags = format!("--js-flags=--expose-gc {}", flags.as_deref().unwrap_or_default());
-    let switches = [&js_flags, flags.as_ref().map_or("", |_| "--no-sandbox")]
+    let switches = [&*js_flags, flags.as_ref().map_or("", |_| "--no-sandbox")]
         .into_iter()
         .chain(browser::NO_BACKGROUND);
     let switches = Vec::from_iter(switches.filter(|switch| !switch.is_empty()));

@@ -2,7 +2,7 @@
 
 use crate::{
     Recording,
-    support::{browser, daemon::Daemon, repository, succeed, text, web},
+    support::{browser, daemon::Daemon, renderprof, repository, succeed, text, web},
 };
 use renderprof_core::profile::{Chunk, ChunkBuilder};
 use renderprof_daemon::{
@@ -15,11 +15,8 @@ use tempfile::TempDir;
 pub fn check(script: &str, variable: &str, value: impl AsRef<OsStr>) {
     let mut node = Command::new("node");
     node.arg("--test-reporter=spec").arg(repository().join("profiler-cli/tests/view").join(script));
-    let output = node
-        .env("RENDERPROF", env!("CARGO_BIN_EXE_renderprof"))
-        .env(variable, value)
-        .output()
-        .unwrap();
+    let output =
+        node.env("RENDERPROF", renderprof().get_program()).env(variable, value).output().unwrap();
     assert!(output.status.success(), "{}{}", text(&output.stdout), text(&output.stderr));
 }
 

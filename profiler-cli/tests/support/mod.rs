@@ -27,8 +27,10 @@ pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().to_owned()
 }
 
+/// `RENDERPROF` names another build to run.
 pub fn renderprof() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_renderprof"));
+    let program = std::env::var_os("RENDERPROF").unwrap_or(env!("CARGO_BIN_EXE_renderprof").into());
+    let mut command = Command::new(program);
     // The tests may run under sudo, but their browsers stay root's.
     command.env_remove("SUDO_UID").env_remove("COLUMNS");
     command.env("RENDERPROF_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));

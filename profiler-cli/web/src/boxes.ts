@@ -1,7 +1,8 @@
 // The flame graph's tree. A box finds its children when they are first drawn, so the cost follows what is seen.
 
 import { CATEGORIES, type Count, type Func, TIERS, categoryOf, isCharge, isEngine, tierOf } from "./data";
-import { type Counts, type Selection, amount, countRows } from "./selection";
+import { leafNodes, ownerNodes } from "./derived";
+import { type Counts, type Selection, amount } from "./selection";
 
 export interface Box {
   parent?: Box;
@@ -28,7 +29,7 @@ export class Flame {
     readonly allFrames: boolean,
     readonly inverted: boolean,
   ) {
-    const { data, rows, through } = selection;
+    const { data, through } = selection;
     this.root = {
       key: "",
       label: "all",
@@ -38,8 +39,7 @@ export class Flame {
       nodes: [0],
       leaves: [],
     };
-    if (inverted)
-      this.own = countRows(data, rows, data.tree.caller.length, (row) => this.nearestShown(data.samples.node[row]));
+    if (inverted) this.own = selection.count((allFrames ? leafNodes : ownerNodes)(data), data.tree.caller.length);
   }
 
   isShown(node: number): boolean {
@@ -47,20 +47,14 @@ export class Flame {
     return !(this.allFrames ? isCharge(style) : isEngine(style));
   }
 
-  private nearestShown(node: number): number {
-    const { tree } = this.selection.data;
-    if (!this.allFrames) return tree.owner[node];
-    return isCharge(tree.style[node]) ? tree.caller[node] : node;
-  }
-
   private eachNext(box: Box, take: (node: number, leaf: number) => void): void {
-    const { data, through, nodes } = this.selection;
-    const { caller, end } = data.tree;
+    const { data, through } = this.selection;
+    const { caller, end, owner } = data.tree;
     const { own } = this;
     if (own && box === this.root) {
-      nodes.forEach((node) => own.samples[node] > 0 && take(node, node));
+      for (let node = 1; node < caller.length; node++) if (own.samples[node] > 0) take(node, node);
     } else if (own) {
-      box.nodes.forEach((node, at) => take(this.nearestShown(caller[node]), box.leaves[at]));
+      box.nodes.forEach((node, at) => take(this.allFrames ? caller[node] : owner[caller[node]], box.leaves[at]));
     } else {
       for (const parent of box.nodes) {
         for (let node = parent + 1; node < end[parent];) {
@@ -80,7 +74,8 @@ export class Flame {
     const [counts, boxes] = [this.own ?? this.selection.through, new Map<number, Box>()];
     this.eachNext(parent, (node, leaf) => {
       if (node === 0) return;
-      const [func, category] = [functions[tree.function[node]], categoryOf(tree.style[node])];
+      const func = functions[tree.function[node]];
+      const category = categoryOf(tree.style[node]);
       // Code with no name is told apart by what it does.
       const kind = func.isNameless ? category : 0;
       let box = boxes.get(tree.function[node] * 16 + kind);

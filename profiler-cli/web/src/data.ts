@@ -90,10 +90,10 @@ export interface Tree {
   owner: Uint32Array;
 }
 
-/** In order of time. A row may stand for many like samples. */
-export interface Samples {
-  time: Float64Array;
+/** All of a sample but its time, in the order of their nodes. */
+export interface Cases {
   node: Uint32Array;
+  /** How many like samples it stands for. */
   count: Float64Array;
   weight: Uint32Array;
   thread: Uint32Array;
@@ -103,7 +103,13 @@ export interface Samples {
   line: Uint32Array;
 }
 
-export type Exact = Header & { sums?: undefined; tree: Tree; samples: Samples };
+/** In order of time. */
+export interface Rows {
+  time: Float64Array;
+  case: Uint32Array;
+}
+
+export type Exact = Header & { sums?: undefined; tree: Tree; cases: Cases; rows: Rows };
 export type Data = Exact | (Header & { sums: Sums });
 
 export const categoryOf = (style: number): number => style & 15;
@@ -127,38 +133,58 @@ function readTree(column: () => Uint32Array): Tree {
   return { caller, end, function: functions, style, owner };
 }
 
+/** Each returns where its column ends. One function for both would be slower. */
+function readSmall(bytes: Uint8Array, start: number, column: Uint32Array): number {
+  let at = start;
+  for (let index = 0; index < column.length; index++) {
+    let number = bytes[at] & 127;
+    for (let shift = 7; bytes[at++] > 127; shift += 7) number |= (bytes[at] & 127) << shift;
+    column[index] = number;
+  }
+  return at;
+}
+
+function readLarge(bytes: Uint8Array, start: number, column: Float64Array): number {
+  let at = start;
+  for (let index = 0; index < column.length; index++) {
+    let number = bytes[at] & 127;
+    for (let scale = 128; bytes[at++] > 127; scale *= 128) number += (bytes[at] & 127) * scale;
+    column[index] = number;
+  }
+  return at;
+}
+
+function addUp(column: Uint32Array | Float64Array, start: number): void {
+  for (let index = 0, last = start; index < column.length; index++) column[index] = last += column[index];
+}
+
 export function decode(bytes: Uint8Array): Data {
   let at = bytes.indexOf(10) + 1;
   const header: Header & { sums?: Sums } = JSON.parse(new TextDecoder().decode(bytes.subarray(0, at)));
   if (header.sums) return { ...header, sums: header.sums };
 
-  const fill = <Column extends Uint32Array | Float64Array>(column: Column): Column => {
-    for (let index = 0; index < column.length; index++) {
-      let byte = bytes[at++];
-      let number = byte & 127;
-      for (let scale = 128; byte > 127; scale *= 128) {
-        byte = bytes[at++];
-        number += (byte & 127) * scale;
-      }
-      column[index] = number;
-    }
+  const small = (length: number = small(1)[0]): Uint32Array => {
+    const column = new Uint32Array(length);
+    at = readSmall(bytes, at, column);
     return column;
   };
-  const length = (): number => fill(new Uint32Array(1))[0];
-  const small = (): Uint32Array => fill(new Uint32Array(length()));
-  const large = (): Float64Array => fill(new Float64Array(length()));
+  const large = (): Float64Array => {
+    const column = new Float64Array(small(1)[0]);
+    at = readLarge(bytes, at, column);
+    return column;
+  };
   const tree = readTree(small);
-  const [time, node, count] = [large(), small(), large()];
-  for (let row = 0, last = header.span[0]; row < time.length; row++) time[row] = last += time[row];
-  const samples = {
-    time,
-    node,
-    count,
+  const cases = {
+    node: small(),
+    count: large(),
     weight: small(),
     thread: small(),
     category: small(),
     handler: small(),
     line: small(),
   };
-  return { ...header, sums: undefined, tree, samples };
+  const rows = { time: large(), case: small() };
+  addUp(cases.node, 0);
+  addUp(rows.time, header.span[0]);
+  return { ...header, sums: undefined, tree, cases, rows };
 }

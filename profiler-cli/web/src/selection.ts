@@ -13,11 +13,6 @@ export class Counts {
     this.cpu = new Float64Array(length);
   }
 
-  add(index: number, samples: number, cpu: number): void {
-    this.samples[index] += samples;
-    this.cpu[index] += cpu;
-  }
-
   at(index: number): Count {
     return { samples: this.samples[index], cpu: this.cpu[index] };
   }
@@ -46,27 +41,41 @@ function firstAtOrAfter(times: Float64Array, time: number): number {
   return low;
 }
 
-export function rowsOf({ samples, threads }: Exact, span: Span, filter: Filter): Uint32Array {
-  const [first, end] = span.map((time) => firstAtOrAfter(samples.time, time));
-  const isKept = Uint8Array.from(threads, (thread) => Number(passes(thread, filter)));
-  const rows = new Uint32Array(Math.max(0, end - first));
-  let length = 0;
-  for (let row = first; row < end; row++) if (isKept[samples.thread[row]]) rows[length++] = row;
-  return rows.subarray(0, length);
+/** The first row of the span, and the one after its last. */
+export const rowsOf = ({ rows }: Exact, span: Span): number[] => span.map((time) => firstAtOrAfter(rows.time, time));
+
+/** 1 for each thread that passes. */
+export const keptThreads = ({ threads }: Exact, filter: Filter): Uint8Array =>
+  Uint8Array.from(threads, (thread) => Number(passes(thread, filter)));
+
+/** The samples of each case. */
+export function samplesOf(data: Exact, span: Span, filter: Filter): Float64Array {
+  const [{ count, thread }, ofRows, [first, end], isKept] = [
+    data.cases,
+    data.rows.case,
+    rowsOf(data, span),
+    keptThreads(data, filter),
+  ];
+  const samples = new Float64Array(count.length);
+  for (let row = first; row < end; row++) samples[ofRows[row]]++;
+  for (let index = 0; index < samples.length; index++) samples[index] *= count[index] * isKept[thread[index]];
+  return samples;
 }
 
-/** `indexOf` gives a row's place among the counts, or -1 to leave it out. */
-export function countRows(
-  { samples }: Exact,
-  rows: Uint32Array,
+/** Adds up the cases by a column. `only` leaves out those where another column has another value. */
+export function countCases(
+  data: Exact,
+  samples: Float64Array,
+  by: Uint32Array,
   length: number,
-  indexOf: (row: number) => number,
+  only?: [column: Uint32Array, value: number],
 ): Counts {
-  const counts = new Counts(length);
-  for (let at = 0; at < rows.length; at++) {
-    const row = rows[at];
-    const index = indexOf(row);
-    if (index >= 0) counts.add(index, samples.count[row], samples.count[row] * samples.weight[row]);
+  const [counts, { weight }, [column, value] = []] = [new Counts(length), data.cases, only];
+  const { samples: sums, cpu } = counts;
+  for (let index = 0; index < samples.length; index++) {
+    if (samples[index] === 0 || (column && column[index] !== value)) continue;
+    sums[by[index]] += samples[index];
+    cpu[by[index]] += samples[index] * weight[index];
   }
   return counts;
 }
@@ -74,43 +83,36 @@ export function countRows(
 export class Selection {
   /** For each node, the samples that pass through it. */
   readonly through: Counts;
-  /** The nodes that have any, in order, without the root. */
-  readonly nodes: Uint32Array;
 
+  /** `samples` are those of each case. */
   constructor(
     readonly data: Exact,
-    readonly rows: Uint32Array,
+    readonly samples: Float64Array,
   ) {
-    const { tree, samples } = data;
-    const through = countRows(data, rows, tree.caller.length, (row) => samples.node[row]);
-    const nodes = new Uint32Array(tree.caller.length);
-    let first = nodes.length;
-    for (let node = nodes.length - 1; node > 0; node--) {
-      if (through.samples[node] === 0) continue;
-      through.add(tree.caller[node], through.samples[node], through.cpu[node]);
-      nodes[--first] = node;
+    const { caller } = data.tree;
+    this.through = this.count(data.cases.node, caller.length);
+    const { samples: sums, cpu } = this.through;
+    for (let node = caller.length - 1; node > 0; node--) {
+      sums[caller[node]] += sums[node];
+      cpu[caller[node]] += cpu[node];
     }
-    this.through = through;
-    this.nodes = nodes.subarray(first);
   }
 
-  /** Counts each sample once for an index, however many of its nodes have that index. */
-  countOnce(length: number, indexOf: (node: number) => number): Counts {
-    const { nodes, through, data } = this;
-    const [counts, countedUntil] = [new Counts(length), new Uint32Array(length)];
-    for (let at = 0; at < nodes.length; at++) {
-      const node = nodes[at];
-      const index = indexOf(node);
-      if (index < 0 || node < countedUntil[index]) continue;
-      countedUntil[index] = data.tree.end[node];
-      counts.add(index, through.samples[node], through.cpu[node]);
+  count(by: Uint32Array, length: number, only?: [column: Uint32Array, value: number]): Counts {
+    return countCases(this.data, this.samples, by, length, only);
+  }
+
+  /** Like `count` for the nodes, but a sample counts once for an index, however many of its nodes have that. */
+  countOnce(by: Uint32Array, length: number, only?: [column: Uint32Array, value: number]): Counts {
+    const [counts, countedUntil, [column, value] = []] = [new Counts(length), new Uint32Array(length), only];
+    const [{ samples, cpu }, { end }] = [this.through, this.data.tree];
+    for (let node = 1; node < end.length; node++) {
+      const index = by[node];
+      if (index >= length || (column && column[node] !== value) || node < countedUntil[index]) continue;
+      countedUntil[index] = end[node];
+      counts.samples[index] += samples[node];
+      counts.cpu[index] += cpu[node];
     }
     return counts;
-  }
-
-  /** The function that a row is charged to. */
-  ownerOf(row: number): number {
-    const { tree, samples } = this.data;
-    return tree.function[tree.owner[samples.node[row]]];
   }
 }

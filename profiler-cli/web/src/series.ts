@@ -2,7 +2,7 @@
 
 import { CATEGORIES, type Data, type Span, type Split } from "./data";
 import type { Filter } from "./filter";
-import { rowsOf } from "./selection";
+import { keptThreads, rowsOf } from "./selection";
 
 /** With fewer samples in a bin, a busy thread looks ragged. */
 const SAMPLES_IN_A_BIN = 4;
@@ -18,7 +18,7 @@ export interface Series {
 export function binsFor(data: Data, [start, end]: Span, most: number): number {
   const shortest = data.sums
     ? 0
-    : (SAMPLES_IN_A_BIN * (data.samples.weight[data.samples.weight.length >> 1] ?? 0)) / 1000;
+    : (SAMPLES_IN_A_BIN * (data.cases.weight[data.rows.case[data.rows.case.length >> 1]] ?? 0)) / 1000;
   return Math.max(1, Math.floor(Math.min(most, (end - start) / shortest)));
 }
 
@@ -43,11 +43,15 @@ export function seriesOf(
     if (!bars) return;
     const from = (start - span[0]) / binLength;
     const to = (end - span[0]) / binLength;
+    if (from >= 0 && to < bins && (from | 0) === (to | 0)) {
+      bars[from | 0] += amount / binLength;
+      return;
+    }
     for (let bin = Math.max(0, Math.floor(from)); bin < to && bin < bins; bin++) {
       bars[bin] += (amount * (Math.min(to, bin + 1) - Math.max(from, bin))) / (to - from) / binLength;
     }
   };
-  const isInCores = data.sums ? data.sums.all.cpu > 0 : data.samples.weight.some((weight) => weight > 0);
+  const isInCores = data.sums ? data.sums.all.cpu > 0 : data.cases.weight.some((weight) => weight > 0);
   const amount = (samples: number, cpu: number): number => (isInCores ? cpu / 1000 : samples * 1e6);
   if (data.sums) {
     for (const step of data.sums.steps) {
@@ -57,16 +61,18 @@ export function seriesOf(
     }
     return { span, layers, isInCores };
   }
-  const { time, count, weight, [split]: column } = data.samples;
-  const [bars, rows] = [(split === "category" ? CATEGORIES : data.handlers).map(layer), rowsOf(data, span, filter)];
-  for (let at = 0; at < rows.length; at++) {
-    const row = rows[at];
+  const [{ count, weight, thread, [split]: column }, { time, case: cases }] = [data.cases, data.rows];
+  const bars = (split === "category" ? CATEGORIES : data.handlers).map(layer);
+  const [[first, end], isKept] = [rowsOf(data, span), keptThreads(data, filter)];
+  for (let row = first; row < end; row++) {
+    const index = cases[row];
+    if (!isKept[thread[index]]) continue;
     // A sample stands for the time before it.
     spread(
-      bars[column[row]],
-      time[row] - weight[row] / 1000,
+      bars[column[index]],
+      time[row] - weight[index] / 1000,
       time[row] + 1,
-      amount(count[row], count[row] * weight[row]),
+      amount(count[index], count[index] * weight[index]),
     );
   }
   return { span, layers, isInCores };

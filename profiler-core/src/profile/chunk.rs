@@ -66,7 +66,7 @@ pub struct Sample<'a> {
     pub stack: &'a [FrameId],
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct StoredSample {
     time: UnixNs,
     count: u64,
@@ -76,7 +76,7 @@ struct StoredSample {
 }
 
 /// Only [`ChunkBuilder`] makes one, so every index in it is valid.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Chunk {
     pub span: Range<UnixNs>,
     /// `CLOCK_MONOTONIC` at the start of the span, which V8's logs and traces use. Zero if unknown.

@@ -40,6 +40,7 @@ impl Frame {
     }
 
     /// What the frame's callees are part of, by its category or its symbol.
+    #[inline]
     pub fn activity(&self) -> Option<Category> {
         let by_symbol = || {
             let name = self.name.strip_prefix("v8::internal::")?;

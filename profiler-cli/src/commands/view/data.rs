@@ -5,7 +5,7 @@ use crate::{
     output::{self, file, note},
     source::{Reading, Remote, Source, Stalls},
 };
-use anyhow::ensure;
+use anyhow::{anyhow, ensure};
 use base64::{prelude::BASE64_STANDARD, write::EncoderWriter};
 use flate2::{Compression, write::GzEncoder};
 use renderprof_core::{
@@ -19,11 +19,12 @@ use renderprof_core::{
 };
 use renderprof_daemon::{clock, service::wire};
 use serde_json::json;
-use std::{io::Write, ops::Range, path::Path, time::Duration};
+use std::{io::Write, ops::Range, path::Path, sync::mpsc, thread, time::Duration};
 
 /// A daemon sends so many in a second or two.
 const MAX_REMOTE_SAMPLES: u64 = 300_000;
 const MAX_STALLS: usize = 1000;
+const QUEUED_CHUNKS: usize = 8;
 const MICROSECOND: Duration = Duration::from_micros(1);
 
 pub struct Data {
@@ -46,10 +47,17 @@ pub struct Contents {
 }
 
 async fn read_samples(source: &Source) -> anyhow::Result<Contents> {
-    let (mut columns, mut stalls) = (Columns::default(), Stalls::new(source, stalls::USUAL_LENGTH));
+    // Building the tree takes as long as reading, so it has a thread of its own.
+    let (chunks, queue) = mpsc::sync_channel::<(Chunk, Selection)>(QUEUED_CHUNKS);
+    let builder = thread::Builder::new().spawn(|| {
+        let mut columns = Columns::default();
+        queue.into_iter().for_each(|(chunk, selection)| columns.add(&chunk, &selection));
+        columns
+    })?;
+    let mut stalls = Stalls::new(source, stalls::USUAL_LENGTH);
     let (mut first, mut last) = (None::<UnixNs>, None);
     let mut add = |chunk: &Chunk, selection: &Selection| {
-        columns.add(chunk, selection);
+        let _ = chunks.send((chunk.clone(), selection.clone()));
         stalls.add(chunk);
         for sample in selection.samples(chunk) {
             first = Some(first.map_or(sample.time, |first| first.min(sample.time)));
@@ -57,6 +65,9 @@ async fn read_samples(source: &Source) -> anyhow::Result<Contents> {
         }
     };
     let reading = source.read(&mut add).await?;
+    drop(chunks);
+    let columns =
+        builder.join().map_err(|_| anyhow!("the thread that builds the tree has died"))?;
     let span = first.unwrap_or_default()..last.unwrap_or_default().plus(MICROSECOND);
     let detail = match columns.is_full() {
         true => Detail::Sums(Sums::here(source, &span).await?),

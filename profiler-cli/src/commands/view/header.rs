@@ -74,7 +74,7 @@ fn of_samples(columns: &Columns) -> Value {
         .iter()
         .map(|(times, samples)| json!({"span": span(times), "samples": samples}));
     json!({
-        "functions": columns.functions.iter().map(function).collect::<Value>(),
+        "functions": columns.functions().map(function).collect::<Value>(),
         "threads": columns.threads.iter().map(thread).collect::<Value>(),
         "handlers": Vec::from_iter(&columns.handlers),
         "lines": Vec::from_iter(&columns.lines),

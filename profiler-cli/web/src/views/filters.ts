@@ -5,7 +5,7 @@ import type { Thread } from "../data";
 import { box, button, element, fill, menu } from "../dom";
 import { isNarrowing, passes } from "../filter";
 import type { Scene } from "../scene";
-import { amount, countRows, rowsOf } from "../selection";
+import { amount, countCases, samplesOf } from "../selection";
 import { change } from "../state";
 import { windowControls } from "./time-controls";
 
@@ -20,11 +20,11 @@ const rankings = new WeakMap<object, Thread[]>();
 function threadsOf({ whole }: Scene): Thread[] {
   if (whole.sums) return whole.threads;
   const rank = (): Thread[] => {
-    const counts = countRows(
+    const counts = countCases(
       whole,
-      rowsOf(whole, whole.span, { labels: [] }),
+      samplesOf(whole, whole.span, { labels: [] }),
+      whole.cases.thread,
       whole.threads.length,
-      (row) => whole.samples.thread[row],
     );
     return whole.threads
       .map((_, index) => index)

@@ -3,6 +3,7 @@
 import { type Box, Flame, lineOf, pathOf } from "../boxes";
 import { categoryColour, themed, tierColour } from "../colours";
 import { CATEGORIES, type Func, TIERS } from "../data";
+import { NONE } from "../derived";
 import { box as division, element, fill, span, swatch } from "../dom";
 import { cpuTime, percent, printable, share, samplesText } from "../format";
 import type { Scene } from "../scene";
@@ -114,7 +115,13 @@ export function showFlame({ state, figures }: Scene, selection: Selection): void
 
   const found = state.search ? functions.map(matches) : undefined;
   const matched =
-    found && selection.countOnce(1, (node) => (found[tree.function[node]] && flame.isShown(node) ? 0 : -1)).at(0);
+    found &&
+    selection
+      .countOnce(
+        tree.function.map((index, node) => (found[index] && flame.isShown(node) ? 0 : NONE)),
+        1,
+      )
+      .at(0);
   fill(matchShare, matched && `${share(matched, figures.all)} match`);
   matchShare.hidden = !matched;
   draw(hasMoved ? Math.max(0, lineOf(zoomed).length - 1 - ROWS_ABOVE_ZOOM) * ROW_HEIGHT : undefined);
