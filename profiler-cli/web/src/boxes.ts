@@ -13,9 +13,8 @@ export interface Box {
   count: Count;
   category: number;
   tiers: number[];
-  /** The nodes that it merges, and if inverted the leaf that each was reached from. */
-  nodes: number[];
-  leaves: number[];
+  /** The first of the nodes that it merges, or if inverted of the leaves that lead to it. */
+  first: number;
   children?: Box[];
 }
 
@@ -23,6 +22,12 @@ export class Flame {
   readonly root: Box;
   /** Only if inverted: the samples that end at each node. */
   private readonly own?: Counts;
+  /** Only if inverted: how far up each leaf has been followed. */
+  private readonly reached: Uint32Array;
+  /** Links the members of each box whose children are not yet known. Zero ends a list. */
+  private readonly next: Uint32Array;
+  /** For each function and kind, the box that was made last. */
+  private readonly latest: (Box | undefined)[];
 
   constructor(
     readonly selection: Selection,
@@ -36,9 +41,11 @@ export class Flame {
       count: through.at(0),
       category: CATEGORIES.length - 1,
       tiers: [],
-      nodes: [0],
-      leaves: [],
+      first: 0,
     };
+    this.next = new Uint32Array(data.tree.caller.length);
+    this.reached = new Uint32Array(inverted ? this.next.length : 0);
+    this.latest = Array<undefined>(data.functions.length * CATEGORIES.length).fill(undefined);
     if (inverted) this.own = selection.count((allFrames ? leafNodes : ownerNodes)(data), data.tree.caller.length);
   }
 
@@ -47,64 +54,70 @@ export class Flame {
     return !(this.allFrames ? isCharge(style) : isEngine(style));
   }
 
-  private eachNext(box: Box, take: (node: number, leaf: number) => void): void {
-    const { data, through } = this.selection;
-    const { caller, end, owner } = data.tree;
-    const { own } = this;
-    if (own && box === this.root) {
-      for (let node = 1; node < caller.length; node++) if (own.samples[node] > 0) take(node, node);
-    } else if (own) {
-      box.nodes.forEach((node, at) => take(this.allFrames ? caller[node] : owner[caller[node]], box.leaves[at]));
-    } else {
-      for (const parent of box.nodes) {
-        for (let node = parent + 1; node < end[parent];) {
-          const isEmpty = through.samples[node] === 0;
-          const isTaken = !isEmpty && this.isShown(node);
-          if (isTaken) take(node, node);
-          node = isEmpty || isTaken ? end[node] : node + 1;
-        }
+  /** Moves a node, or the leaf that it was reached from, into a child of `parent`. */
+  private take(parent: Box, children: Box[], node: number, member: number): void {
+    const { functions, tree } = this.selection.data;
+    const counts = this.own ?? this.selection.through;
+    const func = functions[tree.function[node]];
+    const category = categoryOf(tree.style[node]);
+    const tier = tierOf(tree.style[node]);
+    // Code with no name is told apart by what it does.
+    const kind = func.isNameless ? category : 0;
+    const slot = tree.function[node] * CATEGORIES.length + kind;
+    let box = this.latest[slot];
+    if (box?.parent !== parent) {
+      const label = func.isNameless
+        ? `[${CATEGORIES[category] === "other" ? func.place || "unknown" : CATEGORIES[category]}]`
+        : func.name;
+      const [key, tiers] = [func.key.slice(0, 7) + kind.toString(16), TIERS.map(() => 0)];
+      box = { parent, key, label, function: func, count: { samples: 0, cpu: 0 }, category, tiers, first: 0 };
+      children.push((this.latest[slot] = box));
+    }
+    if (tier >= 0) box.tiers[tier] += counts.samples[member];
+    box.count.samples += counts.samples[member];
+    box.count.cpu += counts.cpu[member];
+    this.next[member] = box.first;
+    box.first = member;
+  }
+
+  private findCallees(box: Box, children: Box[]): void {
+    const [{ end }, { samples }] = [this.selection.data.tree, this.selection.through];
+    let member = box.first;
+    do {
+      for (let node = member + 1; node < end[member];) {
+        const isTaken = samples[node] > 0 && this.isShown(node);
+        if (isTaken) this.take(box, children, node, node);
+        node = samples[node] === 0 || isTaken ? end[node] : node + 1;
       }
+      member = this.next[member];
+    } while (member > 0);
+  }
+
+  private findLeaves(own: Counts, children: Box[]): void {
+    for (let node = 1; node < this.next.length; node++) {
+      this.reached[node] = node;
+      if (own.samples[node] > 0) this.take(this.root, children, node, node);
+    }
+  }
+
+  private findCallers(box: Box, children: Box[]): void {
+    const [{ caller, owner }, { next, reached }] = [this.selection.data.tree, this];
+    for (let leaf = box.first; leaf > 0;) {
+      const following = next[leaf];
+      reached[leaf] = this.allFrames ? caller[reached[leaf]] : owner[caller[reached[leaf]]];
+      if (reached[leaf] > 0) this.take(box, children, reached[leaf], leaf);
+      leaf = following;
     }
   }
 
   /** The largest first. */
   childrenOf(parent: Box): Box[] {
     if (parent.children) return parent.children;
-    const { functions, tree } = this.selection.data;
-    const [counts, boxes] = [this.own ?? this.selection.through, new Map<number, Box>()];
-    this.eachNext(parent, (node, leaf) => {
-      if (node === 0) return;
-      const func = functions[tree.function[node]];
-      const category = categoryOf(tree.style[node]);
-      // Code with no name is told apart by what it does.
-      const kind = func.isNameless ? category : 0;
-      let box = boxes.get(tree.function[node] * 16 + kind);
-      if (!box) {
-        const label = func.isNameless
-          ? `[${CATEGORIES[category] === "other" ? func.place || "unknown" : CATEGORIES[category]}]`
-          : func.name;
-        const [key, tiers] = [func.key.slice(0, 7) + kind.toString(16), TIERS.map(() => 0)];
-        box = {
-          parent,
-          key,
-          label,
-          function: func,
-          count: { samples: 0, cpu: 0 },
-          category,
-          tiers,
-          nodes: [],
-          leaves: [],
-        };
-        boxes.set(tree.function[node] * 16 + kind, box);
-      }
-      const tier = tierOf(tree.style[node]);
-      if (tier >= 0) box.tiers[tier] += counts.samples[leaf];
-      box.count.samples += counts.samples[leaf];
-      box.count.cpu += counts.cpu[leaf];
-      box.nodes.push(node);
-      if (this.own) box.leaves.push(leaf);
-    });
-    parent.children = [...boxes.values()].toSorted((one, other) => amount(other.count) - amount(one.count));
+    const children: Box[] = [];
+    if (!this.own) this.findCallees(parent, children);
+    else if (parent === this.root) this.findLeaves(this.own, children);
+    else this.findCallers(parent, children);
+    parent.children = children.toSorted((one, other) => amount(other.count) - amount(one.count));
     return parent.children;
   }
 

@@ -7,7 +7,7 @@ import { cpuTime, printable, share, shortPlace, whole } from "../format";
 import { amount } from "../selection";
 import { change } from "../state";
 
-const FIRST_ROWS = 100;
+const FIRST_ROWS = 50;
 const MORE_ROWS = 1000;
 
 export interface Column<Item> {
