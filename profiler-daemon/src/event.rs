@@ -41,7 +41,7 @@ pub struct SampledFunction {
     pub has_bytecode: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Identity {
     Known(FunctionRef),
     /// Part of the JSFunction, for lack of a layout.

@@ -132,13 +132,14 @@ impl Whereabouts {
         let database = Database::new(url, &Credentials { user, password_file, token_file: None });
         let database = database.context("--clickhouse").map_err(wrong)?;
         let timeout = self.timeout.unwrap_or(CLICKHOUSE_TIMEOUT);
-        Store::open(Database { timeout, ..database }, selection).map(Remote::ClickHouse)
+        Store::open(Database { timeout, ..database }, selection)
+            .map(|store| Remote::ClickHouse(store.into()))
     }
 }
 
 pub enum Remote {
     Hosts(Hosts),
-    ClickHouse(Store),
+    ClickHouse(Box<Store>),
 }
 
 /// What a series counts apart, besides its steps.

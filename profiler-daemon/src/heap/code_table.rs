@@ -1,8 +1,14 @@
 //! The generated code that one process's samples have met, and the functions that it stands for.
 
-use super::{code::Code, deopt::DeoptData, layout::Layout, object::Cage, sites::Sites};
+use super::{
+    code::Code,
+    deopt::{Chains, DeoptData},
+    layout::Layout,
+    memory::Reader,
+    object::Cage,
+    sites::Sites,
+};
 use crate::event::FunctionRef;
-use indexmap::IndexSet;
 use renderprof_core::profile::Tier;
 use std::{collections::BTreeMap, ops::Range};
 
@@ -35,10 +41,8 @@ pub struct KnownCode {
 
 struct Inlining {
     sites: Sites,
-    /// For each exit, an index into `chains`.
-    chain_of_exit: Vec<u16>,
-    /// Inlined functions, the innermost first.
-    chains: Vec<Vec<FunctionRef>>,
+    /// Without the outermost function.
+    chains: Chains,
 }
 
 impl KnownCode {
@@ -74,43 +78,41 @@ impl KnownCode {
     ) -> Option<()> {
         let Layout { deopt, functions, code: code_layout, .. } = reader.layout;
         let layouts = (deopt.as_ref()?, functions.as_ref()?);
-        let exits = data.functions(usize::MAX, reader.cage, layouts, reader.operand_counts)?;
-        let outermost = *exits.first()?.last()?;
-        let (mut chains, mut chain_of_exit) = (IndexSet::new(), Vec::new());
-        for mut functions in exits {
-            functions.pop().filter(|last| *last == outermost)?;
-            chain_of_exit.push(chains.insert_full(functions).0 as u16);
+        let mut chains = data.chains(usize::MAX, reader.cage, layouts, reader.operand_counts)?;
+        let outermost = *chains.all.first()?.last()?;
+        for chain in &mut chains.all {
+            chain.pop().filter(|last| *last == outermost)?;
         }
         self.function = Some(outermost);
-        if chains.iter().any(|chain| !chain.is_empty()) {
-            let memory = reader.cage.reader;
-            memory.spend(DECODING_COST * u64::from(code.size()))?;
-            let instructions = memory.bytes(code.instructions.start, code.size() as usize)?;
-            let sites =
-                Sites::find(&instructions, data, data.returns(code, code_layout.as_ref()?)?);
-            self.inlining =
-                Some(Inlining { sites, chain_of_exit, chains: chains.into_iter().collect() });
+        if chains.all.iter().any(|chain| !chain.is_empty()) {
+            let sites = Sites::new(data, data.returns(code, code_layout.as_ref()?)?);
+            self.inlining = Some(Inlining { sites, chains });
         }
         Some(())
     }
 
-    /// The functions inlined at this address, the innermost first. Of a call, take its last byte.
-    pub fn inlined_at(&self, address: u64, is_call: bool) -> &[FunctionRef] {
-        let find = |inlining: &'_ Inlining| {
-            let offset = (address - self.instructions.start) as u32;
-            let exact = is_call.then(|| inlining.sites.exit_of_return(offset + 1)).flatten();
-            let exit = exact.or_else(|| inlining.sites.nearest_exit(offset))?;
-            inlining.chain_of_exit.get(exit).map(|chain| usize::from(*chain))
+    fn inlined_at(
+        &mut self,
+        address: u64,
+        is_call: bool,
+        memory: &Reader,
+    ) -> Option<Vec<FunctionRef>> {
+        let (Inlining { sites, chains }, start) =
+            (self.inlining.as_mut()?, self.instructions.start);
+        let read = |length: u32| {
+            memory.spend(DECODING_COST * u64::from(length))?;
+            memory.bytes(start, length as usize)
         };
-        let chain =
-            self.inlining.as_ref().and_then(|inlining| inlining.chains.get(find(inlining)?));
-        chain.map_or(&[], Vec::as_slice)
+        let offset = (address - start) as u32;
+        let exact = is_call.then(|| sites.exit_of_return(offset + 1)).flatten();
+        let exit = exact.or_else(|| sites.nearest_exit(offset, read))?;
+        chains.all.get(usize::from(*chains.of_exit.get(exit)?)).cloned()
     }
 
     fn bytes(&self) -> usize {
-        let inlining = self.inlining.as_ref().map_or(0, |inlining| {
-            let chains = inlining.chains.iter().map(|chain| 32 + size_of_val(&**chain));
-            inlining.sites.bytes() + 2 * inlining.chain_of_exit.len() + chains.sum::<usize>()
+        let inlining = self.inlining.as_ref().map_or(0, |Inlining { sites, chains }| {
+            let all = chains.all.iter().map(|chain| 32 + size_of_val(&**chain));
+            sites.bytes() + 2 * chains.of_exit.len() + all.sum::<usize>()
         });
         2 * size_of::<Self>() + inlining
     }
@@ -158,6 +160,16 @@ impl CodeTable {
             self.insert(known);
         }
         self.holding(address)
+    }
+
+    /// The functions inlined at an address that was found, the innermost first. Of a call, take
+    /// its last byte.
+    pub fn inlined_at(&mut self, address: u64, is_call: bool, memory: &Reader) -> Vec<FunctionRef> {
+        let Some(known) = self.holding(address) else { return Vec::new() };
+        let bytes = known.bytes();
+        let inlined = known.inlined_at(address, is_call, memory);
+        self.bytes += known.bytes() - bytes;
+        inlined.unwrap_or_default()
     }
 
     fn holding(&mut self, address: u64) -> Option<&mut KnownCode> {

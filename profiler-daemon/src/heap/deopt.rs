@@ -8,9 +8,9 @@ use super::{
     translation::Translations,
 };
 use crate::event::FunctionRef;
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
 use renderprof_core::profile::Tier;
-use rustc_hash::FxHashMap;
-use std::collections::hash_map::Entry;
 
 /// An exit is one short call.
 pub const EXIT_BYTES: u32 = 4;
@@ -21,6 +21,13 @@ const MAX_TRANSLATION_BYTES: u32 = 4 << 20;
 const MAX_METADATA_BYTES: u32 = 1 << 20;
 /// Of the allowance, for one operation of a translation.
 const OPERATION_COST: u64 = 16;
+
+/// The functions that each exit is in, from the innermost on. Builtins are left out.
+pub struct Chains {
+    /// For each exit, an index into `all`.
+    pub of_exit: Vec<u16>,
+    pub all: Vec<Vec<FunctionRef>>,
+}
 
 pub struct DeoptData<'a> {
     array: Object<'a>,
@@ -66,14 +73,14 @@ impl<'a> DeoptData<'a> {
         }
     }
 
-    /// For each of the first `most` exits, its functions from the innermost on. Builtins are left out.
-    pub fn functions(
+    /// Those of the first `most` exits.
+    pub fn chains(
         &self,
         most: usize,
         cage: Cage<'_>,
         (layout, function_layout): (&DeoptLayout, &FunctionLayout),
         operand_counts: &[u8],
-    ) -> Option<Vec<Vec<FunctionRef>>> {
+    ) -> Option<Chains> {
         let (reader, part) =
             (cage.reader, |index| self.array.cage.strong(self.array.element(index)?));
         let (bytes, literals) = (part(layout.translations)?, part(layout.literals)?);
@@ -81,22 +88,28 @@ impl<'a> DeoptData<'a> {
         let bytes = reader.bytes(bytes.address(ELEMENTS), length as usize)?;
         let mut translations = Translations::new(&bytes, operand_counts);
 
-        let mut known: FxHashMap<u32, Option<FunctionRef>> = FxHashMap::default();
-        let mut functions_of = |[_, start, _]: &[u32; ENTRY_WORDS]| {
-            let indices = translations.functions(count(*start)? as usize);
+        // A hasher with a random seed, since a renderer chooses the keys.
+        let mut distinct = IndexSet::<Box<[u32]>, RandomState>::default();
+        let of_exit = self.entries.iter().take(most).map(|[_, start, _]| {
+            let chain = translations.functions(count(*start)? as usize).map(|indices| {
+                distinct
+                    .get_index_of(indices)
+                    .unwrap_or_else(|| distinct.insert_full(indices.into()).0)
+            });
             reader.spend(OPERATION_COST * std::mem::take(&mut translations.work))?;
-            let mut functions = Vec::new();
-            for index in indices?.into_iter().rev() {
-                if let Entry::Vacant(unknown) = known.entry(index) {
-                    let shared = cage.strong_or_weak(literals.element(index)?)?;
-                    let shared = shared.with_map(function_layout.shared_map)?;
-                    unknown.insert(Function::at(shared, function_layout).map(Function::reference));
-                }
-                functions.extend(*known.get(&index)?);
-            }
-            Some(functions)
+            Some(chain? as u16)
+        });
+        let of_exit = of_exit.collect::<Option<_>>()?;
+        let function = |index: &u32| {
+            let shared = cage.strong_or_weak(literals.element(*index)?)?;
+            let shared = shared.with_map(function_layout.shared_map)?;
+            Some(Function::at(shared, function_layout).map(Function::reference))
         };
-        self.entries.iter().take(most).map(&mut functions_of).collect()
+        let all = distinct.iter().map(|indices| {
+            let functions: Option<Vec<_>> = indices.iter().rev().map(function).collect();
+            Some(functions?.into_iter().flatten().collect())
+        });
+        Some(Chains { of_exit, all: all.collect::<Option<_>>()? })
     }
 
     /// The offset that each call returns to, with its exit.

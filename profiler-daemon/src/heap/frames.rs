@@ -10,6 +10,7 @@ use super::{
 use crate::event::{FunctionRef, Identity, SampleHeader, SampledFunction};
 use renderprof_core::profile::{Frame, FrameKind, Redactor, Tier};
 use renderprof_ebpf::CODE_BEFORE;
+use std::sync::Arc;
 
 /// `call rcx`, with which the interpreter's entry calls a function's first handler.
 const CALL_HANDLER: [u8; 2] = [0xff, 0xd1];
@@ -32,7 +33,7 @@ pub enum Place {
 
 pub struct ScriptFrames {
     /// The inlined ones first.
-    pub frames: Vec<Frame>,
+    pub frames: Vec<Arc<Frame>>,
     /// The same function at the same place would give the same again.
     pub is_final: bool,
     pub lacks_inlining: bool,
@@ -107,8 +108,8 @@ impl Heap {
                 }
                 Some(code) if code.function.is_none_or(|own| own.id == function.id) => {
                     (tier, lacks_inlining) = (code.tier, code.lacks_inlining);
-                    inlined = code.inlined_at(address, is_call).to_vec();
-                    is_final = self.layout.deopt.is_some();
+                    inlined = self.code.inlined_at(address, is_call, &self.reader);
+                    is_final = self.layout.deopt.is_some() && !self.reader.ran_out();
                 }
                 _ => is_final = false,
             },
@@ -116,15 +117,15 @@ impl Heap {
 
         let isolate = self.isolates.get_mut(&tid)?;
         let cage = Cage { reader: &self.reader, base: isolate.cage_base };
-        let mut frame = |function| isolate.frame(cage, &self.layout, function, redactor);
-        let own = Frame { tier, ..frame(function)? };
+        let mut frame = |function, inlined| {
+            isolate.frame(cage, &self.layout, function, (tier, inlined), redactor)
+        };
+        let own = frame(function, false)?;
         // Passing over one that can't be named would blame its caller.
-        let unnamed = || Frame::unnamed(FrameKind::UnnamedJit);
-        let inlined = inlined.into_iter().map(|function| Frame {
-            tier,
-            inlined: true,
-            ..frame(function).unwrap_or_else(unnamed)
-        });
+        let unnamed =
+            || Arc::new(Frame { tier, inlined: true, ..Frame::unnamed(FrameKind::UnnamedJit) });
+        let inlined =
+            inlined.into_iter().map(|function| frame(function, true).unwrap_or_else(unnamed));
         let frames: Vec<_> = inlined.chain([own]).collect();
         is_final &= frames.iter().all(|frame| frame.kind == FrameKind::Javascript);
         Some(ScriptFrames { frames, is_final, lacks_inlining })

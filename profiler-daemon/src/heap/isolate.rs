@@ -11,9 +11,10 @@ use crate::{
     clock::MonotonicNs,
     event::{FunctionId, FunctionRef, SampleHeader},
 };
-use renderprof_core::profile::{Frame, Redactor, origin_of};
+use foldhash::HashMap;
+use renderprof_core::profile::{Frame, Redactor, Tier, origin_of};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::{HashMap, hash_map::Entry};
+use std::{collections::hash_map::Entry, sync::Arc};
 
 /// The root register points this far into the isolate.
 const ROOT_BIAS: u64 = 128;
@@ -25,6 +26,7 @@ const MAX_CANDIDATES: usize = 1024;
 const LIST_LENGTH: u32 = 8;
 const LIST_ELEMENTS: u32 = 12;
 const MAX_SCRIPTS: u32 = 1 << 16;
+const FRAME_OVERHEAD_BYTES: usize = 96;
 
 /// Addresses at which the sampled thread's isolate may lie; each starts with its cage's base.
 /// In C++ the root register holds anything, but then the stack has pointers to the isolate.
@@ -79,7 +81,8 @@ pub struct Isolate {
     pub met_new_script: bool,
     // Hashers with a random seed, since a renderer chooses the keys.
     scripts: HashMap<u32, Script>,
-    functions: HashMap<FunctionId, Frame>,
+    /// Each in all the forms that were asked for.
+    functions: HashMap<FunctionId, Vec<Arc<Frame>>>,
     pub cache_bytes: usize,
     /// The scripts' pointers by their ids, while the memory that was read is still current.
     pub script_pointers: Option<FxHashMap<u32, u32>>,
@@ -110,24 +113,43 @@ impl Isolate {
     /// Their text may be readable by now.
     pub fn forget_scripts_without_lines(&mut self) {
         self.scripts.retain(|_, script| script.has_lines());
-        self.functions.retain(|_, frame| frame.character_offset.is_none());
+        self.functions
+            .retain(|_, forms| forms.iter().all(|frame| frame.character_offset.is_none()));
     }
 
     pub fn string_table(&self, cage: Cage<'_>, layout: &Layout) -> Option<StringTable> {
         StringTable::of(cage.reader, self.address, layout.strings?)
     }
 
-    /// With no tier.
     pub fn frame(
+        &mut self,
+        cage: Cage<'_>,
+        layout: &Layout,
+        function: FunctionRef,
+        (tier, inlined): (Option<Tier>, bool),
+        redactor: &Redactor,
+    ) -> Option<Arc<Frame>> {
+        let forms = self.functions.get(&function.id).map_or(&[][..], Vec::as_slice);
+        if let Some(frame) = forms.iter().find(|form| (form.tier, form.inlined) == (tier, inlined))
+        {
+            return Some(Arc::clone(frame));
+        }
+        let other = forms.first().map(|form| Frame::clone(form));
+        let other = other.or_else(|| self.read_frame(cage, layout, function, redactor))?;
+        let frame = Arc::new(Frame { tier, inlined, ..other });
+        self.cache_bytes +=
+            size_of::<Frame>() + FRAME_OVERHEAD_BYTES + frame.name.len() + frame.url.len();
+        self.functions.entry(function.id).or_default().push(Arc::clone(&frame));
+        Some(frame)
+    }
+
+    fn read_frame(
         &mut self,
         cage: Cage<'_>,
         layout: &Layout,
         function: FunctionRef,
         redactor: &Redactor,
     ) -> Option<Frame> {
-        if let Some(frame) = self.functions.get(&function.id) {
-            return Some(frame.clone());
-        }
         let (sources, table) = (layout.sources.as_ref()?, self.string_table(cage, layout));
         let found = self.find_function(cage, layout.functions.as_ref()?, function)?;
         let (name, position) = (found.name(sources, table)?, found.position(sources)?);
@@ -145,8 +167,6 @@ impl Isolate {
             Some(place) => (frame.line, frame.column) = place,
             None => frame.character_offset = Some(position),
         }
-        self.cache_bytes += 2 * size_of::<Frame>() + frame.name.len() + frame.url.len();
-        self.functions.insert(function.id, frame.clone());
         Some(frame)
     }
 

@@ -18,31 +18,81 @@ struct Jump {
     is_conditional: bool,
 }
 
-/// Offsets in the code, each with an exit's index.
+/// An offset in the code, with an exit's index.
+type Site = (u32, u16);
+
 pub struct Sites {
-    /// Both in order of offset.
-    returns: Vec<(u32, u16)>,
-    all: Vec<(u32, u16)>,
+    /// In order of offset.
+    returns: Vec<Site>,
+    first_exit: u32,
+    eager_exits: usize,
+    exits: usize,
+    /// Most code is only ever met as a caller, and need not be taken apart.
+    estimate: Option<Estimate>,
+}
+
+struct Estimate {
+    /// In order of offset.
+    sites: Vec<Site>,
     /// The shortest first.
     loops: Vec<Range<u32>>,
 }
 
 impl Sites {
-    pub fn find(code: &[u8], data: &DeoptData<'_>, mut returns: Vec<(u32, usize)>) -> Self {
+    pub fn new(data: &DeoptData<'_>, returns: Vec<(u32, usize)>) -> Self {
+        let mut returns =
+            Vec::from_iter(returns.into_iter().map(|(offset, exit)| (offset, exit as u16)));
         returns.sort_unstable();
-        let jumps = jumps(code.get(..data.first_exit as usize).unwrap_or(code));
-        let mut all = returns.clone();
+        let DeoptData { first_exit, eager_exits, .. } = *data;
+        Self { returns, first_exit, eager_exits, exits: data.exits(), estimate: None }
+    }
+
+    pub fn bytes(&self) -> usize {
+        let estimate = self.estimate.as_ref().map_or(0, |it| it.sites.len() + it.loops.len());
+        8 * (self.returns.len() + estimate)
+    }
+
+    /// The exit of the call that returns to this offset.
+    pub fn exit_of_return(&self, offset: u32) -> Option<usize> {
+        if let Ok(index) = self.returns.binary_search_by_key(&offset, |(offset, _)| *offset) {
+            return Some(self.returns[index].1.into());
+        }
+        // A call in code that was since deoptimized returns to its exit.
+        let past_first =
+            offset.checked_sub(self.first_exit).filter(|past| past % EXIT_BYTES == 0)?;
+        Some((past_first / EXIT_BYTES) as usize)
+            .filter(|exit| (self.eager_exits..self.exits).contains(exit))
+    }
+
+    /// `read` gives so many bytes of the instructions. Without them, only calls are sites.
+    pub fn nearest_exit(
+        &mut self,
+        offset: u32,
+        read: impl FnOnce(u32) -> Option<Vec<u8>>,
+    ) -> Option<usize> {
+        if self.estimate.is_none() {
+            self.estimate = read(self.first_exit).map(|code| self.estimate(&code));
+        }
+        match &self.estimate {
+            Some(Estimate { sites, loops }) => nearest(offset, sites, loops),
+            None => nearest(offset, &self.returns, &[]),
+        }
+    }
+
+    fn estimate(&self, code: &[u8]) -> Estimate {
+        let (jumps, returns) = (jumps(code), &self.returns);
+        let mut sites = returns.clone();
         let mut ways_back = Vec::new();
         for (index, jump) in jumps.iter().enumerate() {
-            if let Some(past_first) = jump.to.checked_sub(data.first_exit) {
+            if let Some(past_first) = jump.to.checked_sub(self.first_exit) {
                 let exit = (past_first / EXIT_BYTES) as usize;
-                all.extend((exit < data.eager_exits).then_some((jump.from, exit)));
+                sites.extend((exit < self.eager_exits).then_some((jump.from, exit as u16)));
             } else if let Some(back) = way_back(index, &jumps) {
                 ways_back.push(back.from);
                 // All that a loop with no call and no check has is its check for interrupts.
                 let call = returns.get(returns.partition_point(|(offset, _)| *offset <= jump.to));
                 if let Some(&(_, exit)) = call.filter(|(offset, _)| *offset <= back.from) {
-                    all.extend([(jump.from, exit), (back.to, exit)]);
+                    sites.extend([(jump.from, exit), (back.to, exit)]);
                 }
             }
         }
@@ -54,38 +104,20 @@ impl Sites {
             .collect();
         loops.sort_by_key(Range::len);
         loops.truncate(MAX_LOOPS);
-
-        // A call in code that was since deoptimized returns to its exit.
-        returns.extend((data.eager_exits..data.exits()).map(|exit| (data.exit_offset(exit), exit)));
-        let compact = |mut sites: Vec<(u32, usize)>| {
-            sites.sort_unstable();
-            sites.into_iter().map(|(offset, exit)| (offset, exit as u16)).collect()
-        };
-        Self { returns: compact(returns), all: compact(all), loops }
+        sites.sort_unstable();
+        Estimate { sites, loops }
     }
+}
 
-    pub fn bytes(&self) -> usize {
-        8 * (self.returns.len() + self.all.len() + self.loops.len())
-    }
-
-    /// The exit of the call that returns to this offset.
-    pub fn exit_of_return(&self, offset: u32) -> Option<usize> {
-        let index = self.returns.binary_search_by_key(&offset, |(offset, _)| *offset).ok()?;
-        Some(self.returns[index].1.into())
-    }
-
-    pub fn nearest_exit(&self, offset: u32) -> Option<usize> {
-        let after = self.all.partition_point(|(site, _)| *site < offset);
-        let (before, after) = (self.all[..after].last(), self.all.get(after));
-        let inner_loop = self.loops.iter().find(|range| range.contains(&offset));
-        let neighbours = before.into_iter().chain(after);
-        let inside =
-            neighbours.filter(|(site, _)| inner_loop.is_none_or(|range| range.contains(site)));
-        // A loop with a small, fixed count has no check, but its first turn precedes it and has one.
-        let (_, exit) =
-            inside.min_by_key(|(site, _)| site.abs_diff(offset)).or(before).or(after)?;
-        Some((*exit).into())
-    }
+fn nearest(offset: u32, sites: &[Site], loops: &[Range<u32>]) -> Option<usize> {
+    let after = sites.partition_point(|(site, _)| *site < offset);
+    let (before, after) = (sites[..after].last(), sites.get(after));
+    let inner_loop = loops.iter().find(|range| range.contains(&offset));
+    let neighbours = before.into_iter().chain(after);
+    let inside = neighbours.filter(|(site, _)| inner_loop.is_none_or(|range| range.contains(site)));
+    // A loop with a small, fixed count has no check, but its first turn precedes it and has one.
+    let (_, exit) = inside.min_by_key(|(site, _)| site.abs_diff(offset)).or(before).or(after)?;
+    Some((*exit).into())
 }
 
 /// In order of offset. Tables between instructions give a few false ones.

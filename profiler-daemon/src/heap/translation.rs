@@ -1,25 +1,44 @@
 //! Deoptimization translations, which list the frames that optimized code stands for at one of
 //! its exits. Each is opcodes with LEB128 operands, and may copy runs from an earlier one.
 
+use std::ops::Range;
+
 /// The opcodes below this start a JavaScript frame.
 const JAVASCRIPT_FRAME_OPCODES: u8 = 4;
 /// V8 inlines a dozen deep at most.
 const MAX_FRAMES: u32 = 64;
 const MAX_OPERATIONS: usize = 1 << 14;
 
-#[derive(Clone, Copy)]
 struct Operation {
     opcode: u8,
     operands: [u32; 3],
+}
+
+impl Operation {
+    /// If it starts a JavaScript frame, the signed index of the function in the literals.
+    fn function(&self) -> Option<u32> {
+        (self.opcode < JAVASCRIPT_FRAME_OPCODES).then_some(self.operands[1])
+    }
+}
+
+/// A translation that others copy from.
+#[derive(Default)]
+struct Basis {
+    start: usize,
+    /// How far it is read, in bytes and in operations.
+    position: usize,
+    operations: usize,
+    /// Each after the index of its operation.
+    functions: Vec<(usize, u32)>,
 }
 
 pub struct Translations<'a> {
     bytes: &'a [u8],
     /// By opcode. The last opcode copies, and each byte above it is a short way to say so.
     operand_counts: &'a [u8],
-    /// The translation last copied from: where it starts, how far it is read, and what it holds.
-    basis: (usize, usize, Vec<Operation>),
-    /// Operations read or copied so far.
+    basis: Basis,
+    functions: Vec<u32>,
+    /// Operations read so far.
     pub work: u64,
 }
 
@@ -30,59 +49,60 @@ fn not_negative(operand: u32) -> Option<u32> {
 
 impl<'a> Translations<'a> {
     pub fn new(bytes: &'a [u8], operand_counts: &'a [u8]) -> Self {
-        Self { bytes, operand_counts, basis: (0, 0, Vec::new()), work: 0 }
+        Self { bytes, operand_counts, basis: Basis::default(), functions: Vec::new(), work: 0 }
     }
 
     /// For each of its JavaScript frames, outermost first, the function's index in the literals.
-    pub fn functions(&mut self, start: usize) -> Option<Vec<u32>> {
+    pub fn functions(&mut self, start: usize) -> Option<&[u32]> {
         let mut position = start;
         let [lookback, frames, javascript_frames] = self.read(&mut position)?.operands;
         let wanted = not_negative(javascript_frames)?;
         if !(wanted..=MAX_FRAMES).contains(&not_negative(frames)?) {
             return None;
         }
-        let (mut functions, mut to_copy) = (Vec::new(), 0);
-        // Operations are copied from the same index in the other translation.
-        for index in 1..MAX_OPERATIONS {
-            if functions.len() == wanted as usize {
-                return Some(functions);
-            }
-            let mut own = None;
-            if to_copy == 0 {
-                let operation = self.read(&mut position)?;
-                let copy_opcode = self.operand_counts.len() - 1;
-                match usize::from(operation.opcode).checked_sub(copy_opcode) {
-                    None => own = Some(operation),
-                    Some(0) => to_copy = operation.operands[0] as usize,
-                    Some(above) => to_copy = above - 1,
-                }
-            }
-            let operation = match own {
-                Some(operation) => operation,
-                None => {
-                    to_copy = to_copy.checked_sub(1).filter(|_| lookback > 0)?;
-                    self.copy(start.checked_sub(lookback as usize)?, index)?
-                }
-            };
-            if operation.opcode < JAVASCRIPT_FRAME_OPCODES {
-                functions.push(not_negative(operation.operands[1])?);
-            }
+        self.functions.clear();
+        let mut index = 1;
+        while self.functions.len() < wanted as usize {
+            let operation = self.read(&mut position).filter(|_| index < MAX_OPERATIONS)?;
+            let copied =
+                match usize::from(operation.opcode).checked_sub(self.operand_counts.len() - 1) {
+                    None => {
+                        self.functions.extend(operation.function());
+                        index += 1;
+                        continue;
+                    }
+                    Some(0) => operation.operands[0] as usize,
+                    Some(above) => above - 1,
+                };
+            // Operations are copied from the same index in the other translation.
+            let basis =
+                start.checked_sub(lookback as usize).filter(|_| lookback > 0 && copied > 0)?;
+            self.copy(basis, index..index + copied)?;
+            index += copied;
         }
-        None
+        self.functions.truncate(wanted as usize);
+        for function in &mut self.functions {
+            *function = not_negative(*function)?;
+        }
+        Some(&self.functions)
     }
 
-    fn copy(&mut self, basis: usize, index: usize) -> Option<Operation> {
-        self.work += 1;
-        if self.basis.0 != basis {
-            self.basis = (basis, basis, Vec::new());
+    fn copy(&mut self, start: usize, run: Range<usize>) -> Option<()> {
+        if self.basis.start != start {
+            self.basis = Basis { start, position: start, ..Basis::default() };
         }
-        while self.basis.2.len() <= index {
-            let mut position = self.basis.1;
-            let operation = self.read(&mut position)?;
-            self.basis.1 = position;
-            self.basis.2.push(operation);
+        while self.basis.operations < run.end.min(MAX_OPERATIONS) {
+            let mut position = self.basis.position;
+            let function = self.read(&mut position)?.function();
+            let basis = &mut self.basis;
+            basis.functions.extend(function.map(|function| (basis.operations, function)));
+            (basis.position, basis.operations) = (position, basis.operations + 1);
         }
-        self.basis.2.get(index).copied()
+        let all = &self.basis.functions;
+        let later = all[all.partition_point(|(index, _)| *index < run.start)..].iter();
+        let within = later.take_while(|(index, _)| *index < run.end).take(MAX_FRAMES as usize);
+        self.functions.extend(within.map(|(_, function)| function));
+        Some(())
     }
 
     fn read(&mut self, position: &mut usize) -> Option<Operation> {

@@ -78,7 +78,7 @@ impl Symbols {
     }
 }
 
-pub fn names_only_symbolizer() -> Symbolizer {
+fn names_only_symbolizer() -> Symbolizer {
     Symbolizer::builder()
         .enable_auto_reload(false)
         .enable_code_info(false)

@@ -1,5 +1,6 @@
 //! The frames already worked out for one process's addresses.
 
+use super::known_root::KnownRoot;
 use renderprof_core::profile::{Frame, FrameId, FrameKind, FrameTable, Tier};
 use rustc_hash::FxHashMap;
 use std::{collections::BTreeSet, ops::Range};
@@ -33,6 +34,7 @@ pub struct AddressCache {
     frames: FxHashMap<u64, Named>,
     /// The same addresses in order, to find those that new code covers.
     ordered: BTreeSet<u64>,
+    pub root: KnownRoot,
 }
 
 impl AddressCache {
@@ -56,6 +58,7 @@ impl AddressCache {
     pub fn forget(&mut self, range: Range<u64>) {
         for address in self.ordered.extract_if(range, |_| true) {
             self.frames.remove(&address);
+            self.root.clear();
         }
     }
 

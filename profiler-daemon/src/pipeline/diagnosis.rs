@@ -5,7 +5,7 @@ use crate::{heap::Obstacle, process::Life, v8::PROFILING_FLAGS};
 use renderprof_core::profile::{Frame, FrameKind};
 use std::io;
 
-/// What one sample's stack shows.
+/// What a frame, or one sample's stack, shows.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Evidence {
     unnamed_code: bool,
@@ -22,17 +22,26 @@ impl Evidence {
         self.unnamed_code || self.shared_trampoline || self.unnamed_wasm
     }
 
-    pub fn of<'a>(stack: impl Iterator<Item = &'a Frame>) -> Self {
-        let mut evidence = Self::default();
-        for frame in stack {
-            evidence.unnamed_code |= frame.kind == FrameKind::UnnamedJit;
-            evidence.unnamed_wasm |= frame.is_unnamed_wasm();
-            evidence.no_tier |= frame.kind == FrameKind::Javascript && frame.tier.is_none();
-            evidence.cut |= frame.kind == FrameKind::Cut;
-            evidence.named_script |= frame.kind == FrameKind::Javascript;
-            evidence.shared_trampoline |= frame.is_shared_trampoline();
+    pub fn of(frame: &Frame) -> Self {
+        Self {
+            unnamed_code: frame.kind == FrameKind::UnnamedJit,
+            cut: frame.kind == FrameKind::Cut,
+            named_script: frame.kind == FrameKind::Javascript,
+            shared_trampoline: frame.is_shared_trampoline(),
+            unnamed_wasm: frame.is_unnamed_wasm(),
+            no_tier: frame.kind == FrameKind::Javascript && frame.tier.is_none(),
         }
-        evidence
+    }
+
+    pub fn with(self, more: Self) -> Self {
+        Self {
+            unnamed_code: self.unnamed_code | more.unnamed_code,
+            cut: self.cut | more.cut,
+            named_script: self.named_script | more.named_script,
+            shared_trampoline: self.shared_trampoline | more.shared_trampoline,
+            unnamed_wasm: self.unnamed_wasm | more.unnamed_wasm,
+            no_tier: self.no_tier | more.no_tier,
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 mod address_cache;
 mod diagnosis;
 mod heap_source;
+mod known_root;
 mod namer;
 mod open_second;
 mod pages;
@@ -107,7 +108,6 @@ impl Pipeline {
 
     /// Does slow work before sampling begins, since what a sample points at can move while it waits.
     pub fn prepare(&mut self) {
-        self.namer.read_kernel_symbols();
         self.processes.read_builds(&mut self.namer.binaries);
     }
 
@@ -221,6 +221,8 @@ impl Pipeline {
         for (id, target) in &mut self.targets {
             let source = target.heap.as_mut().filter(|source| !source.waiting.is_empty());
             let Some((source, life)) = source.zip(self.processes.get(*id)) else { continue };
+            // What the heap could not tell before, it may now.
+            target.cache.root.clear();
             for sample in source.begin_round(life, layouts, now, is_last) {
                 let time = MonotonicNs(sample.header.time_ns);
                 let page = target.heap.as_mut().map(|source| source.page_of(&sample));
@@ -271,7 +273,7 @@ impl Pipeline {
             .take_first_if(|second| is_last || is_ready(second, named_until, &self.processes))
         {
             let chunk = second.seal(
-                self.namer.frames(),
+                self.namer.frames_with_evidence(),
                 &self.processes,
                 &mut self.targets,
                 &mut self.totals,

@@ -158,7 +158,7 @@ impl OpenSecond {
 
     pub fn seal(
         mut self,
-        frames: &[Arc<Frame>],
+        (frames, evidence): (&[Arc<Frame>], &[Evidence]),
         processes: &ProcessTable,
         targets: &mut FxHashMap<LifeId, Target>,
         totals: &mut Totals,
@@ -191,7 +191,10 @@ impl OpenSecond {
                     Some(builder.thread(thread))
                 }))?;
                 builder.push(self.wall_start.plus(offset), sample.weight_ns, thread, stack).ok()?;
-                let evidence = Evidence::of(stack.iter().map(|id| &*frames[id.index()]));
+                let evidence = stack
+                    .iter()
+                    .map(|id| evidence[id.index()])
+                    .fold(Evidence::default(), Evidence::with);
                 totals.add_sample(evidence, sample.weight_ns, life, target);
                 Some(())
             });

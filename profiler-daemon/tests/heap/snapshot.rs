@@ -111,6 +111,6 @@ impl Snapshot {
             let function = heap.function_of(&sample.header, sampled)?;
             Some(heap.frames(sample.header.tid, function, place, &redactor)?.frames)
         });
-        frames.flatten().collect()
+        frames.flatten().map(|frame| Frame::clone(&frame)).collect()
     }
 }

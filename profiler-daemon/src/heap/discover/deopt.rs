@@ -49,9 +49,9 @@ impl Witnesses<'_> {
     }
 
     fn names(&self, data: &DeoptData<'_>, layout: &DeoptLayout, function: FunctionId) -> bool {
-        let exits = data.functions(8, self.cage, (layout, &self.functions), self.operand_counts);
-        exits.is_some_and(|exits| {
-            exits.iter().all(|exit| exit.last().is_some_and(|last| last.id == function))
+        let chains = data.chains(8, self.cage, (layout, &self.functions), self.operand_counts);
+        chains.is_some_and(|chains| {
+            chains.all.iter().all(|chain| chain.last().is_some_and(|last| last.id == function))
         })
     }
 }

@@ -5,6 +5,8 @@ mod script;
 
 use super::{
     address_cache::{AddressCache, Named},
+    diagnosis::Evidence,
+    known_root::Caller,
     target::Target,
 };
 use crate::{
@@ -53,21 +55,35 @@ pub struct Namer {
     kernel_cache: AddressCache,
     redactor: Redactor,
     table: FrameTable,
+    /// What each frame of the table shows, as far as that was asked for.
+    evidence: Vec<Evidence>,
     stack: NamedStack,
+    fresh_callers: Vec<(Caller, usize)>,
 }
 
 impl Namer {
     pub fn new(binaries: Binaries, redactor: Redactor) -> Self {
-        let (kernel_cache, table, stack) = Default::default();
-        Self { binaries, kernel: KernelSymbols::new(), kernel_cache, redactor, table, stack }
-    }
-
-    pub fn read_kernel_symbols(&mut self) {
-        self.kernel.frame(u64::MAX);
+        let (kernel_cache, table, evidence, stack, fresh_callers) = Default::default();
+        Self {
+            binaries,
+            kernel: KernelSymbols::start_reading(),
+            kernel_cache,
+            redactor,
+            table,
+            evidence,
+            stack,
+            fresh_callers,
+        }
     }
 
     pub fn frames(&self) -> &[Arc<Frame>] {
         self.table.frames()
+    }
+
+    pub fn frames_with_evidence(&mut self) -> (&[Arc<Frame>], &[Evidence]) {
+        let new = &self.table.frames()[self.evidence.len()..];
+        self.evidence.extend(new.iter().map(|frame| Evidence::of(frame)));
+        (self.table.frames(), &self.evidence)
     }
 
     pub fn name_stack(
@@ -89,19 +105,38 @@ impl Namer {
             let id = self.kernel_frame(if depth == 0 { *address } else { call_site(*address) });
             self.stack.frames.push(id);
         }
-        if let Some((&leaf, callers)) = user.split_first() {
+        if let Some(&leaf) = user.first() {
             self.push_leaf(leaf, subject);
-            let mut functions = sample.functions.iter().skip_while(|own| own.depth == 0).peekable();
-            for (depth, address) in (1..).zip(callers.iter().copied().map(call_site)) {
-                let function = functions.next_if(|function| function.depth == depth);
-                let named = self.user_frame(address, subject);
-                self.push(Step { address, is_call: true, named, function }, subject);
-            }
+            self.push_callers(subject);
         }
         if header.cut != 0 {
             self.stack.frames.push(self.table.intern(Frame::unnamed(FrameKind::Cut)));
         }
         &self.stack
+    }
+
+    fn push_callers(&mut self, subject: &mut Subject<'_>) {
+        let (sample, mut root) = (subject.sample, std::mem::take(&mut subject.target.cache.root));
+        let (addresses, shared, mut kept) = (sample.user_addresses(), root.shared_with(sample), 0);
+        let mut functions = sample.functions.iter().skip_while(|own| own.depth == 0).peekable();
+        self.fresh_callers.clear();
+        for (depth, &returns_to) in addresses.iter().enumerate().skip(1) {
+            let function = functions.next_if(|function| function.depth == depth);
+            if self.stack.has_function && addresses.len() - depth <= shared {
+                kept = addresses.len() - depth;
+                break;
+            } else if self.stack.has_function {
+                let caller = (returns_to, function.map(|function| function.identity));
+                self.fresh_callers.push((caller, self.stack.frames.len()));
+            }
+            let address = call_site(returns_to);
+            let named = self.user_frame(address, subject);
+            self.push(Step { address, is_call: true, named, function }, subject);
+        }
+        root.complete(sample.header.tid, kept, &self.fresh_callers, &mut self.stack.frames);
+        if self.stack.waiting.is_empty() {
+            subject.target.cache.root = root;
+        }
     }
 
     /// Tries again for generated code that had no name when it was sampled.
@@ -126,6 +161,7 @@ impl Namer {
             *id = self.table.intern_shared(&old.frames()[id.index()]);
         }
         self.kernel_cache.clear();
+        self.evidence.clear();
     }
 
     /// The heap goes first, so that a function has one name whichever source has its code.

@@ -8,7 +8,7 @@ use crate::{
     process::{Backing, Life},
 };
 use renderprof_core::profile::{Frame, FrameId, FrameKind, Tier};
-use std::rc::Rc;
+use std::{rc::Rc, sync::Arc};
 
 /// Below this score, the bytecodes are taken to be numbered in some other way.
 const MIN_HANDLER_SCORE: i64 = -8;
@@ -153,14 +153,18 @@ impl Namer {
         if let Some(Step { address, named, .. }) = step.filter(|_| subject.target.files.count() > 0)
         {
             let logged_tier = self.frames()[named.id.index()].tier;
-            found.frames.iter_mut().for_each(|frame| frame.tier = frame.tier.or(logged_tier));
+            for frame in found.frames.iter_mut().filter(|frame| frame.tier.is_none()) {
+                Arc::make_mut(frame).tier = logged_tier;
+            }
             found.is_final &= named.kind != FrameKind::UnnamedJit;
-            if !self.stack.has_guest_code {
-                found.frames.first_mut()?.position = self.position(address, named.id, subject);
+            if !self.stack.has_guest_code
+                && let position @ Some(_) = self.position(address, named.id, subject)
+            {
+                Arc::make_mut(found.frames.first_mut()?).position = position;
             }
         }
         Some((
-            found.frames.into_iter().map(|frame| self.table.intern(frame)).collect(),
+            found.frames.iter().map(|frame| self.table.intern_shared(frame)).collect(),
             found.is_final,
         ))
     }
