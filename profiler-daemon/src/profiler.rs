@@ -89,6 +89,8 @@ impl Profiler {
                 Ok((capture, filter)) => {
                     pipeline.scan();
                     let (capture, (orders, queue)) = (Arc::new(capture), mpsc::unbounded_channel());
+                    let kernel = Arc::clone(&capture);
+                    pipeline.name_the_kernel_with(move |address| kernel.kernel_symbol(address));
                     let controls = Controls { capture: Arc::clone(&capture), orders };
                     if report.send(Ok(Self { controls, started, updates })).is_ok() {
                         name_batches(&capture, filter, pipeline, queue, &sender);

@@ -8,6 +8,9 @@ pub const MAX_USER_FRAMES: usize = 1024;
 /// The kernel's own default limit, `kernel.perf_event_max_stack`.
 pub const MAX_KERNEL_FRAMES: usize = 127;
 
+/// The kernel's own limit, `KSYM_NAME_LEN`.
+pub const KERNEL_SYMBOL_BYTES: usize = 512;
+
 /// Machine code kept from before and after the user instruction pointer.
 pub const CODE_BEFORE: usize = 24;
 pub const CODE_AFTER: usize = 40;

@@ -42,7 +42,7 @@ fn pipeline(browser: &Stock, cache: &Path) -> Pipeline {
 }
 
 /// A first pipeline runs meanwhile, as the sampler must be told the heap's layout.
-fn capture(browser: &Stock, cache: &Path) -> Vec<Batch> {
+fn capture(browser: &Stock, cache: &Path) -> (Capture, Vec<Batch>) {
     let (mut pipeline, mut copies) = (pipeline(browser, cache), Vec::new());
     let ((capture, mut filter), started) =
         (Capture::start(FREQUENCY, true).unwrap(), Instant::now());
@@ -70,7 +70,7 @@ fn capture(browser: &Stock, cache: &Path) -> Vec<Batch> {
         is_last: true,
         ..Batch::default()
     });
-    copies
+    (capture, copies)
 }
 
 /// The second pipeline knows no function yet, and reads them all from the renderer, which is idle by then.
@@ -78,7 +78,8 @@ pub fn measure() -> bool {
     let (folder, mut browser) = (TempDir::new().unwrap(), Stock::start(&Version::installed(), &[]));
     let (tab, cache) = (browser.open(&web::url("typescript.html")), folder.path().join("cache"));
     let (start, mut pipeline) = (clock::wall_time(), pipeline(&browser, &cache));
-    let batches = capture(&browser, &cache);
+    let (capture, batches) = capture(&browser, &cache);
+    pipeline.name_the_kernel_with(move |address| capture.kernel_symbol(address));
     browser.evaluate(&tab, "clearInterval(1)");
     let history =
         Arc::new(History::open(&folder.path().join("history"), Limits::default()).unwrap());

@@ -7,11 +7,12 @@ use crate::{
 };
 use aya::{
     Ebpf, EbpfLoader,
-    maps::{HashMap, Map, MapData, MapError, PerCpuArray, RingBuf},
-    programs::{PerfEvent, RawTracePoint},
+    maps::{Array, HashMap, Map, MapData, MapError, PerCpuArray, RingBuf},
+    programs::{PerfEvent, Program, ProgramError, RawTracePoint, RawTracePointRunOptions, TestRun},
 };
 use renderprof_ebpf::{
-    ADDRESS_MASK, HAS_BYTECODE, HAS_FUNCTION, IGNORED, IS_IDENTIFIED, IdentityLayout, SampleHeader,
+    ADDRESS_MASK, HAS_BYTECODE, HAS_FUNCTION, IGNORED, IS_IDENTIFIED, IdentityLayout,
+    KERNEL_SYMBOL_BYTES, SampleHeader,
 };
 use std::{
     os::fd::{AsFd, BorrowedFd},
@@ -26,6 +27,7 @@ pub struct Sampler {
     ring: RingBuf<MapData>,
     overflows: PerCpuArray<MapData, u64>,
     overflows_seen: u64,
+    symbol: Array<MapData, [u8; KERNEL_SYMBOL_BYTES]>,
 }
 
 impl Sampler {
@@ -38,22 +40,33 @@ impl Sampler {
             .load(renderprof_ebpf::object())
             .map_err(Error::load)?;
 
-        let renew = ebpf.program_mut("renew").ok_or_else(|| missing("renew"))?;
-        let renew: &mut RawTracePoint = renew.try_into().map_err(Error::load)?;
+        let renew: &mut RawTracePoint = program(&mut ebpf, "renew")?;
         renew.load().map_err(Error::load)?;
         for tracepoint in ["sched_process_exec", "sched_process_exit"] {
             renew.attach(tracepoint).map_err(Error::load)?;
         }
-        let sample = ebpf.program_mut("sample").ok_or_else(|| missing("sample"))?;
-        let sample: &mut PerfEvent = sample.try_into().map_err(Error::load)?;
-        sample.load().map_err(Error::load)?;
+        program::<&mut RawTracePoint>(&mut ebpf, "symbol")?.load().map_err(Error::load)?;
+        program::<&mut PerfEvent>(&mut ebpf, "sample")?.load().map_err(Error::load)?;
 
         let (verdicts, layouts) =
             (take_map(&mut ebpf, "VERDICTS")?, take_map(&mut ebpf, "LAYOUTS")?);
         let filter = Filter { verdicts, layouts };
         let (ring, overflows) =
             (take_map(&mut ebpf, "SAMPLES")?, take_map(&mut ebpf, "OVERFLOWS")?);
-        Ok((Self { ebpf, ring, overflows, overflows_seen: 0 }, filter))
+        let symbol = take_map(&mut ebpf, "SYMBOL")?;
+        Ok((Self { ebpf, ring, overflows, overflows_seen: 0, symbol }, filter))
+    }
+
+    /// The kernel's function at this address.
+    pub fn kernel_symbol(&mut self, address: u64) -> Option<String> {
+        let mut options = RawTracePointRunOptions::new();
+        options.args[0] = address;
+        let outcome =
+            program::<&mut RawTracePoint>(&mut self.ebpf, "symbol").ok()?.test_run(options).ok()?;
+        let text = self.symbol.get(&0, 0).ok().filter(|_| outcome.return_value == 1)?;
+        let name = str::from_utf8(text.split(|byte| matches!(byte, 0 | b' ')).next()?).ok()?;
+        // For lack of a name the kernel prints the address, which would give away its layout.
+        (!name.starts_with("0x")).then(|| name.to_owned())
     }
 
     pub fn program(&self) -> Result<BorrowedFd<'_>, Error> {
@@ -86,6 +99,13 @@ impl Sampler {
             self.overflows_seen = overflows;
         }
     }
+}
+
+fn program<'a, Typed: TryFrom<&'a mut Program, Error = ProgramError>>(
+    ebpf: &'a mut Ebpf,
+    name: &str,
+) -> Result<Typed, Error> {
+    ebpf.program_mut(name).ok_or_else(|| missing(name))?.try_into().map_err(Error::load)
 }
 
 fn take_map<Typed: TryFrom<Map, Error = MapError>>(

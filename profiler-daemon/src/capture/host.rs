@@ -18,7 +18,7 @@ pub enum Verdict {
 }
 
 /// Each has a name that programs can match.
-pub fn checks() -> [(&'static str, Verdict); 7] {
+pub fn checks() -> [(&'static str, Verdict); 6] {
     let held = held_capabilities();
     [
         ("kernel", kernel()),
@@ -27,7 +27,6 @@ pub fn checks() -> [(&'static str, Verdict); 7] {
         ("perf-events", perf_events(held)),
         ("lockdown", lockdown()),
         ("other-processes", other_processes(held)),
-        ("kernel-names", kernel_names(held)),
     ]
 }
 
@@ -120,18 +119,6 @@ fn other_processes(held: CapabilitySet) -> Verdict {
         )
     } else {
         Verdict::Good("may read their files and memory".into())
-    }
-}
-
-fn kernel_names(held: CapabilitySet) -> Verdict {
-    match kernel_setting("kptr_restrict") {
-        Some(2) => {
-            Verdict::Limited("kernel frames have no names; set kernel.kptr_restrict to 1".into())
-        }
-        _ if !held.contains(CapabilitySet::SYSLOG) => {
-            Verdict::Limited("kernel frames may have no names; grant CAP_SYSLOG".into())
-        }
-        _ => Verdict::Good("may read /proc/kallsyms".into()),
     }
 }
 

@@ -142,6 +142,11 @@ impl Capture {
         self.usual_fill_ns.store(usual_fill_ns(buffers.ring_bytes, period), Relaxed);
     }
 
+    /// Like [`Self::set_period`], only for the caller of [`Self::next_batch`].
+    pub fn kernel_symbol(&self, address: u64) -> Option<String> {
+        self.buffers.lock().unwrap_or_else(PoisonError::into_inner).sampler.kernel_symbol(address)
+    }
+
     /// Makes the next batch come early.
     pub fn nudge(&self) {
         self.alarms.nudge();

@@ -1,10 +1,8 @@
-//! Names for machine code in files and in the kernel: from symbols, or from what a stripped
-//! Chrome still tells.
+//! Names for machine code in files: from symbols, or from what a stripped Chrome still tells.
 
 mod binaries;
 mod chrome;
 mod elf;
-mod kernel;
 mod symbol_folder;
 mod symbols;
 #[cfg(test)]
@@ -14,5 +12,4 @@ mod version;
 pub use binaries::{Binaries, MIN_CHROME_CODE_BYTES};
 pub use chrome::Build;
 pub use elf::holds_chrome;
-pub use kernel::KernelSymbols;
 pub use symbol_folder::SymbolFolder;

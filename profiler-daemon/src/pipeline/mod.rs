@@ -111,6 +111,11 @@ impl Pipeline {
         self.processes.read_builds(&mut self.namer.binaries);
     }
 
+    /// Without this, the kernel's frames have no names.
+    pub fn name_the_kernel_with(&mut self, symbol: impl Fn(u64) -> Option<String> + 'static) {
+        self.namer.kernel_symbol = Box::new(symbol);
+    }
+
     /// Call it once events are being captured, so that no process falls between them and the scan.
     pub fn scan(&mut self) {
         self.processes.scan(MonotonicNs::now(), &mut self.namer.binaries);

@@ -97,7 +97,8 @@ impl Target {
     }
 
     fn search_is_due(&self, life: &Life, now: MonotonicNs) -> bool {
-        let flagged = life.command_line.writes_code_files;
+        // Chrome's other processes get the flags too, but seldom run script.
+        let flagged = life.command_line.writes_code_files && (life.runs_pages() || !life.is_chrome);
         let Some(searched) = self.searched else {
             return flagged || self.met_unnamed_code || !life.is_chrome;
         };

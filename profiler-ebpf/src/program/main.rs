@@ -7,6 +7,7 @@
 #![expect(unsafe_code, reason = "every BPF helper is a call into the kernel")]
 
 mod heap;
+mod symbol;
 mod walk;
 
 use aya_ebpf::{

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     clock::MonotonicNs,
     event::RawSample,
-    native::{Binaries, KernelSymbols},
+    native::Binaries,
     process::{Backing, Life},
     v8::Code,
 };
@@ -51,7 +51,7 @@ struct Subject<'a> {
 
 pub struct Namer {
     pub binaries: Binaries,
-    kernel: KernelSymbols,
+    pub kernel_symbol: Box<dyn Fn(u64) -> Option<String>>,
     kernel_cache: AddressCache,
     redactor: Redactor,
     table: FrameTable,
@@ -66,7 +66,7 @@ impl Namer {
         let (kernel_cache, table, evidence, stack, fresh_callers) = Default::default();
         Self {
             binaries,
-            kernel: KernelSymbols::start_reading(),
+            kernel_symbol: Box::new(|_| None),
             kernel_cache,
             redactor,
             table,
@@ -212,7 +212,8 @@ impl Namer {
 
     fn kernel_frame(&mut self, address: u64) -> FrameId {
         self.kernel_cache.get(address).map(|named| named.id).unwrap_or_else(|| {
-            let named = Named::new(self.kernel.frame(address), &mut self.table);
+            let name = (self.kernel_symbol)(address).unwrap_or_default();
+            let named = Named::new(Frame::named(FrameKind::Kernel, &name), &mut self.table);
             self.kernel_cache.insert(address, named);
             named.id
         })
