@@ -103,7 +103,7 @@ impl Keys {
         let Some(authority) = &self.tls_ca else {
             return Ok(Endpoint::from_shared(format!("http://{target}"))?);
         };
-        let read = access::read_credentials;
+        let read = renderprof_daemon::credentials::read_credentials;
         let mut tls =
             ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read(authority)?));
         if let Some((certificate, key)) = self.tls_certificate.as_ref().zip(self.tls_key.as_ref()) {

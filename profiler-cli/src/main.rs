@@ -7,6 +7,7 @@ mod failure;
 mod logging;
 mod output;
 mod sampling;
+mod signals;
 mod source;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -63,6 +64,11 @@ fn main() -> ExitCode {
     let command = Cli::parse().command;
     logging::start();
     run(command).unwrap_or_else(|error| failure::report(&error))
+}
+
+/// With as much stack as a main thread has, for deep files.
+fn reader_thread() -> std::thread::Builder {
+    std::thread::Builder::new().stack_size(8 << 20)
 }
 
 fn runtime() -> std::io::Result<tokio::runtime::Runtime> {

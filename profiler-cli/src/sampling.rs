@@ -1,18 +1,15 @@
-//! The options that the commands that sample share, and the signals that stop them.
+//! The options that the commands that sample share.
 
 use crate::{arguments, failure};
 use renderprof_core::profile::{Process, Redactor};
 use renderprof_daemon::{
-    SymbolFolder,
     build_cache::BuildCache,
     capture, key,
+    native::SymbolFolder,
     pipeline::Settings,
     process::{Policy, Scope},
 };
-use std::{
-    collections::BTreeMap, env, future::poll_fn, io, path::PathBuf, str::FromStr, task::Poll,
-};
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use std::{collections::BTreeMap, env, io, path::PathBuf, str::FromStr};
 
 const MAX_LABELS: usize = 64;
 const MAX_LABEL_BYTES: usize = 1024;
@@ -75,7 +72,7 @@ impl Options {
         let mut labels = BTreeMap::from([(Process::HOST_LABEL.to_owned(), host)]);
         labels.extend(self.labels.iter().cloned());
         let too_long = labels.iter().any(|(key, value)| key.len() + value.len() > MAX_LABEL_BYTES);
-        if labels.len() > MAX_LABELS || too_long {
+        if self.labels.len() > MAX_LABELS || too_long {
             let message =
                 format!("at most {MAX_LABELS} labels of {MAX_LABEL_BYTES} bytes each are allowed");
             return Err(failure::with_status(failure::WRONG_USAGE, message));
@@ -95,11 +92,6 @@ impl Options {
 
 impl Naming {
     pub fn settings(&self, scope: Scope) -> anyhow::Result<Settings> {
-        let redactor = if self.no_redact {
-            Redactor::keep_everything()
-        } else {
-            Redactor::with_key(key::random()?)
-        };
         let index = |folder: &PathBuf| {
             SymbolFolder::index(folder).map_err(|cause| {
                 let message = format!("cannot use the symbols in {}: {cause}", folder.display());
@@ -110,7 +102,7 @@ impl Naming {
             policy: Policy::of(scope),
             running_labels: Vec::new(),
             frees_v8_files: false,
-            redactor,
+            redactor: redactor(self.no_redact)?,
             reads_heap: !self.no_heap,
             symbols: self.symbols.as_ref().map(index).transpose()?.unwrap_or_default(),
             cache: BuildCache {
@@ -124,6 +116,10 @@ impl Naming {
     }
 }
 
+pub fn redactor(no_redact: bool) -> io::Result<Redactor> {
+    Ok(if no_redact { Redactor::keep_everything() } else { Redactor::with_key(key::random()?) })
+}
+
 /// Under sudo, `HOME` may be another user's.
 pub fn own_folder(for_root: &str, variable: &str, under_home: &str) -> Option<PathBuf> {
     let base: PathBuf = match env::var_os(variable).filter(|folder| !folder.is_empty()) {
@@ -132,27 +128,4 @@ pub fn own_folder(for_root: &str, variable: &str, under_home: &str) -> Option<Pa
         None => env::home_dir()?.join(under_home),
     };
     Some(base.join("renderprof"))
-}
-
-/// From the moment that this is made, SIGINT, SIGTERM and SIGHUP no longer kill the process.
-pub struct StopSignals(Vec<Signal>);
-
-impl StopSignals {
-    pub fn new() -> anyhow::Result<Self> {
-        let mut kinds = vec![SignalKind::interrupt(), SignalKind::terminate()];
-        // Under nohup it is ignored, and must stay so.
-        let ignored = procfs::process::Process::myself()?.status()?.sigign;
-        if ignored & 1 << (SignalKind::hangup().as_raw_value() - 1) == 0 {
-            kinds.push(SignalKind::hangup());
-        }
-        Ok(Self(kinds.into_iter().map(signal).collect::<io::Result<_>>()?))
-    }
-
-    pub async fn received(&mut self) {
-        poll_fn(|context| {
-            let received = self.0.iter_mut().any(|signal| signal.poll_recv(context).is_ready());
-            if received { Poll::Ready(()) } else { Poll::Pending }
-        })
-        .await;
-    }
 }

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use renderprof_core::{
     analysis::{
         Selection,
-        handlers::HandlerSeries,
+        series::HandlerSeries,
         top::{Grouping, Subject, Top},
     },
     format::{

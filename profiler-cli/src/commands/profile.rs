@@ -135,7 +135,7 @@ fn print_table(profiles: &[Profile]) -> io::Result<()> {
     let rows = profiles.iter().map(|profile| {
         [
             profile.title.clone(),
-            output::local_time(start(profile).floor(Duration::from_secs(1))),
+            output::local_second(start(profile)),
             seconds(profile).map_or("running".to_owned(), |seconds| format!("{seconds:.2} s")),
             held(profile).to_owned(),
         ]

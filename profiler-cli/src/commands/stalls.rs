@@ -13,7 +13,7 @@ use renderprof_core::{
         Selection,
         stalls::{self, Stall},
     },
-    profile::{FrameKind, UnixNs},
+    profile::FrameKind,
 };
 use renderprof_daemon::service::wire;
 use serde_json::{Value, json};
@@ -81,7 +81,7 @@ async fn find_in_stacks(
     if reading.totals.all.samples > 0 && reading.totals.all.cpu_ns == 0 {
         anyhow::bail!("the file does not say how much CPU time its samples stand for");
     }
-    Ok((stalls.finish(&selection), reading))
+    Ok((stalls.finish(selection, &reading), reading))
 }
 
 fn print_table(stalls: &[Stall], is_ongoing: impl Fn(&Stall) -> bool) -> io::Result<()> {
@@ -100,7 +100,7 @@ fn print_table(stalls: &[Stall], is_ongoing: impl Fn(&Stall) -> bool) -> io::Res
     let rows = stalls.iter().map(|stall| {
         let so_far = if is_ongoing(stall) { " so far" } else { "" };
         [
-            output::local_time(UnixNs::floor(stall.span.start, Duration::from_secs(1))),
+            output::local_second(stall.span.start),
             format!("{:.2} s{so_far}", stall.length().as_secs_f64()),
             host(stall.thread.process.host()),
             stall.thread.process.pid.to_string(),

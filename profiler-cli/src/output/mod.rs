@@ -72,6 +72,10 @@ pub fn rfc3339(time: UnixNs) -> String {
     timestamp(time).to_string()
 }
 
+pub fn local_second(time: UnixNs) -> String {
+    local_time(time.floor(Duration::from_secs(1)))
+}
+
 pub fn local_time(time: UnixNs) -> String {
     timestamp(time)
         .to_zoned_datetime(TimeZone::system())
@@ -95,8 +99,7 @@ pub fn length(duration: Duration) -> String {
 pub fn gaps(gaps: &[TimeRange]) -> Option<String> {
     let gaps: Vec<_> = gaps.iter().copied().map(wire::decode_range).collect();
     let (last, all) = (gaps.last()?, gaps.iter().map(|gap| gap.end.since(gap.start)).sum());
-    let [start, end] =
-        [last.start, last.end].map(|time| local_time(time.floor(Duration::from_secs(1))));
+    let [start, end] = [last.start, last.end].map(local_second);
     Some(match gaps.len() {
         1 => format!("a gap of {}, from {start} to {end}", length(all)),
         count => format!("{count} gaps of {} in all, the last from {start} to {end}", length(all)),

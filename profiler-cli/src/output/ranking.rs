@@ -114,7 +114,7 @@ impl Row {
     /// Such as `turbofan 80%, interpreted 20%`.
     fn tier_split(&self) -> String {
         let mut tiers: Vec<_> = self.tiers.iter().collect();
-        tiers.retain(|(_, samples)| **samples * 200 > self.own);
+        tiers.retain(|(_, samples)| **samples > self.own / 200);
         tiers.sort_by_key(|(_, samples)| Reverse(**samples));
         match tiers[..] {
             [(tier, _)] => (*tier).to_owned(),

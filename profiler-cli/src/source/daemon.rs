@@ -7,7 +7,7 @@ use crate::{
 };
 use anyhow::anyhow;
 use renderprof_core::{
-    analysis::{Selection, handlers::Interval, stalls::Stall, top::Grouping},
+    analysis::{Selection, series::Interval, stalls::Stall, top::Grouping},
     profile::{Chunk, Marker, UnixNs},
 };
 use renderprof_daemon::{

@@ -11,7 +11,7 @@ use futures_util::{StreamExt, stream};
 use renderprof_core::{
     analysis::{
         Selection,
-        handlers::Interval,
+        series::Interval,
         stalls::Stall,
         top::{Grouping, Subject, Top},
     },
@@ -26,7 +26,7 @@ use serde::Serialize;
 use std::{cell::RefCell, collections::BTreeSet, time::Duration};
 
 /// Each may have a message of 1 MiB under way.
-pub const AT_ONCE: usize = 256;
+const AT_ONCE: usize = 256;
 
 /// A host whose samples are missing from an answer, or some of them. The field names are a stable
 /// interface.
@@ -48,6 +48,8 @@ fn merge(all: &mut Coverage, more: Coverage) {
     let held = spans.reduce(|one, other| one.start.min(other.start)..one.end.max(other.end));
     all.held = held.as_ref().map(wire::encode_range);
     all.gaps.extend(more.gaps);
+    all.widened |= more.widened;
+    all.starts_early |= more.starts_early;
 }
 
 impl Hosts {

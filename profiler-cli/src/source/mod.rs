@@ -22,10 +22,9 @@ use renderprof_core::{
         Selection, Totals,
         top::{Grouping, Subject, Tally, Top},
     },
-    profile::{Annotations, Chunk, Frame, Marker, Profile, Redactor, UnixNs},
+    profile::{Annotations, Chunk, Frame, Marker, Profile, UnixNs},
     source_maps::SourceMaps,
 };
-use renderprof_daemon::key;
 use renderprof_proto::Coverage;
 use std::{
     path::{Path, PathBuf},
@@ -146,18 +145,10 @@ impl Source {
         self.file.is_some() || self.source_maps.is_some()
     }
 
-    fn redactor(&self) -> anyhow::Result<Redactor> {
-        Ok(if self.no_redact {
-            Redactor::keep_everything()
-        } else {
-            Redactor::with_key(key::random()?)
-        })
-    }
-
     /// With the marker that was asked for.
     fn open(&self, path: &Path) -> anyhow::Result<(OpenFile, Option<Marker>)> {
         let open = || {
-            let file = OpenFile::open(path, self.redactor()?)?;
+            let file = OpenFile::open(path, crate::sampling::redactor(self.no_redact)?)?;
             let window = self
                 .marker
                 .as_ref()
@@ -235,7 +226,10 @@ impl Source {
         let mut frames: Vec<Frame> =
             profile.frames().iter().map(|frame| (**frame).clone()).collect();
         let deoptimized = reading.annotations.deopts.iter_mut().map(|deopts| &mut deopts.function);
-        let outcome = maps.apply(frames.iter_mut().chain(deoptimized), &self.redactor()?);
+        let outcome = maps.apply(
+            frames.iter_mut().chain(deoptimized),
+            &crate::sampling::redactor(self.no_redact)?,
+        );
         outcome.complaints.iter().for_each(note);
         if outcome.scripts_mapped == 0 && outcome.complaints.is_empty() {
             note(format!(

@@ -4,12 +4,12 @@ use super::{Reading, Rows, clickhouse::Store, hosts::Hosts};
 use crate::{arguments, client::Keys, failure};
 use anyhow::{Context, anyhow, ensure};
 use renderprof_core::{
-    analysis::{Selection, handlers::Interval, top::Grouping},
+    analysis::{Selection, series::Interval, top::Grouping},
     profile::Chunk,
 };
 use renderprof_daemon::{
     fleet::{Credentials, clickhouse::Database},
-    service::{Address, access},
+    service::Address,
 };
 use std::{
     collections::BTreeMap,
@@ -57,7 +57,7 @@ pub struct Whereabouts {
 }
 
 fn read_addresses(path: &Path) -> anyhow::Result<Vec<Address>> {
-    let text = access::read_credentials(path)?.replace("\r\n", "\n");
+    let text = renderprof_daemon::credentials::read_credentials(path)?.replace("\r\n", "\n");
     let lines =
         text.split(['\r', '\n']).map(|line| line.split('#').next().unwrap_or_default().trim());
     let addresses = (1..).zip(lines).filter(|(_, line)| !line.is_empty()).map(|(number, line)| {

@@ -1,6 +1,6 @@
 //! Finds stalls in the chunks of any source.
 
-use super::Source;
+use super::{Reading, Source};
 use renderprof_core::{
     analysis::{
         Selection,
@@ -34,8 +34,9 @@ impl Stalls {
         self.ended.extend(finder.or_insert_with(|| StallFinder::new(self.longer_than)).add(chunk));
     }
 
-    pub fn finish(self, selection: &Selection) -> Vec<Stall> {
+    pub fn finish(self, mut selection: Selection, reading: &Reading) -> Vec<Stall> {
+        reading.window.iter().for_each(|marker| selection.narrow_to(marker));
         let all = self.ended.into_iter().chain(self.finders.values().flat_map(StallFinder::open));
-        all.filter(|stall| stall.is_in(selection)).collect()
+        all.filter(|stall| stall.is_in(&selection)).collect()
     }
 }

@@ -81,3 +81,15 @@ fn cycles_deep_nesting_and_bombs_are_refused() {
     let bomb = [gzipped(&desk.path("start")), gzipped(&desk.path("spaces")).repeat(1000)].concat();
     assert_refused(&desk, bomb, "500 times");
 }
+
+#[test]
+fn a_small_file_cannot_ask_for_much_memory() {
+    let desk = Desk::new();
+    assert_refused(
+        &desk,
+        format!("{{\"threads\":[{}{{}}]}}", "{},".repeat(100_000)),
+        "100,000 threads",
+    );
+    // A type of value, and then a sample that claims 2 MiB.
+    assert_refused(&desk, b"\x0a\x04\x08\x01\x10\x02\x12\x80\x80\x80\x01", "limit of 1 MiB");
+}

@@ -103,6 +103,10 @@ fn the_slower_function_is_found_across_hashes_ports_and_lines_even_if_it_has_no_
     }
     desk.run("diff a b --svg out");
     assert!(desk.text("out").contains("<title>render app.js:0: "));
+    // Folded stacks have no times, so both sides are then in samples.
+    desk.run("export a --format folded -o folded");
+    desk.run("diff folded b --svg out");
+    assert!(desk.text("out").contains(" samples</title>"));
 }
 
 #[test]

@@ -114,3 +114,13 @@ fn like_samples_cancel_and_a_folder_gives_its_fastest_and_its_slowest_run() {
     assert_eq!(desk.own("out --pid 4 --by frame"), rows([("New", 2), ("two", 1)]));
     assert_eq!(desk.outcome("diff runs runs --marker test --firefox out").0, 2);
 }
+
+#[test]
+fn a_marker_selects_the_stalls_of_its_time() {
+    let desk = Desk::new();
+    let mut profile = gecko(&["A"; 3000], 103, 0);
+    profile["threads"][0]["samples"]["data"].as_array_mut().unwrap().drain(1200..1700);
+    desk.put("in", profile.to_string());
+    let count = |line| desk.ask(line)["stalls"].as_array().unwrap().len();
+    assert_eq!([count("stalls in"), count("stalls in --marker test")], [2, 1]);
+}

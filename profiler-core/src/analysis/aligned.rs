@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use indexmap::IndexSet;
 use std::sync::Arc;
 
-pub const THREADS: [&str; 4] = ["First profile", "Second profile", "Only first", "Only second"];
+const THREADS: [&str; 4] = ["First profile", "Second profile", "Only first", "Only second"];
 const KEY_FRAMES: usize = 10;
 /// A sample with more than this is known by its JavaScript alone.
 const FEW_SCRIPT_FRAMES: usize = 2;

@@ -8,6 +8,7 @@ pub mod handlers;
 mod owner;
 pub mod rollup;
 mod selection;
+pub mod series;
 pub mod stalls;
 pub mod top;
 mod totals;

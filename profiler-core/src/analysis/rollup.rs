@@ -38,7 +38,7 @@ pub struct Counts {
     pub weight_ns: u32,
     #[prost(uint32, tag = "2")]
     pub samples: u32,
-    /// These three are as in [`Totals`].
+    /// These three are as in [`super::Totals`].
     #[prost(uint32, tag = "3")]
     pub in_v8: u32,
     #[prost(uint32, tag = "4")]

@@ -38,9 +38,12 @@ fn colour(category: Category) -> &'static str {
     }
 }
 
-/// CPU seconds, or samples if the source has no times.
-fn amounts(counts: Vec<Count>) -> (Vec<f64>, &'static str) {
-    let is_timed = counts.iter().any(|count| count.cpu_ns > 0);
+fn is_timed(profile: &Profile) -> bool {
+    profile.ticks().iter().any(|tick| tick.weight_ns > 0)
+}
+
+/// CPU seconds, or else samples.
+fn amounts(counts: Vec<Count>, is_timed: bool) -> (Vec<f64>, &'static str) {
     let amount = |count: Count| if is_timed { count.seconds() } else { count.samples as f64 };
     (counts.into_iter().map(amount).collect(), if is_timed { "s" } else { "samples" })
 }
@@ -128,15 +131,10 @@ fn draw(
     Ok(writeln!(output, "</svg>")?)
 }
 
-/// A run of these says no more than one, and would push all else off the screen.
-fn is_unnamed_native(frame: &Frame) -> bool {
-    frame.kind == FrameKind::Native && frame.name.is_empty()
-}
-
 /// The engine's way from one function to the next differs with each tier and version.
 fn is_plumbing(frame: &Frame) -> bool {
     matches!(frame.kind, FrameKind::Handler | FrameKind::Builtin | FrameKind::Stub)
-        || is_unnamed_native(frame) && frame.category.is_none()
+        || frame.is_unnamed_native() && frame.category.is_none()
 }
 
 /// Returns what the profile has in each node of the tree, with its callees. A frame that
@@ -152,8 +150,9 @@ fn add_to_tree(
     for ((caller, frame), total) in profile.stacks().zip(profile.total_counts()) {
         let (id, frame) = (ids[frame.index()], &profile.frames()[frame.index()]);
         let caller = caller.map(|caller| nodes[caller.index()]);
+        // A run of unnamed frames says no more than one, and would push all else off the screen.
         if let Some(same) = caller
-            .filter(|(_, callers)| is_skipped(frame) || is_unnamed_native(frame) && *callers == id)
+            .filter(|(_, callers)| is_skipped(frame) || frame.is_unnamed_native() && *callers == id)
         {
             nodes.push(same);
             continue;
@@ -169,7 +168,8 @@ fn add_to_tree(
 /// Callers are above their callees, and colours are categories.
 pub fn write(profile: &Profile, output: &mut impl Write) -> Result<(), Error> {
     let mut tree = Profile::default();
-    let (widths, unit) = amounts(add_to_tree(&mut tree, profile, label::plain, |_| false)?);
+    let (widths, unit) =
+        amounts(add_to_tree(&mut tree, profile, label::plain, |_| false)?, is_timed(profile));
     let all: f64 = tree
         .stacks()
         .zip(&widths)
@@ -193,9 +193,11 @@ pub fn write(profile: &Profile, output: &mut impl Write) -> Result<(), Error> {
 /// together, so that what is gone shows too.
 pub fn write_difference(sides: [(&Profile, f64); 2], output: &mut impl Write) -> Result<(), Error> {
     let (mut tree, mut unit) = (Profile::default(), "");
+    let are_timed = sides.iter().all(|(profile, _)| is_timed(profile));
     let mut add = |(profile, divisor): (&Profile, f64)| {
         let totals;
-        (totals, unit) = amounts(add_to_tree(&mut tree, profile, diff::stable_frame, is_plumbing)?);
+        (totals, unit) =
+            amounts(add_to_tree(&mut tree, profile, diff::stable_frame, is_plumbing)?, are_timed);
         Ok::<_, Error>(Vec::from_iter(totals.into_iter().map(|total| total / divisor)))
     };
     let (mut before, mut after) = (add(sides[0])?, add(sides[1])?);

@@ -11,14 +11,17 @@ use std::{cell::Cell, fmt, io::Read, marker::PhantomData};
 
 /// V8 keeps 255 frames of a stack.
 const MAX_NESTING: u32 = 300;
+const MAX_LARGE_VALUES: u32 = 100_000;
 
 thread_local! {
     static NESTING: Cell<u32> = const { Cell::new(0) };
+    static LARGE_VALUES: Cell<u32> = const { Cell::new(0) };
 }
 
 /// Every type that holds itself must do so through [`Deep`]. What is skipped takes no stack.
 pub fn read<Value: DeserializeOwned>(input: impl Read) -> serde_json::Result<Value> {
     let mut source = serde_json::Deserializer::from_reader(input);
+    LARGE_VALUES.set(0);
     source.disable_recursion_limit();
     let value = Value::deserialize(&mut source)?;
     source.end().map(|()| value)
@@ -40,6 +43,18 @@ impl<'de, Value: Deserialize<'de>, const LEVELS: u32> Deserialize<'de> for Deep<
         let value = Value::deserialize(source);
         NESTING.set(outer);
         value.map(Self)
+    }
+}
+
+/// A thread or a process. Even as `{}` it takes kilobytes, so a document has only so many.
+pub struct Large<Value>(pub Box<Value>);
+
+impl<'de, Value: Deserialize<'de>> Deserialize<'de> for Large<Value> {
+    fn deserialize<Source: Deserializer<'de>>(source: Source) -> Result<Self, Source::Error> {
+        if LARGE_VALUES.replace(LARGE_VALUES.get() + 1) >= MAX_LARGE_VALUES {
+            return Err(Error::custom("it is over the limit of 100,000 threads and processes"));
+        }
+        Box::deserialize(source).map(Self)
     }
 }
 
@@ -168,30 +183,3 @@ impl<'de, Object: Deserialize<'de>, Take: FnMut(Any<Object>)> Visitor<'de>
         Ok(Any::Nothing)
     }
 }
-
-/// Writes an array from an iterator, which is never held in memory.
-pub struct List<Items>(pub Items);
-
-impl<Items: Iterator<Item: serde::Serialize> + Clone> serde::Serialize for List<Items> {
-    fn serialize<Output: serde::Serializer>(
-        &self,
-        output: Output,
-    ) -> Result<Output::Ok, Output::Error> {
-        output.collect_seq(self.0.clone())
-    }
-}
-
-/// Writes an object whose values are each of a type of its own. A last argument takes the place of its
-/// closing brace.
-macro_rules! write_object {
-    ($output:expr, { $($key:literal: $value:expr),+ $(,)? } $(, $more:literal)?) => {{
-        let mut separator = "{";
-        $(
-            write!($output, "{}\"{}\":", std::mem::replace(&mut separator, ","), $key)?;
-            serde_json::to_writer(&mut *$output, &$value)?;
-        )+
-        let ending = [$($more,)? "}"][0];
-        $output.write_all(ending.as_bytes())?;
-    }};
-}
-pub(super) use write_object;

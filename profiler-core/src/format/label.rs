@@ -1,6 +1,6 @@
 //! A frame as one piece of text, for formats that have nothing else, and back.
 
-use crate::profile::{Category, Frame, FrameKind, Redactor};
+use crate::profile::{Category, Frame, FrameKind, Redactor, code_name};
 
 const KERNEL_ENDING: &str = "_[k]";
 
@@ -61,8 +61,7 @@ pub fn parse(text: &str, redactor: &Redactor) -> Frame {
     } else if let Some(name) = text.strip_prefix("Wasm:").filter(|name| !name.starts_with(':')) {
         return Frame::named(FrameKind::Wasm, &redactor.words(name));
     } else if let Some(literal) = text.strip_prefix("RegExp:/").or(text.strip_prefix("RegExp: ")) {
-        let (name, redacted_hash) = redactor.secret(&format!("/{literal}"));
-        return Frame { name, redacted_hash, ..Frame::unnamed(FrameKind::Regexp) };
+        return code_name::regexp(&format!("/{literal}"), redactor);
     } else if let Some(frame) = Frame::from_v8_name(text, redactor) {
         return frame;
     } else if let Some(frame) = Frame::from_name_and_place(text, redactor) {

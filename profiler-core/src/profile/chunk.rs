@@ -8,7 +8,8 @@ use std::{ops::Range, sync::Arc};
 
 /// The deepest stack that any source may bring.
 pub const MAX_DEPTH: usize = 65_536;
-const MAX_STACK_ENTRIES: usize = 1 << 25;
+/// In all the stacks of one chunk.
+pub const MAX_STACK_ENTRIES: usize = 1 << 25;
 const MAX_SAMPLES: usize = 1 << 22;
 
 #[derive(Debug, thiserror::Error)]
@@ -41,6 +42,14 @@ impl Thread {
                     || ["CrRendererMain", "GeckoMain"].contains(&&*self.name)
             }
         }
+    }
+
+    /// Roughly the memory that it takes, with its process.
+    pub fn bytes(&self) -> usize {
+        let Process { name, process_type, labels, .. } = &*self.process;
+        let labels = labels.iter().flat_map(|(key, value)| [key, value]);
+        let texts = [&self.name, &self.page, name, process_type].into_iter().chain(labels);
+        texts.map(|text| size_of::<String>() + text.len()).sum()
     }
 
     /// A file from another tool may not say which processes are renderers.

@@ -84,7 +84,7 @@ impl Redactor {
     }
 }
 
-fn regexp(literal: &str, redactor: &Redactor) -> Frame {
+pub(crate) fn regexp(literal: &str, redactor: &Redactor) -> Frame {
     let (name, redacted_hash) = redactor.secret(literal);
     Frame { name, redacted_hash, ..Frame::unnamed(FrameKind::Regexp) }
 }
@@ -125,18 +125,19 @@ fn script(text: &str, cut_off: bool, redactor: &Redactor) -> Frame {
         .find_map(|(mark, tier)| Some((text.strip_prefix(mark)?, *tier)))
         .unwrap_or((text, Tier::Interpreted));
 
-    let (text, line, column) = match split_number(text).filter(|_| !cut_off) {
-        Some((rest, last)) => {
-            split_number(rest).map_or((rest, last, 0), |(rest, line)| (rest, line, last))
-        }
-        None => (text, 0, 0),
-    };
+    let (text, line, column) = split_place(text).filter(|_| !cut_off).unwrap_or((text, 0, 0));
     let last_word = || text.rfind(' ').filter(|_| line > 0 || cut_off).map(|space| space + 1);
     let (name, url) = match find_url(text).or_else(last_word) {
         Some(start) => (&text[..start - 1], &text[start..]),
         None => (text, ""),
     };
     Frame { line, column, tier: Some(tier), ..Frame::of_function(name, url, redactor) }
+}
+
+/// `TEXT:LINE:COLUMN`. A column that is missing is zero.
+pub(crate) fn split_place(text: &str) -> Option<(&str, u32, u32)> {
+    let (rest, last) = split_number(text)?;
+    Some(split_number(rest).map_or((rest, last, 0), |(rest, line)| (rest, line, last)))
 }
 
 fn split_number(text: &str) -> Option<(&str, u32)> {

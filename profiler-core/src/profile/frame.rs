@@ -185,6 +185,10 @@ impl Frame {
         self.kind == FrameKind::UnnamedJit || self.is_unnamed_wasm() || self.is_shared_trampoline()
     }
 
+    pub fn is_unnamed_native(&self) -> bool {
+        self.kind == FrameKind::Native && self.name.is_empty()
+    }
+
     pub fn is_unnamed_wasm(&self) -> bool {
         self.kind == FrameKind::Wasm && self.name.is_empty()
     }

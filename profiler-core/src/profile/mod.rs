@@ -3,7 +3,7 @@
 mod annotations;
 mod category;
 mod chunk;
-mod code_name;
+pub(crate) mod code_name;
 mod frame;
 mod frame_table;
 mod native_name;
@@ -15,7 +15,9 @@ mod whole;
 
 pub use annotations::{Annotations, Deopts, Marker};
 pub use category::Category;
-pub use chunk::{Chunk, ChunkBuilder, ChunkError, MAX_DEPTH, Sample, Thread, ThreadId};
+pub use chunk::{
+    Chunk, ChunkBuilder, ChunkError, MAX_DEPTH, MAX_STACK_ENTRIES, Sample, Thread, ThreadId,
+};
 pub use frame::{Frame, FrameKind, Position, Tier};
 pub use frame_table::{FrameId, FrameTable};
 pub use page::{Nameless, origin_of};

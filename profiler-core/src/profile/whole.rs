@@ -10,7 +10,7 @@ use std::{ops::Range, sync::Arc, time::Duration};
 
 const MAX_TICKS: usize = 50_000_000;
 const MAX_STACKS: usize = 50_000_000;
-const MAX_FRAME_BYTES: usize = 1 << 30;
+const MAX_TEXT_BYTES: usize = 1 << 30;
 /// With it a sum of counts can't overflow, nor lose a digit as JSON.
 const MAX_COUNT: u64 = 1 << 50;
 /// A small file can hold many samples of one very deep stack, and each is read whole.
@@ -70,6 +70,8 @@ pub struct Profile {
     ticks: Vec<Tick>,
     count: u64,
     frames_in_ticks: u64,
+    /// Besides those of the frames.
+    text_bytes: usize,
 }
 
 impl Profile {
@@ -78,7 +80,17 @@ impl Profile {
     }
 
     pub fn thread(&mut self, thread: Thread) -> ThreadId {
-        ThreadId(self.threads.insert_full(thread).0 as u32)
+        let bytes = thread.bytes();
+        let (index, is_new) = self.threads.insert_full(thread);
+        self.text_bytes += if is_new { bytes } else { 0 };
+        ThreadId(index as u32)
+    }
+
+    /// Counts text that is held for the profile. A small file can use one long string many times.
+    pub fn charge(&mut self, bytes: usize) -> Result<(), ProfileError> {
+        self.text_bytes += bytes;
+        let is_too_large = self.frames.bytes() + self.text_bytes > MAX_TEXT_BYTES;
+        if is_too_large { Err(ProfileError::TooLarge) } else { Ok(()) }
     }
 
     pub fn stack(
@@ -89,9 +101,10 @@ impl Profile {
         let depth = self.depth(caller) + 1;
         if depth as usize > MAX_DEPTH {
             return Err(ProfileError::TooDeep);
-        } else if self.stacks.len() >= MAX_STACKS || self.frames.bytes() > MAX_FRAME_BYTES {
+        } else if self.stacks.len() >= MAX_STACKS {
             return Err(ProfileError::TooLarge);
         }
+        self.charge(0)?;
         Ok(StackId(self.stacks.insert_full((caller, frame), depth).0 as u32))
     }
 
@@ -112,6 +125,7 @@ impl Profile {
 
     /// One that counts no sample is left out.
     pub fn push(&mut self, tick: Tick) -> Result<(), ProfileError> {
+        self.charge(0)?;
         self.count = self.count.saturating_add(tick.count);
         self.frames_in_ticks += u64::from(self.depth(tick.stack));
         let allowed_frames = ALWAYS_ALLOWED_FRAMES.max(MAX_MEAN_DEPTH * self.ticks.len() as u64);
@@ -201,7 +215,7 @@ impl Profile {
     }
 
     /// The samples whose stack ends at each node.
-    pub fn own_counts(&self) -> Vec<Count> {
+    fn own_counts(&self) -> Vec<Count> {
         let mut counts = vec![Count::default(); self.stacks.len()];
         for tick in &self.ticks {
             tick.stack.iter().for_each(|stack| counts[stack.index()] += tick.total());

@@ -11,7 +11,9 @@ use std::{
 
 const MAX_BLOB_BYTES: u64 = 128 << 20;
 const MAX_THREADS_BYTES: u64 = 32 << 20;
-/// Keeps the sum of a file's counts far from overflowing.
+/// Threads share their processes' text, but each is hashed with all of it.
+const MAX_THREAD_TEXT_BYTES: usize = 1 << 30;
+/// Keeps the sum of a chunk's counts far from overflowing.
 const MAX_COUNT_IN_CHUNK: u64 = 1 << 50;
 /// Keeps a blob of the longest names within its limit.
 pub const FRAMES_PER_BLOB: usize = 1024;
@@ -56,9 +58,12 @@ impl Threads {
         let Self { processes, threads, pages } =
             serde_json::from_slice(&decompress(blob, MAX_THREADS_BYTES)?).ok()?;
         let mut pages = pages.into_iter();
+        let mut room = MAX_THREAD_TEXT_BYTES;
         let threads = threads.into_iter().map(|(process, tid, name)| {
             let (process, page) = (processes.get(process)?, pages.next().unwrap_or_default());
-            Some(Thread { process: Arc::clone(process), tid, name, page })
+            let thread = Thread { process: Arc::clone(process), tid, name, page };
+            room = room.checked_sub(thread.bytes())?;
+            Some(thread)
         });
         threads.collect()
     }

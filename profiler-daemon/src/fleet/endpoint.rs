@@ -1,6 +1,6 @@
 //! An engine's HTTP interface, with its credentials.
 
-use crate::service::access::read_credentials;
+use crate::credentials::read_credentials;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use renderprof_core::text::printable;
 use std::{

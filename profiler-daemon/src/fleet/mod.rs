@@ -9,7 +9,6 @@ mod pyroscope;
 pub use endpoint::{Credentials, Endpoint, Failure, parse_url};
 pub use labels::ExportedLabels;
 pub use pusher::Pusher;
-pub use url::Url;
 
 use crate::history::{Cursor, History};
 use renderprof_core::profile::{Chunk, UnixNs};

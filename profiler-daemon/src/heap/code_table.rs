@@ -28,8 +28,9 @@ pub struct CodeReader<'a> {
 pub struct KnownCode {
     pub instructions: Range<u64>,
     pointer: u32,
-    /// The last round of reading that found it still there.
+    /// The last round of reading that looked for it, and whether it was still there.
     round: u64,
+    is_there: bool,
     pub is_regexp: bool,
     pub tier: Option<Tier>,
     /// Sparkplug code does not say, so this is then from a sample.
@@ -51,6 +52,7 @@ impl KnownCode {
             instructions: code.instructions.clone(),
             pointer: code.object.pointer(),
             round,
+            is_there: true,
             is_regexp: false,
             tier: None,
             function: None,
@@ -100,6 +102,7 @@ impl KnownCode {
         let (Inlining { sites, chains }, start) =
             (self.inlining.as_mut()?, self.instructions.start);
         let read = |length: u32| {
+            self.is_there.then_some(())?;
             memory.spend(DECODING_COST * u64::from(length))?;
             memory.bytes(start, length as usize)
         };
@@ -144,11 +147,12 @@ impl CodeTable {
             let is_same = |code: Code<'_>| {
                 code.object.pointer() == known.pointer && code.instructions == known.instructions
             };
-            let is_current = known.round == round
-                || Code::starting_at(reader.trusted, known.instructions.start, layout)
-                    .is_some_and(is_same);
-            known.round = round;
-            is_current
+            if known.round == round {
+                return true;
+            }
+            let code = Code::starting_at(reader.trusted, known.instructions.start, layout);
+            (known.is_there, known.round) = (code.is_some_and(is_same), round);
+            known.is_there
         };
         if !self.holding(address).is_some_and(is_current)
             && let Some(code) = Code::holding(reader.trusted, address, floor, layout)
@@ -169,6 +173,7 @@ impl CodeTable {
         let bytes = known.bytes();
         let inlined = known.inlined_at(address, is_call, memory);
         self.bytes += known.bytes() - bytes;
+        self.empty_if_full();
         inlined.unwrap_or_default()
     }
 
@@ -177,10 +182,14 @@ impl CodeTable {
         known.instructions.contains(&address).then_some(known)
     }
 
-    fn insert(&mut self, new: KnownCode) {
+    fn empty_if_full(&mut self) {
         if self.bytes > MAX_TABLE_BYTES {
             (self.by_start, self.bytes) = Default::default();
         }
+    }
+
+    fn insert(&mut self, new: KnownCode) {
+        self.empty_if_full();
         let Range { start, end } = new.instructions;
         let first = self.holding(start).map_or(start, |old| old.instructions.start);
         for (_, old) in self.by_start.extract_if(first..end, |_, _| true) {

@@ -13,7 +13,7 @@ use crate::{
 };
 use foldhash::HashMap;
 use renderprof_core::profile::{Frame, Redactor, Tier, origin_of};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use std::{collections::hash_map::Entry, sync::Arc};
 
 /// The root register points this far into the isolate.
@@ -85,7 +85,7 @@ pub struct Isolate {
     functions: HashMap<FunctionId, Vec<Arc<Frame>>>,
     pub cache_bytes: usize,
     /// The scripts' pointers by their ids, while the memory that was read is still current.
-    pub script_pointers: Option<FxHashMap<u32, u32>>,
+    pub script_pointers: Option<HashMap<u32, u32>>,
     first_origin: Option<Option<String>>,
 }
 

@@ -18,7 +18,7 @@ mod study;
 mod text;
 mod translation;
 
-pub use frames::{Place, ScriptFrames};
+pub use frames::Place;
 pub use layout::Layout;
 pub use memory::Memory;
 
@@ -189,12 +189,12 @@ impl Heap {
 
     /// Whether more samples may yet teach what is needed to name this one.
     pub fn is_worth_waiting(&self, sample: &RawSample, space: &dyn CodeSpace) -> bool {
-        let Trials { functions, isolates, strings, sources, .. } = &self.trials;
+        let Trials { strings, sources, .. } = &self.trials;
         let is_ready = sources.passed
             && !strings.has_failed()
             && self.isolates.contains_key(&sample.header.tid);
         !is_ready
-            && ![functions, isolates, strings, sources].iter().any(|trial| trial.is_hopeless())
+            && !self.trials.for_names().iter().any(|trial| trial.is_hopeless())
             && Witness::all(sample, space).next().is_some()
     }
 
@@ -207,11 +207,11 @@ impl Heap {
     }
 
     pub fn obstacle(&self) -> Option<Obstacle> {
-        let Trials { functions, isolates, strings, sources, .. } = &self.trials;
         if self.was_over_allowance {
             return Some(Obstacle::OverAllowance);
         }
-        [functions, isolates, strings, sources]
+        self.trials
+            .for_names()
             .iter()
             .any(|trial| trial.has_failed())
             .then_some(Obstacle::UnknownLayout)

@@ -104,6 +104,7 @@ impl Sites {
             .collect();
         loops.sort_by_key(Range::len);
         loops.truncate(MAX_LOOPS);
+        loops.shrink_to_fit();
         sites.sort_unstable();
         Estimate { sites, loops }
     }

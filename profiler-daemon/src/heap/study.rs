@@ -82,6 +82,13 @@ pub struct Trials {
     pub deopt: Trial,
 }
 
+impl Trials {
+    /// No function is named unless all of these have passed.
+    pub fn for_names(&self) -> [&Trial; 4] {
+        [&self.functions, &self.isolates, &self.strings, &self.sources]
+    }
+}
+
 /// A JavaScript frame.
 #[derive(Clone, Copy)]
 pub struct Witness<'a> {
@@ -115,7 +122,7 @@ impl<'a> Witness<'a> {
 }
 
 impl Heap {
-    /// Learns what these samples can teach. `known` is the layout so far of the process's build.
+    /// Learns what these samples can teach.
     pub(super) fn learn(
         &mut self,
         samples: &[&RawSample],
@@ -227,7 +234,8 @@ impl Heap {
         );
         let strings: Vec<_> = (scripts.into_values().take(4))
             .flat_map(|script| {
-                fields(24).filter_map(move |field| HeapString::of(script.field(field)?))
+                fields(discover::sources::SOURCE_BYTES)
+                    .filter_map(move |field| HeapString::of(script.field(field)?))
             })
             .filter(|string| string.is_external() && string.length > 8)
             .collect();

@@ -11,5 +11,6 @@ mod version;
 
 pub use binaries::{Binaries, MIN_CHROME_CODE_BYTES};
 pub use chrome::Build;
-pub use elf::holds_chrome;
+pub use elf::{Elf, holds_chrome};
 pub use symbol_folder::SymbolFolder;
+pub use symbols::Symbols;

@@ -1,6 +1,7 @@
 //! The symbols of one file.
 
 use super::elf::{self, Elf};
+use crate::process::own_link;
 use blazesym::{
     inspect::{self, Inspector},
     symbolize::{
@@ -11,7 +12,6 @@ use blazesym::{
 use std::{
     fs::File,
     io::{BufRead, BufReader, BufWriter, Read, Seek, Write},
-    os::fd::AsRawFd,
 };
 
 /// A symbol with no size claims all code up to the next one, which may be far off.
@@ -27,14 +27,11 @@ pub struct Symbols {
     base: u64,
 }
 
-fn path_of(file: &File) -> String {
-    format!("/proc/self/fd/{}", file.as_raw_fd())
-}
-
 impl Symbols {
     pub fn of_elf(elf: &Elf) -> Option<Self> {
         let tables = elf.copy_symbol_tables()?;
-        let source = source::Elf { debug_syms: false, ..source::Elf::new(path_of(&tables)) }.into();
+        let source =
+            source::Elf { debug_syms: false, ..source::Elf::new(own_link(&tables)) }.into();
         Some(Self { symbolizer: names_only_symbolizer(), source, tables, base: 0 })
     }
 
@@ -51,13 +48,13 @@ impl Symbols {
         }
         copy.into_inner().ok()?;
         let (symbolizer, source) =
-            (names_only_symbolizer(), Breakpad::new(path_of(&tables)).into());
+            (names_only_symbolizer(), Breakpad::new(own_link(&tables)).into());
         symbolizer.symbolize_single(&source, Input::FileOffset(0)).ok()?;
         Some(Self { symbolizer, source, tables, base })
     }
 
     pub fn address_of(&self, name: &str) -> Option<u64> {
-        let source = inspect::source::Elf::new(path_of(&self.tables));
+        let source = inspect::source::Elf::new(own_link(&self.tables));
         let source = inspect::source::Elf { debug_syms: false, ..source };
         Some(Inspector::new().lookup(&source.into(), &[name]).ok()?.first()?.first()?.addr)
     }

@@ -56,9 +56,9 @@ impl AddressCache {
     }
 
     pub fn forget(&mut self, range: Range<u64>) {
+        self.root.forget(&range);
         for address in self.ordered.extract_if(range, |_| true) {
             self.frames.remove(&address);
-            self.root.clear();
         }
     }
 

@@ -1,11 +1,10 @@
 //! One process's heap as a source of names, and the samples that wait for it.
 
-use super::pages::Pages;
+use super::{layouts::Layouts, pages::Pages};
 use crate::{
-    build_cache::{BuildCache, BuildKey},
     clock::MonotonicNs,
     event::{FunctionId, RawSample},
-    heap::{CodeSpace, Heap, Layout, PageClue, Place, is_script_code},
+    heap::{CodeSpace, Heap, PageClue, Place, is_script_code},
     native::Build,
     process::{Backing, Life, Mapping, Mappings},
 };
@@ -18,40 +17,7 @@ use std::{collections::VecDeque, io, ops::Range, rc::Rc, time::Duration};
 const LAYOUT_WAIT: Duration = Duration::from_secs(2);
 /// After a new script more new functions are likely, and the renderer may soon be gone.
 const NEW_SCRIPT_HASTE: Duration = Duration::from_secs(2);
-const MAX_BUILDS: usize = 64;
 const MAX_CACHED_PLACES: usize = 1 << 14;
-
-/// What is known of each build's heap.
-pub struct Layouts {
-    cache: BuildCache,
-    by_build: FxHashMap<BuildKey, Layout>,
-}
-
-impl Layouts {
-    pub fn new(cache: BuildCache) -> Self {
-        Self { cache, by_build: FxHashMap::default() }
-    }
-
-    fn get(&mut self, key: &BuildKey) -> Layout {
-        if let Some(layout) = self.by_build.get(key) {
-            return *layout;
-        }
-        if self.by_build.len() >= MAX_BUILDS {
-            self.by_build.clear();
-        }
-        *self
-            .by_build
-            .entry(key.clone())
-            .or_insert(self.cache.load(key, "layout").unwrap_or_default())
-    }
-
-    fn set(&mut self, key: &BuildKey, layout: Layout) {
-        if self.get(key) != layout {
-            self.by_build.insert(key.clone(), layout);
-            self.cache.store(key, "layout", &layout);
-        }
-    }
-}
 
 /// A thread, its function, where that ran, and whether it was the innermost.
 pub type FrameKey = (u32, FunctionId, Place, bool);
@@ -80,8 +46,7 @@ struct Space<'a> {
 
 impl CodeSpace for Space<'_> {
     fn generated_code(&self, address: u64) -> Option<Range<u64>> {
-        let mapping = self.mappings.find(address)?;
-        (mapping.backing == Backing::Anonymous).then(|| mapping.range.clone())
+        self.mappings.find_anonymous(address).cloned()
     }
 
     fn is_builtin(&self, address: u64) -> bool {

@@ -2,6 +2,7 @@
 
 use crate::event::{Identity, RawSample};
 use renderprof_core::profile::FrameId;
+use std::ops::Range;
 
 /// A return address, and the function of its frame.
 pub type Caller = (u64, Option<Identity>);
@@ -44,6 +45,13 @@ impl KnownRoot {
             .extend(fresh.iter().rev().map(|(caller, start)| (*caller, stack.len() - start)));
         let length = self.callers.last().map_or(0, |(_, frames)| *frames);
         self.frames.extend(stack.iter().rev().take(length).skip(self.frames.len()));
+    }
+
+    /// For new code. A call's return address may lie just past its end.
+    pub fn forget(&mut self, code: &Range<u64>) {
+        let is_outside =
+            |((address, _), _): &&(Caller, usize)| !(code.start..=code.end).contains(address);
+        self.callers.truncate(self.callers.iter().take_while(is_outside).count());
     }
 
     pub fn clear(&mut self) {

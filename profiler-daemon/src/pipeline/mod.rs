@@ -4,6 +4,7 @@ mod address_cache;
 mod diagnosis;
 mod heap_source;
 mod known_root;
+mod layouts;
 mod namer;
 mod open_second;
 mod pages;
@@ -20,7 +21,7 @@ use crate::{
     native::{Binaries, SymbolFolder},
     process::{Backing, LifeId, Mapping, Policy, ProcessTable},
 };
-use heap_source::Layouts;
+use layouts::Layouts;
 use namer::Namer;
 use open_second::{OpenSecond, Timeline};
 use renderprof_core::{

@@ -8,7 +8,9 @@ use crate::{
     process::{Life, LifeId, ProcessTable},
 };
 use indexmap::IndexSet;
-use renderprof_core::profile::{Chunk, ChunkBuilder, Frame, FrameId, Nameless, Thread, UnixNs};
+use renderprof_core::profile::{
+    Chunk, ChunkBuilder, Frame, FrameId, MAX_STACK_ENTRIES, Nameless, Thread, UnixNs,
+};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::{collections::VecDeque, ops::Range, sync::Arc, time::Duration};
 
@@ -105,6 +107,9 @@ impl OpenSecond {
         stack: &NamedStack,
     ) {
         let (time, start) = (MonotonicNs(header.time_ns), self.stacks.len());
+        if start + stack.frames.len() > MAX_STACK_ENTRIES {
+            return self.losses.backlog += 1;
+        }
         self.stacks.extend(&stack.frames);
         let waiting = stack.waiting.iter();
         self.waiting.extend(waiting.map(|&(depth, address)| WaitingFrame {

@@ -60,7 +60,7 @@ fn switch_labels(text: &str, separator: char) -> Labels {
     let switches = starts.filter(|(before, _)| before.ends_with(separator));
     let labels = switches.filter_map(|(_, rest)| {
         // Among spaces, only the next switch shows where a value with spaces ends.
-        let next_switch = rest.find(" --").filter(|_| separator == ' ');
+        let next_switch = (separator == ' ').then(|| rest.find(" --")).flatten();
         let end = next_switch.or_else(|| rest.find(separator)).unwrap_or(rest.len());
         rest[LABEL_SWITCH.len()..end].split_once('=')
     });

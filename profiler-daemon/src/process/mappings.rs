@@ -107,7 +107,7 @@ impl Mappings {
         let first = self.find(start).map_or(start, |old| old.range.start);
         let overlapped: Vec<_> = self.by_start.extract_if(first..end, |_, _| true).collect();
         for (_, old) in overlapped {
-            if old.range.end > end {
+            if old.range.end > end && self.by_start.len() < MAX_MAPPINGS {
                 let (range, offset) = (end..old.range.end, old.file_offset(end));
                 self.by_start.insert(end, Mapping { range, offset, backing: old.backing.clone() });
             }
@@ -124,6 +124,12 @@ impl Mappings {
     pub fn find(&self, address: u64) -> Option<&Mapping> {
         let (_, mapping) = self.by_start.range(..=address).next_back()?;
         mapping.range.contains(&address).then_some(mapping)
+    }
+
+    pub fn find_anonymous(&self, address: u64) -> Option<&Range<u64>> {
+        self.find(address)
+            .filter(|found| found.backing == Backing::Anonymous)
+            .map(|found| &found.range)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Mapping> {

@@ -15,5 +15,5 @@ pub use command_line::CommandLine;
 pub use life::Life;
 pub use mappings::{Backing, FileId, Mapping, Mappings};
 pub use policy::{Choice, Policy, Scope};
-pub use proc_dir::{CodeFile, Disposable, ProcDir, Refusal, modified};
+pub use proc_dir::{CodeFile, Disposable, ProcDir, Refusal, modified, own_link};
 pub use table::{LifeId, ProcessTable};

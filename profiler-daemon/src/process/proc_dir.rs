@@ -252,7 +252,7 @@ fn open_file(fdinfo: &Path) -> Option<([u64; 2], bool)> {
     Some(([field("mnt_id:", 10)?, field("ino:", 10)?], writes))
 }
 
-fn own_link(handle: &File) -> String {
+pub fn own_link(handle: &File) -> String {
     format!("/proc/self/fd/{}", handle.as_raw_fd())
 }
 

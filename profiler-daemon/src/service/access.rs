@@ -1,6 +1,7 @@
 //! Who may call over TCP, which profiled pages and every local user can reach.
 
 use super::connection::Peer;
+use crate::credentials::{about, read_credentials};
 use axum::{
     extract::{self, State},
     http::{StatusCode, header},
@@ -11,8 +12,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use rustix::fs::Gid;
 use serde::Deserialize;
 use std::{
-    fs::{self, File},
-    io::{self, Read},
+    fs, io,
     net::SocketAddr,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
@@ -26,7 +26,6 @@ use tonic::{
 };
 
 const MIN_TOKEN_BYTES: usize = 16;
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// The field names are keys of the config file.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -45,21 +44,6 @@ pub struct Access {
     pub(super) tokens: Vec<String>,
     pub(super) tls: Option<ServerTlsConfig>,
     pub(super) checks_certificates: bool,
-}
-
-fn about(path: &Path, cause: impl std::fmt::Display) -> io::Error {
-    io::Error::other(format!("cannot use {}: {cause}", path.display()))
-}
-
-/// A token file, or one in PEM.
-pub fn read_credentials(path: &Path) -> io::Result<String> {
-    let mut text = String::new();
-    let read =
-        File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
-    if read.map_err(|cause| about(path, cause))? as u64 > MAX_FILE_BYTES {
-        return Err(about(path, "it is larger than 1 MiB"));
-    }
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
 /// One to a line. There is at least one.

@@ -15,7 +15,7 @@ use crate::{
     history::History,
 };
 use renderprof_core::{
-    analysis::{Selection, handlers::HandlerSeries, stalls, top::Grouping},
+    analysis::{Selection, series::HandlerSeries, stalls, top::Grouping},
     profile::UnixNs,
 };
 use renderprof_proto::{self as proto, Timestamp, profiler_service_server::ProfilerService};

@@ -3,10 +3,7 @@
 use crate::{fleet::ExportedLabels, history::StallCounts};
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, TextEncoder};
 use renderprof_core::{
-    analysis::{
-        Count,
-        handlers::{self, HandlerCounts},
-    },
+    analysis::{Count, handlers, series::HandlerCounts},
     profile::{Category, Chunk},
 };
 use renderprof_proto::{GetStatusResponse, PushStatus};

@@ -8,7 +8,7 @@ use crate::history::{Coverage, Detail, History, Part};
 use renderprof_core::{
     analysis::{
         Selection, Totals,
-        handlers::HandlerSeries,
+        series::HandlerSeries,
         top::{Grouping, Top},
         tree::{self, CallTree},
     },

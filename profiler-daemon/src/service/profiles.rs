@@ -56,11 +56,14 @@ fn encode(profile: NamedProfile, held: &Held) -> proto::Profile {
     }
 }
 
+fn unknown(title: &str) -> Status {
+    Status::not_found(format!("no profile has the title {title:?}"))
+}
+
 /// The newest with this title.
 pub fn marker(history: &History, title: &str) -> Result<NamedProfile, Status> {
     let profile = history.ledger(|ledger| ledger.profiles(Some(title))).map_err(unavailable)?.pop();
-    let profile =
-        profile.ok_or_else(|| Status::not_found(format!("no profile has the title {title:?}")))?;
+    let profile = profile.ok_or_else(|| unknown(title))?;
     match retention(&profile, &Held::by(history)) {
         Retention::Expired => Err(Status::out_of_range(format!(
             "the range of the profile {title:?} has expired from history"
@@ -115,9 +118,7 @@ pub fn delete(history: &History, title: Option<&str>) -> Result<u32, Status> {
     let deleted = history.ledger(|ledger| ledger.delete_profiles(title)).map_err(unavailable)?;
     match title.filter(|_| deleted == 0) {
         None => Ok(deleted as u32),
-        Some(title) if list(history, Some(title))?.is_empty() => {
-            Err(Status::not_found(format!("no profile has the title {title:?}")))
-        }
+        Some(title) if list(history, Some(title))?.is_empty() => Err(unknown(title)),
         Some(title) => Err(Status::failed_precondition(format!(
             "the profile {title:?} is running: stop it first"
         ))),

@@ -5,6 +5,7 @@ use super::{
     growing_file::GrowingFile,
     line_table::{self, LineTable},
     stdio_buffer::StdioBuffer,
+    u32_at, u64_at,
 };
 use crate::clock::MonotonicNs;
 use rustc_hash::FxHashMap;
@@ -57,14 +58,6 @@ pub struct Jitdump {
     parsed_table_bytes: usize,
     latest_record: MonotonicNs,
     lost_its_place: bool,
-}
-
-pub(super) fn u32_at(bytes: &[u8], offset: usize) -> Option<u32> {
-    Some(u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
-}
-
-pub(super) fn u64_at(bytes: &[u8], offset: usize) -> Option<u64> {
-    Some(u64::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
 }
 
 impl Jitdump {
@@ -131,12 +124,10 @@ impl Jitdump {
     }
 
     /// The table at this position and size in the file. It is empty if it can't be read.
-    pub(super) fn line_table(
-        &mut self,
-        (position, size): (u64, u32),
-        code_size: u64,
-    ) -> &LineTable {
-        if self.parsed_table_bytes > MAX_PARSED_TABLE_BYTES {
+    pub fn line_table(&mut self, (position, size): (u64, u32), code_size: u64) -> &LineTable {
+        if self.parsed_table_bytes > MAX_PARSED_TABLE_BYTES
+            && !self.parsed_tables.contains_key(&position)
+        {
             (self.parsed_tables, self.parsed_table_bytes) = Default::default();
         }
         self.parsed_tables.entry(position).or_insert_with(|| {

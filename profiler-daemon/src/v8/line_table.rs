@@ -1,6 +1,6 @@
 //! A jitdump's debug record, which ties places in one piece of V8's code to source positions.
 
-use super::jitdump::{u32_at, u64_at};
+use super::{u32_at, u64_at};
 
 pub const HEADER_BYTES: usize = 32;
 pub const MAX_BYTES: usize = 8 << 20;

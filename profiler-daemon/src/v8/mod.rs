@@ -18,3 +18,11 @@ pub(crate) use repair::skipped_callers;
 /// log; `+` sends that to a nameless temporary file, whereas `/dev/null` would mean standard output.
 pub const PROFILING_FLAGS: &str = "--perf-basic-prof --perf-prof \
     --interpreted-frames-native-stack --logfile=+ --no-logfile-per-isolate";
+
+fn u32_at(bytes: &[u8], offset: usize) -> Option<u32> {
+    Some(u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
+}
+
+fn u64_at(bytes: &[u8], offset: usize) -> Option<u64> {
+    Some(u64::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
+}

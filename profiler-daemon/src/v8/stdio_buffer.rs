@@ -2,7 +2,7 @@
 //! never flushes it, so on a quiet page the newest code, which is the hottest, would stay unknown.
 //! Only glibc's streams are understood; their layout is part of its binary interface.
 
-use super::jitdump::{u32_at, u64_at};
+use super::{u32_at, u64_at};
 use crate::{native::Binaries, process::Life};
 use std::{fs::File, iter, os::unix::fs::FileExt};
 

@@ -1,11 +1,6 @@
 //! What a heap gives when it, or what was learned about its build, is not as expected.
 
-use crate::{
-    SNAPSHOTS,
-    memory::Replayed,
-    reading::intact,
-    snapshot::{PAGE_BYTES, Snapshot},
-};
+use crate::{SNAPSHOTS, memory::Replayed, reading::intact, snapshot::Snapshot};
 use proptest::{prelude::*, sample::Index};
 use renderprof_daemon::heap::{Layout, Obstacle};
 use serde_json::json;
@@ -50,7 +45,7 @@ fn a_heap_that_is_not_understood_names_nothing_and_says_so() {
     for snapshot in &*SNAPSHOTS {
         // No script lists its functions any more.
         let mut memory = Replayed::of(snapshot);
-        let weak = words(snapshot).filter(|(_, word)| word & 3 == 3);
+        let weak = snapshot.telling_words().into_iter().filter(|(_, word)| word & 3 == 3);
         memory.changed_words.extend(weak.map(|(place, _)| (place, 0)));
         for known in [Layout::default(), *intact(snapshot).heap.layout()] {
             let outcome = snapshot.name_all(memory.clone(), known);
@@ -88,23 +83,11 @@ fn without_its_text_a_function_has_a_character_offset() {
     }
 }
 
-fn words(snapshot: &Snapshot) -> impl Iterator<Item = (u64, u32)> {
-    snapshot.pages.iter().flat_map(|(start, page)| {
-        let words = page.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word));
-        (*start..start + PAGE_BYTES).step_by(4).zip(words)
-    })
-}
-
 /// Each with its address.
 type Words = Vec<(u64, u32)>;
 
-/// For each snapshot, its layout and the words that are neither zero nor the large script's text.
 static TARGETS: LazyLock<[(Layout, Words); 2]> = LazyLock::new(|| {
-    let is_dull = |word: u32| word == 0 || [*b"padd", *b"ing\n"].contains(&word.to_le_bytes());
-    SNAPSHOTS.each_ref().map(|snapshot| {
-        let words = words(snapshot).filter(|(_, word)| !is_dull(*word));
-        (*intact(snapshot).heap.layout(), words.collect())
-    })
+    SNAPSHOTS.each_ref().map(|snapshot| (*intact(snapshot).heap.layout(), snapshot.telling_words()))
 });
 
 #[derive(Clone, Debug)]

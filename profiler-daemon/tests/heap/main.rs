@@ -7,15 +7,7 @@ mod reading;
 mod snapshot;
 
 use renderprof_core::profile::{Frame, FrameKind};
-use snapshot::{Outcome, Snapshot};
-use std::sync::LazyLock;
-
-/// Chromium 150 and 156.
-static SNAPSHOTS: LazyLock<[Snapshot; 2]> = LazyLock::new(|| {
-    let packed: [&[u8]; 2] =
-        [include_bytes!("snapshots/150.json.zst"), include_bytes!("snapshots/156.json.zst")];
-    packed.map(|packed| serde_json::from_slice(&zstd::decode_all(packed).unwrap()).unwrap())
-});
+use snapshot::{Outcome, SNAPSHOTS, Snapshot};
 
 impl Outcome {
     fn named(&self) -> impl Iterator<Item = &Frame> {

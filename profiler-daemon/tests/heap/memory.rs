@@ -1,6 +1,6 @@
 //! A snapshot's memory, as it was or with changes.
 
-use crate::snapshot::{PAGE_BYTES, Snapshot};
+use super::snapshot::{PAGE_BYTES, Snapshot};
 use renderprof_daemon::heap::Memory;
 use std::{
     cell::RefCell,

@@ -8,10 +8,17 @@ use renderprof_daemon::{
     heap::{CodeSpace, Heap, Layout, Memory, PageClue, Place},
 };
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, ops::Range, time::Duration};
+use std::{collections::BTreeMap, ops::Range, sync::LazyLock, time::Duration};
 
 pub const PAGE_BYTES: u64 = 4096;
 const ROUNDS: u32 = 3;
+
+/// Chromium 150 and 156.
+pub static SNAPSHOTS: LazyLock<[Snapshot; 2]> = LazyLock::new(|| {
+    let packed: [&[u8]; 2] =
+        [include_bytes!("snapshots/150.json.zst"), include_bytes!("snapshots/156.json.zst")];
+    packed.map(|packed| serde_json::from_slice(&zstd::decode_all(packed).unwrap()).unwrap())
+});
 
 /// A name, a URL, a line and a column.
 pub type Function = (String, String, u32, u32);
@@ -83,6 +90,18 @@ pub struct Outcome {
 }
 
 impl Snapshot {
+    /// Those that are neither zero nor the large script's text, each with its address.
+    pub fn telling_words(&self) -> Vec<(u64, u32)> {
+        let words = self
+            .pages
+            .iter()
+            .flat_map(|(start, page)| (*start..).step_by(4).zip(page.as_chunks().0));
+        words
+            .filter(|(_, word)| ![&[0; 4], b"padd", b"ing\n"].contains(word))
+            .map(|(place, word)| (place, u32::from_le_bytes(*word)))
+            .collect()
+    }
+
     /// `known` is what other processes of the build are supposed to have taught.
     pub fn name_all(&self, memory: impl Memory + 'static, known: Layout) -> Outcome {
         let mut heap = Heap::new(Box::new(memory), &self.operand_counts);

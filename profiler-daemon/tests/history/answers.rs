@@ -7,7 +7,7 @@ use crate::{
 };
 use proptest::{prelude::*, test_runner::RngSeed};
 use renderprof_core::{
-    analysis::{Selection, handlers::HandlerSeries},
+    analysis::{Selection, series::HandlerSeries},
     profile::ChunkBuilder,
 };
 use renderprof_daemon::history::{Detail, Part};

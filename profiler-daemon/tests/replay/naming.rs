@@ -4,7 +4,7 @@ use crate::{
     host::{Host, PID, UNNAMED, next_file_tick},
     records::{append, line_table, load, moved},
 };
-use renderprof_core::profile::Position;
+use renderprof_core::profile::{Frame, Position};
 use renderprof_daemon::clock::MonotonicNs;
 use std::time::Duration;
 
@@ -79,6 +79,31 @@ fn the_jitdump_follows_loads_moves_and_reuse() {
         host.sample_at(ago(time), PID, &[address]);
     }
     assert_eq!(host.leaf_names(), ["a", "b", UNNAMED, "b", UNNAMED]);
+}
+
+#[test]
+fn a_stack_that_repeats_has_the_names_of_its_own_time() {
+    let mut host = Host::new();
+    let [c, d] = ["JS:*c a.js:3:1", "JS:*d a.js:4:1"];
+    let loads = [(900, 0x1000, A), (900, 0x2000, B), (900, 0x3000, c), (500, 0x3000, d)];
+    append(
+        &host.open_dump(PID),
+        loads.map(|(time, start, name)| load(ago(time), start, 0x100, name)).concat(),
+    );
+    for (time, addresses) in [
+        (800, &[0x1010, 0x2010, 0x3100, 0x1020][..]),
+        (700, &[0x2010, 0x1010, 0x2010, 0x3100, 0x1020]),
+        (600, &[0x1010, 0x3100, 0x1020]),
+        (400, &[0x1010, 0x3100, 0x1020]),
+    ] {
+        host.sample_at(ago(time), PID, addresses);
+    }
+    let names =
+        |stack: Vec<Frame>| Vec::from_iter(stack.into_iter().map(|frame| frame.name)).join(" ");
+    assert_eq!(
+        Vec::from_iter(host.finish().into_iter().map(names)),
+        ["a b c a", "b a b c a", "a c a", "a d a"]
+    );
 }
 
 #[test]

@@ -3,11 +3,7 @@
 mod config;
 mod data;
 
-use crate::{
-    failure,
-    output::note,
-    sampling::{self, StopSignals},
-};
+use crate::{failure, output::note, sampling, signals::StopSignals};
 use anyhow::{Context, bail, ensure};
 use config::Config;
 use data::Data;

@@ -210,8 +210,7 @@ pub fn read([before, after]: [Vec<Source>; 2], arguments: &Arguments) -> anyhow:
     let [before, after] = thread::scope(|scope| {
         let threads = sides.map(|(name, runs, maps)| {
             let read = move || crate::runtime()?.block_on(read_side(name, runs, maps, arguments));
-            // As much as a main thread has, for deep files.
-            thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, read)
+            crate::reader_thread().spawn_scoped(scope, read)
         });
         threads.map(|thread| thread?.join().unwrap_or_else(|_| Err(anyhow!("a reader has died"))))
     });

@@ -11,7 +11,8 @@ use anyhow::bail;
 use renderprof_core::{
     analysis::{
         Totals,
-        handlers::{HandlerSeries, is_shown_by_default},
+        handlers::is_shown_by_default,
+        series::HandlerSeries,
         top::{Grouping, Top},
     },
     format::folded::HandlerStacks,

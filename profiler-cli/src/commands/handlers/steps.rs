@@ -6,7 +6,7 @@ use crate::{
     source::{Query, Remote},
 };
 use renderprof_core::{
-    analysis::handlers::{HandlerSeries, Interval},
+    analysis::series::{HandlerSeries, Interval},
     profile::UnixNs,
 };
 use renderprof_daemon::service::wire;
@@ -48,7 +48,7 @@ impl Step {
         } else {
             String::new()
         };
-        let samples = rows.iter().map(|(_, samples)| samples).sum();
+        let samples = rows.iter().map(|(_, samples)| *samples).fold(0, u64::saturating_add);
         Self {
             start_time: output::rfc3339(span.start),
             end_time: output::rfc3339(span.end),

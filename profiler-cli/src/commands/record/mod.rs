@@ -10,7 +10,8 @@ mod v8_flags;
 use crate::{
     arguments, failure,
     output::{self, note, ranking::Ranking},
-    sampling::{self, StopSignals},
+    sampling,
+    signals::StopSignals,
     source::Reading,
 };
 use anyhow::Context;

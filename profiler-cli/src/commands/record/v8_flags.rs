@@ -3,7 +3,7 @@
 use super::caller::Caller;
 use crate::{failure, output::note};
 use anyhow::{Context, ensure};
-use renderprof_daemon::{holds_chrome, v8::PROFILING_FLAGS};
+use renderprof_daemon::{native::holds_chrome, v8::PROFILING_FLAGS};
 use std::{
     env,
     ffi::{OsStr, OsString},

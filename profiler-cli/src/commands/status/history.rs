@@ -25,7 +25,7 @@ pub fn print_lines(history: &HistoryStatus) -> io::Result<()> {
         ("stalls", history.stalls_since),
     ] {
         let held = since.map(wire::time).map_or("nothing yet".to_owned(), |since| {
-            let start = output::local_time(since.floor(Duration::from_secs(1)));
+            let start = output::local_second(since);
             format!("since {start} ({})", output::length(end.since(since)))
         });
         print(format!("  {kind:8}{held}"))?;

@@ -10,7 +10,6 @@ use crate::{
     },
 };
 use indicatif::HumanBytes;
-use renderprof_core::profile::UnixNs;
 use renderprof_daemon::service::wire;
 use renderprof_proto::{GetStatusRequest, GetStatusResponse, ListProcessesRequest, ProcessStatus};
 use serde_json::{Value, json};
@@ -48,7 +47,7 @@ fn duration(sent: Option<renderprof_proto::Duration>) -> Duration {
 }
 
 fn print_summary(status: &GetStatusResponse) -> io::Result<()> {
-    let time = |time| output::local_time(UnixNs::floor(wire::time(time), Duration::from_secs(1)));
+    let time = |time| output::local_second(wire::time(time));
     let samples = status.samples.clone().unwrap_or_default();
     let reasons = samples.lost_by_reason.iter().filter(|(_, count)| **count > 0);
     let reasons: String = reasons.map(|(reason, count)| format!(", {count} by {reason}")).collect();

@@ -73,7 +73,7 @@ async fn read_samples(source: &Source) -> anyhow::Result<Contents> {
         true => Detail::Sums(Sums::here(source, &span).await?),
         false => Detail::Samples(columns.into()),
     };
-    Ok(Contents { detail, span, stalls: stalls.finish(&source.selection()?), reading })
+    Ok(Contents { detail, span, stalls: stalls.finish(source.selection()?, &reading), reading })
 }
 
 async fn read_remote(source: &Source) -> anyhow::Result<Contents> {

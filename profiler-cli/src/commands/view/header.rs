@@ -8,12 +8,12 @@ use crate::output::{note, ranking};
 use renderprof_core::{
     analysis::{
         Count,
-        handlers::{HandlerCounts, Interval},
+        series::{HandlerCounts, Interval},
         stalls::Stall,
         top::{Subject, Tally},
     },
     format::columns::Columns,
-    profile::{FrameKind, Marker, Process, Thread, Tier, UnixNs},
+    profile::{Marker, Process, Thread, Tier, UnixNs},
 };
 use renderprof_daemon::service::wire;
 use serde_json::{Value, json};
@@ -43,7 +43,7 @@ fn function(subject: &Subject) -> Value {
             "name": frame.display_name(),
             "place": ranking::place(frame),
             "isScript": frame.kind.is_guest_code(),
-            "isNameless": frame.kind == FrameKind::Native && frame.name.is_empty(),
+            "isNameless": frame.is_unnamed_native(),
         }),
         _ => json!({"key": key, "name": subject.name(&Tally::default()), "place": ""}),
     }

@@ -10,6 +10,7 @@ pub use data::write_report;
 
 use crate::{
     output::{self, note},
+    signals::StopSignals,
     source::Source,
 };
 use anyhow::Context;
@@ -22,11 +23,7 @@ use std::{
     process::Stdio,
 };
 use tempfile::{NamedTempFile, TempDir};
-use tokio::{
-    net::TcpListener,
-    process::Command,
-    signal::unix::{SignalKind, signal},
-};
+use tokio::{net::TcpListener, process::Command};
 
 /// `scripts/build-web` makes both.
 const PAGE: &str = include_str!("../../../web/dist/page.html");
@@ -88,8 +85,7 @@ pub async fn run(Arguments { http, no_open, source, second }: Arguments) -> anyh
     let _copies = sources.iter_mut().map(copy_if_piped).collect::<anyhow::Result<Vec<_>>>()?;
     let subjects = Subjects::open(sources).await?;
 
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut signals = StopSignals::new()?;
     let (url, serving) = server::start(listener, subjects)?;
     output::print(&url)?;
     let opened = (!no_open).then(|| open_browser(&url));
@@ -99,7 +95,6 @@ pub async fn run(Arguments { http, no_open, source, second }: Arguments) -> anyh
     note("serving until Ctrl-C");
     tokio::select! {
         outcome = serving => Ok(outcome?),
-        _ = interrupt.recv() => Ok(()),
-        _ = terminate.recv() => Ok(()),
+        () = signals.received() => Ok(()),
     }
 }

@@ -14,7 +14,7 @@ use axum::{
     routing::{get, post},
 };
 use renderprof_daemon::key;
-use std::{io, net::IpAddr, sync::Arc, thread};
+use std::{io, net::IpAddr, sync::Arc};
 use subtle::ConstantTimeEq;
 use tokio::{
     net::TcpListener,
@@ -23,8 +23,6 @@ use tokio::{
 
 const MAX_QUESTION_BYTES: usize = 64 << 10;
 const MAX_WAITING: usize = 16;
-/// As much as a main thread has, for deep files.
-const STACK_BYTES: usize = 8 << 20;
 
 type Job = (Question, oneshot::Sender<anyhow::Result<Bytes>>);
 
@@ -38,7 +36,7 @@ pub fn start(
     let (jobs, mut waiting) = mpsc::channel::<Job>(MAX_WAITING);
     let runtime = crate::runtime()?;
     // One at a time, which bounds the memory.
-    thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
+    crate::reader_thread().spawn(move || {
         while let Some((question, reply)) = waiting.blocking_recv() {
             if !reply.is_closed() {
                 let _ = reply.send(runtime.block_on(subjects.answer(question)));

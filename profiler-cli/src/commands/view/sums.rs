@@ -7,7 +7,7 @@ use crate::{
 use renderprof_core::{
     analysis::{
         Selection,
-        handlers::{HandlerSeries, Interval},
+        series::{HandlerSeries, Interval},
         top::{Grouping, Top},
     },
     profile::{Chunk, UnixNs},

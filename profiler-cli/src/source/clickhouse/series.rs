@@ -4,7 +4,7 @@ use super::{Answer, Store, count_of, latest_thread, read_count, read_thread};
 use crate::source::Split;
 use anyhow::ensure;
 use renderprof_core::{
-    analysis::{handlers::Interval, rollup::MINUTE},
+    analysis::{rollup::MINUTE, series::Interval},
     profile::{Thread, UnixNs},
 };
 use std::{collections::BTreeMap, time::Duration};

@@ -71,7 +71,7 @@ impl Side {
         for sample in selection.samples(chunk) {
             let job = self.per.as_ref().map_or(Some(""), |key| sample.thread.process.label(key));
             let Some(job) = job else {
-                self.unlabelled_samples += sample.count;
+                self.unlabelled_samples = self.unlabelled_samples.saturating_add(sample.count);
                 continue;
             };
             let unit = *units[sample.thread_id.0 as usize].get_or_insert_with(|| {

@@ -202,7 +202,8 @@ impl Top {
             Ok((depth, frame)) => {
                 let row = self.frame_row(&chunk.frames()[sample.stack[depth].index()]);
                 if let Some(tier) = frame.tier {
-                    *self.rows[row].0.tiers.entry(tier).or_default() += sample.count;
+                    let samples = self.rows[row].0.tiers.entry(tier).or_default();
+                    *samples = samples.saturating_add(sample.count);
                 }
                 row
             }

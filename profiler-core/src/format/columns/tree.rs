@@ -2,7 +2,7 @@
 
 use crate::{
     analysis::{FrameMemo, top::Subject},
-    profile::{Category, Chunk, Frame, FrameId, FrameKind, Sample, Tier},
+    profile::{Category, Chunk, Frame, FrameId, Sample, Tier},
 };
 use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexSet;
@@ -104,7 +104,7 @@ impl Tree {
                 role: if is_script { Role::Script } else { Role::Engine },
                 category,
                 passes_on: frame.activity().or(category.map(|_| of_callees)),
-                is_nameless: frame.kind == FrameKind::Native && frame.name.is_empty(),
+                is_nameless: frame.is_unnamed_native(),
                 is_known_compiler: frame.category == Some(Category::Compile),
             };
             (self.calls.insert_full(call).0 as u32, call.is_nameless)

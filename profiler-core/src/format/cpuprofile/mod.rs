@@ -1,5 +1,6 @@
 //! V8's `.cpuprofile`: a tree of nodes, and each sample's node and time in microseconds.
 
+mod convert;
 mod read;
 mod write;
 

@@ -4,7 +4,7 @@ use super::{DeoptDetails, IDLE, LineTicks, ROOT};
 use crate::{
     format::{
         error::{Error, invalid},
-        json::{List, write_object},
+        json_output::{List, write_object},
         label,
     },
     profile::{Deopts, Frame, FrameKind, Profile, StackId, Tick},

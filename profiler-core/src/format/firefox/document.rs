@@ -4,7 +4,7 @@ use super::{MILLISECOND, frames::Tables, markers, table::Table, time_after};
 use crate::{
     format::{
         error::{Error, invalid},
-        json::{self, Any, Deep},
+        json::{self, Any, Deep, Large},
     },
     profile::{Process, Profile, Redactor, StackId, Thread, Tick, UnixNs},
 };
@@ -62,8 +62,8 @@ pub struct Part {
 pub struct Document {
     meta: Meta,
     shared: Part,
-    threads: Vec<Any<Box<Part>>>,
-    processes: Vec<Any<Deep<Box<Document>, 64>>>,
+    threads: Vec<Any<Large<Part>>>,
+    processes: Vec<Any<Deep<Large<Document>, 64>>>,
 }
 
 /// For a file with no ids of its own. Linux has none this high.
@@ -109,7 +109,7 @@ impl Document {
         let made_up_pid = FIRST_MADE_UP_ID + profile.threads().len() as u32;
         let (mut in_strings, mut shared_stacks) = (Vec::new(), None);
         for (index, thread) in threads.into_iter().enumerate() {
-            let Any::Object(part) = thread else {
+            let Any::Object(Large(part)) = thread else {
                 in_strings.push(Any::Text(thread.text().to_owned()));
                 continue;
             };
@@ -126,13 +126,12 @@ impl Document {
             let thread =
                 part.thread(made_up_pid, FIRST_MADE_UP_ID + profile.threads().len() as u32);
             let start = UnixNs::from_fraction(meta.start_time.number().unwrap_or(0.0), MILLISECOND);
-            let markers = markers::read(&part.markers, tables.strings, start, &thread, redactor);
-            profile.annotations.markers.extend(markers);
+            markers::read(&part.markers, tables.strings, start, &thread, profile, redactor)?;
             part.add_samples(profile, thread, stacks, &meta, start).map_err(of_thread)?;
         }
         for child in in_strings.into_iter().chain(processes) {
             let child: Self = match child {
-                Any::Object(Deep(child)) => *child,
+                Any::Object(Deep(Large(child))) => *child,
                 Any::Text(text) if !text.is_empty() => json::read(text.as_bytes())
                     .map_err(|cause| invalid(format!("in a child process's text: {cause}")))?,
                 _ => continue,

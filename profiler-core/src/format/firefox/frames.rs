@@ -10,7 +10,7 @@ use crate::{
         error::{Error, invalid},
         label,
     },
-    profile::{Category, Frame, FrameKind, Position, Profile, Redactor, StackId, Tier},
+    profile::{Category, Frame, FrameKind, Position, Profile, Redactor, StackId, Tier, code_name},
 };
 
 pub struct Tables<'a> {
@@ -29,12 +29,7 @@ fn gecko_function(text: &str, redactor: &Redactor) -> Option<Frame> {
     let in_brackets = text.strip_suffix(')').and_then(|text| text.split_once(" ("));
     let (name, place) =
         in_brackets.or(Some(("", text)).filter(|_| text.contains("://") && !text.contains(' ')))?;
-    let split_number = |text| {
-        str::rsplit_once(text, ':').and_then(|(rest, digits)| Some((rest, digits.parse().ok()?)))
-    };
-    let (rest, last) = split_number(place)?;
-    let (url, line, column) =
-        split_number(rest).map_or((rest, last, 0), |(url, line)| (url, line, last));
+    let (url, line, column) = code_name::split_place(place)?;
     // A script that a loader loaded is named after both.
     let url = url.rsplit(" -> ").next()?;
     Some(Frame { line, column, ..Frame::of_function(name, url, redactor) })

@@ -1,7 +1,7 @@
 //! Reads a thread's markers. One is a single record with its times, or a start and an end record.
 
 use super::{table::Table, time_after};
-use crate::profile::{Marker, Redactor, Thread, UnixNs};
+use crate::profile::{Marker, Profile, ProfileError, Redactor, Thread, UnixNs};
 use foldhash::HashMap;
 
 const START_PHASE: usize = 2;
@@ -12,8 +12,9 @@ pub fn read(
     strings: &[String],
     zero: UnixNs,
     thread: &Thread,
+    profile: &mut Profile,
     redactor: &Redactor,
-) -> Vec<Marker> {
+) -> Result<(), ProfileError> {
     let [names, times, starts, ends, phases] =
         ["name", "time", "startTime", "endTime", "phase"].map(|name| table.column(name));
     let (mut markers, mut open) = (Vec::<Marker>::new(), HashMap::<&str, Vec<usize>>::default());
@@ -46,6 +47,7 @@ pub fn read(
             "" => (kind.as_str(), ""),
             name => (name, kind.as_str()),
         };
+        profile.charge(size_of::<Marker>() + name.len() + kind.len())?;
         markers.push(Marker {
             name: redactor.words(name),
             kind: redactor.words(kind),
@@ -54,5 +56,6 @@ pub fn read(
             is_main: thread.is_main(),
         });
     }
-    markers
+    profile.annotations.markers.extend(markers);
+    Ok(())
 }

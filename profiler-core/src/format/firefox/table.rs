@@ -9,12 +9,10 @@ use serde::{
 use std::fmt;
 
 /// The others are skipped.
-const COLUMNS: [&str; 27] = [
-    "address",
+const COLUMNS: [&str; 25] = [
     "category",
     "column",
     "columnNumber",
-    "data",
     "endTime",
     "fileName",
     "filename",

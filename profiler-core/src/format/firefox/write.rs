@@ -4,7 +4,7 @@ use super::{CATEGORIES, MILLISECOND};
 use crate::{
     format::{
         error::Error,
-        json::{List, write_object},
+        json_output::{List, write_object},
         label,
         strings::Strings,
     },

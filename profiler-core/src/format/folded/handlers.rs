@@ -2,6 +2,7 @@
 
 use crate::{
     analysis::handlers::{self, Bucket},
+    format::label::marked_name,
     profile::{Chunk, Frame, FrameKind, Sample},
 };
 use std::{collections::BTreeMap, io};
@@ -26,7 +27,8 @@ impl HandlerStacks {
             line.push(';');
             line.push_str(&label(frame));
         }
-        *self.counts.entry(line).or_default() += sample.count;
+        let samples = self.counts.entry(line).or_default();
+        *samples = samples.saturating_add(sample.count);
     }
 
     pub fn write(&self, output: &mut impl io::Write) -> io::Result<()> {
@@ -37,9 +39,7 @@ impl HandlerStacks {
 fn label(frame: &Frame) -> String {
     let name = frame.display_name();
     let text = match frame.kind {
-        FrameKind::Handler => format!("BytecodeHandler:{name}"),
-        FrameKind::Builtin => format!("Builtin:{name}"),
-        FrameKind::Stub => format!("Stub:{name}"),
+        FrameKind::Handler | FrameKind::Builtin | FrameKind::Stub => marked_name(frame),
         FrameKind::Javascript => format!("{name} {}", frame.location()),
         FrameKind::Native if frame.name.is_empty() => format!("{name} {}", frame.module),
         _ => name.to_owned(),

@@ -53,7 +53,7 @@ impl<'a> Header<'a> {
         header.rest = line[end..].trim_ascii();
         // Only the clocks have periods in nanoseconds.
         if last.starts_with("cpu-clock") || last.starts_with("task-clock") {
-            header.weight_ns = period.and_then(|(word, _)| word.parse().ok()).unwrap_or(0);
+            header.weight_ns = period.map_or(0, |(word, _)| word.parse().unwrap_or(u32::MAX));
         }
 
         fields.pop_if(|(cpu, _)| cpu.starts_with('[') && is_number(cpu));

@@ -22,6 +22,10 @@ const SCRIPT_ENDINGS: [&str; 7] = [".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx",
 const FIRST_TAGS: &[u8] = b"\x0a\x12\x1a\x22\x2a\x32\x38\x40\x48\x50\x5a\x60\x68\x6a\x70";
 /// Each takes 72 bytes of memory, and may take 2 of the file.
 const MAX_FIELDS: usize = 20_000_000;
+const MAX_LABELS_AND_LINES: usize = 100_000_000;
+const MAX_RECORD_BYTES: u64 = 1 << 20;
+const SAMPLE_TAG: u32 = 2;
+const LOCATION_TAG: u32 = 4;
 
 /// It has no magic number, but begins with one of its tags, and is not text.
 pub fn starts_like_it(head: &[u8]) -> bool {
@@ -30,18 +34,30 @@ pub fn starts_like_it(head: &[u8]) -> bool {
 }
 
 fn decode(mut bytes: &[u8]) -> Result<Pprof, Error> {
-    use prost::encoding::{DecodeContext, decode_key};
-    let mut pprof = Pprof::default();
-    for _ in 0..MAX_FIELDS {
+    use prost::encoding::{DecodeContext, decode_key, decode_varint};
+    let (mut pprof, mut fields, mut parts) = (Pprof::default(), 0, 0);
+    while fields < MAX_FIELDS && parts < MAX_LABELS_AND_LINES {
         if bytes.is_empty() {
             return Ok(pprof);
         }
         let (tag, wire_type) = decode_key(&mut bytes).map_err(Error::Pprof)?;
+        let is_large = decode_varint(&mut { bytes }).is_ok_and(|length| length > MAX_RECORD_BYTES);
+        if is_large && [SAMPLE_TAG, LOCATION_TAG].contains(&tag) {
+            return Err(invalid("a sample or a location is over the limit of 1 MiB"));
+        }
         pprof
             .merge_field(tag, wire_type, &mut bytes, DecodeContext::default())
             .map_err(Error::Pprof)?;
+        fields += 1;
+        parts += match tag {
+            SAMPLE_TAG => pprof.samples.last().map_or(0, |sample| sample.labels.len()),
+            LOCATION_TAG => pprof.locations.last().map_or(0, |location| location.lines.len()),
+            _ => 0,
+        };
     }
-    Err(invalid("it is over the limit of 20 million samples, locations and strings"))
+    Err(invalid(
+        "it is over the limit of 20 million samples, locations and strings, or 100 million labels and lines",
+    ))
 }
 
 /// Which of a sample's values say how many it is, and how long they took.
@@ -57,7 +73,7 @@ impl Values {
     fn of(&self, sample: &Sample) -> Option<(u64, u32)> {
         let value = |index: usize| u64::try_from(*sample.values.get(index)?).ok();
         let Some((index, unit_ns)) = self.time else {
-            return Some((value(self.count?)?, self.period_ns.try_into().unwrap_or(0)));
+            return Some((value(self.count?)?, self.period_ns.try_into().unwrap_or(u32::MAX)));
         };
         let time = value(index)?.saturating_mul(unit_ns);
         let by_period = || {
@@ -171,6 +187,7 @@ impl Pprof {
                     redactor,
                 )?;
                 frames.push(profile.frame(Frame { inlined: index + 1 < lines.len(), ..frame }));
+                profile.charge(0)?;
             }
             if lines.is_empty() {
                 frames.push(profile.frame(Frame {
@@ -228,9 +245,11 @@ pub fn read(bytes: &[u8], redactor: &Redactor) -> Result<Profile, Error> {
         }
         let thread = match threads.get(&sample.labels) {
             Some(thread) => *thread,
-            None => *threads
-                .entry(&sample.labels)
-                .or_insert(profile.thread(pprof.thread(&sample.labels)?)),
+            None => {
+                let thread = pprof.thread(&sample.labels)?;
+                profile.charge(thread.bytes())?;
+                *threads.entry(&sample.labels).or_insert(profile.thread(thread))
+            }
         };
         let stack = path.last().and_then(|(_, stack)| *stack);
         profile.push(Tick { time: UnixNs(pprof.time_nanos), count, weight_ns, thread, stack })?;

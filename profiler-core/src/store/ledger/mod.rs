@@ -6,7 +6,7 @@ mod profiles;
 mod stalls;
 
 pub use labels::{LateLabel, ProcessLabels};
-pub use profiles::{MAX_RUNNING_PROFILES, MAX_STOPPED_PROFILES, NamedProfile, Start};
+pub use profiles::{MAX_RUNNING_PROFILES, NamedProfile, Start};
 
 use super::{
     Error,
@@ -23,7 +23,7 @@ const DELETED_AT_ONCE: u32 = 2048;
 const STALL_BYTES: i64 = 600;
 const LATE_LABEL_BYTES: i64 = 120;
 
-pub const LEDGER: Format = Format {
+const LEDGER: Format = Format {
     application_id: i32::from_be_bytes(*b"RPLE"),
     version: 1,
     schema: "

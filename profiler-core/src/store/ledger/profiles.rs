@@ -7,7 +7,7 @@ use rusqlite::params;
 /// As in V8.
 pub const MAX_RUNNING_PROFILES: u32 = 100;
 /// Past this, the oldest are forgotten.
-pub const MAX_STOPPED_PROFILES: u32 = 10_000;
+const MAX_STOPPED_PROFILES: u32 = 10_000;
 const COLUMNS: &str = "title, start_ns, end_ns, record_samples";
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -10,7 +10,7 @@ use crate::heap::{
 
 const SCOPE_HEAD_BYTES: u32 = 40;
 /// A script's text is among its first fields.
-const SOURCE_BYTES: u32 = 24;
+pub const SOURCE_BYTES: u32 = 24;
 
 /// The offsets of the text and the scope, the scope's map, and the offset of the start.
 type Fit = (u32, u32, u32, u32);

@@ -121,7 +121,7 @@ fn in_order(extents: &[Range<u32>]) -> Vec<Range<u32>> {
 
 fn code_start(Pointers { elf, text, .. }: &Pointers<'_>, extents: &[Range<u32>]) -> Option<u64> {
     let sorted = in_order(extents);
-    let sieve = sorted.get(..SIEVE)?;
+    let sieve = sorted.get(..SIEVE).filter(|sieve| sieve[SIEVE - 1].end < MAX_BUILTIN_BYTES)?;
     let aligned = text.start.next_multiple_of(ALIGNMENT.into())..text.end;
     let candidates = elf.blocks(aligned, sieve.last()?.end.into()).flat_map(|(start, block)| {
         let offsets = (0..block.len()).step_by(ALIGNMENT as usize);

@@ -37,7 +37,7 @@ pub struct Build {
 }
 
 impl Build {
-    pub(super) fn read(elf: Rc<Elf>, file: &File, id: FileId, cache: &BuildCache) -> Option<Self> {
+    pub fn read(elf: Rc<Elf>, file: &File, id: FileId, cache: &BuildCache) -> Option<Self> {
         let key = BuildKey::new(&elf.build_id().unwrap_or_default(), &file.metadata().ok()?);
         let tables = cache.load(&key, "tables").unwrap_or_else(|| {
             let tables = Tables::read(&elf);
@@ -60,12 +60,12 @@ impl Build {
     }
 
     /// V8's builtin or handler at this place in the file.
-    pub(super) fn builtin(&self, file_offset: u64) -> Option<Frame> {
+    pub fn builtin(&self, file_offset: u64) -> Option<Frame> {
         Some(Frame::from_builtin(self.tables.builtins.name_at(self.elf.address_of(file_offset)?)?))
     }
 
     /// The C++ function at this place in the file, with no module.
-    pub(super) fn function(&self, file_offset: u64) -> Option<Frame> {
+    pub fn function(&self, file_offset: u64) -> Option<Frame> {
         let address =
             self.elf.address_of(file_offset).filter(|address| self.text.contains(address))?;
         let mut functions = self.functions.borrow_mut();

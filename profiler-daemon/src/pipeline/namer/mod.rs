@@ -237,7 +237,17 @@ impl Namer {
                 }
             }
             mapping => match target.files.find(address, *time) {
-                Some(code) => self.code_frame(code),
+                Some(code) => {
+                    // Reading a name takes long, and a function's code is met at many addresses.
+                    let named = target
+                        .cache
+                        .get(code.start)
+                        .unwrap_or_else(|| Named::new(self.code_frame(code), &mut self.table));
+                    let named = Named { with_position: None, ..named };
+                    target.cache.insert(code.start, named);
+                    target.cache.insert(address, named);
+                    return named;
+                }
                 None if mapping.is_some() => Frame::unnamed(FrameKind::UnnamedJit),
                 None => Frame::unnamed(FrameKind::Unknown),
             },

@@ -5,7 +5,7 @@ use super::{Named, Namer, Subject};
 use crate::{
     event::{FunctionRef, SampledFunction},
     heap::{Place, is_script_code},
-    process::{Backing, Life},
+    process::Life,
 };
 use renderprof_core::profile::{Frame, FrameId, FrameKind, Tier};
 use std::{rc::Rc, sync::Arc};
@@ -24,9 +24,7 @@ pub struct Step<'a> {
 
 /// Where the anonymous mapping that holds the address starts, and whether it is JavaScript's.
 fn generated_code(life: &Life, address: u64) -> Option<(u64, bool)> {
-    let mapping =
-        life.mappings.find(address).filter(|found| found.backing == Backing::Anonymous)?;
-    Some((mapping.range.start, is_script_code(&mapping.range)))
+    life.mappings.find_anonymous(address).map(|range| (range.start, is_script_code(range)))
 }
 
 impl Subject<'_> {

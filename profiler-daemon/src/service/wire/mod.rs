@@ -9,7 +9,7 @@ pub use chunk::{decode_chunk, encode_chunk};
 use renderprof_core::{
     analysis::{
         Count,
-        handlers::{HandlerCounts, Interval},
+        series::{HandlerCounts, Interval},
     },
     profile::{Category, Frame, FrameKind, Position, Process, Thread, Tier, UnixNs},
 };

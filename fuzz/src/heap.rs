@@ -1,0 +1,48 @@
+//! The heap reader, on captured memory. An input is a list of changes to it, after a byte that
+//! picks the version of Chromium and says whether its layout is known.
+
+#[path = "../../profiler-daemon/tests/heap/memory.rs"]
+mod memory;
+#[path = "../../profiler-daemon/tests/heap/snapshot.rs"]
+pub mod snapshot;
+
+use memory::Replayed;
+use renderprof_daemon::heap::Layout;
+use snapshot::SNAPSHOTS;
+use std::sync::LazyLock;
+
+const MAX_BYTES_READ: u64 = 640 << 20;
+
+static LAYOUTS: LazyLock<[Layout; 2]> = LazyLock::new(|| {
+    SNAPSHOTS.each_ref().map(|it| *it.name_all(Replayed::of(it), Layout::default()).heap.layout())
+});
+static WORDS: LazyLock<[Vec<(u64, u32)>; 2]> =
+    LazyLock::new(|| SNAPSHOTS.each_ref().map(|snapshot| snapshot.telling_words()));
+
+pub fn seeds() -> Vec<Vec<u8>> {
+    let changes = (0..300_u64).flat_map(|n| n.wrapping_mul(0x9e37_79b9_7f4a_7c15).to_le_bytes());
+    (0..4).map(|first| [first].into_iter().chain(changes.clone()).collect()).collect()
+}
+
+pub fn read(bytes: &[u8]) {
+    let Some((first, changes)) = bytes.split_first() else { return };
+    let version = usize::from(first & 1);
+    let (snapshot, words) = (&SNAPSHOTS[version], &WORDS[version]);
+    let mut memory = Replayed::of(snapshot);
+    for change in changes.as_chunks().0.iter().map(|change| u64::from_le_bytes(*change)) {
+        let (value, kind, index) = (change as u32, change >> 32 & 3, (change >> 34) as usize);
+        let (place, old) = words[index % words.len()];
+        let new = match kind {
+            0 => value,
+            1 => old.wrapping_add_signed((value as i8).into()),
+            2 => old ^ 1 << (value % 32),
+            _ => words[value as usize % words.len()].1,
+        };
+        memory.changed_words.insert(place, new);
+    }
+    let known = if first & 2 == 0 { LAYOUTS[version] } else { Layout::default() };
+    let outcome = snapshot.name_all(memory.clone(), known);
+    assert!(*memory.bytes_read.borrow() < MAX_BYTES_READ);
+    let mut frames = outcome.stacks.iter().flat_map(|(_, frames)| frames);
+    assert!(frames.all(|frame| frame.name.len() + frame.url.len() <= 24 << 10));
+}
