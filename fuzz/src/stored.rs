@@ -46,7 +46,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
 pub fn read(bytes: &[u8]) {
     let Some((which, blob)) = bytes.split_first() else { return };
     let (file, table, column) = BLOBS[usize::from(*which) % BLOBS.len()];
-    let (database, blob) = (open(file, table), zstd::bulk::compress(blob, 1).unwrap());
+    let (mut database, blob) = (open(file, table), zstd::bulk::compress(blob, 1).unwrap());
     database.execute(&format!("UPDATE {table} SET {column} = ?1"), [blob]).unwrap();
     let file = database.serialize(MAIN_DB).unwrap();
     if table == "rollups" {

@@ -14,7 +14,7 @@ use std::fs::File;
 fn follow<Reader>(
     bytes: &[u8],
     new: fn(File) -> Reader,
-    advance: fn(&mut Reader, MonotonicNs, &mut dyn FnMut(&Code)),
+    advance: impl Fn(&mut Reader, MonotonicNs, &mut dyn FnMut(&Code)),
 ) -> (Reader, Vec<Code>) {
     let file = file_with(b"");
     let (mut reader, mut codes) = (new(file.reopen().unwrap()), Vec::new());

@@ -43,7 +43,7 @@ pub(super) fn put(row: &mut Vec<u8>, fields: &[&dyn Field]) {
 pub struct Answer(BufReader<Box<dyn Read>>);
 
 impl Answer {
-    pub(super) fn new(rows: impl Read + 'static) -> Self {
+    pub fn new(rows: impl Read + 'static) -> Self {
         Self(BufReader::with_capacity(1 << 16, Box::new(rows)))
     }
 
