@@ -61,9 +61,8 @@ impl Sampler {
     pub fn kernel_symbol(&mut self, address: u64) -> Option<String> {
         let mut options = RawTracePointRunOptions::new();
         options.args[0] = address;
-        let outcome =
-            program::<&mut RawTracePoint>(&mut self.ebpf, "symbol").ok()?.test_run(options).ok()?;
-        let text = self.symbol.get(&0, 0).ok().filter(|_| outcome.return_value == 1)?;
+        program::<&mut RawTracePoint>(&mut self.ebpf, "symbol").ok()?.test_run(options).ok()?;
+        let text = self.symbol.get(&0, 0).ok()?;
         let name = str::from_utf8(text.split(|byte| matches!(byte, 0 | b' ')).next()?).ok()?;
         // For lack of a name the kernel prints the address, which would give away its layout.
         (!name.starts_with("0x")).then(|| name.to_owned())

@@ -13,13 +13,15 @@ use renderprof_ebpf::KERNEL_SYMBOL_BYTES;
 static SYMBOL: Array<[u8; KERNEL_SYMBOL_BYTES]> = Array::with_max_entries(1, 0);
 static FORMAT: [u8; 4] = *b"%ps\0";
 
-/// It is attached to nothing: the daemon runs it, with an address. Returns 1 if `SYMBOL` was written.
+/// It is attached to nothing: the daemon runs it, with an address. aya drops a return value, so a
+/// failure leaves `SYMBOL` empty.
 #[raw_tracepoint]
-fn symbol(context: RawTracePointContext) -> u32 {
-    let Some(text) = SYMBOL.get_ptr_mut(0) else { return 0 };
+fn symbol(context: RawTracePointContext) {
+    let Some(text) = SYMBOL.get_ptr_mut(0).map(<*mut _>::cast::<u8>) else { return };
     let (mut address, room) = (context.arg::<u64>(0), KERNEL_SYMBOL_BYTES as u32);
     // SAFETY: each buffer has the size passed with it, and the format ends in a zero.
-    u32::from(
-        unsafe { bpf_snprintf(text.cast(), room, FORMAT.as_ptr().cast(), &raw mut address, 8) } > 0,
-    )
+    unsafe {
+        text.write(0);
+        bpf_snprintf(text.cast(), room, FORMAT.as_ptr().cast(), &raw mut address, 8);
+    }
 }
