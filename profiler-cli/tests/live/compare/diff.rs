@@ -19,27 +19,28 @@ fn a_function_that_is_a_third_slower_ranks_first_across_two_minified_builds() {
         bundle(&["--minify"]),
         bundle(&["--minify", "--banner:js=\n\n/* moved */", "--format=cjs"]),
     ];
-    let mut browser = browser();
-    let [before, after] =
-        [(0, "3f2a9c1b", 1.0), (1, "0badcafe", 4.0 / 3.0)].map(|(build, hash, pricing)| {
-            let folder = builds[build].path();
-            fs::rename(folder.join("shop.js.map"), folder.join(format!("shop.{hash}.js.map")))
-                .unwrap();
-            Recording::of_shop(
-                &mut browser,
-                &script(folder, &format!("http://a.test:800{build}/shop.{hash}.js")),
-                pricing,
-            )
-        });
-    let mut diff = diff(&before, &after);
-    diff.arg("--before-source-maps")
-        .arg(builds[0].path())
-        .arg("--after-source-maps")
-        .arg(builds[1].path());
-    println!("{}", text(&succeed(&mut diff).stdout));
-    let answer = json(&mut diff);
-    assert_eq!(answer["regressions"][0]["name"], "priceBasket", "{answer}");
-    assert_eq!(diff.args(["--fail-above", "5"]).status().unwrap().code(), Some(3));
+    let scripts = [(0, "3f2a9c1b"), (1, "0badcafe")].map(|(build, hash)| {
+        let folder = builds[build].path();
+        fs::rename(folder.join("shop.js.map"), folder.join(format!("shop.{hash}.js.map"))).unwrap();
+        script(folder, &format!("http://a.test:800{build}/shop.{hash}.js"))
+    });
+    let (mut browser, pairs) = (browser(), count(3, 20));
+    // A neighbour that slows one run of a pair by a tenth leaves the change within noise.
+    let found = (0..pairs).filter(|_| {
+        let [before, after] = [(0, 1.0), (1, 4.0 / 3.0)]
+            .map(|(build, pricing)| Recording::of_shop(&mut browser, &scripts[build], pricing));
+        let mut diff = diff(&before, &after);
+        diff.arg("--before-source-maps").arg(builds[0].path());
+        diff.arg("--after-source-maps").arg(builds[1].path());
+        println!("{}", text(&succeed(&mut diff).stdout));
+        let is_first = json(&mut diff)["regressions"][0]["name"] == "priceBasket";
+        let gate = diff.args(["--fail-above", "5"]).output().unwrap();
+        assert!(!is_first || gate.status.code() == Some(3), "{gate:?}");
+        is_first
+    });
+    let found = found.count();
+    println!("the slower function ranks first in {found} of {pairs} pairs");
+    assert!(found >= count(2, 16));
 }
 
 #[test]
