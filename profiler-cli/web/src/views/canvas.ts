@@ -1,6 +1,7 @@
 // What all canvases share: their size, and the tooltip.
 
 import { box, element, fill } from "../dom";
+import { printable } from "../format";
 
 export const FONT = "12px system-ui, sans-serif";
 export const tooltip = element("div", { className: "tooltip", role: "status", hidden: true });
@@ -34,4 +35,12 @@ export function showTooltip(
 
 export function hideTooltip(): void {
   tooltip.hidden = true;
+}
+
+export function fit(pen: CanvasRenderingContext2D, label: string, room: number): string {
+  const text = printable(label.slice(0, room / 3));
+  const width = pen.measureText(text).width;
+  return width <= room && label.length <= room / 3
+    ? text
+    : `${text.slice(0, Math.max(1, Math.floor((text.length * (room - 12)) / width)))}…`;
 }

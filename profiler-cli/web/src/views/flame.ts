@@ -5,11 +5,11 @@ import { categoryColour, themed, tierColour } from "../colours";
 import { CATEGORIES, type Func, TIERS } from "../data";
 import { NONE } from "../derived";
 import { box as division, element, fill, span, swatch } from "../dom";
-import { cpuTime, percent, printable, share, samplesText } from "../format";
+import { cpuTime, percent, share, samplesText } from "../format";
 import type { Scene } from "../scene";
 import { type Selection, amount } from "../selection";
 import { change } from "../state";
-import { hideTooltip, prepare, showTooltip } from "./canvas";
+import { fit, hideTooltip, prepare, showTooltip } from "./canvas";
 import { matcher, tierSplit } from "./functions";
 import { openFunction } from "./table";
 
@@ -57,14 +57,6 @@ function layOut(flame: Flame, zoomed: Box, width: number, rowCount: number): voi
     if (row.length === 0) return;
     rows.push(row);
   }
-}
-
-function fit(pen: CanvasRenderingContext2D, label: string, room: number): string {
-  const text = printable(label.slice(0, room / 3));
-  const width = pen.measureText(text).width;
-  return width <= room && label.length <= room / 3
-    ? text
-    : `${text.slice(0, Math.max(1, Math.floor((text.length * (room - 12)) / width)))}…`;
 }
 
 function draw(scrollTop = scroller.scrollTop): void {

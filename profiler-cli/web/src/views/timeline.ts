@@ -3,10 +3,10 @@
 import { themed } from "../colours";
 import type { Span } from "../data";
 import { box, element } from "../dom";
-import { clock, length, printable, spanText } from "../format";
+import { clock, length, spanText } from "../format";
 import type { Scene } from "../scene";
 import { change } from "../state";
-import { hideTooltip, prepare, showTooltip } from "./canvas";
+import { fit, hideTooltip, prepare, showTooltip } from "./canvas";
 import { AXIS_HEIGHT, drawAxis } from "./chart";
 import { type Event, eventsOf, selectEvent } from "./events";
 import { type Plot, heatPlot, ratioOf, stackedPlot } from "./plots";
@@ -33,12 +33,9 @@ function drawEvent(pen: CanvasRenderingContext2D, event: Event, plot: Plot, top:
   pen.roundRect(left, top + 1, Math.max(2, right - left - 1), LANE_HEIGHT - 3, 3);
   pen.fill();
   if (right - left < 30) return;
-  pen.save();
-  pen.clip();
   pen.fillStyle = "#fff";
   const kind = event.kind === "stall" ? `Stall of ${length(event.span[1] - event.span[0])} in ` : "";
-  pen.fillText(kind + printable(event.title), left + 5, top + LANE_HEIGHT / 2);
-  pen.restore();
+  pen.fillText(fit(pen, kind + event.title, right - left - 10), left + 5, top + LANE_HEIGHT / 2);
 }
 
 function draw(): void {
