@@ -1,13 +1,23 @@
 //! Debian's ClickHouse and Prometheus, and today's ClickHouse through chdb, all on loopback.
 
 use super::{process::Running, renderprof, repository, succeed, text, wait_for};
-use std::{env, fs, net::TcpListener, path::Path, process::Command};
+use std::{
+    env, fs, iter,
+    net::TcpListener,
+    path::Path,
+    process::Command,
+    sync::atomic::{AtomicU16, Ordering},
+};
 use tempfile::TempDir;
 
 pub const PASSWORD: &str = "correct horse";
 
+/// Another each time. Port 0 won't do: the kernel may hand the same port out again before its
+/// server has bound it, or give it to a client. It picks none below 32768.
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    static NEXT: AtomicU16 = AtomicU16::new(20_000);
+    let mut ports = iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed));
+    ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }
 
 /// One that `scripts/setup` has unpacked, such as `bin/promtool`.
