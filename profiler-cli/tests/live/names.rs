@@ -87,7 +87,8 @@ fn secrets_are_kept_when_asked_for() {
 fn the_jitdump_gives_the_hot_line_and_a_function_has_one_row_for_its_tiers() {
     let recording = Recording::of_page("deep.html#0", browser::BOTH);
     let lines = recording.ask(&["top", "--by", "line"]);
-    assert_eq!((&lines["rows"][0]["name"], &lines["rows"][0]["line"]), (&"spin".into(), &6.into()));
+    let hottest = lines["rows"].as_array().unwrap().iter().find(|row| row["kind"] == "javascript");
+    assert!(hottest.is_some_and(|row| row["name"] == "spin" && row["line"] == 6), "{lines}");
 
     let top = Recording::of_page("parsers.html", browser::BOTH).ask(&["top"]);
     let mut most_tiers = 0;

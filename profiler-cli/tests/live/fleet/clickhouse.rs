@@ -78,7 +78,8 @@ fn assert_equal_answers(daemons: &[Daemon], server: &ClickHouse, middle: &str) {
     let [all, first] = ["0", "2"].map(|limit| json(&mut server.client(&["top", "--limit", limit])));
     assert_eq!(totals(&all), totals(&json(&mut pull)));
     assert_eq!(first["rows"].as_array().unwrap()[..], all["rows"].as_array().unwrap()[..2]);
-    assert!(self_samples(&first, "early") > 50 && !first["rows"][0]["tiers"].is_null(), "{first}");
+    let own = json(&mut server.client(&["top", "--limit", "2", "--page", &origin]));
+    assert!(self_samples(&own, "early") > 50 && !own["rows"][0]["tiers"].is_null(), "{own}");
 
     for step in ["1s", "1m"] {
         let question = ["handlers", "--show-all", "--step", step];

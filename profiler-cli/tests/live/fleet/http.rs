@@ -4,7 +4,7 @@ use super::{HOSTILE, Host};
 use crate::support::{
     engines::{agent, free_port, program},
     process::Running,
-    repository, succeed, text, wait_for,
+    repository, rows, succeed, text, wait_for,
 };
 use serde_json::Value;
 use std::{fs, process::Command, thread};
@@ -47,14 +47,18 @@ fn prometheus_scrapes_the_daemon_and_pprof_pulls_from_it() {
     ];
     let _prometheus = Running::start(program("bin/prometheus").args(options).current_dir(&folder));
     let mut pprof = Command::new("go");
-    pprof.args("tool pprof -top -symbolize=none -seconds=6".split(' ')).env("HOME", folder.path());
+    pprof
+        .args("tool pprof -top -unit=ms -symbolize=none -seconds=6".split(' '))
+        .env("HOME", folder.path());
     pprof.arg(format!("http://any:{TOKEN}@{address}/debug/pprof/profile")).env("NO_PROXY", "*");
     let report = thread::scope(|scope| {
         let pulling = scope.spawn(|| text(&succeed(&mut pprof).stdout));
         host.work("burning", 3000);
         pulling.join().unwrap()
     });
-    assert!(report.lines().take(8).any(|line| line.ends_with("burning")), "{report}");
+    let burning = report.lines().find(|line| line.ends_with("burning"));
+    let milliseconds = burning.and_then(|line| line.split_once("ms")?.0.trim().parse::<f64>().ok());
+    assert!(milliseconds > Some(1000.0), "{report}");
 
     drop(host.browser);
     host.daemon.drain();
@@ -67,7 +71,8 @@ fn prometheus_scrapes_the_daemon_and_pprof_pulls_from_it() {
         reply["data"]["result"][0]["value"][1].as_str()?.parse::<f64>().ok()
     };
     let categories = host.daemon.ask(&["top", "--by", "category"]);
-    let (all, script) = (categories["cpu_seconds"].as_f64().unwrap(), &categories["rows"][0]);
+    let all = categories["cpu_seconds"].as_f64().unwrap();
+    let script = rows(&categories, "javascript").next().unwrap();
     for (expression, truth) in [
         ("sum(renderprof_handler_cpu_seconds_total)".to_owned(), all),
         (

@@ -1,7 +1,7 @@
 //! Several daemons asked at once.
 
 use super::{Host, counts, now};
-use crate::support::{json, process::Running, renderprof, rows, succeed, text};
+use crate::support::{json, process::Running, renderprof, rows, succeed, text, web};
 use rustix::process::Signal;
 use std::fs;
 
@@ -48,7 +48,8 @@ fn answers_are_merged_and_hosts_that_fail_or_lag_are_named() {
         ["HOST", "north", "west", "shared"].iter().all(|word| stalls.contains(word)),
         "{stalls}"
     );
-    let diff = ["diff", "--before", "host=north", "--after", "host=west"];
+    // A browser's start can cost a virtual machine seconds, in memory that it has not touched yet.
+    let diff = ["diff", "--page", &web::origin(), "--before", "host=north", "--after", "host=west"];
     assert_eq!(json(&mut fleet(&diff))["regressions"][0]["name"], "own");
 
     hosts[1].daemon.process.signal(Signal::STOP);
