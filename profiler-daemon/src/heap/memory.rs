@@ -10,6 +10,8 @@ use std::{
 
 const BLOCK_BYTES: usize = 512;
 const MAX_BLOCKS: usize = 4096;
+/// An object is old after two moves.
+const MAX_ATTEMPTS: usize = 3;
 /// The allowance counts bytes. A read costs this much more, and one from a cached block less.
 const READ_COST: u64 = 4096;
 const CACHED_READ_COST: u64 = 64;
@@ -52,7 +54,7 @@ impl Reader {
     }
 
     /// What is read next will be as it is then.
-    pub fn forget_blocks(&mut self) {
+    pub fn forget_blocks(&self) {
         self.blocks.take();
     }
 
@@ -98,6 +100,20 @@ impl Reader {
             address = address.checked_add(part.len() as u64)?;
         }
         Some(())
+    }
+
+    /// Runs `read` until the pointer at `address` is after it what it was before. The collector moves
+    /// young objects at any time, and soon reuses their place.
+    pub fn while_unchanged<T>(&self, address: u64, read: impl Fn() -> Option<T>) -> Option<T> {
+        for _ in 0..MAX_ATTEMPTS {
+            let (before, outcome, mut after) = (self.array::<4>(address)?, read(), [0; 4]);
+            self.read_uncached(address, &mut after)?;
+            if before == after {
+                return outcome;
+            }
+            self.forget_blocks();
+        }
+        None
     }
 
     /// The caller bounds the length.

@@ -36,6 +36,15 @@ impl Script {
         layout: &SourceLayout,
         table: Option<StringTable>,
     ) -> Option<Self> {
+        let read = || Self::read_once(script, layout, table);
+        script.cage.reader.while_unchanged(script.address(layout.source), read)
+    }
+
+    fn read_once(
+        script: Object<'_>,
+        layout: &SourceLayout,
+        table: Option<StringTable>,
+    ) -> Option<Self> {
         let source = HeapString::of(script.field(layout.source)?)?;
         let source = source.text(table).filter(|source| source.length <= MAX_SOURCE_UNITS);
         // A scan that ran out halfway would waste the allowance again in each round.
@@ -83,10 +92,13 @@ pub fn name(
     layout: &SourceLayout,
     table: Option<StringTable>,
 ) -> Option<String> {
-    match HeapString::of(script.field(layout.source + 4)?) {
-        Some(name) => name.text(table)?.start(MAX_URL_UNITS),
-        None => Some(String::new()),
-    }
+    let field = layout.source + 4;
+    script.cage.reader.while_unchanged(script.address(field), || {
+        match HeapString::of(script.field(field)?) {
+            Some(name) => name.text(table)?.start(MAX_URL_UNITS),
+            None => Some(String::new()),
+        }
+    })
 }
 
 /// V8 keeps the value of a `sourceURL` comment in some field. The text tells which.
@@ -144,5 +156,73 @@ impl Scan {
         }
         scan.line_starts.shrink_to_fit();
         Some(scan)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::heap::{
+        memory::{Memory, Reader},
+        object::Cage,
+    };
+    use std::{cell::RefCell, rc::Rc};
+
+    const MAP: u32 = 0x100;
+    const SCRIPT: u32 = 0x400;
+    const SOURCE: u32 = 4;
+    const NAME: u32 = SOURCE + 4;
+
+    #[derive(Clone)]
+    struct Heap(Rc<RefCell<Vec<u8>>>);
+
+    impl Memory for Heap {
+        fn read_into(&self, address: u64, bytes: &mut [u8]) -> bool {
+            let heap = self.0.borrow();
+            let held = heap.get(address as usize..address as usize + bytes.len());
+            held.map(|held| bytes.copy_from_slice(held)).is_some()
+        }
+    }
+
+    impl Heap {
+        fn put(&self, address: u32, bytes: &[u8]) {
+            self.0.borrow_mut()[address as usize..][..bytes.len()].copy_from_slice(bytes);
+        }
+
+        fn put_string(&self, field: u32, address: u32, text: &str) {
+            self.put(address, [MAP + 1, 0, text.len() as u32].map(u32::to_le_bytes).as_flattened());
+            self.put(address + 12, text.as_bytes());
+            self.put(SCRIPT + field, &(address + 1).to_le_bytes());
+        }
+    }
+
+    #[test]
+    fn a_text_or_name_that_has_moved_is_read_from_its_new_place() {
+        let (text, url) =
+            ("x".repeat(3000) + "\nf()", "http://a.test/".to_owned() + &"a".repeat(2000));
+        for (field, first_place, value) in [(SOURCE, 0x1000, &text), (NAME, 0x2000, &url)] {
+            let heap = Heap(Rc::new(vec![0; 0x4000].into()));
+            // Flat, with a byte to a character.
+            heap.put(MAP + 8, &[8]);
+            heap.put_string(SOURCE, 0x1000, &text);
+            heap.put_string(NAME, 0x2000, &url);
+            let reader = Reader::new(Box::new(heap.clone()));
+            let script = Cage { reader: &reader, base: 0 }.strong(SCRIPT + 1).unwrap();
+            assert!(HeapString::of(script.field(field).unwrap()).is_some());
+
+            heap.put_string(field, 0x3000, value);
+            heap.put(first_place, &[b'\n'; 0x1000]);
+            let [scope_info, scope_info_map, start, local_count, locals] = [0; 5];
+            let layout = SourceLayout {
+                scope_info,
+                scope_info_map,
+                start,
+                local_count,
+                locals,
+                source: SOURCE,
+            };
+            let read = Script::read(script, &layout, None).unwrap();
+            assert_eq!((read.line_and_column(3002), &read.url), (Some((2, 2)), &url));
+        }
     }
 }
