@@ -24,7 +24,7 @@ fn a_function_that_is_a_third_slower_ranks_first_across_two_minified_builds() {
         fs::rename(folder.join("shop.js.map"), folder.join(format!("shop.{hash}.js.map"))).unwrap();
         script(folder, &format!("http://a.test:800{build}/shop.{hash}.js"))
     });
-    let (mut browser, pairs) = (browser(), count(3, 20));
+    let (mut browser, pairs) = (browser(), count(4, 20));
     // A neighbour that slows one run of a pair by a tenth leaves the change within noise.
     let found = (0..pairs).filter(|_| {
         let [before, after] = [(0, 1.0), (1, 4.0 / 3.0)]

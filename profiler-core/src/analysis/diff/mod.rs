@@ -3,6 +3,7 @@
 mod matching;
 mod noise;
 mod side;
+mod speed;
 
 pub use matching::stable_frame;
 pub use side::Side;
@@ -10,15 +11,13 @@ pub use side::Side;
 use super::Count;
 use crate::profile::Frame;
 use noise::Estimate;
+use speed::Ratios;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
 /// The chance that like sides show any change at all.
 const FALSE_ALARMS: f64 = 0.05;
 /// A row with fewer samples on both sides together can't show a change, and is not tested.
 const FEWEST_SAMPLES: f64 = 10.0;
-/// The rows that tell a change common to all have this many on each side, and there are at least three.
-const SAMPLES_FOR_A_RATIO: f64 = 30.0;
-const FEWEST_RATIOS: usize = 3;
 /// What the allowance for the spread of runs is worth, beside the runs themselves.
 const PRIOR_FREEDOM: f64 = 10.0;
 const FREEDOM_OF_ONE_RUN: f64 = 60.0;
@@ -66,19 +65,6 @@ fn critical_value(tests: usize, freedom: f64) -> f64 {
         .map_or(f64::INFINITY, |distribution| distribution.inverse_cdf(1.0 - tail))
 }
 
-/// The median of the rows' ratios, so that no one row sets it.
-fn common_factor(rows: &[[Estimate; 2]]) -> f64 {
-    let known = rows.iter().filter(|row| {
-        row.iter().all(|side| side.samples >= SAMPLES_FOR_A_RATIO && side.mean > 0.0)
-    });
-    let mut ratios = Vec::from_iter(known.map(|[before, after]| after.mean / before.mean));
-    ratios.sort_unstable_by(f64::total_cmp);
-    match ratios.len() {
-        ..FEWEST_RATIOS => 1.0,
-        count => (ratios[(count - 1) / 2] * ratios[count / 2]).sqrt(),
-    }
-}
-
 /// The interval holds whether or not all rows changed by `factor` for another cause.
 fn change(
     frame: Frame,
@@ -121,10 +107,11 @@ impl Comparison {
         let is_tested =
             |[before, after]: &[Estimate; 2]| before.samples + after.samples >= FEWEST_SAMPLES;
         let critical = critical_value(rows.iter().filter(|row| is_tested(row)).count(), freedom);
-        let factor = if has_several_runs { 1.0 } else { common_factor(&rows) };
+        let ratios = if has_several_runs { Ratios::default() } else { Ratios::of(&rows) };
         let tested = matches.into_iter().zip(rows).filter(|(_, row)| is_tested(row));
-        let changes =
-            tested.map(|(found, row)| change(found.frame, found.functions, row, factor, critical));
+        let changes = tested.map(|(found, row)| {
+            change(found.frame, found.functions, row, ratios.factor_for(&row), critical)
+        });
         let (mut changes, doubtful): (Vec<_>, Vec<_>) = changes.partition(Change::is_beyond_noise);
         let most_doubtful =
             doubtful.into_iter().max_by(|one, other| one.own_change.total_cmp(&other.own_change));
@@ -142,7 +129,8 @@ impl Comparison {
             most_doubtful,
             total: change(Frame::default(), 0, total, 1.0, critical_value(1, freedom)),
             has_several_runs,
-            common_factor: Some(factor).filter(|factor| (factor - 1.0).abs() >= 0.05),
+            common_factor: Some(ratios.common_factor())
+                .filter(|factor| (factor - 1.0).abs() >= 0.05),
             resolution: critical.powi(2) * (1.0 / before + 2.0 / after),
         }
     }
