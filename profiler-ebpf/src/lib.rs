@@ -26,7 +26,7 @@ pub const IGNORED: u64 = 0;
 pub struct LeafState {
     pub sp: u64,
     pub bp: u64,
-    /// `[sp]` and `[sp + 8]`.
+    /// `[sp]` and `[sp + 8]`. The first is the return address instead, while V8 holds that in r10.
     pub stack_top: [u64; 2],
     /// `[bp - 8]`: in V8, a context (odd) or a frame type (even).
     pub frame_marker: u64,

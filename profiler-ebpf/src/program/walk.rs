@@ -53,6 +53,12 @@ pub fn user_stack(scratch: &mut Scratch, registers: &pt_regs) {
     read_user(&mut header.leaf.stack_top, sp);
     read_user(&mut header.leaf.frame_marker, bp.wrapping_sub(8));
     read_user(&mut header.leaf.code, ip.wrapping_sub(CODE_BEFORE as u64));
+    // To drop surplus arguments, V8 ends with `pop r10; lea rsp, [rsp + n*8]; push r10; ret`.
+    if let [0x48, 0x8d, 0x24, _, 0x41, 0x52, 0xc3, ..] | [0x41, 0x52, 0xc3, ..] =
+        header.leaf.code[CODE_BEFORE..]
+    {
+        header.leaf.stack_top[0] = registers.r10;
+    }
 
     // An io_uring worker belongs to a process, but never runs its code.
     if ip == 0 {
