@@ -3,7 +3,6 @@ import { drag, launch, samplesOf, serve, settled } from "../tests/view/support.m
 
 const MAX_FIRST_MS = 2000;
 const MAX_ANSWER_MS = 200;
-const MAX_INVERTING_MS = 500;
 const ROUNDS = 5;
 
 const browser = await launch();
@@ -46,5 +45,5 @@ for (const [what, all] of times) {
   const sorted = all.toSorted((one, other) => one - other).map(Math.round);
   const median = sorted[ROUNDS >> 1];
   console.log(`  ${what}: ${median} ms (${sorted[0]} to ${sorted.at(-1)})`);
-  if (median > ({ "the first picture": MAX_FIRST_MS, inverting: MAX_INVERTING_MS }[what] ?? MAX_ANSWER_MS)) process.exitCode = 1;
+  if (median > (what === "the first picture" ? MAX_FIRST_MS : MAX_ANSWER_MS)) process.exitCode = 1;
 }
