@@ -99,6 +99,8 @@ fn assert_possible_calls(v8_flags: &str) {
     let share = 100.0 * f64::from(impossible.values().sum::<u32>()) / f64::from(samples);
     println!("{share:.2}% of {samples} samples have an impossible call: {impossible:?}");
     assert!(samples > 1500 && share < 0.5);
+    // `map` gives it surplus arguments. Dropping them is too brief to show in that share.
+    assert!(impossible.get(&("root", "callback", "callback")) < Some(&3));
 }
 
 #[test]
