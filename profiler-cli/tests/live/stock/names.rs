@@ -21,9 +21,9 @@ use std::{
     path::Path,
 };
 
-fn counts(functions: impl Iterator<Item = Function>) -> BTreeMap<Function, u32> {
+fn counts<Key: Ord>(keys: impl IntoIterator<Item = Key>) -> BTreeMap<Key, u32> {
     let mut counts = BTreeMap::new();
-    functions.for_each(|function| *counts.entry(function).or_default() += 1);
+    keys.into_iter().for_each(|key| *counts.entry(key).or_default() += 1);
     counts
 }
 
@@ -124,14 +124,28 @@ fn every_form_of_function_has_v8s_name_and_place_while_the_collector_moves_them(
     }
 }
 
+/// What calls anything has a frame, but some builtins build one only on a rare slow path.
+fn frameless_leaves<'a>(stacks: &[Vec<&'a Frame>]) -> BTreeSet<&'a str> {
+    let (mut leaves, mut callers) = (Vec::new(), Vec::new());
+    for stack in stacks {
+        // An interrupt is no call.
+        let user = stack.iter().skip_while(|frame| frame.kind == FrameKind::Kernel);
+        let mut names = user.map(|frame| &*frame.name);
+        leaves.extend(names.next());
+        callers.extend(names);
+    }
+    let callers = counts(callers);
+    let leaves = counts(leaves).into_iter();
+    let rarely_calls = |(name, count): &(&str, u32)| callers.get(name).unwrap_or(&0) * 50 < *count;
+    leaves.filter(rarely_calls).map(|(name, _)| name).collect()
+}
+
 /// V8 charges a builtin that has no frame to the caller of the function that called it.
-fn as_v8_sees_it<'a>(stack: &[&'a Frame], callers: &BTreeSet<&str>) -> Option<&'a Frame> {
+fn as_v8_sees_it<'a>(stack: &[&'a Frame], frameless: &BTreeSet<&str>) -> Option<&'a Frame> {
     let mut user = stack.iter().skip_while(|frame| frame.kind == FrameKind::Kernel).peekable();
-    let is_frameless = user
-        .next_if(|leaf| leaf.kind == FrameKind::Builtin && !callers.contains(&*leaf.name))
-        .is_some()
-        && user.peek().is_some_and(is_script);
-    if is_frameless {
+    let is_frameless =
+        |leaf: &&&Frame| leaf.kind == FrameKind::Builtin && frameless.contains(&*leaf.name);
+    if user.next_if(is_frameless).is_some() && user.peek().is_some_and(is_script) {
         user.find(|frame| !frame.inlined);
     }
     user.find(is_script).copied()
@@ -160,12 +174,9 @@ fn beside_v8(version: &Version, page: &str, seconds: u32) -> [Vec<Function>; 3] 
 
     stacks.retain(|stack| Category::of(stack.iter().copied(), "") != Category::Gc);
     let plain = stacks.iter().filter_map(|stack| Some(function_of(stack.iter().find(is_script)?)));
-    // A builtin that is seen to call anything has a frame. An interrupt is no call.
-    let is_kernels = |frame: &&&Frame| frame.kind == FrameKind::Kernel;
-    let callers = stacks.iter().flat_map(|stack| stack.iter().skip_while(is_kernels).skip(1));
-    let callers = callers.map(|caller| &*caller.name).collect();
+    let frameless = frameless_leaves(&stacks);
     let skipping =
-        stacks.iter().filter_map(|stack| Some(function_of(as_v8_sees_it(stack, &callers)?)));
+        stacks.iter().filter_map(|stack| Some(function_of(as_v8_sees_it(stack, &frameless)?)));
     [theirs.samples, plain.collect(), skipping.collect()]
 }
 
