@@ -53,6 +53,15 @@ impl Controls {
         self.capture.nudge();
     }
 
+    /// Has each second sealed as it ends, for a while, even on a quiet host.
+    pub fn nudge(&self) {
+        self.capture.nudge();
+    }
+
+    pub fn is_dozing(&self) -> bool {
+        self.capture.is_dozing()
+    }
+
     /// The receiver learns when it has taken effect.
     pub fn set_period(&self, period: Duration) -> oneshot::Receiver<()> {
         let (done, receiver) = oneshot::channel();

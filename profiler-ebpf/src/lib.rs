@@ -19,6 +19,9 @@ pub const CODE_AFTER: usize = 40;
 /// monotonic time at which that pid last called exec or exited.
 pub const IGNORED: u64 = 0;
 
+/// After this long with no sample the daemon dozes, and the next sample wakes it.
+pub const QUIET_NS: u64 = 5_000_000_000;
+
 /// What the user thread's innermost frame looked like: enough to tell whether the leaf had
 /// pushed a frame of its own. Memory that could not be read is zero.
 #[repr(C)]

@@ -120,18 +120,17 @@ fn measure_first_meeting() -> bool {
     seconds <= MAX_SECONDS_TO_NAMES && cpu < MAX_CPU_SECONDS_PER_BUILD
 }
 
-/// No browser runs.
+/// No browser runs, and nobody asks.
 fn measure_idling() -> bool {
     let (started, daemon) = (clock::wall_time(), Daemon::start(&[]));
     let sampling: jiff::Timestamp =
         daemon.ask(&["status"])["start_time"].as_str().unwrap().parse().unwrap();
     let delay = (sampling.as_nanosecond() as f64 - started.0 as f64) / 1e9;
-    let [before, after] = [Duration::from_secs(5), MEASURED].map(|time| {
+    let [before, after] = [WARM_UP, MEASURED].map(|time| {
         thread::sleep(time);
-        read(&daemon)
+        cpu_seconds(daemon.process.pid()) + bpf_seconds(daemon.process.pid())
     });
-    let percent =
-        100.0 * (after.daemon + after.bpf - before.daemon - before.bpf) / MEASURED.as_secs_f64();
+    let percent = 100.0 * (after - before) / MEASURED.as_secs_f64();
     println!(
         "Sampling begins {delay:.2} s after the start. On an idle host it takes {percent:.3}% of a core"
     );

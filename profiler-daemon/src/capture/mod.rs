@@ -14,13 +14,13 @@ pub use host::{Verdict, checks, refuse_an_unfit_host, require_a_fit_host};
 
 use crate::{
     clock::{MonotonicNs, WallOffset},
-    event::{Batch, Pace},
+    event::{Batch, Event, Pace},
 };
 use alarms::Alarms;
 use std::{
     sync::{
         Mutex, PoisonError,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -34,6 +34,9 @@ const PROMPT_INTERVAL: Duration = Duration::from_millis(100);
 /// A wake-up finds the processor's caches cold and costs as much as dozens of samples, so unless
 /// something happens there is only one, as each second ends.
 const SECOND: Duration = Duration::from_secs(1);
+const QUIET: Duration = Duration::from_nanos(renderprof_ebpf::QUIET_NS);
+/// Between wake-ups on a quiet host.
+pub const DOZE: Duration = Duration::from_secs(10);
 /// Twice the size of a real page's samples.
 const USUAL_RECORD_BYTES: usize = 4 << 10;
 /// That of the deepest stack with no JavaScript, or of 400 functions.
@@ -51,6 +54,7 @@ struct Buffers {
     ring_bytes: usize,
     cpus_checked: MonotonicNs,
     drained: MonotonicNs,
+    last_sample: MonotonicNs,
     backlog: Backlog,
 }
 
@@ -61,6 +65,9 @@ impl Buffers {
         let mut batch = Batch { horizon, wall_offset: WallOffset::now(), ..Batch::default() };
         self.cpus.drain(&mut batch);
         self.sampler.drain(&mut batch, self.ring_bytes, self.cpus.period_ns);
+        if matches!(batch.events.last(), Some(Event::Sample(_))) {
+            self.last_sample = self.drained;
+        }
         if self.drained.since(self.cpus_checked) >= CPU_CHECK_INTERVAL {
             self.cpus_checked = self.drained;
             match self
@@ -83,6 +90,8 @@ pub struct Capture {
     alarms: Alarms,
     /// How many nanoseconds of samples fill the ring, if all CPUs are busy.
     usual_fill_ns: AtomicU64,
+    last_nudge_ns: AtomicU64,
+    is_dozing: AtomicBool,
 }
 
 fn usual_fill_ns(ring_bytes: usize, period: Duration) -> u64 {
@@ -120,9 +129,11 @@ impl Capture {
             ring_bytes,
             cpus_checked: now,
             drained: now,
+            last_sample: now,
             backlog,
         });
-        Ok((Self { buffers, alarms, usual_fill_ns }, filter))
+        let (last_nudge_ns, is_dozing) = Default::default();
+        Ok((Self { buffers, alarms, usual_fill_ns, last_nudge_ns, is_dozing }, filter))
     }
 
     fn usual_fill(&self) -> Duration {
@@ -147,9 +158,14 @@ impl Capture {
         self.buffers.lock().unwrap_or_else(PoisonError::into_inner).sampler.kernel_symbol(address)
     }
 
-    /// Makes the next batch come early.
+    /// Makes the next batch come early, and the following ones each second.
     pub fn nudge(&self) {
+        self.last_nudge_ns.store(MonotonicNs::now().0, Relaxed);
         self.alarms.nudge();
+    }
+
+    pub fn is_dozing(&self) -> bool {
+        self.is_dozing.load(Relaxed)
     }
 
     /// Waits for the next batch. It comes early when a process forks, execs, exits or runs a new
@@ -158,10 +174,16 @@ impl Capture {
         let mut buffers = self.buffers.lock().unwrap_or_else(PoisonError::into_inner);
         let (offset, horizon) = (WallOffset::now(), buffers.drained.minus(DELIVERY_SLACK));
         let second_ends = offset.monotonic(offset.wall(horizon).floor(SECOND).plus(SECOND));
+        let last_stir = buffers.last_sample.max(MonotonicNs(self.last_nudge_ns.load(Relaxed)));
         match (pace, second_ends.plus(2 * DELIVERY_SLACK).since(MonotonicNs::now())) {
             (Pace::Prompt, _) => {}
             (Pace::Glancing, left) if left > PROMPT_INTERVAL * 3 / 2 => {
                 self.alarms.wait(PROMPT_INTERVAL).then_some(())?
+            }
+            (Pace::Relaxed, left) if horizon.since(last_stir) >= QUIET => {
+                self.is_dozing.store(true, Relaxed);
+                self.alarms.wait(left + DOZE - SECOND);
+                self.is_dozing.store(false, Relaxed);
             }
             (_, left) => _ = self.alarms.wait(left),
         }
@@ -180,7 +202,10 @@ impl Capture {
     pub fn stand_by(&self) {
         let interval = || (self.usual_fill() / 2).clamp(self.shortest_interval(), 2 * SECOND);
         while !self.alarms.wait_for_stop(interval()) {
-            if let Ok(mut buffers) = self.buffers.try_lock() {
+            if self.is_dozing() {
+                // The lock is held for as long as that lasts.
+                drop(self.buffers.lock());
+            } else if let Ok(mut buffers) = self.buffers.try_lock() {
                 buffers.drain(&self.alarms);
             }
         }

@@ -2,6 +2,7 @@
 
 use super::{diagnosis::Evidence, namer::NamedStack, report::Totals, target::Target};
 use crate::{
+    capture::DOZE,
     clock::{MonotonicNs, WallOffset},
     event::{Losses, SampleHeader},
     heap::PageClue,
@@ -47,13 +48,16 @@ impl Timeline {
     /// The second that holds `time`, or the oldest open one if that is already sealed.
     pub fn second_at(&mut self, time: MonotonicNs) -> &mut OpenSecond {
         let time = time.max(self.sealed_until);
-        let index = self.seconds.partition_point(|second| second.end <= time);
-        if index == self.seconds.len() {
-            let wall_start = self.wall_offset.wall(time).floor(SECOND);
+        while self.seconds.back().is_none_or(|last| last.end <= time) {
+            let next = self.seconds.back().map_or(self.sealed_until, |last| last.end);
+            // The seconds that were slept through are no gap in history.
+            let follows_on = next.0 > 0 && time.since(next) <= DOZE + SECOND;
+            let wall_start = self.wall_time(if follows_on { next } else { time }).floor(SECOND);
             let start = self.wall_offset.monotonic(wall_start);
             let end = self.wall_offset.monotonic(wall_start.plus(SECOND));
             self.seconds.push_back(OpenSecond { wall_start, start, end, ..OpenSecond::default() });
         }
+        let index = self.seconds.partition_point(|second| second.end <= time);
         &mut self.seconds[index]
     }
 

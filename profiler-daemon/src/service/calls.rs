@@ -98,6 +98,7 @@ impl Calls {
             records_samples = profile.record_samples;
         }
         let selection = Selection { since, until, ..selection(selector)? };
+        self.hub.catch_up().await;
         let past = Past { history: Arc::clone(&self.hub.history), selection, records_samples };
         self.streams.answer(move |outlet| _ = query(&past, outlet)).map(Response::new)
     }
@@ -216,13 +217,12 @@ impl ProfilerService for Calls {
     ) -> Reply<proto::StopProfileResponse> {
         let (title, end, stopped) = (request.into_inner().title, now(), MonotonicNs::now());
         let profile = self.in_history(move |history| profiles::stop(history, &title, end)).await?;
-        let mut progress = self.hub.keeper.progress.clone();
-        let drained = progress.wait_for(|progress| progress.stored_until >= stopped);
-        tokio::time::timeout(DRAIN_TIMEOUT, drained).await.map(drop).map_err(|_| {
-            Status::deadline_exceeded(
+        self.hub.controls.nudge();
+        if !self.hub.wait_until_stored(stopped, DRAIN_TIMEOUT).await {
+            return Err(Status::deadline_exceeded(
                 "the profile has stopped, but its last samples are not stored yet",
-            )
-        })?;
+            ));
+        }
         Ok(Response::new(proto::StopProfileResponse { profile: Some(profile) }))
     }
 
@@ -287,6 +287,7 @@ impl ProfilerService for Calls {
         &self,
         _: Request<proto::GetStatusRequest>,
     ) -> Reply<proto::GetStatusResponse> {
+        self.hub.catch_up().await;
         let hub = Arc::clone(&self.hub);
         blocking(move || Ok(Response::new(hub.status()))).await
     }

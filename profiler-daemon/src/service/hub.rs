@@ -26,6 +26,8 @@ use tonic::Status;
 const FEED_CHUNKS: usize = 16;
 /// More wait for their turn.
 const MAX_CALLS_TO_LABEL: usize = 64;
+/// Of history's end, behind the clock.
+const USUAL_LAG: Duration = Duration::from_millis(1100);
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 
 /// A chunk, with the number of samples taken before it. That lets a subscriber that fell
@@ -148,6 +150,21 @@ impl Hub {
             );
         } else {
             tracing::info!("raising the rate to {frequency} Hz, as the CPU budget has room again");
+        }
+    }
+
+    /// Says whether all samples from before `time` were stored within the timeout.
+    pub async fn wait_until_stored(&self, time: MonotonicNs, timeout: Duration) -> bool {
+        let mut progress = self.keeper.progress.clone();
+        let stored = progress.wait_for(|progress| progress.stored_until >= time);
+        tokio::time::timeout(timeout, stored).await.is_ok()
+    }
+
+    /// On a quiet host, history's end lags until someone asks.
+    pub async fn catch_up(&self) {
+        if self.controls.is_dozing() {
+            self.controls.nudge();
+            self.wait_until_stored(MonotonicNs::now().minus(USUAL_LAG), USUAL_LAG).await;
         }
     }
 

@@ -20,11 +20,11 @@ use aya_ebpf::{
         bpf_task_pt_regs, generated,
     },
     macros::{map, perf_event, raw_tracepoint},
-    maps::{LruHashMap, PerCpuArray, RingBuf},
+    maps::{Array, LruHashMap, PerCpuArray, RingBuf},
     programs::{PerfEventContext, RawTracePointContext},
 };
 use core::{ptr::read_volatile, slice};
-use renderprof_ebpf::{IGNORED, MAX_KERNEL_FRAMES, MAX_WORDS, SampleHeader};
+use renderprof_ebpf::{IGNORED, MAX_KERNEL_FRAMES, MAX_WORDS, QUIET_NS, SampleHeader};
 
 #[repr(C)]
 struct Record {
@@ -50,6 +50,9 @@ static SAMPLES: RingBuf = RingBuf::with_byte_size(1 << 19, 0);
 /// Counts the samples that found the ring buffer full.
 #[map]
 static OVERFLOWS: PerCpuArray<u64> = PerCpuArray::with_max_entries(1, 0);
+/// The time of the latest sample.
+#[map]
+static LATEST: Array<u64> = Array::with_max_entries(1, 0);
 /// By pid: see [`IGNORED`]. An evicted entry only costs a few needless samples.
 #[map]
 static VERDICTS: LruHashMap<u32, u64> = LruHashMap::with_max_entries(16_384, 0);
@@ -116,7 +119,10 @@ fn take_sample(context: &PerfEventContext) -> Option<()> {
 
     heap::begin(scratch, registers);
     walk::user_stack(scratch, registers);
-    submit(scratch, heap::needs_prompt_reading(scratch))
+    let now = scratch.record.header.time_ns;
+    // SAFETY: the slot is a plain integer. CPUs that race here at worst send a needless wake-up.
+    let previous = unsafe { LATEST.get_ptr_mut(0)?.replace(now) };
+    submit(scratch, heap::needs_prompt_reading(scratch) || now >= previous + QUIET_NS)
 }
 
 #[inline(always)]

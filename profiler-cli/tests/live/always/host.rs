@@ -1,11 +1,12 @@
 //! How the daemon spares its host.
 
-use super::idle_browser;
+use super::{idle_browser, spin, time};
 use crate::{
     open_folder,
     support::{browser, daemon::Daemon, process::Running, succeed, text, wait_for, web},
 };
-use std::{fs, os::unix::fs::MetadataExt};
+use renderprof_daemon::capture::DOZE;
+use std::{fs, os::unix::fs::MetadataExt, thread};
 use tempfile::TempDir;
 
 #[test]
@@ -26,6 +27,19 @@ fn past_its_cpu_budget_it_lowers_its_rate_and_says_so() {
         (top["samples"].as_u64() < Some(3000) && top["cpu_seconds"].as_f64() > Some(0.5))
             .then_some(())
     });
+}
+
+#[test]
+fn the_time_that_it_sleeps_through_on_a_quiet_host_is_no_gap() {
+    let daemon = Daemon::start(&[]);
+    thread::sleep(DOZE * 14 / 10);
+    let (asked, history) = (jiff::Timestamp::now(), daemon.ask(&["status"])["history"].take());
+    assert!(asked.duration_since(time(&history["end_time"])).as_secs() < 3, "{history}");
+
+    let (mut browser, tab) = idle_browser(&[]);
+    browser.evaluate(&tab, &spin("afterTheQuiet", 1000));
+    daemon.wait_for_function("afterTheQuiet", 30);
+    assert_eq!(daemon.ask(&["status"])["history"]["gaps"], serde_json::json!([]));
 }
 
 #[test]
