@@ -12,7 +12,7 @@ pub const CODE_BYTES: u32 = 64;
 pub const ALIGNMENT: u64 = 32;
 /// Far above what V8's compilers take on.
 pub const MAX_INSTRUCTION_BYTES: u32 = 4 << 20;
-const FIRST_SCAN_BYTES: u64 = 4 << 10;
+const FIRST_SCAN_BYTES: u64 = 2 << 10;
 const MAX_SCAN_BYTES: u64 = 1 << 20;
 const JUMP: u8 = 0xe9;
 
@@ -30,16 +30,18 @@ pub fn places_before(
 ) -> impl Iterator<Item = (u64, [u8; ALIGNMENT as usize])> {
     let floor = floor.max(address.saturating_sub(MAX_SCAN_BYTES)).next_multiple_of(ALIGNMENT);
     let (mut end, mut length) = (address - address % ALIGNMENT, FIRST_SCAN_BYTES);
-    let blocks = std::iter::from_fn(move || {
-        let start = end.saturating_sub(length).max(floor);
-        let bytes =
-            reader.bytes(start, end.checked_sub(start).filter(|bytes| *bytes > 0)? as usize)?;
-        let after = (1..).map(|index| start + index * ALIGNMENT);
-        let places: Vec<_> = after.zip(bytes.as_chunks().0.iter().copied()).collect();
-        (end, length) = (start, 2 * length);
-        Some(places.into_iter().rev())
-    });
-    blocks.flatten()
+    let blocks =
+        std::iter::from_fn(move || {
+            let start = end.saturating_sub(length).max(floor);
+            let bytes =
+                reader.bytes(start, end.checked_sub(start).filter(|bytes| *bytes > 0)? as usize)?;
+            (end, length) = (start, 2 * length);
+            Some((0..bytes.len() / ALIGNMENT as usize).rev().map(move |index| {
+                (start + (index as u64 + 1) * ALIGNMENT, bytes.as_chunks().0[index])
+            }))
+        });
+    // No instructions hold so many zeros: V8 has given this memory back.
+    blocks.flatten().take_while(|(_, bytes)| *bytes != [0; ALIGNMENT as usize])
 }
 
 /// The map and the pointer after it, so far before the end of `header`.

@@ -1,7 +1,7 @@
 //! The generated code that one process's samples have met, and the functions that it stands for.
 
 use super::{
-    code::Code,
+    code::{ALIGNMENT, Code},
     deopt::{Chains, DeoptData},
     layout::Layout,
     memory::Reader,
@@ -10,7 +10,10 @@ use super::{
 };
 use crate::event::FunctionRef;
 use renderprof_core::profile::Tier;
-use std::{collections::BTreeMap, ops::Range};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
 const MAX_TABLE_BYTES: usize = 4 << 20;
 /// Of the allowance, for taking one byte of instructions apart.
@@ -126,12 +129,15 @@ pub struct CodeTable {
     by_start: BTreeMap<u64, KnownCode>,
     bytes: usize,
     round: u64,
+    /// This round found no code at these addresses, so a search from above can end there.
+    vacant: BTreeSet<u64>,
 }
 
 impl CodeTable {
     /// What is known has to be checked again from now on.
     pub fn next_round(&mut self) {
         self.round += 1;
+        self.vacant.clear();
     }
 
     /// The code at `address`, or what last lay there if there is none now, as in a process that
@@ -154,14 +160,22 @@ impl CodeTable {
             (known.is_there, known.round) = (code.is_some_and(is_same), round);
             known.is_there
         };
-        if !self.holding(address).is_some_and(is_current)
-            && let Some(code) = Code::holding(reader.trusted, address, floor, layout)
-        {
-            let known = KnownCode::read(&code, reader, round);
-            if reader.cage.reader.ran_out() {
-                return None;
+        if !self.holding(address).is_some_and(is_current) {
+            let floor = self
+                .vacant
+                .range(..=address)
+                .next_back()
+                .map_or(floor, |it| floor.max(it - it % ALIGNMENT));
+            match Code::holding(reader.trusted, address, floor, layout) {
+                Some(code) => {
+                    let known = KnownCode::read(&code, reader, round);
+                    if reader.cage.reader.ran_out() {
+                        return None;
+                    }
+                    self.insert(known);
+                }
+                None => _ = self.vacant.insert(address),
             }
-            self.insert(known);
         }
         self.holding(address)
     }

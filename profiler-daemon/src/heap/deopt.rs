@@ -8,7 +8,7 @@ use super::{
     translation::Translations,
 };
 use crate::event::FunctionRef;
-use foldhash::fast::RandomState;
+use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexSet;
 use renderprof_core::profile::Tier;
 
@@ -90,23 +90,29 @@ impl<'a> DeoptData<'a> {
 
         // A hasher with a random seed, since a renderer chooses the keys.
         let mut distinct = IndexSet::<Box<[u32]>, RandomState>::default();
+        let mut previous = None;
         let of_exit = self.entries.iter().take(most).map(|[_, start, _]| {
-            let chain = translations.functions(count(*start)? as usize).map(|indices| {
-                distinct
-                    .get_index_of(indices)
+            let functions = translations.functions(count(*start)? as usize);
+            let chain = functions.map(|indices| {
+                // Neighbouring exits are mostly in the same functions.
+                let same = previous.filter(|chain: &usize| *distinct[*chain] == *indices);
+                (same.or_else(|| distinct.get_index_of(indices)))
                     .unwrap_or_else(|| distinct.insert_full(indices.into()).0)
             });
+            previous = chain;
             reader.spend(OPERATION_COST * std::mem::take(&mut translations.work))?;
             Some(chain? as u16)
         });
         let of_exit = of_exit.collect::<Option<_>>()?;
-        let function = |index: &u32| {
-            let shared = cage.strong_or_weak(literals.element(*index)?)?;
+        let read = |index: u32| {
+            let shared = cage.strong_or_weak(literals.element(index)?)?;
             let shared = shared.with_map(function_layout.shared_map)?;
             Some(Function::at(shared, function_layout).map(Function::reference))
         };
+        let mut known = HashMap::default();
+        let mut function = |index: &u32| *known.entry(*index).or_insert_with(|| read(*index));
         let all = distinct.iter().map(|indices| {
-            let functions: Option<Vec<_>> = indices.iter().rev().map(function).collect();
+            let functions: Option<Vec<_>> = indices.iter().rev().map(&mut function).collect();
             Some(functions?.into_iter().flatten().collect())
         });
         Some(Chains { of_exit, all: all.collect::<Option<_>>()? })

@@ -2,7 +2,7 @@
 //! exact at a return address and an estimate anywhere else: the nearest site in the same loop.
 
 use super::deopt::{DeoptData, EXIT_BYTES};
-use iced_x86::{Decoder, DecoderOptions, FlowControl};
+use iced_x86::{Decoder, DecoderOptions, Instruction};
 use std::ops::Range;
 
 /// A block out of line saves the registers, makes a call and restores them.
@@ -123,17 +123,18 @@ fn nearest(offset: u32, sites: &[Site], loops: &[Range<u32>]) -> Option<usize> {
 
 /// In order of offset. Tables between instructions give a few false ones.
 fn jumps(code: &[u8]) -> Vec<Jump> {
-    let instructions = Decoder::new(64, code, DecoderOptions::NONE).into_iter();
-    let jumps = instructions.filter_map(|instruction| {
-        let is_conditional = match instruction.flow_control() {
-            FlowControl::ConditionalBranch => true,
-            FlowControl::UnconditionalBranch => false,
-            _ => return None,
-        };
-        let to = instruction.near_branch_target().try_into().ok()?;
-        Some(Jump { from: instruction.ip32(), to, is_conditional })
-    });
-    jumps.collect()
+    let mut decoder = Decoder::new(64, code, DecoderOptions::NONE);
+    let (mut jumps, mut instruction) = (Vec::new(), Instruction::default());
+    while decoder.can_decode() {
+        decoder.decode_out(&mut instruction);
+        let is_conditional = instruction.is_jcc_short_or_near();
+        if (is_conditional || instruction.is_jmp_short_or_near())
+            && let Ok(to) = instruction.near_branch_target().try_into()
+        {
+            jumps.push(Jump { from: instruction.ip32(), to, is_conditional });
+        }
+    }
+    jumps
 }
 
 /// If this jump leaves for a block out of line, that block's jump back. It leads to where the
