@@ -8,6 +8,7 @@ use super::{Count, Selection, owner::Owner};
 use crate::profile::{Chunk, Frame, FrameKind, Sample, Thread, UnixNs};
 use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::{cmp::Reverse, hash::Hash, ops::Range, sync::Arc, time::Duration};
 
@@ -19,6 +20,7 @@ const BUSY_SHARE: f64 = 0.75;
 pub const PAUSE: Duration = Duration::from_millis(150);
 /// Later ones are not counted, and are unlikely to be the most common.
 const MAX_CANDIDATES: usize = 1024;
+const MAX_BALLOTS: usize = 2048;
 const MAX_UNSURE_SAMPLES: usize = 1024;
 
 /// Field names are part of the format of history.
@@ -46,25 +48,27 @@ impl Stall {
 
 /// Of equal candidates, the one that came first wins.
 struct Votes<Candidate> {
-    counts: IndexMap<Arc<Candidate>, u64, RandomState>,
-    /// Comparing addresses is far quicker than hashing text.
-    last: Option<(Arc<Candidate>, usize)>,
+    counts: IndexMap<Candidate, u64, RandomState>,
+    /// Comparing addresses is far quicker than hashing text. Holding a ballot keeps its address.
+    ballots: FxHashMap<usize, (Arc<Candidate>, Option<usize>)>,
 }
 
 impl<Candidate: Clone + Eq + Hash> Votes<Candidate> {
     fn new() -> Self {
-        Self { counts: IndexMap::default(), last: None }
+        Self { counts: IndexMap::default(), ballots: FxHashMap::default() }
     }
 
-    fn add(&mut self, candidate: Arc<Candidate>) {
-        let last = self.last.take().filter(|(last, _)| Arc::ptr_eq(last, &candidate));
-        let known = last.map(|(_, index)| index).or_else(|| self.counts.get_index_of(&candidate));
-        let has_room = self.counts.len() < MAX_CANDIDATES;
-        if let Some(index) =
-            known.or_else(|| has_room.then(|| self.counts.insert_full(Arc::clone(&candidate), 0).0))
-        {
-            self.counts[index] += 1;
-            self.last = Some((candidate, index));
+    fn add(&mut self, ballot: Arc<Candidate>, candidate_of: fn(&Candidate) -> Candidate) {
+        if self.ballots.len() >= MAX_BALLOTS {
+            self.ballots.clear();
+        }
+        let (_, index) = self.ballots.entry(Arc::as_ptr(&ballot).addr()).or_insert_with(|| {
+            let (candidate, has_room) = (candidate_of(&ballot), self.counts.len() < MAX_CANDIDATES);
+            let known = self.counts.get_index_of(&candidate);
+            (ballot, known.or_else(|| has_room.then(|| self.counts.insert_full(candidate, 0).0)))
+        });
+        if let Some(index) = index {
+            self.counts[*index] += 1;
         }
     }
 
@@ -109,16 +113,16 @@ impl Stretch {
         self.fall_from_peak(time) - weight > allowed || self.unsure.len() >= MAX_UNSURE_SAMPLES
     }
 
-    fn add(&mut self, sample: &Sample<'_>, thread: Arc<Thread>, function: Arc<Frame>) {
-        self.unsure.push((thread, function));
+    fn add(&mut self, sample: &Sample<'_>, thread: Arc<Thread>, frame: Arc<Frame>) {
+        self.unsure.push((thread, frame));
         self.unsure_count.add(sample);
         self.last_weight_ns = sample.weight_ns;
         if self.fall_from_peak(sample.time) <= 0.0 {
             self.span.end = sample.time;
             self.count += std::mem::take(&mut self.unsure_count);
-            for (thread, function) in self.unsure.drain(..) {
-                self.threads.add(thread);
-                self.functions.add(function);
+            for (thread, frame) in self.unsure.drain(..) {
+                self.threads.add(thread, Thread::clone);
+                self.functions.add(frame, Frame::function);
             }
         }
     }
@@ -151,16 +155,15 @@ impl StallFinder {
         let main_thread =
             |thread: &Thread| thread.may_run_a_page().then(|| Arc::new(thread.clone()));
         let threads = Vec::from_iter(chunk.threads().iter().map(main_thread));
-        let mut functions = vec![None; chunk.frames().len()];
+        let mut buckets = HashMap::default();
         // Samples that were added up have lost their times.
         for sample in chunk.samples().filter(|sample| sample.weight_ns > 0 && sample.count == 1) {
             let Some(thread) = &threads[sample.thread_id.0 as usize] else { continue };
-            let function = match Owner::of(chunk, &sample).function() {
-                Ok((depth, frame)) => Arc::clone(
-                    functions[sample.stack[depth].index()]
-                        .get_or_insert_with(|| frame.function().into()),
-                ),
-                Err(name) => Frame::named(FrameKind::Unknown, name).into(),
+            let frame = match Owner::of(chunk, &sample).function() {
+                Ok((depth, _)) => &chunk.frames()[sample.stack[depth].index()],
+                Err(name) => buckets
+                    .entry(name)
+                    .or_insert_with(|| Arc::new(Frame::named(FrameKind::Unknown, name))),
             };
             let stretch = self.stretches.entry(sample.thread.process.identity());
             let stretch = stretch.or_insert_with(|| Stretch::before(&sample));
@@ -168,7 +171,7 @@ impl StallFinder {
                 let over = std::mem::replace(stretch, Stretch::before(&sample));
                 ended.extend(over.stall(self.longer_than));
             }
-            stretch.add(&sample, Arc::clone(thread), function);
+            stretch.add(&sample, Arc::clone(thread), Arc::clone(frame));
         }
         ended
     }

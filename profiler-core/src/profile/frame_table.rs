@@ -1,7 +1,8 @@
 //! Interns frames, so that a stack is a list of small numbers.
 
 use super::Frame;
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
@@ -18,8 +19,8 @@ impl FrameId {
 #[derive(Debug, Default)]
 pub struct FrameTable {
     frames: Vec<Arc<Frame>>,
-    // A hasher with a random seed, since a page chooses the keys.
-    ids: HashMap<Arc<Frame>, FrameId>,
+    /// The same again. Its hasher has a random seed, since a page chooses the keys.
+    set: IndexSet<Arc<Frame>, RandomState>,
     /// By where each frame lies in memory, which finds it without reading it.
     ids_by_address: FxHashMap<usize, FrameId>,
     bytes: usize,
@@ -27,26 +28,29 @@ pub struct FrameTable {
 
 impl FrameTable {
     pub fn intern(&mut self, frame: Frame) -> FrameId {
-        self.ids.get(&frame).copied().unwrap_or_else(|| self.push(Arc::new(frame)))
+        let known = self.set.get_index_of(&frame).map(|index| FrameId(index as u32));
+        known.unwrap_or_else(|| self.insert(&Arc::new(frame)))
     }
 
     pub fn intern_shared(&mut self, frame: &Arc<Frame>) -> FrameId {
-        let known =
-            self.ids_by_address.get(&Arc::as_ptr(frame).addr()).or_else(|| self.ids.get(frame));
-        known.copied().unwrap_or_else(|| self.push(Arc::clone(frame)))
+        let known = self.ids_by_address.get(&Arc::as_ptr(frame).addr()).copied();
+        known.unwrap_or_else(|| self.insert(frame))
     }
 
-    fn push(&mut self, frame: Arc<Frame>) -> FrameId {
-        let id = FrameId(self.frames.len() as u32);
+    fn insert(&mut self, frame: &Arc<Frame>) -> FrameId {
+        let (index, is_new) = self.set.insert_full(Arc::clone(frame));
+        let id = FrameId(index as u32);
+        if !is_new {
+            return id;
+        }
         let position_url = frame.position.as_ref().map_or(0, |position| position.url.len());
         self.bytes += 2 * size_of::<Frame>()
             + frame.name.len()
             + frame.url.len()
             + frame.hint.len()
             + position_url;
-        self.frames.push(Arc::clone(&frame));
-        self.ids_by_address.insert(Arc::as_ptr(&frame).addr(), id);
-        self.ids.insert(frame, id);
+        self.frames.push(Arc::clone(frame));
+        self.ids_by_address.insert(Arc::as_ptr(frame).addr(), id);
         id
     }
 
