@@ -13,7 +13,8 @@ use std::{
 /// Goes up whenever a cached value would be worked out differently.
 const REVISION: u32 = 1;
 const ENDING: &str = ".build.json";
-const MAX_FILES: usize = 32;
+/// A build has three.
+const MAX_FILES: usize = 48;
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// Any file can claim a build id, so this also says which file it was.

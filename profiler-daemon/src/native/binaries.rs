@@ -134,6 +134,12 @@ impl Binaries {
         Some(elf.load_bias(mapping)?.wrapping_add(Symbols::of_elf(elf)?.address_of(name)?))
     }
 
+    /// Adds what was learned of each build to the cache.
+    pub fn store_findings(&self) {
+        let builds = self.open.by_id.values().filter_map(|binary| binary.build.get()?.as_ref());
+        builds.for_each(|build| build.store_functions(&self.cache));
+    }
+
     /// Closes the files that are not in `mapped` and were not used since the previous call, so
     /// that a deleted build's disk space comes free.
     pub fn close_unused(&mut self, mapped: &FxHashSet<FileId>) {

@@ -1,9 +1,10 @@
 //! The frames already worked out for one process's addresses.
 
 use super::known_root::KnownRoot;
+use crate::v8::Code;
 use renderprof_core::profile::{Frame, FrameId, FrameKind, FrameTable, Tier};
 use rustc_hash::FxHashMap;
-use std::{collections::BTreeSet, ops::Range};
+use std::collections::BTreeSet;
 
 const MAX_ADDRESSES: usize = 1 << 15;
 
@@ -32,8 +33,8 @@ impl Named {
 #[derive(Default)]
 pub struct AddressCache {
     frames: FxHashMap<u64, Named>,
-    /// The same addresses in order, to find those that new code covers.
-    ordered: BTreeSet<u64>,
+    /// Those that V8's files may give to new code.
+    generated: BTreeSet<u64>,
     pub root: KnownRoot,
 }
 
@@ -47,7 +48,11 @@ impl AddressCache {
             self.clear();
         }
         self.frames.insert(address, frame);
-        self.ordered.insert(address);
+    }
+
+    pub fn insert_generated(&mut self, address: u64, frame: Named) {
+        self.insert(address, frame);
+        self.generated.insert(address);
     }
 
     /// Does nothing for an address that is not cached.
@@ -55,9 +60,12 @@ impl AddressCache {
         self.frames.entry(address).and_modify(|named| named.with_position = Some(with_position));
     }
 
-    pub fn forget(&mut self, range: Range<u64>) {
-        self.root.forget(&range);
-        for address in self.ordered.extract_if(range, |_| true) {
+    pub fn make_way_for(&mut self, code: &Code) {
+        if code.is_permanent() {
+            return self.clear();
+        }
+        self.root.forget(&code.range());
+        for address in self.generated.extract_if(code.range(), |_| true) {
             self.frames.remove(&address);
         }
     }

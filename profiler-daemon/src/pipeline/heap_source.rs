@@ -11,6 +11,7 @@ use crate::{
 use renderprof_core::profile::FrameId;
 use renderprof_ebpf::IdentityLayout;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use std::{collections::VecDeque, io, ops::Range, rc::Rc, time::Duration};
 
 /// How long a sample may wait for its process's layout to be learned.
@@ -21,13 +22,15 @@ const MAX_CACHED_PLACES: usize = 1 << 14;
 
 /// A thread, its function, where that ran, and whether it was the innermost.
 pub type FrameKey = (u32, FunctionId, Place, bool);
+/// Most lie in the table itself, which saves a miss of the processor's cache.
+pub type FrameIds = SmallVec<[FrameId; 4]>;
 
 pub struct HeapSource {
     pub heap: Heap,
     pub build: Rc<Build>,
     pub pages: Pages,
     pub waiting: VecDeque<Box<RawSample>>,
-    frames: FxHashMap<FrameKey, Rc<[FrameId]>>,
+    frames: FxHashMap<FrameKey, FrameIds>,
     /// How often a handler on the stack was the one that its frame's bytecode calls for, less how
     /// often it was not.
     pub handler_score: i64,
@@ -131,11 +134,11 @@ impl HeapSource {
         now < self.hasty_until || !self.waiting.is_empty()
     }
 
-    pub fn cached_frames(&self, key: &FrameKey) -> Option<&Rc<[FrameId]>> {
+    pub fn cached_frames(&self, key: &FrameKey) -> Option<&FrameIds> {
         self.frames.get(key)
     }
 
-    pub fn cache_frames(&mut self, key: FrameKey, frames: Rc<[FrameId]>) {
+    pub fn cache_frames(&mut self, key: FrameKey, frames: FrameIds) {
         if self.frames.len() >= MAX_CACHED_PLACES {
             self.forget_frames();
         }

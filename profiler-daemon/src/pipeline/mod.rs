@@ -173,6 +173,9 @@ impl Pipeline {
         }
         self.retry_waiting_frames(now);
         self.seal(now, batch.is_last, &mut output);
+        if batch.is_last {
+            self.namer.binaries.store_findings();
+        }
         output
     }
 
@@ -183,15 +186,11 @@ impl Pipeline {
     }
 
     fn apply(&mut self, pid: u32, change: Change, time: MonotonicNs, wall_offset: WallOffset) {
-        let replaced = match &change {
-            Change::Mapped(mapping) if mapping.backing != Backing::Anonymous => {
-                mapping.range.clone()
-            }
-            _ => 0..0,
-        };
+        let maps_a_file =
+            matches!(&change, Change::Mapped(mapping) if mapping.backing != Backing::Anonymous);
         let id = self.processes.apply(pid, change, time, wall_offset, &mut self.namer.binaries);
-        if let Some(target) = id.and_then(|id| self.targets.get_mut(&id)) {
-            target.cache.forget(replaced);
+        if let Some(target) = id.filter(|_| maps_a_file).and_then(|id| self.targets.get_mut(&id)) {
+            target.cache.clear();
         }
     }
 

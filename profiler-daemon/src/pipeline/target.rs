@@ -148,7 +148,7 @@ impl Target {
 
     /// Brings the code up to `time`. A frame that is waiting for its name calls for `thorough`.
     pub fn advance(&mut self, time: MonotonicNs, thorough: bool) {
-        self.files.advance(time, thorough, &mut |code| self.cache.forget(code.range()));
+        self.files.advance(time, thorough, &mut |code| self.cache.make_way_for(code));
         if self.files.is_behind(time) {
             self.cache.clear();
         }

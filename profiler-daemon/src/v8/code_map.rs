@@ -38,7 +38,7 @@ impl Code {
     }
 
     /// Logged once, at the start, and needed to the end.
-    fn is_permanent(&self) -> bool {
+    pub fn is_permanent(&self) -> bool {
         self.is_handler() || self.name.starts_with(b"Builtin:")
     }
 }

@@ -148,3 +148,31 @@ fn they_agree_on_a_page_of_layout() {
         &["set Element.innerHTML", "HTMLElement.offsetHeight", "Builtin_JsonParse"],
     );
 }
+
+#[test]
+fn the_next_run_takes_native_functions_from_the_cache() {
+    let mut browser = Stock::start(&Version::installed(), &[]);
+    let tab = browser.open(&web::url("idle.html"));
+    let work = |browser: &mut Stock| _ = browser.evaluate(&tab, "embed('layout.html', 2000)");
+    let first = Recording::during(&mut browser, &[], work);
+    let chunks = first.chunks();
+    let unnamed = stacks(&chunks).flatten().filter(|frame| frame.is_unnamed_native());
+    let known = BTreeMap::from_iter(unnamed.map(|frame| (frame.location(), frame.category)));
+
+    let mut files =
+        fs::read_dir(first.path.with_file_name("cache")).unwrap().map(|file| file.unwrap().path());
+    let file = files.find(|file| file.to_string_lossy().contains(".functions")).unwrap();
+    let marked = fs::read_to_string(&file).unwrap().replace(r#""hint":""#, r#""hint":"cached"#);
+    fs::write(file, marked).unwrap();
+    fs::remove_file(&first.path).unwrap();
+    let chunks = Recording::during_in(first._folder, &mut browser, &[], work).chunks();
+    let cached =
+        Vec::from_iter(stacks(&chunks).flatten().filter(|frame| frame.hint.starts_with("cached")));
+    assert!(cached.iter().any(|frame| frame.category == Some(Category::Layout)));
+    for frame in cached {
+        assert!(
+            known.get(&frame.location()).is_none_or(|known| *known == frame.category),
+            "{frame:?}"
+        );
+    }
+}

@@ -26,7 +26,15 @@ pub fn record_line(folder: &TempDir) -> Vec<OsString> {
 impl Recording {
     /// Attaches to a browser that is running, for as long as `work` takes.
     pub fn during(browser: &mut Stock, options: &[&str], work: impl FnOnce(&mut Stock)) -> Self {
-        let folder = TempDir::new().unwrap();
+        Self::during_in(TempDir::new().unwrap(), browser, options, work)
+    }
+
+    fn during_in(
+        folder: TempDir,
+        browser: &mut Stock,
+        options: &[&str],
+        work: impl FnOnce(&mut Stock),
+    ) -> Self {
         let mut command = renderprof();
         command.args(&record_line(&folder)[1..]).args(options);
         let mut record =

@@ -14,11 +14,19 @@ use crate::{
     process::{FileId, Mapping},
 };
 use renderprof_core::profile::{Category, Frame, FrameKind};
-use std::{cell::RefCell, collections::BTreeMap, fs::File, ops::Range, rc::Rc};
+use serde::{Deserialize, Serialize};
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeMap,
+    fs::File,
+    ops::Range,
+    rc::Rc,
+};
 use tables::Tables;
 
 const MAX_KNOWN_FUNCTIONS: usize = 1 << 14;
 
+#[derive(Serialize, Deserialize)]
 struct Function {
     end: u64,
     hint: Box<str>,
@@ -34,6 +42,7 @@ pub struct Build {
     constants: Range<u64>,
     /// Those that were sampled, by their start.
     functions: RefCell<BTreeMap<u64, Function>>,
+    met_new_function: Cell<bool>,
 }
 
 impl Build {
@@ -45,7 +54,16 @@ impl Build {
             tables
         });
         let (text, constants) = (elf.section(".text"), elf.section(".rodata"));
-        Some(Self { file: id, key, tables, elf, text, constants, functions: RefCell::default() })
+        let functions = cache.load(&key, "functions").unwrap_or_default();
+        let met_new_function = Cell::new(false);
+        Some(Self { file: id, key, tables, elf, text, constants, functions, met_new_function })
+    }
+
+    /// The next run will meet mostly the same ones.
+    pub fn store_functions(&self, cache: &BuildCache) {
+        if self.met_new_function.take() {
+            cache.store(&self.key, "functions", &self.functions);
+        }
     }
 
     /// Where the process that has this mapping of the build keeps its crash keys of origins.
@@ -79,6 +97,7 @@ impl Build {
             let hint = hint.map_or("", String::as_str).into();
             let category = activity::of_strings(&strings);
             functions.insert(range.start, Function { end: range.end, hint, category });
+            self.met_new_function.set(true);
         }
         let (&start, function) = functions.range(..=address).next_back()?;
         Some(match self.tables.function_at(start) {

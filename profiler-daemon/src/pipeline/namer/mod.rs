@@ -225,41 +225,42 @@ impl Namer {
     }
 
     fn new_user_frame(&mut self, address: u64, subject: &mut Subject<'_>) -> Named {
-        let Subject { life, target, time, .. } = subject;
-        let frame = match life.mappings.find(address) {
+        let Subject { life, target: Target { files, cache, .. }, time, .. } = subject;
+        let mapping = life.mappings.find(address);
+        if let Some(mapping) = mapping.filter(|mapping| mapping.backing != Backing::Anonymous) {
             // Builtins and handlers lie in the executable, and Node runs a second mapping of them.
-            Some(mapping) if mapping.backing != Backing::Anonymous => {
-                let mut addresses =
-                    [address].into_iter().chain(life.mappings.aliases(mapping, address));
-                match addresses.find_map(|address| target.files.find_built_in(address)) {
-                    Some(code) => self.code_frame(code),
-                    None => self.binaries.frame(&life.dir, mapping, address),
+            let mut places = [address].into_iter().chain(life.mappings.aliases(mapping, address));
+            let named = match places.find_map(|address| files.find_built_in(address)) {
+                Some(code) => self.logged_code(code, cache),
+                None => {
+                    Named::new(self.binaries.frame(&life.dir, mapping, address), &mut self.table)
                 }
-            }
-            mapping => match target.files.find(address, *time) {
-                Some(code) => {
-                    // Reading a name takes long, and a function's code is met at many addresses.
-                    let named = target
-                        .cache
-                        .get(code.start)
-                        .unwrap_or_else(|| Named::new(self.code_frame(code), &mut self.table));
-                    let named = Named { with_position: None, ..named };
-                    target.cache.insert(code.start, named);
-                    target.cache.insert(address, named);
-                    return named;
-                }
-                None if mapping.is_some() => Frame::unnamed(FrameKind::UnnamedJit),
-                None => Frame::unnamed(FrameKind::Unknown),
-            },
-        };
-        let named @ Named { kind, .. } = Named::new(frame, &mut self.table);
-        // What is unsure now may be certain for the next sample, with no new code in between.
-        let may_change =
-            kind == FrameKind::Unknown || kind == FrameKind::UnnamedJit && target.files.count() > 0;
-        if !may_change {
-            target.cache.insert(address, named);
+            };
+            cache.insert(address, named);
+            return named;
+        }
+        if let Some(code) = files.find(address, *time) {
+            let named = self.logged_code(code, cache);
+            cache.insert_generated(address, named);
+            return named;
+        }
+        let kind = if mapping.is_some() { FrameKind::UnnamedJit } else { FrameKind::Unknown };
+        let named = Named::new(Frame::unnamed(kind), &mut self.table);
+        // With V8's files, what is unsure now may be certain for the next sample.
+        if mapping.is_some() && files.count() == 0 {
+            cache.insert(address, named);
         }
         named
+    }
+
+    /// Reading a name takes long, and a function's code is met at many addresses.
+    fn logged_code(&mut self, code: &Code, cache: &mut AddressCache) -> Named {
+        let named = cache.get(code.start).unwrap_or_else(|| {
+            let named = Named::new(self.code_frame(code), &mut self.table);
+            cache.insert_generated(code.start, named);
+            named
+        });
+        Named { with_position: None, ..named }
     }
 
     fn code_frame(&self, code: &Code) -> Frame {

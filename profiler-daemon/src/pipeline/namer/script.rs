@@ -5,10 +5,11 @@ use super::{Named, Namer, Subject};
 use crate::{
     event::{FunctionRef, SampledFunction},
     heap::{Place, is_script_code},
+    pipeline::heap_source::FrameIds,
     process::Life,
 };
-use renderprof_core::profile::{Frame, FrameId, FrameKind, Tier};
-use std::{rc::Rc, sync::Arc};
+use renderprof_core::profile::{Frame, FrameKind, Tier};
+use std::sync::Arc;
 
 /// Below this score, the bytecodes are taken to be numbered in some other way.
 const MIN_HANDLER_SCORE: i64 = -8;
@@ -142,7 +143,7 @@ impl Namer {
         place: Place,
         step: Option<Step<'_>>,
         subject: &mut Subject<'_>,
-    ) -> Option<(Rc<[FrameId]>, bool)> {
+    ) -> Option<(FrameIds, bool)> {
         let source = subject.target.heap.as_mut()?;
         let mut found =
             source.heap.frames(subject.sample.header.tid, function, place, &self.redactor)?;
