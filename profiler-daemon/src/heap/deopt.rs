@@ -21,6 +21,8 @@ const MAX_TRANSLATION_BYTES: u32 = 4 << 20;
 const MAX_METADATA_BYTES: u32 = 1 << 20;
 /// Of the allowance, for one operation of a translation.
 const OPERATION_COST: u64 = 16;
+/// And for each function of a chain, which is kept.
+const FUNCTION_COST: u64 = 256;
 
 /// The functions that each exit is in, from the innermost on. Builtins are left out.
 pub struct Chains {
@@ -112,6 +114,7 @@ impl<'a> DeoptData<'a> {
         let mut known = HashMap::default();
         let mut function = |index: &u32| *known.entry(*index).or_insert_with(|| read(*index));
         let all = distinct.iter().map(|indices| {
+            reader.spend(FUNCTION_COST * indices.len() as u64)?;
             let functions: Option<Vec<_>> = indices.iter().rev().map(&mut function).collect();
             Some(functions?.into_iter().flatten().collect())
         });

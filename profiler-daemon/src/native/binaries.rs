@@ -45,6 +45,10 @@ impl Binary {
         self.symbols.get_or_init(|| folder.symbols_for(elf).or_else(own)).as_ref()
     }
 
+    fn store_findings(&self, cache: &BuildCache) {
+        self.build.get().into_iter().flatten().for_each(|build| build.store_functions(cache));
+    }
+
     fn build(&self, cache: &BuildCache) -> Option<&Rc<Build>> {
         let elf = self.elf.as_ref().filter(|_| self.is_chrome.get() == Some(&true))?;
         self.build
@@ -136,16 +140,19 @@ impl Binaries {
 
     /// Adds what was learned of each build to the cache.
     pub fn store_findings(&self) {
-        let builds = self.open.by_id.values().filter_map(|binary| binary.build.get()?.as_ref());
-        builds.for_each(|build| build.store_functions(&self.cache));
+        self.open.by_id.values().for_each(|binary| binary.store_findings(&self.cache));
     }
 
     /// Closes the files that are not in `mapped` and were not used since the previous call, so
     /// that a deleted build's disk space comes free.
     pub fn close_unused(&mut self, mapped: &FxHashSet<FileId>) {
+        let is_unused = |id: &FileId, binary: &mut Binary| {
+            std::mem::take(&mut binary.last_use) == 0 && !mapped.contains(id)
+        };
         self.open
             .by_id
-            .retain(|id, binary| std::mem::take(&mut binary.last_use) > 0 || mapped.contains(id));
+            .extract_if(is_unused)
+            .for_each(|(_, binary)| binary.store_findings(&self.cache));
     }
 }
 

@@ -16,6 +16,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::{collections::VecDeque, ops::Range, sync::Arc, time::Duration};
 
 const SECOND: Duration = Duration::from_secs(1);
+/// By which a wake-up may be late.
+const HOLD_UP: Duration = Duration::from_secs(4);
 /// Two readings of the wall clock's offset never agree exactly; less than this is no step.
 const CLOCK_STEP_NS: u64 = 1_000_000;
 
@@ -51,7 +53,7 @@ impl Timeline {
         while self.seconds.back().is_none_or(|last| last.end <= time) {
             let next = self.seconds.back().map_or(self.sealed_until, |last| last.end);
             // The seconds that were slept through are no gap in history.
-            let follows_on = next.0 > 0 && time.since(next) <= DOZE + SECOND;
+            let follows_on = next.0 > 0 && time.since(next) <= DOZE + HOLD_UP;
             let wall_start = self.wall_time(if follows_on { next } else { time }).floor(SECOND);
             let start = self.wall_offset.monotonic(wall_start);
             let end = self.wall_offset.monotonic(wall_start.plus(SECOND));

@@ -279,6 +279,7 @@ impl ProfilerService for Calls {
         &self,
         request: Request<proto::ListProcessesRequest>,
     ) -> Reply<proto::ListProcessesResponse> {
+        self.hub.catch_up().await;
         let processes = self.hub.processes(&selection(request.into_inner().selector)?);
         Ok(Response::new(proto::ListProcessesResponse { processes }))
     }

@@ -236,7 +236,11 @@ impl Namer {
                     Named::new(self.binaries.frame(&life.dir, mapping, address), &mut self.table)
                 }
             };
-            cache.insert(address, named);
+            // Another runtime may keep its generated code in a file.
+            match life.is_chrome {
+                true => cache.insert(address, named),
+                false => cache.insert_generated(address, named),
+            }
             return named;
         }
         if let Some(code) = files.find(address, *time) {
