@@ -7,6 +7,7 @@
     reason = "a benchmark stops at the first surprise"
 )]
 
+mod growth;
 mod replay;
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -56,6 +57,17 @@ fn read(daemon: &Daemon) -> Reading {
     }
 }
 
+/// The reading after the warm-up, and from then on the daemon's and BPF's percent of the profiled time.
+fn shares(daemon: &Daemon) -> (Reading, [f64; 2]) {
+    let [start, end] = [WARM_UP, MEASURED].map(|time| {
+        thread::sleep(time);
+        read(daemon)
+    });
+    assert!(end.bpf > start.bpf, "the kernel keeps no BPF statistics");
+    let percent = |seconds: f64| 100.0 * seconds / (end.profiled - start.profiled);
+    (start, [end.daemon - start.daemon, end.bpf - start.bpf].map(percent))
+}
+
 /// Prints one row, and says whether its targets are met. With no flags the browser is a stock one.
 fn measure(frequency: u32, names_from: &str, v8_flags: &str) -> bool {
     let (folder, url) = (TempDir::new().unwrap(), web::url("typescript.html"));
@@ -74,20 +86,14 @@ fn measure(frequency: u32, names_from: &str, v8_flags: &str) -> bool {
         let line = browser::with_flags(browser::FULL, v8_flags, folder.path(), &url);
         Running::start(&mut browser::command(&line))
     });
-    thread::sleep(WARM_UP);
-    let start = read(&daemon);
-    thread::sleep(MEASURED);
-    let end = read(&daemon);
+    let (start, [user, bpf]) = shares(&daemon);
 
     let megabytes = megabytes(daemon.process.pid());
     let status = daemon.ask(&["status"]);
     let count = |field: &str| status[field].as_f64().unwrap();
     let top = daemon.ask(&["top", "--limit", "0"]);
     assert!(support::rows(&top, "checkSourceFile").next().is_some(), "the compiler did not run");
-    assert!(end.bpf > start.bpf, "the kernel keeps no BPF statistics");
 
-    let percent = |seconds: f64| 100.0 * seconds / (end.profiled - start.profiled);
-    let (user, bpf) = (percent(end.daemon - start.daemon), percent(end.bpf - start.bpf));
     println!(
         "| {frequency} Hz | {names_from} | {user:.2}% | {bpf:.2}% | {:.2}% | {:.2} s | {megabytes:.0} MB | {} | {} | {:.2}% |",
         user + bpf,
@@ -155,8 +161,12 @@ fn main() -> ExitCode {
     // Cargo passes `--bench`.
     let wanted = env::args().skip(1).find(|argument| !argument.starts_with('-'));
     let is_wanted = |name: &str| wanted.as_ref().is_none_or(|wanted| name == wanted);
-    let others: [(_, fn() -> bool); 3] =
-        [("start", measure_first_meeting), ("idle", measure_idling), ("replay", replay::measure)];
+    let others: [(_, fn() -> bool); 4] = [
+        ("start", measure_first_meeting),
+        ("idle", measure_idling),
+        ("replay", replay::measure),
+        ("growth", growth::measure),
+    ];
     let missed =
         runs.into_iter().filter(|run| is_wanted(run.1) && !measure(run.0, run.1, run.2)).count()
             + others.into_iter().filter(|(name, measure)| is_wanted(name) && !measure()).count();

@@ -1,5 +1,5 @@
 //! How large history is, and how quickly it answers. Run it through `scripts/bench size`,
-//! `history` or `fleet`. It fails if a target is missed.
+//! `history`, `history growth` or `fleet`. It fails if a target is missed.
 #![allow(
     clippy::unwrap_used,
     clippy::expect_used,
@@ -81,16 +81,38 @@ fn loses_nothing_to_queries(daemon: &Daemon) -> bool {
     status["taken"].as_u64() > Some(200) && *lost == 0 && *unwritten == 0
 }
 
-fn measure_day(recordings: &Recordings, jobs: u64) -> bool {
-    let (folder, started) = (TempDir::new().unwrap(), Instant::now());
+/// A daemon on a history of four busy cores that ends now.
+fn daemon_after(recordings: &Recordings, seconds: u64, jobs: u64) -> Daemon {
+    let folder = TempDir::new().unwrap();
     let start =
-        clock::wall_time().floor(Duration::from_secs(1)).minus(Duration::from_secs(day::SECONDS));
-    let load = Load { start, seconds: day::SECONDS, cores: 0..4, jobs_of_a_core: jobs / 4 };
+        clock::wall_time().floor(Duration::from_secs(1)).minus(Duration::from_secs(seconds));
+    let load = Load { start, seconds, cores: 0..4, jobs_of_a_core: jobs / 4 };
     recordings.fill(&folder.path().join("data/history"), &load);
-    let (stored_in, daemon) = (started.elapsed(), Daemon::start_in(folder, "", &[]));
+    let (started, daemon) = (Instant::now(), Daemon::start_in(folder, "", &[]));
     let bytes = daemon.ask(&["status"])["history"]["bytes"].as_f64().unwrap();
-    println!("A day of 4 cores and {jobs} jobs: {:.0} MB, stored in {stored_in:.0?}", bytes / 1e6);
+    println!(
+        "{} hours and {jobs} jobs: {:.0} MB; the daemon answers after {:.2?}, in {:.0} MB",
+        seconds / 3600,
+        bytes / 1e6,
+        started.elapsed(),
+        peak_megabytes(daemon.process.pid())
+    );
+    daemon
+}
 
+/// A question about one hour must not get slower as history grows.
+fn measure_growth(recordings: &Recordings) -> bool {
+    let [short, long] = [2, 20].map(|hours| {
+        let daemon = daemon_after(recordings, hours * 3600, hours * 40);
+        time("all handlers", || daemon.client(&["handlers"]));
+        time("all functions", || daemon.client(&["top"]));
+        time("an hour's functions", || daemon.client(&["top", "--since", "90m", "--until", "30m"]))
+    });
+    long < 2.0 * short
+}
+
+fn measure_day(recordings: &Recordings, jobs: u64) -> bool {
+    let daemon = daemon_after(recordings, day::SECONDS, jobs);
     let hour = ["--since", "90m", "--until", "30m"];
     let time = |what, arguments: &[&str]| time(what, || daemon.client(arguments));
     let handlers = time("the day's handlers", &["handlers"]);
@@ -113,6 +135,9 @@ fn main() -> ExitCode {
         return ExitCode::from(u8::from(
             !(fleet::measure_store(&recordings) & fleet::measure_pushing()),
         ));
+    }
+    if env::args().any(|word| word == "growth") {
+        return ExitCode::from(u8::from(!measure_growth(&recordings)));
     }
     let [is_quick, copes] = [1000, 1_000_000].map(|jobs| measure_day(&recordings, jobs));
     ExitCode::from(u8::from(!(is_quick && copes)))
