@@ -3,8 +3,8 @@
 
 pub mod aligned;
 pub mod diff;
-mod frame_memo;
 pub mod handlers;
+mod memo;
 mod owner;
 pub mod rollup;
 mod selection;
@@ -14,7 +14,7 @@ pub mod top;
 mod totals;
 pub mod tree;
 
-pub use frame_memo::FrameMemo;
+pub use memo::FrameMemo;
 pub use owner::Owner;
 pub use selection::Selection;
 pub use totals::{Count, Totals};

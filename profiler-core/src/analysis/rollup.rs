@@ -1,7 +1,7 @@
 //! A run of chunks added up by thread. It gives the same totals and rankings as its stacks, but
 //! for those of frames and lines, and is far quicker to read.
 
-use super::{Count, Selection, frame_memo::FrameMemo, handlers, owner::Owner, totals::Marks};
+use super::{Count, Selection, handlers, memo::FrameMemo, owner::Owner, totals::Marks};
 use crate::profile::{Chunk, Frame, FrameId, FrameTable, Thread, Tier, UnixNs};
 use indexmap::{IndexMap, map::Entry};
 use prost::Message;

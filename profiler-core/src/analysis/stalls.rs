@@ -4,11 +4,10 @@
 //! its first sample to the peak of that balance, so brief preemptions don't end it, and light
 //! work before or after is no part of it.
 
-use super::{Count, Selection, owner::Owner};
+use super::{Count, Selection, memo::Memo, owner::Owner};
 use crate::profile::{Chunk, Frame, FrameKind, Sample, Thread, UnixNs};
 use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexMap;
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::{cmp::Reverse, hash::Hash, ops::Range, sync::Arc, time::Duration};
 
@@ -49,26 +48,23 @@ impl Stall {
 /// Of equal candidates, the one that came first wins.
 struct Votes<Candidate> {
     counts: IndexMap<Candidate, u64, RandomState>,
-    /// Comparing addresses is far quicker than hashing text. Holding a ballot keeps its address.
-    ballots: FxHashMap<usize, (Arc<Candidate>, Option<usize>)>,
+    /// Each with its index in `counts`.
+    ballots: Memo<Candidate, Option<usize>, MAX_BALLOTS>,
 }
 
 impl<Candidate: Clone + Eq + Hash> Votes<Candidate> {
     fn new() -> Self {
-        Self { counts: IndexMap::default(), ballots: FxHashMap::default() }
+        Self { counts: IndexMap::default(), ballots: Memo::default() }
     }
 
-    fn add(&mut self, ballot: Arc<Candidate>, candidate_of: fn(&Candidate) -> Candidate) {
-        if self.ballots.len() >= MAX_BALLOTS {
-            self.ballots.clear();
-        }
-        let (_, index) = self.ballots.entry(Arc::as_ptr(&ballot).addr()).or_insert_with(|| {
-            let (candidate, has_room) = (candidate_of(&ballot), self.counts.len() < MAX_CANDIDATES);
+    fn add(&mut self, ballot: &Arc<Candidate>, candidate_of: fn(&Candidate) -> Candidate) {
+        let index = self.ballots.get_or(ballot, || {
+            let (candidate, has_room) = (candidate_of(ballot), self.counts.len() < MAX_CANDIDATES);
             let known = self.counts.get_index_of(&candidate);
-            (ballot, known.or_else(|| has_room.then(|| self.counts.insert_full(candidate, 0).0)))
+            known.or_else(|| has_room.then(|| self.counts.insert_full(candidate, 0).0))
         });
         if let Some(index) = index {
-            self.counts[*index] += 1;
+            self.counts[index] += 1;
         }
     }
 
@@ -121,8 +117,8 @@ impl Stretch {
             self.span.end = sample.time;
             self.count += std::mem::take(&mut self.unsure_count);
             for (thread, frame) in self.unsure.drain(..) {
-                self.threads.add(thread, Thread::clone);
-                self.functions.add(frame, Frame::function);
+                self.threads.add(&thread, Thread::clone);
+                self.functions.add(&frame, Frame::function);
             }
         }
     }

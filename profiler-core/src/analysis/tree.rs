@@ -1,6 +1,6 @@
 //! The top-down tree of calls, as V8's CpuProfiler has it: a node for each path of functions.
 
-use super::{Count, Selection, frame_memo::FrameMemo};
+use super::{Count, Selection, memo::FrameMemo};
 use crate::profile::{Chunk, Frame, FrameId, FrameTable, UnixNs};
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;

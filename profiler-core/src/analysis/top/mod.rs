@@ -5,9 +5,8 @@ mod grouping;
 pub use grouping::Grouping;
 
 use super::{
-    Count, Selection,
-    frame_memo::FrameMemo,
-    handlers,
+    Count, Selection, handlers,
+    memo::FrameMemo,
     owner::Owner,
     rollup::{Group, Rollup},
 };
