@@ -138,7 +138,10 @@ pub struct Batch {
 /// How soon the pipeline needs to run again.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Pace {
+    /// Nothing waits, so a quiet host may sleep through several seconds.
     #[default]
+    Drowsy,
+    /// As the second ends.
     Relaxed,
     /// Soon, but only to glance at the perf maps.
     Glancing,

@@ -1,18 +1,17 @@
 //! How many samples one core can name and store, when it does nothing else.
 
 use crate::support::{
+    settings,
     stock::{Stock, Version},
     web,
 };
-use renderprof_core::profile::Redactor;
 use renderprof_daemon::{
-    build_cache::BuildCache,
     capture::Capture,
     clock::{self, MonotonicNs},
     event::{Batch, Event, Pace},
     history::{History, Limits, Recorder},
-    pipeline::{Pipeline, Settings},
-    process::{Policy, Scope},
+    pipeline::Pipeline,
+    process::Scope,
 };
 use std::{
     path::Path,
@@ -26,16 +25,7 @@ const FREQUENCY: u32 = 999;
 const MIN_SAMPLES_PER_SECOND: f64 = 100_000.0;
 
 fn pipeline(browser: &Stock, cache: &Path) -> Pipeline {
-    let mut pipeline = Pipeline::new(Settings {
-        policy: Policy::of(Scope::Tree { root: browser.process.pid() }),
-        running_labels: Vec::new(),
-        frees_v8_files: false,
-        redactor: Redactor::with_key([7; 16]),
-        reads_heap: true,
-        symbols: Default::default(),
-        cache: BuildCache { folder: Some(cache.to_owned()) },
-        proc_root: "/proc".into(),
-    });
+    let mut pipeline = Pipeline::new(settings(Scope::Tree { root: browser.process.pid() }, cache));
     pipeline.prepare();
     pipeline.scan();
     pipeline

@@ -11,8 +11,13 @@ pub mod web;
 
 use renderprof_core::{
     analysis::Selection,
-    profile::{Chunk, Frame},
+    profile::{Chunk, Frame, Redactor},
     store::Reader,
+};
+use renderprof_daemon::{
+    build_cache::BuildCache,
+    pipeline::Settings,
+    process::{Policy, Scope},
 };
 use serde_json::Value;
 use std::{
@@ -35,6 +40,20 @@ pub fn renderprof() -> Command {
     command.env_remove("SUDO_UID").env_remove("COLUMNS");
     command.env("RENDERPROF_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
     command
+}
+
+/// For a pipeline that runs in the test's own process.
+pub fn settings(scope: Scope, cache: &Path) -> Settings {
+    Settings {
+        policy: Policy::of(scope),
+        running_labels: Vec::new(),
+        frees_v8_files: false,
+        redactor: Redactor::with_key([7; 16]),
+        reads_heap: true,
+        symbols: Default::default(),
+        cache: BuildCache { folder: Some(cache.to_owned()) },
+        proc_root: "/proc".into(),
+    }
 }
 
 pub fn text(bytes: &[u8]) -> String {

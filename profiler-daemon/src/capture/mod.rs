@@ -55,8 +55,6 @@ struct Buffers {
     cpus_checked: MonotonicNs,
     drained: MonotonicNs,
     last_sample: MonotonicNs,
-    /// The last batch had an event past its horizon, which only the next one applies.
-    has_early_event: bool,
     backlog: Backlog,
 }
 
@@ -67,7 +65,6 @@ impl Buffers {
         let mut batch = Batch { horizon, wall_offset: WallOffset::now(), ..Batch::default() };
         self.cpus.drain(&mut batch);
         self.sampler.drain(&mut batch, self.ring_bytes, self.cpus.period_ns);
-        self.has_early_event = batch.events.iter().any(|event| event.time() > horizon);
         if matches!(batch.events.last(), Some(Event::Sample(_))) {
             self.last_sample = self.drained;
         }
@@ -133,7 +130,6 @@ impl Capture {
             cpus_checked: now,
             drained: now,
             last_sample: now,
-            has_early_event: false,
             backlog,
         });
         let (last_nudge_ns, is_dozing) = Default::default();
@@ -184,9 +180,7 @@ impl Capture {
             (Pace::Glancing, left) if left > PROMPT_INTERVAL * 3 / 2 => {
                 self.alarms.wait(PROMPT_INTERVAL).then_some(())?
             }
-            (Pace::Relaxed, left)
-                if horizon.since(last_stir) >= QUIET && !buffers.has_early_event =>
-            {
+            (Pace::Drowsy, left) if horizon.since(last_stir) >= QUIET => {
                 self.is_dozing.store(true, Relaxed);
                 self.alarms.wait(left + DOZE - SECOND);
                 self.is_dozing.store(false, Relaxed);

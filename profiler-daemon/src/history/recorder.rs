@@ -11,8 +11,8 @@ use renderprof_core::{
 };
 use std::{sync::Arc, time::Duration};
 
-/// A held-up daemon skips seconds that have no samples. A longer jump is a gap, such as a suspend.
-const MAX_SKIP: Duration = Duration::from_secs(5);
+/// A forward step of the clock skips seconds. A longer jump is a gap, such as a suspend.
+const MAX_CLOCK_STEP: Duration = Duration::from_secs(5);
 /// How often an idle slice notes its end, and the files are measured.
 const SECONDS_BETWEEN_CHORES: u64 = 4;
 /// A query holds all the frames of one slice in memory.
@@ -96,7 +96,7 @@ impl Recorder {
     fn store(&mut self, chunk: &Chunk, notes_end: bool) -> Result<(), store::Error> {
         let (now, limits) = (chunk.span.start, self.history.limits);
         let continued = self.open.as_ref().map(|open| open.slice.span.end);
-        let continued = continued.filter(|end| (*end..=end.plus(MAX_SKIP)).contains(&now));
+        let continued = continued.filter(|end| (*end..=end.plus(MAX_CLOCK_STEP)).contains(&now));
         let is_full = |open: &OpenSlice| {
             now.floor(limits.slice_length()) != open.slice.span.start.floor(limits.slice_length())
                 || open.slice.stacks_bytes > Some(limits.slice_bytes())

@@ -164,12 +164,11 @@ impl Pipeline {
                 output.pace = output.pace.max(target.pace(life, now));
             }
         }
-        if self
-            .early
-            .iter()
-            .any(|event| matches!(event, Event::Process { change: Change::Labelled(_), .. }))
-        {
-            output.pace = Pace::Prompt;
+        for event in &self.early {
+            output.pace = output.pace.max(match event {
+                Event::Process { change: Change::Labelled(_), .. } => Pace::Prompt,
+                _ => Pace::Relaxed,
+            });
         }
         self.retry_waiting_frames(now);
         self.seal(now, batch.is_last, &mut output);

@@ -122,7 +122,7 @@ impl Target {
             () if self.heap.as_ref().is_some_and(|source| source.is_hasty(now)) => Pace::Prompt,
             () if is_new || is_running && self.files.is_behind(self.last_sample) => Pace::Prompt,
             () if is_running && self.files.lone_map().is_some() => Pace::Glancing,
-            () => Pace::Relaxed,
+            () => Pace::Drowsy,
         }
     }
 

@@ -3,9 +3,9 @@
 use super::{idle_browser, spin, time};
 use crate::{
     open_folder,
-    support::{browser, daemon::Daemon, process::Running, succeed, text, wait_for, web},
+    support::{browser, daemon::Daemon, process::Running, settings, succeed, text, wait_for, web},
 };
-use renderprof_daemon::capture::DOZE;
+use renderprof_daemon::{capture::DOZE, process::Scope, profiler::Profiler};
 use std::{fs, os::unix::fs::MetadataExt, thread};
 use tempfile::TempDir;
 
@@ -27,6 +27,23 @@ fn past_its_cpu_budget_it_lowers_its_rate_and_says_so() {
         (top["samples"].as_u64() < Some(3000) && top["cpu_seconds"].as_f64() > Some(0.5))
             .then_some(())
     });
+}
+
+#[tokio::test]
+async fn with_nothing_to_sample_it_dozes() {
+    let cache = TempDir::new().unwrap();
+    let mut profiler = Profiler::start(99, settings(Scope::Host, cache.path())).await.unwrap();
+    let controls = profiler.controls.clone();
+    assert!(!controls.is_dozing());
+    let mut dozing = tokio::task::spawn_blocking(move || {
+        wait_for("a doze", || controls.is_dozing().then_some(()))
+    });
+    loop {
+        tokio::select! {
+            outcome = &mut dozing => break outcome.unwrap(),
+            update = profiler.next() => assert!(update.is_ok()),
+        }
+    }
 }
 
 #[test]
