@@ -213,3 +213,62 @@ impl CodeTable {
         self.by_start.insert(start, new);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::heap::{Memory, layout::CodeLayout};
+
+    const LAYOUT: CodeLayout = CodeLayout {
+        trusted_base: 0,
+        header_bytes: 8,
+        stream_map: 0x1235,
+        instruction_start: 8,
+        size: 4,
+    };
+    const FLOOR: u64 = 1 << 20;
+    const START: u64 = FLOOR + (900 << 10);
+    const FILLER: u8 = 0xcc;
+
+    impl Memory for Vec<u8> {
+        fn read_into(&self, address: u64, bytes: &mut [u8]) -> bool {
+            let part = self.get(address as usize..address as usize + bytes.len());
+            part.map(|part| bytes.copy_from_slice(part)).is_some()
+        }
+    }
+
+    /// One piece of code lies at `START`, with its Code at the address 64.
+    fn memory_of(byte: u8) -> Reader {
+        let mut memory = vec![byte; 2 * FLOOR as usize];
+        let words = [(68, 256), (72, START as u32), (76, 0)];
+        let header = [(START - 8, LAYOUT.stream_map), (START - 4, 65)];
+        memory[START as usize..][..256].fill(FILLER);
+        for (place, word) in words.into_iter().chain(header) {
+            memory[place as usize..][..4].copy_from_slice(&word.to_le_bytes());
+        }
+        Reader::new(Box::new(memory))
+    }
+
+    /// Each search down to the floor takes a 600th of the allowance.
+    fn assert_code_is_found_after(addresses: impl Iterator<Item = u64>, reader: &Reader) {
+        let (cage, layout) =
+            (Cage { reader, base: 0 }, Layout { code: Some(LAYOUT), ..Layout::default() });
+        let reader = CodeReader { cage, trusted: cage, layout: &layout, operand_counts: &[] };
+        let mut table = CodeTable::default();
+        for address in addresses {
+            assert!(table.find(address, FLOOR, reader).is_none());
+        }
+        let found = table.find(START + 200, FLOOR, reader).map(|code| code.instructions.clone());
+        assert_eq!(found, Some(START..START + 256));
+    }
+
+    #[test]
+    fn a_search_ends_where_an_earlier_one_found_nothing() {
+        assert_code_is_found_after(START - 2000..START, &memory_of(FILLER));
+    }
+
+    #[test]
+    fn a_search_ends_at_memory_that_was_given_back() {
+        assert_code_is_found_after((START - 2000..START).rev(), &memory_of(0));
+    }
+}
