@@ -10,7 +10,6 @@
 #[path = "../tests/support/mod.rs"]
 mod support;
 
-use serde_json::json;
 use std::{
     env,
     process::ExitCode,
@@ -45,12 +44,8 @@ fn start() -> (Daemon, Stock) {
 
 fn many_renderers() -> bool {
     let (daemon, mut browser) = start();
-    let tabs: Vec<_> = (1..=RENDERERS)
-        .map(|site| browser.open(&format!("{}/idle.html", web::site(site))))
-        .collect();
-    for tab in &tabs {
-        browser.send(Some(tab), "Runtime.evaluate", json!({"expression": "embed('parsers.html')"}));
-    }
+    let tabs = browser.open_sites(RENDERERS);
+    browser.embed(&tabs, "parsers.html");
     thread::sleep(Duration::from_secs(120));
     let (peak, pages) = (
         peak_megabytes(daemon.process.pid()),

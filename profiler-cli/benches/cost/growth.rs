@@ -7,23 +7,15 @@ use crate::{
         daemon::Daemon,
         process::peak_megabytes,
         stock::{Stock, Version},
-        web,
     },
 };
-use serde_json::json;
 
 /// Prints one row. Returns the CPU share and the memory, unless a sample was lost.
 fn measure_load(title: &str, renderers: usize, page: &str) -> Option<[f64; 2]> {
     let daemon = Daemon::start(&[]);
     let mut browser = Stock::start(&Version::installed(), &browser::NO_BACKGROUND);
-    let idle = (1..=renderers).map(|site| browser.open(&format!("{}/idle.html", web::site(site))));
-    for tab in &Vec::from_iter(idle) {
-        browser.send(
-            Some(tab),
-            "Runtime.evaluate",
-            json!({"expression": format!("embed('{page}')")}),
-        );
-    }
+    let tabs = browser.open_sites(renderers);
+    browser.embed(&tabs, page);
     let (_, [user, bpf]) = shares(&daemon);
     let (megabytes, status) = (peak_megabytes(daemon.process.pid()), daemon.ask(&["status"]));
     let count = |field: &str| status[field].as_f64().unwrap();

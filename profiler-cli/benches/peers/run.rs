@@ -7,7 +7,7 @@ use crate::{
         process::cpu_seconds_of_threads,
         renderprof,
         stock::{Stock, Tab, Version},
-        succeed, web,
+        succeed,
     },
     tools::Tool,
 };
@@ -58,9 +58,7 @@ fn load(browser: &mut Stock, page: Page, v8_rate: Option<u32>) -> Vec<Tab> {
         Page::Churn => (1, "churn"),
         Page::Renderers => (RENDERERS, "parsers"),
     };
-    let tabs = Vec::from_iter(
-        (1..=sites).map(|site| browser.open(&format!("{}/idle.html", web::site(site)))),
-    );
+    let tabs = browser.open_sites(sites);
     for tab in &tabs {
         browser.call(Some(tab), "Page.addScriptToEvaluateOnNewDocument", json!({"source": PACE}));
         if let Some(rate) = v8_rate {
@@ -73,8 +71,7 @@ fn load(browser: &mut Stock, page: Page, v8_rate: Option<u32>) -> Vec<Tab> {
             browser.call(Some(tab), "Profiler.start", json!({}));
         }
     }
-    let embed = json!({"expression": format!("embed('{file}.html')")});
-    tabs.iter().for_each(|tab| browser.send(Some(tab), "Runtime.evaluate", embed.clone()));
+    browser.embed(&tabs, &format!("{file}.html"));
     tabs
 }
 

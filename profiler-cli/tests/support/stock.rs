@@ -1,7 +1,7 @@
 //! Debian's Chromium as its users run it: sandboxed, with no V8 flags, and not as root. It is
 //! driven through the DevTools protocol, on a pipe.
 
-use super::{browser, process::Running};
+use super::{browser, process::Running, web};
 use serde_json::{Value, json};
 use std::{
     env,
@@ -165,6 +165,17 @@ impl Stock {
         self.call(Some(&tab), "Page.enable", json!({}));
         self.navigate(&tab, url);
         tab
+    }
+
+    /// Idle tabs, each of another site and so in a renderer of its own.
+    pub fn open_sites(&mut self, count: usize) -> Vec<Tab> {
+        (1..=count).map(|site| self.open(&format!("{}/idle.html", web::site(site)))).collect()
+    }
+
+    /// Sets idle tabs to work on a page, without waiting for any.
+    pub fn embed(&mut self, tabs: &[Tab], page: &str) {
+        let embed = json!({"expression": format!("embed('{page}')")});
+        tabs.iter().for_each(|tab| self.send(Some(tab), "Runtime.evaluate", embed.clone()));
     }
 
     pub fn navigate(&mut self, tab: &Tab, url: &str) {
