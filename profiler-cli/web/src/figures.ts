@@ -21,7 +21,7 @@ export interface Figures {
   selection?: Selection;
 }
 
-export const overlap = (one: Span, other: Span): boolean => one[0] < other[1] && other[0] < one[1];
+const overlap = (one: Span, other: Span): boolean => one[0] < other[1] && other[0] < one[1];
 
 const named = (counts: Counts, names: string[]): Row[] =>
   counts.ranked().map(([index, count]) => ({ name: names[index], count }));

@@ -3,7 +3,7 @@
 import { box, element, fill } from "../dom";
 import { printable } from "../format";
 
-export const FONT = "12px system-ui, sans-serif";
+const FONT = "12px system-ui, sans-serif";
 export const tooltip = element("div", { className: "tooltip", role: "status", hidden: true });
 
 /** Clears it, and scales it so that a unit is a CSS pixel. */

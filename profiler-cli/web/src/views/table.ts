@@ -94,7 +94,7 @@ export function table<Item>({
 }
 
 /** A share, on a bar of that length. */
-export function shareCell(part: Count, all: Count): HTMLElement {
+function shareCell(part: Count, all: Count): HTMLElement {
   const cell = span("share", share(part, all));
   cell.style.setProperty("--share", `${(100 * amount(part)) / amount(all)}%`);
   return cell;
