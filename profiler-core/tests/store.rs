@@ -72,8 +72,12 @@ fn write(chunks: &[Chunk]) -> Vec<u8> {
 }
 
 fn read(file: &[u8]) -> Result<(Vec<Chunk>, Damage), Error> {
+    read_from(&Reader::from_bytes(file)?)
+}
+
+fn read_from(reader: &Reader) -> Result<(Vec<Chunk>, Damage), Error> {
     let mut chunks = Vec::new();
-    let damage = Reader::from_bytes(file)?.read(&Selection::default(), &mut |chunk| {
+    let damage = reader.read(&Selection::default(), &mut |chunk| {
         chunks.push(chunk);
         ControlFlow::Continue(())
     })?;
@@ -133,6 +137,27 @@ fn a_file_that_is_cut_short_gives_its_start_and_says_so() {
     let (chunks, damage) = read(&file[..file.len() / 2]).unwrap();
     assert!(damage.rest_unreadable);
     assert_eq!(contents(&chunks[..50]), contents(&written[..50]));
+}
+
+#[test]
+fn a_cut_within_a_large_blob_is_damage_and_no_fault_of_the_disk() {
+    let stack = |seed: u64| {
+        (0..20).map(move |step| {
+            (seed.pow(2).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (3 * step) & 7) as u32
+        })
+    };
+    let samples = Vec::from_iter((0..500).map(|seed| (1, stack(seed).collect())));
+    let written = Vec::from_iter((0..6).map(|second| chunk(second, &samples, 0)));
+    let (whole, file) = (write(&written), tempfile::NamedTempFile::new().unwrap());
+    let mut most_chunks = 0;
+    for length in (2048..whole.len() - 1024).step_by(700) {
+        std::fs::write(&file, &whole[..length]).unwrap();
+        let (chunks, damage) = read_from(&Reader::open(file.path()).unwrap()).unwrap();
+        assert_ne!(damage, Damage::default(), "{length}");
+        most_chunks =
+            most_chunks.max(chunks.iter().filter(|chunk| chunk.samples().len() > 0).count());
+    }
+    assert_eq!(most_chunks, 5);
 }
 
 proptest! {

@@ -16,7 +16,7 @@ pub use reader::{Damage, Reader};
 pub use rollups::{ROLLUPS, RollupEntry, RollupReader, RollupWriter};
 pub use writer::Writer;
 
-use rusqlite::ErrorCode;
+use rusqlite::{ErrorCode, ffi::SQLITE_IOERR_SHORT_READ};
 
 /// How every SQLite file starts.
 pub const MAGIC: &[u8] = b"SQLite format 3\0";
@@ -70,13 +70,22 @@ impl Error {
     /// Whether the file's contents are at fault, and not the disk or the moment.
     pub fn is_damage(&self) -> bool {
         match self {
-            Self::Database(error) => error.sqlite_error_code().is_none_or(|code| {
+            Self::Database(error) => {
                 // A missing table has no code of its own.
-                use ErrorCode::{DatabaseCorrupt, NotADatabase, Unknown};
-                matches!(code, DatabaseCorrupt | NotADatabase | Unknown)
-            }),
+                use ErrorCode::{NotADatabase, Unknown};
+                is_broken(error)
+                    || matches!(error.sqlite_error_code(), None | Some(NotADatabase | Unknown))
+            }
             Self::Foreign | Self::Undecodable | Self::TooManyFrames => true,
             Self::Io(_) | Self::Newer { .. } => false,
         }
     }
+}
+
+/// SQLite reads the pages of a large blob past its cache, and reports a missing one as the disk's fault.
+fn is_broken(error: &rusqlite::Error) -> bool {
+    error.sqlite_error().is_some_and(|error| {
+        error.code == ErrorCode::DatabaseCorrupt
+            || error.extended_code.get() == SQLITE_IOERR_SHORT_READ
+    })
 }

@@ -3,7 +3,7 @@
 use super::{
     Error, RECORDING,
     codec::{self, Stacks, Threads},
-    database, frames,
+    database, frames, is_broken,
 };
 use crate::{
     analysis::Selection,
@@ -151,7 +151,7 @@ pub(super) fn next_row<'rows, 'query>(
     damage: &mut Damage,
 ) -> Result<Option<&'rows Row<'query>>, Error> {
     match rows.next() {
-        Err(error) if error.sqlite_error_code() == Some(rusqlite::ErrorCode::DatabaseCorrupt) => {
+        Err(error) if is_broken(&error) => {
             damage.rest_unreadable = true;
             Ok(None)
         }
