@@ -90,7 +90,9 @@ impl Keys {
                 Some(io::ErrorKind::PermissionDenied) => {
                     "run as root, or as a member of the socket's group"
                 }
-                Some(io::ErrorKind::InvalidData) => "check --tls-ca, and that the daemon uses TLS",
+                Some(io::ErrorKind::InvalidData) => {
+                    "check --tls-ca, and that the daemon has a TLS certificate that is not a CA's"
+                }
                 _ => "start `renderprof daemon`, or give its address with --server",
             };
             anyhow!("cannot reach a daemon at {address}: {cause}; {fix}")

@@ -104,10 +104,8 @@ async fn call(client: &mut Client, action: Action) -> Result<Vec<Profile>, tonic
             let request = proto::SetSamplingIntervalRequest { interval: interval.try_into().ok() };
             let previous =
                 client.set_sampling_interval(request).await?.into_inner().previous_interval;
-            note(format!(
-                "the interval is now {interval:?}, and was {}",
-                previous.unwrap_or_default()
-            ));
+            let previous = Duration::try_from(previous.unwrap_or_default()).unwrap_or_default();
+            note(format!("the interval is now {interval:?}, and was {previous:?}"));
         }
     }
     Ok(Vec::new())

@@ -81,16 +81,16 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         None => Default::default(),
     };
     if arguments.jitdump {
-        let switches = format!(
-            "--no-sandbox --js-flags=\"{PROFILING_FLAGS}\"\nTo profile Node itself, give it the quoted flags."
+        let advice = format!(
+            "Leave it out, and have your launcher start the browser with:\n  \
+             --no-sandbox --js-flags=\"{PROFILING_FLAGS}\"\n\
+             To profile Node itself, give it the quoted flags."
         );
-        v8_flags::check_is_browser(&program, "--jitdump", &switches)?;
+        v8_flags::check_is_browser(&program, "--jitdump", &advice)?;
     } else if arguments.deopts {
-        let switches = format!(
-            "--js-flags=\"{}\"\nV8 then logs to the browser's standard output, which only --deopts reads.",
-            deopt_log::FLAGS
-        );
-        v8_flags::check_is_browser(&program, "--deopts", &switches)?;
+        let advice =
+            "It reads the browser's standard output, so give the browser's own command line.";
+        v8_flags::check_is_browser(&program, "--deopts", advice)?;
     }
     let scope = match arguments.pid {
         Some(root) => Scope::Tree { root },
@@ -237,6 +237,7 @@ fn explain(Outcome { report, totals, .. }: &Outcome, arguments: &Arguments) {
             None => {
                 "met no renderer: the command may start no Chrome, or use one that was already running \
                  (use --pid, or a fresh --user-data-dir), or its renderers may have crashed; \
+                 as root, Chrome starts only with --no-sandbox; \
                  --all-processes profiles other programs, such as Node"
             }
         });

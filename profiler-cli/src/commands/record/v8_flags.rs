@@ -26,8 +26,7 @@ const BROWSER_NAMES: [&str; 9] = [
     "vivaldi",
 ];
 
-/// `switches` are what the option would add.
-pub fn check_is_browser(program: &OsStr, option: &str, switches: &str) -> anyhow::Result<()> {
+pub fn check_is_browser(program: &OsStr, option: &str, advice: &str) -> anyhow::Result<()> {
     let program = Path::new(program);
     let name = program.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let is_launcher = name.contains("driver") || name.contains("launcher");
@@ -44,8 +43,7 @@ pub fn check_is_browser(program: &OsStr, option: &str, switches: &str) -> anyhow
         return Ok(());
     }
     let message = format!(
-        "{option} needs COMMAND to be a browser, and {} is not one\n\
-         Leave it out, and have your launcher start the browser with:\n  {switches}",
+        "{option} needs COMMAND to be a browser, and {} is not one\n{advice}",
         program.display()
     );
     Err(failure::with_status(failure::WRONG_USAGE, message))
