@@ -1,6 +1,7 @@
 // Runs four jobs at once in one browser, labels the renderer of each, and prints what each cost.
 // It needs a running daemon, and works in a container that has the daemon's socket:
 //
+//   npm ci
 //   node examples/jobs.mjs [--server unix:PATH]
 import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";

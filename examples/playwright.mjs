@@ -1,5 +1,6 @@
 // Opens a page in Chromium with V8's profiling flags, and leaves it running for a moment.
 //
+//   npm ci
 //   sudo renderprof record -- node examples/playwright.mjs file://$PWD/examples/demo/index.html
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
