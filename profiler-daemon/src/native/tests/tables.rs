@@ -74,6 +74,18 @@ fn the_cache_serves_the_same_file_only_and_may_be_damaged() {
     assert_eq!(name_in(&file), "Runtime_LoadIC_Miss");
 }
 
+#[test]
+fn a_symbol_that_runs_past_the_last_address_names_nothing() {
+    let (mut bytes, start) = (LIBRARIES[0].whole.clone(), LIBRARIES[0].address_of("load_miss"));
+    let name_in = |bytes: &[u8]| Symbols::of_elf(&Elf::open(&file_with(bytes))?)?.name(start + 5);
+    assert_eq!(name_in(&bytes).as_deref(), Some("load_miss"));
+    // A symbol's size follows its address.
+    let (words, _) = bytes.as_chunks_mut();
+    let symbol = words.iter().rposition(|word| *word == start.to_le_bytes()).unwrap();
+    words[symbol + 1] = u64::MAX.to_le_bytes();
+    assert_eq!(name_in(&bytes), None);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
