@@ -32,13 +32,14 @@ use tempfile::TempDir;
 
 const WARM_UP: Duration = Duration::from_secs(15);
 const MEASURED: Duration = Duration::from_secs(45);
-const MAX_COST_PERCENT: f64 = 0.5;
-const MAX_COST_PERCENT_WITH_HEAP: f64 = 1.2;
+const MAX_COST_PERCENT: f64 = 0.3;
+const MAX_COST_PERCENT_WITH_HEAP: f64 = 0.6;
+const MAX_DAEMON_PERCENT: f64 = 0.3;
 const MAX_SECONDS_TO_NAMES: f64 = 2.0;
 const MAX_CPU_SECONDS_PER_BUILD: f64 = 1.0;
 const MAX_SECONDS_TO_SAMPLES: f64 = 0.2;
 const MAX_IDLE_PERCENT: f64 = 0.02;
-const MAX_MEGABYTES: f64 = 60.0;
+const MAX_MEGABYTES: f64 = 50.0;
 
 /// CPU seconds.
 #[derive(Clone, Copy)]
@@ -103,7 +104,8 @@ fn measure(frequency: u32, names_from: &str, v8_flags: &str) -> bool {
         100.0 * count("unnamed_samples") / count("stored"),
     );
     let max_cost = if reads_heap { MAX_COST_PERCENT_WITH_HEAP } else { MAX_COST_PERCENT };
-    count("lost") == 0.0 && (frequency > 99 || user + bpf <= max_cost && megabytes <= MAX_MEGABYTES)
+    let is_cheap = user + bpf <= max_cost && user <= MAX_DAEMON_PERCENT;
+    count("lost") == 0.0 && (frequency > 99 || is_cheap && megabytes <= MAX_MEGABYTES)
 }
 
 /// A daemon with an empty cache meets a browser that is already busy.
