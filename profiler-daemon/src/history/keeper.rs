@@ -21,11 +21,12 @@ use std::{
 };
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
 
-/// Past this, seconds are left out of history.
+/// Past this, seconds are left out of history. Those that were sealed together, as after a
+/// hold-up of naming, count as one: they say nothing of the disk, and the backlog limits them.
 const QUEUED_SECONDS: usize = 16;
 
 enum Task {
-    Store(Arc<Chunk>, OwnedSemaphorePermit),
+    Store(Vec<Arc<Chunk>>, OwnedSemaphorePermit),
     MarkGap,
     LateLabels(Vec<LateLabel>, Box<dyn FnOnce(Result<(), store::Error>) + Send>),
     Close(oneshot::Sender<()>),
@@ -65,17 +66,16 @@ impl Keeper {
         let _ = self.tasks.send(task);
     }
 
-    pub fn store(&self, chunk: Arc<Chunk>) {
+    pub fn store(&self, chunks: Vec<Arc<Chunk>>) {
         let place = Arc::clone(&self.room).try_acquire_owned();
         let was_behind = self.is_behind.swap(place.is_err(), Relaxed);
-        match place {
-            Ok(place) => self.send(Task::Store(chunk, place)),
-            Err(_) if was_behind => self.history.count_unwritten(&chunk),
-            Err(_) => {
-                tracing::error!("history has a gap: the disk is {QUEUED_SECONDS} s behind");
-                self.history.count_unwritten(&chunk);
-                self.send(Task::MarkGap);
-            }
+        if let Ok(place) = place {
+            return self.send(Task::Store(chunks, place));
+        }
+        chunks.iter().for_each(|chunk| self.history.count_unwritten(chunk));
+        if !was_behind {
+            tracing::error!("history has a gap: the disk is {QUEUED_SECONDS} s behind");
+            self.send(Task::MarkGap);
         }
     }
 
@@ -111,13 +111,15 @@ fn work(
 ) {
     for task in queue {
         match task {
-            Task::Store(chunk, _place) => {
-                recorder.add(&chunk);
-                recorder.store_running_labels();
-                let length = chunk.span.end.since(chunk.span.start);
-                let stored_until = MonotonicNs(chunk.monotonic_start_ns).plus(length);
-                let (cpu, stalls) = (clock::thread_cpu_time(), recorder.stall_counts);
-                report.send_replace(Progress { stored_until, cpu, stalls });
+            Task::Store(chunks, _place) => {
+                for chunk in chunks {
+                    recorder.add(&chunk);
+                    recorder.store_running_labels();
+                    let length = chunk.span.end.since(chunk.span.start);
+                    let stored_until = MonotonicNs(chunk.monotonic_start_ns).plus(length);
+                    let (cpu, stalls) = (clock::thread_cpu_time(), recorder.stall_counts);
+                    report.send_replace(Progress { stored_until, cpu, stalls });
+                }
             }
             Task::MarkGap => recorder.close(None),
             Task::LateLabels(labels, done) => {

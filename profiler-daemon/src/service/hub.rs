@@ -16,23 +16,25 @@ use renderprof_core::{
 };
 use renderprof_proto as proto;
 use std::{
+    collections::VecDeque,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 use tokio::sync::{Semaphore, broadcast, oneshot};
 use tonic::Status;
 
-/// How many seconds a client may fall behind before it misses some.
-const FEED_CHUNKS: usize = 16;
+/// How many seconds a client may fall behind before it misses some. Those that were sealed
+/// together count as one.
+const FEED_SECONDS: usize = 16;
 /// More wait for their turn.
 const MAX_CALLS_TO_LABEL: usize = 64;
 /// Of history's end, behind the clock.
 const USUAL_LAG: Duration = Duration::from_millis(1100);
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 
-/// A chunk, with the number of samples taken before it. That lets a subscriber that fell
-/// behind say exactly how many it missed.
-type Numbered = (u64, Arc<Chunk>);
+/// Chunks that were sealed together, each with the number of samples taken before it. That lets a
+/// subscriber that fell behind say exactly how many it missed.
+type Numbered = VecDeque<(u64, Arc<Chunk>)>;
 
 struct State {
     report: Report,
@@ -77,7 +79,7 @@ impl Hub {
         pushers: Vec<Pusher>,
         metrics: Option<Metrics>,
     ) -> Self {
-        let feed = Some(broadcast::Sender::new(FEED_CHUNKS));
+        let feed = Some(broadcast::Sender::new(FEED_SECONDS));
         Self {
             history,
             keeper: Arc::new(keeper),
@@ -120,14 +122,16 @@ impl Hub {
                 tracing::warn!("some frames have no name: {}", diagnosis.message);
             }
         }
-        for chunk in chunks.into_iter().map(Arc::new) {
-            self.keeper.store(Arc::clone(&chunk));
-            let before = state.taken;
-            state.taken += taken(&chunk);
-            if let Some(feed) = state.feed.as_ref().filter(|_| !chunk.is_empty()) {
-                // It fails only when nobody is watching.
-                let _ = feed.send((before, chunk));
-            }
+        let chunks: Vec<_> = chunks.into_iter().map(Arc::new).collect();
+        let mut numbered = Numbered::new();
+        for chunk in chunks.iter().filter(|chunk| !chunk.is_empty()) {
+            numbered.push_back((state.taken, Arc::clone(chunk)));
+            state.taken += taken(chunk);
+        }
+        self.keeper.store(chunks);
+        if let Some(feed) = state.feed.as_ref().filter(|_| !numbered.is_empty()) {
+            // It fails only when nobody is watching.
+            let _ = feed.send(numbered);
         }
         if let Some(labels) = report.running_labels.take() {
             self.keeper.set_running_labels(labels);
@@ -218,7 +222,7 @@ impl Hub {
     pub fn subscribe(&self) -> Result<Subscription, Status> {
         let state = self.state();
         let feed = state.feed.as_ref().ok_or_else(stopping)?.subscribe();
-        Ok(Subscription { feed, taken: state.taken })
+        Ok(Subscription { feed, unread: Numbered::new(), taken: state.taken })
     }
 
     pub fn end_streams(&self) {
@@ -228,6 +232,7 @@ impl Hub {
 
 pub struct Subscription {
     feed: broadcast::Receiver<Numbered>,
+    unread: Numbered,
     taken: u64,
 }
 
@@ -235,12 +240,13 @@ impl Subscription {
     /// The next chunk, and the samples missed since the previous one, its own lost ones included.
     pub async fn next(&mut self) -> Option<(Arc<Chunk>, u64)> {
         loop {
+            if let Some((before, chunk)) = self.unread.pop_front() {
+                let missed = before - self.taken + chunk.lost;
+                self.taken = before + taken(&chunk);
+                return Some((chunk, missed));
+            }
             match self.feed.recv().await {
-                Ok((before, chunk)) => {
-                    let missed = before - self.taken + chunk.lost;
-                    self.taken = before + taken(&chunk);
-                    return Some((chunk, missed));
-                }
+                Ok(numbered) => self.unread = numbered,
                 Err(broadcast::error::RecvError::Lagged(_)) => {}
                 Err(broadcast::error::RecvError::Closed) => return None,
             }

@@ -1,6 +1,6 @@
-//! History under SIGKILL, and on a disk that fills.
+//! History under SIGKILL, after a hold-up, and on a disk that fills.
 
-use super::{idle_browser, time};
+use super::{idle_browser, spin, time};
 use crate::{
     count,
     support::{daemon::Daemon, succeed, wait_for, web},
@@ -20,7 +20,7 @@ use std::{
     time::Duration,
 };
 use tempfile::TempDir;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 /// Each sample's time, and a hash of all else that is known of it.
 fn fingerprints(chunk: &Chunk) -> impl Iterator<Item = (Timestamp, u64)> {
@@ -96,6 +96,30 @@ async fn sigkill_at_random_moments_leaves_history_whole_with_each_downtime_as_a_
     for (time, _) in held {
         assert!(!gaps.iter().any(|gap| gap.contains(&time)), "{time} is in one of {gaps:?}");
     }
+}
+
+#[tokio::test]
+async fn the_seconds_that_come_all_at_once_after_a_hold_up_are_stored_and_streamed() {
+    // So low a rate that the kernel's buffer has room for the whole hold-up.
+    let daemon = Daemon::start(&["--frequency=19"]);
+    let (mut browser, tab) = idle_browser(&[]);
+    browser.evaluate(&tab, &format!("setInterval(() => {}), 0", spin("meanwhile", 100)));
+    daemon.wait_for_function("meanwhile", 10);
+    let hold_up = async {
+        sleep(Duration::from_secs(2)).await;
+        daemon.process.signal(Signal::STOP);
+        let start = Timestamp::now().as_second();
+        sleep(Duration::from_secs(22)).await;
+        daemon.process.signal(Signal::CONT);
+        start..Timestamp::now().as_second()
+    };
+    let (streamed, held_up) = tokio::join!(watch(&daemon, Duration::from_secs(30)), hold_up);
+
+    let (held, gaps) = whole_history(&daemon).await;
+    assert_eq!(gaps, [], "{}", daemon.process.log());
+    assert!(streamed.iter().all(|sample| held.contains(sample)));
+    let seconds: HashSet<_> = streamed.iter().map(|(time, _)| time.as_second()).collect();
+    assert_eq!(Vec::from_iter(held_up.filter(|second| !seconds.contains(second))), [0; 0]);
 }
 
 struct SmallDisk(PathBuf);
