@@ -58,8 +58,8 @@ impl Controls {
         self.capture.nudge();
     }
 
-    pub fn is_dozing(&self) -> bool {
-        self.capture.is_dozing()
+    pub fn dozed_after(&self, time: MonotonicNs) -> bool {
+        self.capture.dozed_after(time)
     }
 
     /// The receiver learns when it has taken effect.

@@ -20,7 +20,7 @@ use alarms::Alarms;
 use std::{
     sync::{
         Mutex, PoisonError,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -91,7 +91,8 @@ pub struct Capture {
     /// How many nanoseconds of samples fill the ring, if all CPUs are busy.
     usual_fill_ns: AtomicU64,
     last_nudge_ns: AtomicU64,
-    is_dozing: AtomicBool,
+    /// When the last doze ended, or the end of time during one.
+    doze_end_ns: AtomicU64,
 }
 
 fn usual_fill_ns(ring_bytes: usize, period: Duration) -> u64 {
@@ -132,8 +133,8 @@ impl Capture {
             last_sample: now,
             backlog,
         });
-        let (last_nudge_ns, is_dozing) = Default::default();
-        Ok((Self { buffers, alarms, usual_fill_ns, last_nudge_ns, is_dozing }, filter))
+        let (last_nudge_ns, doze_end_ns) = Default::default();
+        Ok((Self { buffers, alarms, usual_fill_ns, last_nudge_ns, doze_end_ns }, filter))
     }
 
     fn usual_fill(&self) -> Duration {
@@ -164,8 +165,8 @@ impl Capture {
         self.alarms.nudge();
     }
 
-    pub fn is_dozing(&self) -> bool {
-        self.is_dozing.load(Relaxed)
+    pub fn dozed_after(&self, time: MonotonicNs) -> bool {
+        self.doze_end_ns.load(Relaxed) > time.0
     }
 
     /// Waits for the next batch. It comes early when a process forks, execs, exits or runs a new
@@ -181,9 +182,9 @@ impl Capture {
                 self.alarms.wait(PROMPT_INTERVAL).then_some(())?
             }
             (Pace::Drowsy, left) if horizon.since(last_stir) >= QUIET => {
-                self.is_dozing.store(true, Relaxed);
+                self.doze_end_ns.store(u64::MAX, Relaxed);
                 self.alarms.wait(left + DOZE - SECOND);
-                self.is_dozing.store(false, Relaxed);
+                self.doze_end_ns.store(MonotonicNs::now().0, Relaxed);
             }
             (_, left) => _ = self.alarms.wait(left),
         }
@@ -202,7 +203,7 @@ impl Capture {
     pub fn stand_by(&self) {
         let interval = || (self.usual_fill() / 2).clamp(self.shortest_interval(), 2 * SECOND);
         while !self.alarms.wait_for_stop(interval()) {
-            if self.is_dozing() {
+            if self.dozed_after(MonotonicNs::now()) {
                 // The lock is held for as long as that lasts.
                 drop(self.buffers.lock());
             } else if let Ok(mut buffers) = self.buffers.try_lock() {

@@ -166,9 +166,10 @@ impl Hub {
 
     /// On a quiet host, history's end lags until someone asks.
     pub async fn catch_up(&self) {
-        if self.controls.is_dozing() {
+        let usual_end = MonotonicNs::now().minus(USUAL_LAG);
+        if self.controls.dozed_after(usual_end) {
             self.controls.nudge();
-            self.wait_until_stored(MonotonicNs::now().minus(USUAL_LAG), USUAL_LAG).await;
+            self.wait_until_stored(usual_end, USUAL_LAG).await;
         }
     }
 

@@ -1,13 +1,16 @@
 //! How the daemon spares its host.
 
-use super::{idle_browser, spin, time};
+use super::{idle_browser, spin};
 use crate::{
     open_folder,
     support::{browser, daemon::Daemon, process::Running, settings, succeed, text, wait_for, web},
 };
-use renderprof_daemon::{capture::DOZE, process::Scope, profiler::Profiler};
-use std::{fs, os::unix::fs::MetadataExt, thread};
+use jiff::Timestamp;
+use renderprof_daemon::{capture::DOZE, clock::MonotonicNs, process::Scope, profiler::Profiler};
+use renderprof_proto::GetStatusRequest;
+use std::{fs, os::unix::fs::MetadataExt, time::Duration};
 use tempfile::TempDir;
+use tokio::{task::JoinSet, time::sleep};
 
 #[test]
 fn past_its_cpu_budget_it_lowers_its_rate_and_says_so() {
@@ -32,11 +35,12 @@ fn past_its_cpu_budget_it_lowers_its_rate_and_says_so() {
 #[tokio::test]
 async fn with_nothing_to_sample_it_dozes() {
     let cache = TempDir::new().unwrap();
+    let started = MonotonicNs::now();
     let mut profiler = Profiler::start(99, settings(Scope::Host, cache.path())).await.unwrap();
     let controls = profiler.controls.clone();
-    assert!(!controls.is_dozing());
+    assert!(!controls.dozed_after(started));
     let mut dozing = tokio::task::spawn_blocking(move || {
-        wait_for("a doze", || controls.is_dozing().then_some(()))
+        wait_for("a doze", || controls.dozed_after(started).then_some(()))
     });
     loop {
         tokio::select! {
@@ -46,12 +50,24 @@ async fn with_nothing_to_sample_it_dozes() {
     }
 }
 
-#[test]
-fn the_time_that_it_sleeps_through_on_a_quiet_host_is_no_gap() {
+#[tokio::test]
+async fn the_time_that_it_sleeps_through_on_a_quiet_host_is_no_gap() {
     let daemon = Daemon::start(&[]);
-    thread::sleep(DOZE * 14 / 10);
-    let (asked, history) = (jiff::Timestamp::now(), daemon.ask(&["status"])["history"].take());
-    assert!(asked.duration_since(time(&history["end_time"])).as_secs() < 3, "{history}");
+    let client = daemon.connect().await;
+    sleep(DOZE * 14 / 10).await;
+    // The first call wakes it, and others come while it catches up.
+    let asked = Timestamp::now().as_second();
+    let calls = JoinSet::from_iter((0..30).map(|milliseconds| {
+        let mut client = client.clone();
+        async move {
+            sleep(Duration::from_millis(milliseconds)).await;
+            client.get_status(GetStatusRequest::default()).await.unwrap().into_inner().history
+        }
+    }));
+    for history in calls.join_all().await {
+        let end = history.unwrap().end_time.unwrap();
+        assert!(asked - end.seconds < 3, "{end}, asked at {asked}");
+    }
 
     let (mut browser, tab) = idle_browser(&[]);
     browser.evaluate(&tab, &spin("afterTheQuiet", 1000));
