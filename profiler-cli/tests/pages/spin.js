@@ -1,4 +1,5 @@
-// For Node. Arguments: a name for the function, how deep to call it, and for how many seconds.
+// For Node. Arguments: a name for the function, how deep to call it, and for how many
+// seconds of CPU time, so that a busy host gives as many samples as an idle one.
 const [name, depth, seconds] = process.argv.slice(2);
 const spin = new Function(`return function ${name}(rounds) {
   let x = 1;
@@ -9,8 +10,8 @@ function descend(left) {
   return left > 1 ? descend(left - 1) + 1 : spin(1e5);
 }
 function root() {
-  const end = Date.now() + 1000 * seconds;
-  while (Date.now() < end) descend(Number(depth));
+  const start = process.cpuUsage();
+  while (process.cpuUsage(start).user < 1e6 * seconds) descend(Number(depth));
 }
 console.log("spinning");
 root();

@@ -3,7 +3,7 @@
 use crate::support::{
     self,
     guest::{Guest, said},
-    renderprof, self_samples, succeed, text,
+    renderprof, succeed, text,
 };
 use serde_json::Value;
 use std::process::Command;
@@ -122,7 +122,9 @@ fn systemd_starts_the_shipped_unit_and_a_member_of_its_group_gets_samples() {
     assert_eq!(said(&log, "started"), "active renderprof renderprof 660", "{log}");
     assert_eq!([said(&log, "stopped"), said(&log, "kernel")], ["success", "1 1"], "{log}");
     let top: Value = serde_json::from_str(said(&log, "top")).unwrap();
-    assert!(self_samples(&top, "hot") > 100, "{log}");
+    // Not its samples: under emulation the daemon is over its budget, and lowers its rate.
+    let seconds = support::rows(&top, "hot").filter_map(|row| row["self_seconds"].as_f64());
+    assert!(seconds.sum::<f64>() > 2.0, "{log}");
     assert!(said(&log, "stranger").contains("socket's group"), "{log}");
 }
 
