@@ -113,6 +113,17 @@ impl Losses {
     pub fn total(self) -> u64 {
         self.ring_full + self.backlog + self.throttled
     }
+
+    /// Takes out one of so many even parts, rounded up.
+    pub fn take_part(&mut self, parts: u64) -> Self {
+        let [ring_full, backlog, throttled] =
+            [&mut self.ring_full, &mut self.backlog, &mut self.throttled].map(|count| {
+                let part = count.div_ceil(parts.max(1));
+                *count -= part;
+                part
+            });
+        Self { ring_full, backlog, throttled }
+    }
 }
 
 impl std::ops::AddAssign for Losses {

@@ -30,7 +30,7 @@ use renderprof_core::{
 };
 use renderprof_ebpf::IdentityLayout;
 use rustc_hash::FxHashMap;
-use std::{path::PathBuf, time::Duration};
+use std::{ops::Range, path::PathBuf, time::Duration};
 use target::Target;
 
 /// How long a frame may wait for its name.
@@ -133,6 +133,7 @@ impl Pipeline {
         events.append(&mut batch.events);
         events.sort_by_key(Event::time);
         self.early = events.split_off(events.partition_point(|event| event.time() <= now));
+        let silence = longest_silence(&events, now);
         for event in events {
             match event {
                 Event::Sample(sample) => self.add_sample(sample, now, &mut output),
@@ -146,7 +147,8 @@ impl Pipeline {
                 }
             }
         }
-        self.timeline.second_at(now).add_losses(batch.losses);
+        self.timeline.second_at(now);
+        self.timeline.add_losses(batch.losses, silence);
 
         self.processes.settle(now);
         // A process's type may show that it is not to be profiled after all.
@@ -338,6 +340,15 @@ impl Pipeline {
         let mapped = lives.flat_map(|life| life.mappings.iter()).filter_map(Mapping::file_id);
         self.namer.binaries.close_unused(&mapped.collect());
     }
+}
+
+/// From a sample to the next, or to `now`. Lost samples have no times, and this is when a full
+/// buffer took none.
+fn longest_silence(sorted: &[Event], now: MonotonicNs) -> Range<MonotonicNs> {
+    let times = sorted.iter().filter(|event| matches!(event, Event::Sample(_))).map(Event::time);
+    let silences = times.clone().zip(times.skip(1).chain([now]));
+    let (start, end) = silences.max_by_key(|(start, end)| end.since(*start)).unwrap_or((now, now));
+    start..end
 }
 
 /// A second is final once it is over, no frame in it waits, and its processes have their types.

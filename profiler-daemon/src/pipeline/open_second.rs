@@ -49,6 +49,11 @@ impl Timeline {
 
     /// The second that holds `time`, or the oldest open one if that is already sealed.
     pub fn second_at(&mut self, time: MonotonicNs) -> &mut OpenSecond {
+        let index = self.index_at(time);
+        &mut self.seconds[index]
+    }
+
+    fn index_at(&mut self, time: MonotonicNs) -> usize {
         let time = time.max(self.sealed_until);
         while self.seconds.back().is_none_or(|last| last.end <= time) {
             let next = self.seconds.back().map_or(self.sealed_until, |last| last.end);
@@ -59,8 +64,16 @@ impl Timeline {
             let end = self.wall_offset.monotonic(wall_start.plus(SECOND));
             self.seconds.push_back(OpenSecond { wall_start, start, end, ..OpenSecond::default() });
         }
-        let index = self.seconds.partition_point(|second| second.end <= time);
-        &mut self.seconds[index]
+        self.seconds.partition_point(|second| second.end <= time)
+    }
+
+    /// Spreads them evenly over the open seconds of that time.
+    pub fn add_losses(&mut self, mut losses: Losses, during: Range<MonotonicNs>) {
+        let [first, last] = [during.start, during.end].map(|time| self.index_at(time));
+        let mut seconds = self.seconds.range_mut(first..=last);
+        while let Some(second) = seconds.next() {
+            second.losses += losses.take_part(1 + seconds.len() as u64);
+        }
     }
 
     pub fn seconds_mut(&mut self) -> impl Iterator<Item = &mut OpenSecond> {
@@ -130,10 +143,6 @@ impl OpenSecond {
             thread: self.threads.insert_full((life, header.tid, header.thread_name, page)).0,
             stack: start..self.stacks.len(),
         });
-    }
-
-    pub fn add_losses(&mut self, losses: Losses) {
-        self.losses += losses;
     }
 
     /// Asks again for each waiting frame, and gives up on those sampled before `deadline`.

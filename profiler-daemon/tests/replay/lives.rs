@@ -88,6 +88,19 @@ fn a_full_backlog_counts_what_it_drops() {
 }
 
 #[test]
+fn samples_lost_in_a_hold_up_count_in_its_seconds() {
+    let mut host = Host::new();
+    let start = host.now();
+    for second in [0, 1, 2, 11, 12] {
+        host.sample_at(start.plus(Duration::from_secs(second)), PID, &[0x1000]);
+    }
+    (host.skipped, host.batch.losses.ring_full) = (Duration::from_secs(12), 1001);
+    host.finish();
+    let lost = Vec::from_iter(host.chunks.iter().map(|chunk| chunk.lost));
+    assert_eq!(lost, [0, 0, 101, 100, 100, 100, 100, 100, 100, 100, 100, 100, 0]);
+}
+
+#[test]
 fn a_step_of_the_wall_clock_moves_new_samples_only() {
     let mut host = Host::new();
     host.sample(0x1000);
