@@ -114,12 +114,13 @@ impl ProcDir {
         fs::metadata(self.0.join("exe")).map_or(0, |metadata| metadata.len())
     }
 
-    /// `None` if the process is gone, or is in the middle of exec.
+    /// `None` if the process is gone, is in the middle of exec, or has wiped the line, as Chrome
+    /// does just before it writes its title there.
     pub fn command_line(&self) -> Option<CommandLine> {
         let mut bytes = Vec::with_capacity(4096);
         let file = File::open(self.0.join("cmdline")).ok()?;
         file.take(MAX_COMMAND_LINE_BYTES).read_to_end(&mut bytes).ok()?;
-        (!bytes.is_empty()).then(|| CommandLine::parse(&bytes))
+        (*bytes.first()? != 0).then(|| CommandLine::parse(&bytes))
     }
 
     /// Not through procfs, which gives up on the whole file at a path that is not UTF-8.

@@ -60,13 +60,17 @@ impl Host {
         let folder = self.folder(pid);
         fs::create_dir_all(folder.join("root/tmp")).unwrap();
         fs::create_dir_all(folder.join("fd")).unwrap();
-        fs::write(folder.join("cmdline"), "node\0--perf-basic-prof\0").unwrap();
+        self.set_command_line(pid, "node\0--perf-basic-prof\0");
         self.edit_status(pid, "NSpid:", &format!("{pid}\t1"));
         let time = self.now().minus(ago);
         let code = Mapping::new(0x1000..1 << 32, 0, FileId { device: 0, inode: 0 }, b"//anon");
         for change in [change, Change::Mapped(Box::new(code))] {
             self.batch.events.push(Event::Process { time, pid, change });
         }
+    }
+
+    pub fn set_command_line(&self, pid: u32, line: &str) {
+        fs::write(self.folder(pid).join("cmdline"), line).unwrap();
     }
 
     pub fn edit_status(&self, pid: u32, field: &str, value: &str) {

@@ -33,6 +33,21 @@ fn exec_and_a_reused_pid_begin_a_life_with_no_old_names() {
 }
 
 #[test]
+fn a_command_line_that_is_being_rewritten_is_read_again() {
+    for wiped in ["\0", "\0\0\0\0.", "\0\0\0\0-old --end\0"] {
+        let mut host = Host::new();
+        host.start(PID, Change::Forked { parent: PARENT }, Duration::ZERO);
+        host.set_command_line(PID, wiped);
+        host.drain();
+        host.set_command_line(PID, "node --perf-basic-prof\0");
+        host.drain();
+        host.sample(0x1000);
+        host.finish();
+        assert_eq!(host.report.diagnoses[0].code, "no-files", "{wiped:?}");
+    }
+}
+
+#[test]
 fn a_map_that_is_not_the_processs_own_plain_file_is_refused_with_the_reason() {
     let make_fifo: fn(&Host) =
         |host| mknodat(CWD, host.map(PID), FileType::Fifo, Mode::RWXU, 0).unwrap();
