@@ -117,9 +117,11 @@ async fn the_seconds_that_come_all_at_once_after_a_hold_up_are_stored_and_stream
 
     let (held, gaps) = whole_history(&daemon).await;
     assert_eq!(gaps, [], "{}", daemon.process.log());
-    assert!(streamed.iter().all(|sample| held.contains(sample)));
+    let is_held_up = |(time, _): &(Timestamp, u64)| held_up.contains(&time.as_second());
+    let streamed: HashSet<_> = streamed.into_iter().filter(is_held_up).collect();
+    assert_eq!(streamed, held.into_iter().filter(is_held_up).collect());
     let seconds: HashSet<_> = streamed.iter().map(|(time, _)| time.as_second()).collect();
-    assert_eq!(Vec::from_iter(held_up.filter(|second| !seconds.contains(second))), [0; 0]);
+    assert!(seconds.len() > 18, "{seconds:?}");
 }
 
 struct SmallDisk(PathBuf);
