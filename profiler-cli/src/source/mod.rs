@@ -276,9 +276,13 @@ impl Source {
     }
 
     pub fn note_if_empty(&self, totals: &Totals) -> anyhow::Result<()> {
+        let is_selection = self.selection()? != Selection::default() || self.marker.is_some();
         match () {
             () if totals.all.samples > 0 => {}
-            () if self.selection()? != Selection::default() || self.marker.is_some() => note(
+            () if is_selection && totals.lost > 0 => {
+                note("no samples match the selection, but some were lost in its range")
+            }
+            () if is_selection => note(
                 "no samples match the selection: check its times, pids, pages and labels; a process that is blocked or idle has none",
             ),
             () if self.file.is_some() => bail!("the file holds no samples"),

@@ -130,6 +130,9 @@ fn samples_that_find_the_ring_full_are_counted() {
         lost > 0.0 && (0.95..1.2).contains(&((stored + lost) / ticks)),
         "{stored} + {lost} of {ticks}"
     );
+    assert!(support::chunks(&path).iter().filter(|second| second.lost > 0).count() > 4);
+    let nothing = succeed(renderprof().args(["top", "--pid", "1"]).arg(&path));
+    assert!(text(&nothing.stderr).contains("some were lost"), "{nothing:?}");
 }
 
 #[test]
