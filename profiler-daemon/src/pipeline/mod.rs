@@ -147,6 +147,7 @@ impl Pipeline {
                 }
             }
         }
+        // Opens the seconds that have no samples, too.
         self.timeline.second_at(now);
         self.timeline.add_losses(batch.losses, silence);
 
