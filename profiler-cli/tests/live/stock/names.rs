@@ -244,7 +244,7 @@ fn with_no_heap_there_are_handlers_and_categories_but_no_functions() {
     let mut browser = Stock::start(&Version::installed(), &["--js-flags=--jitless"]);
     let tab = browser.open(&web::url("forms.html"));
     let recording = Recording::during(&mut browser, &["--no-heap"], |browser| {
-        _ = browser.evaluate(&tab, "work(3000)")
+        _ = browser.evaluate(&tab, "work(1500)")
     });
     assert!(stacks(&recording.chunks()).flatten().all(|frame| frame.kind != FrameKind::Javascript));
     assert!(self_samples(&recording.ask(&["handlers"]), "JumpLoop") > 20);
@@ -266,7 +266,7 @@ fn v8s_files_give_lines_while_the_heap_gives_inlined_functions_and_pages() {
     browser.evaluate(&tab, "run(nested, 1, 400)");
     for (options, has_heap) in [(&[][..], true), (&["--no-heap"], false)] {
         let recording = Recording::during(&mut browser, options, |browser| {
-            browser.evaluate(&tab, "run(nested, 200, 3000)");
+            browser.evaluate(&tab, "run(nested, 200, 1500)");
         });
         let page = &recording.ask(&["top", "--by", "page"])["rows"][0]["name"];
         assert_eq!(*page == web::origin(), has_heap, "{page}");

@@ -81,7 +81,7 @@ fn an_isolated_worlds_script_belongs_to_its_page_among_several() {
         browser.call(Some(&tab), "Page.getFrameTree", json!({}))["frameTree"]["frame"].take();
     let world =
         browser.call(Some(&tab), "Page.createIsolatedWorld", json!({"frameId": frame["id"]}));
-    let spin = "(function apart() { for (const end = Date.now() + 3000; Date.now() < end;); })()";
+    let spin = "(function apart() { for (const end = Date.now() + 1500; Date.now() < end;); })()";
     let recording = Recording::during(&mut browser, &[], |browser| {
         let parameters = json!({"expression": spin, "contextId": world["executionContextId"]});
         browser.call(Some(&tab), "Runtime.evaluate", parameters);
