@@ -33,10 +33,11 @@ pub fn read(bytes: &[u8]) {
         None => Symbols::of_breakpad(&file, 0),
     };
     let id = FileId { device: 0, inode: 0 };
-    let build = elf.and_then(|elf| Build::read(elf, &file, id, &BuildCache::default()));
+    let build =
+        elf.map(|elf| Build::read(elf, &file.metadata().unwrap(), id, &BuildCache::default()));
     for offset in (0x1000..0x1800).step_by(61) {
         let frame =
-            build.as_ref().and_then(|it| it.builtin(offset).or_else(|| it.function(offset)));
+            build.as_ref().map(|it| it.builtin(offset).unwrap_or_else(|| it.function(offset)));
         assert!(frame.is_none_or(|frame| frame.file_offset <= offset));
         symbols.as_ref().and_then(|symbols| symbols.name(offset));
     }

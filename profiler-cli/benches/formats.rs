@@ -28,11 +28,7 @@ use std::{
     time::Duration,
 };
 use support::{
-    median_seconds,
-    process::Running,
-    renderprof,
-    stock::{Stock, Version},
-    succeed, web,
+    build::Build, median_seconds, process::Running, renderprof, stock::Stock, succeed, web,
 };
 use tempfile::TempDir;
 
@@ -43,7 +39,7 @@ const MAX_GROWTH: f64 = 13.0;
 
 /// Records the TypeScript page into `rprof`.
 fn record(folder: &Path, frequency: &str, length: Duration) -> Stock {
-    let mut browser = Stock::start(&Version::installed(), &[]);
+    let mut browser = Stock::start(&Build::installed(), &[]);
     let pid = browser.process.pid().to_string();
     let mut record = Running::start(renderprof().current_dir(folder).args([
         "record",

@@ -18,9 +18,10 @@ use std::{
 };
 use support::{
     browser,
+    build::Build,
     daemon::Daemon,
     process::{megabytes, peak_megabytes},
-    stock::{Stock, Version},
+    stock::Stock,
     web,
 };
 use tempfile::TempDir;
@@ -36,10 +37,7 @@ const SWITCHES: [&str; 2] = ["--js-flags=--expose-gc", "--renderprof-label=bench
 fn start() -> (Daemon, Stock) {
     let daemon =
         Daemon::start_in(TempDir::new().unwrap(), "processes.only.bench = ['memory']", &[]);
-    (
-        daemon,
-        Stock::start(&Version::installed(), &[&SWITCHES[..], &browser::NO_BACKGROUND].concat()),
-    )
+    (daemon, Stock::start(&Build::installed(), &[&SWITCHES[..], &browser::NO_BACKGROUND].concat()))
 }
 
 fn many_renderers() -> bool {

@@ -1,19 +1,39 @@
 //! The log, on standard error.
 
+use crate::failure;
 use std::{env, fmt, io};
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::{
-    fmt::{FmtContext, FormatEvent, FormatFields, format::Writer},
+    filter::Targets,
+    fmt::{FmtContext, FormatEvent, FormatFields, FormattedFields, format::Writer},
+    layer::SubscriberExt,
     registry::LookupSpan,
+    util::SubscriberInitExt,
 };
 
-pub fn start() {
-    let log = tracing_subscriber::fmt().with_writer(io::stderr).log_internal_errors(false);
+const LEVEL_VARIABLE: &str = "RENDERPROF_LOG";
+
+/// The libraries' own details would drown renderprof's, so theirs stop at `info`.
+pub fn start() -> anyhow::Result<()> {
+    let asked = env::var(LEVEL_VARIABLE).ok().filter(|level| !level.is_empty());
+    let level = asked.map_or(Ok(Level::INFO), |level| level.parse()).map_err(|_| {
+        failure::with_status(
+            failure::WRONG_USAGE,
+            format!("{LEVEL_VARIABLE} takes error, warn, info or debug"),
+        )
+    })?;
+    let filter =
+        Targets::new().with_target("renderprof", level).with_default(level.min(Level::INFO));
+    let log = tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .log_internal_errors(false)
+        .with_max_level(level);
     if goes_to_journal() {
-        log.event_format(Journal).init();
+        log.event_format(Journal).finish().with(filter).init();
     } else {
-        log.with_target(false).without_time().init();
+        log.with_target(false).without_time().finish().with(filter).init();
     }
+    Ok(())
 }
 
 pub fn goes_to_journal() -> bool {
@@ -38,9 +58,15 @@ where
         let priority = match *event.metadata().level() {
             Level::ERROR => 3,
             Level::WARN => 4,
-            _ => 6,
+            Level::INFO => 6,
+            _ => 7,
         };
         write!(line, "<{priority}>")?;
+        for span in context.event_scope().into_iter().flat_map(|scope| scope.from_root()) {
+            if let Some(fields) = span.extensions().get::<FormattedFields<Fields>>() {
+                write!(line, "{}{{{fields}}}: ", span.name())?;
+            }
+        }
         context.format_fields(line.by_ref(), event)?;
         writeln!(line)
     }

@@ -62,8 +62,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
-    logging::start();
-    run(command).unwrap_or_else(|error| failure::report(&error))
+    logging::start().and_then(|()| run(command)).unwrap_or_else(|error| failure::report(&error))
 }
 
 /// With as much stack as a main thread has, for deep files.

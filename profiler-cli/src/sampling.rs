@@ -4,7 +4,8 @@ use crate::{arguments, failure};
 use renderprof_core::profile::{Process, Redactor};
 use renderprof_daemon::{
     build_cache::BuildCache,
-    capture, key,
+    capture::{self, KernelTrust},
+    key,
     native::SymbolFolder,
     pipeline::Settings,
     process::{Policy, Scope},
@@ -39,7 +40,22 @@ pub struct Options {
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = arguments::label)]
     pub labels: Vec<(String, String)>,
     #[command(flatten)]
+    pub kernel: Kernel,
+    #[command(flatten)]
     pub naming: Naming,
+}
+
+#[derive(clap::Args)]
+pub struct Kernel {
+    /// Sample on a kernel whose version can deadlock, because it has the fix
+    #[arg(long)]
+    pub kernel_is_patched: bool,
+}
+
+impl Kernel {
+    pub fn trust(&self) -> KernelTrust {
+        KernelTrust { is_patched: self.kernel_is_patched }
+    }
 }
 
 /// Where names come from.

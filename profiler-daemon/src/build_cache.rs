@@ -8,10 +8,12 @@ use std::{
     io::{self, BufWriter, Read, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt},
     path::PathBuf,
+    sync::LazyLock,
 };
 
-/// Goes up whenever a cached value would be worked out differently.
-const REVISION: u32 = 1;
+/// Tells this executable from all others. Another may work out other values, so it starts afresh.
+static READER: LazyLock<Option<String>> =
+    LazyLock::new(|| fs::metadata("/proc/self/exe").ok().as_ref().map(file_identity));
 const ENDING: &str = ".build.json";
 /// A build has three.
 const MAX_FILES: usize = 48;
@@ -22,11 +24,13 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 pub struct BuildKey(String);
 
 impl BuildKey {
-    pub fn new(build_id: &[u8], file: &Metadata) -> Self {
-        let id: String = build_id.iter().take(32).map(|byte| format!("{byte:02x}")).collect();
-        let (device, inode, changed) = (file.dev(), file.ino(), (file.ctime(), file.ctime_nsec()));
-        Self(format!("{id}-{device:x}-{inode:x}-{}.{}", changed.0, changed.1))
+    pub fn new(build_id: &str, file: &Metadata) -> Self {
+        Self(format!("{build_id}-{}", file_identity(file)))
     }
+}
+
+fn file_identity(file: &Metadata) -> String {
+    format!("{:x}-{:x}-{}.{}", file.dev(), file.ino(), file.ctime(), file.ctime_nsec())
 }
 
 #[derive(Clone, Debug, Default)]
@@ -37,7 +41,7 @@ pub struct BuildCache {
 
 impl BuildCache {
     fn path(&self, key: &BuildKey, part: &str) -> Option<PathBuf> {
-        Some(self.folder.as_ref()?.join(format!("{}.{part}-{REVISION}{ENDING}", key.0)))
+        Some(self.folder.as_ref()?.join(format!("{}.{part}-{}{ENDING}", key.0, READER.as_ref()?)))
     }
 
     pub fn load<Value: DeserializeOwned>(&self, key: &BuildKey, part: &str) -> Option<Value> {

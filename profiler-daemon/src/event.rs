@@ -10,6 +10,7 @@ use crate::{
 };
 use renderprof_core::store::ledger::LateLabel;
 pub use renderprof_ebpf::{HeapState, LeafState, SampleHeader};
+use std::borrow::Cow;
 
 #[derive(Clone, Debug)]
 pub struct RawSample {
@@ -18,6 +19,11 @@ pub struct RawSample {
     pub addresses: Vec<u64>,
     /// The frames that look like JavaScript's, the innermost first.
     pub functions: Vec<SampledFunction>,
+}
+
+/// The kernel pads it with zeros.
+pub fn thread_name(padded: &[u8; 16]) -> Cow<'_, str> {
+    String::from_utf8_lossy(padded.split(|byte| *byte == 0).next().unwrap_or_default())
 }
 
 impl RawSample {

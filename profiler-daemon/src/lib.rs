@@ -12,6 +12,7 @@ pub mod fleet;
 pub mod heap;
 pub mod history;
 pub mod key;
+pub mod layer;
 pub mod native;
 pub mod pipeline;
 pub mod process;

@@ -2,7 +2,7 @@
 //! only in what they do with the chunks.
 
 use crate::{
-    capture::{self, Capture, Filter},
+    capture::{self, Capture, Filter, KernelTrust},
     clock::{self, MonotonicNs},
     event::{Change, Event, Labelling, Pace},
     pipeline::{Pipeline, Report, Settings},
@@ -85,8 +85,12 @@ pub struct Profiler {
 
 impl Profiler {
     /// When this returns, sampling has begun and the running processes are known.
-    pub async fn start(frequency: u32, settings: Settings) -> Result<Self, Error> {
-        capture::require_a_fit_host()?;
+    pub async fn start(
+        frequency: u32,
+        trust: KernelTrust,
+        settings: Settings,
+    ) -> Result<Self, Error> {
+        capture::require_a_fit_host(trust)?;
         let (sender, updates) = mpsc::channel(QUEUED_UPDATES);
         let (report, start) = oneshot::channel();
         thread::Builder::new().name("naming".into()).spawn(move || {

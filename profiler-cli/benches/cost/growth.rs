@@ -2,18 +2,13 @@
 
 use crate::{
     shares,
-    support::{
-        browser,
-        daemon::Daemon,
-        process::peak_megabytes,
-        stock::{Stock, Version},
-    },
+    support::{browser, build::Build, daemon::Daemon, process::peak_megabytes, stock::Stock},
 };
 
 /// Prints one row. Returns the CPU share and the memory, unless a sample was lost.
 fn measure_load(title: &str, renderers: usize, page: &str) -> Option<[f64; 2]> {
     let daemon = Daemon::start(&[]);
-    let mut browser = Stock::start(&Version::installed(), &browser::NO_BACKGROUND);
+    let mut browser = Stock::start(&Build::installed(), &browser::NO_BACKGROUND);
     let tabs = browser.open_sites(renderers);
     browser.embed(&tabs, page);
     let (_, [user, bpf]) = shares(&daemon);

@@ -22,10 +22,11 @@ use std::{
 };
 use support::{
     browser,
+    build::Build,
     daemon::Daemon,
     process::{Running, bpf_seconds, cpu_seconds, megabytes},
     self_samples,
-    stock::{Stock, Version},
+    stock::Stock,
     wait_for, web,
 };
 use tempfile::TempDir;
@@ -79,7 +80,7 @@ fn measure(frequency: u32, names_from: &str, v8_flags: &str) -> bool {
     options.extend((!reads_heap).then_some("--no-heap"));
     let daemon = Daemon::start(&options);
     let _stock = v8_flags.is_empty().then(|| {
-        let mut browser = Stock::start(&Version::installed(), &[]);
+        let mut browser = Stock::start(&Build::installed(), &[]);
         browser.open(&url);
         browser
     });
@@ -108,9 +109,13 @@ fn measure(frequency: u32, names_from: &str, v8_flags: &str) -> bool {
     count("lost") == 0.0 && (frequency > 99 || is_cheap && megabytes <= MAX_MEGABYTES)
 }
 
+fn measure_first_meetings() -> bool {
+    Build::under_test().iter().filter(|build| !measure_first_meeting(build)).count() == 0
+}
+
 /// A daemon with an empty cache meets a browser that is already busy.
-fn measure_first_meeting() -> bool {
-    let (cache, mut browser) = (TempDir::new().unwrap(), Stock::start(&Version::installed(), &[]));
+fn measure_first_meeting(build: &Build) -> bool {
+    let (cache, mut browser) = (TempDir::new().unwrap(), Stock::start(build, &[]));
     browser.open(&web::url("typescript.html"));
     thread::sleep(Duration::from_secs(3));
     let started = Instant::now();
@@ -122,9 +127,7 @@ fn measure_first_meeting() -> bool {
         (tiers.sum::<u64>() > 0).then(|| started.elapsed().as_secs_f64())
     });
     let cpu = cpu_seconds(daemon.process.pid());
-    println!(
-        "\nA new build's functions show {seconds:.2} s after the start, for {cpu:.2} s of CPU"
-    );
+    println!("Its functions show {seconds:.2} s after the start, for {cpu:.2} s of CPU");
     seconds <= MAX_SECONDS_TO_NAMES && cpu < MAX_CPU_SECONDS_PER_BUILD
 }
 
@@ -164,7 +167,7 @@ fn main() -> ExitCode {
     let wanted = env::args().skip(1).find(|argument| !argument.starts_with('-'));
     let is_wanted = |name: &str| wanted.as_ref().is_none_or(|wanted| name == wanted);
     let others: [(_, fn() -> bool); 4] = [
-        ("start", measure_first_meeting),
+        ("start", measure_first_meetings),
         ("idle", measure_idling),
         ("replay", replay::measure),
         ("growth", growth::measure),

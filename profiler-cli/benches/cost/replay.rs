@@ -1,10 +1,6 @@
 //! How many samples one core can name and store, when it does nothing else.
 
-use crate::support::{
-    settings,
-    stock::{Stock, Version},
-    web,
-};
+use crate::support::{build::Build, settings, stock::Stock, web};
 use renderprof_daemon::{
     capture::Capture,
     clock::{self, MonotonicNs},
@@ -65,7 +61,7 @@ fn capture(browser: &Stock, cache: &Path) -> (Capture, Vec<Batch>) {
 
 /// The second pipeline knows no function yet, and reads them all from the renderer, which is idle by then.
 pub fn measure() -> bool {
-    let (folder, mut browser) = (TempDir::new().unwrap(), Stock::start(&Version::installed(), &[]));
+    let (folder, mut browser) = (TempDir::new().unwrap(), Stock::start(&Build::installed(), &[]));
     let (tab, cache) = (browser.open(&web::url("typescript.html")), folder.path().join("cache"));
     let (start, mut pipeline) = (clock::wall_time(), pipeline(&browser, &cache));
     let (capture, batches) = capture(&browser, &cache);

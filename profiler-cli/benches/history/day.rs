@@ -1,12 +1,6 @@
 //! History of busy cores, made from recordings of real pages.
 
-use crate::support::{
-    self,
-    process::Running,
-    renderprof,
-    stock::{Stock, Version},
-    web,
-};
+use crate::support::{self, build::Build, process::Running, renderprof, stock::Stock, web};
 use renderprof_core::profile::{Chunk, ChunkBuilder, FrameId, FrameTable, Process, Thread, UnixNs};
 use renderprof_daemon::history::{History, Limits, Recorder};
 use std::{collections::BTreeMap, ops::Range, path::Path, sync::Arc, thread, time::Duration};
@@ -37,7 +31,7 @@ pub struct Recordings {
 }
 
 fn record(page: &str, frames: &mut FrameTable) -> Samples {
-    let (folder, mut browser) = (TempDir::new().unwrap(), Stock::start(&Version::installed(), &[]));
+    let (folder, mut browser) = (TempDir::new().unwrap(), Stock::start(&Build::installed(), &[]));
     let (file, pid) = (folder.path().join("page.rprof"), browser.process.pid().to_string());
     let mut record = Running::start(renderprof().args(["record", "--pid", &pid, "-o"]).arg(&file));
     record.wait_for_log("recording");

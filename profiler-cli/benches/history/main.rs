@@ -21,19 +21,14 @@ use std::{
     thread,
     time::{Duration, Instant},
 };
-use support::{
-    daemon::Daemon,
-    process::peak_megabytes,
-    stock::{Stock, Version},
-    web,
-};
+use support::{build::Build, daemon::Daemon, process::peak_megabytes, stock::Stock, web};
 use tempfile::TempDir;
 
 const MAX_BYTES_PER_SAMPLE: f64 = 32.0;
 const MAX_SECONDS: f64 = 1.0;
 
 fn busy_browser() -> Stock {
-    let mut browser = Stock::start(&Version::installed(), &[]);
+    let mut browser = Stock::start(&Build::installed(), &[]);
     browser.open(&web::url("typescript.html"));
     browser
 }

@@ -4,9 +4,10 @@ use crate::{
     meter::{self, Cost},
     support::{
         self, browser,
+        build::Build,
         process::cpu_seconds_of_threads,
         renderprof,
-        stock::{Stock, Tab, Version},
+        stock::{Stock, Tab},
         succeed,
     },
     tools::Tool,
@@ -127,7 +128,7 @@ pub fn once(tool: Tool, page: Page, rate: u32, length: Duration) -> Outcome {
         .chain(browser::NO_BACKGROUND);
     let switches = Vec::from_iter(switches.filter(|switch| !switch.is_empty()));
     let mut browser =
-        Stock::start_under(tool.wrapper(rate, folder.path()), &Version::installed(), &switches);
+        Stock::start_under(tool.wrapper(rate, folder.path()), &Build::installed(), &switches);
     let pid = browser.process.pid();
     let meter = thread::spawn(move || meter::watch(pid));
     let tabs = load(&mut browser, page, (tool == Tool::V8).then_some(rate));

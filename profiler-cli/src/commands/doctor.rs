@@ -12,6 +12,7 @@ use renderprof_daemon::{
     process::Scope,
     profiler::{self, Profiler},
 };
+use renderprof_proto::{Build, FailedCheck};
 use serde::Serialize;
 use serde_json::Value;
 use std::{
@@ -35,6 +36,8 @@ pub struct Arguments {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    kernel: sampling::Kernel,
     #[command(flatten)]
     naming: sampling::Naming,
 }
@@ -72,6 +75,8 @@ struct Examined {
     samples: u64,
     unnamed_samples: u64,
     diagnoses: Value,
+    build: Value,
+    failed_checks: Value,
     #[serde(skip)]
     report: ProcessReport,
 }
@@ -88,13 +93,14 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         None => Scope::Host,
     };
     let settings = arguments.naming.settings(scope)?;
-    let mut checks: Vec<_> = capture::checks().into_iter().map(Check::of).collect();
+    let trust = arguments.kernel.trust();
+    let mut checks: Vec<_> = capture::checks(trust).into_iter().map(Check::of).collect();
     let can_sample = |checks: &[Check]| checks.iter().all(|check| check.status != Status::Failed);
     let mut processes = Vec::new();
     if can_sample(&checks) {
         profiler::allow_many_descriptors();
         let (status, message) =
-            match Profiler::start(FREQUENCY.min(capture::max_frequency()), settings).await {
+            match Profiler::start(FREQUENCY.min(capture::max_frequency()), trust, settings).await {
                 Ok(profiler) => {
                     let (report, pages) = watch(profiler, arguments.duration).await?;
                     let message =
@@ -155,6 +161,8 @@ fn examine(report: Report, mut pages: PagesByPid) -> Vec<Examined> {
         samples: report.samples,
         unnamed_samples: report.unnamed_samples,
         diagnoses: output::diagnoses_json(&report.diagnoses),
+        build: output::build_json(report.build.as_ref()),
+        failed_checks: output::failed_checks_json(&report.failed_checks),
         report,
     });
     examined.collect()
@@ -201,6 +209,11 @@ impl Examined {
         };
         print("")?;
         print(self.report.process.title())?;
+        if let Some(Build { version, id, file_name }) = &self.report.build {
+            let [version, id] =
+                [version, id].map(|text| if text.is_empty() { "unknown" } else { text });
+            line("build", &format!("Chromium {version} in {file_name}, build id {id}"))?;
+        }
         line("pages", &Vec::from_iter(self.pages.iter().cloned()).join(", "))?;
         line("names from", &self.names_from.join(", "))?;
         line("has", &self.layers.join(", "))?;
@@ -211,6 +224,9 @@ impl Examined {
             }
         };
         line("named", &named)?;
+        for FailedCheck { layer, check, message } in &self.report.failed_checks {
+            line("failed", &format!("{layer}, at the check {check}: {message}"))?;
+        }
         let mut diagnoses = self.report.diagnoses.iter();
         diagnoses
             .try_for_each(|diagnosis| line("to fix", &output::diagnosis(diagnosis, self.samples)))

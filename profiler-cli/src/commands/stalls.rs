@@ -106,7 +106,7 @@ fn print_table(stalls: &[Stall], is_ongoing: impl Fn(&Stall) -> bool) -> io::Res
             stall.thread.process.pid.to_string(),
             stall.thread.page.clone(),
             output::percent(stall.function_samples, stall.count.samples),
-            stall.function.display_name().to_owned(),
+            stall.function.row_name().to_owned(),
             stall.function.location().into_owned(),
         ]
     });
@@ -128,7 +128,7 @@ fn to_json(stall: &Stall, is_ongoing: bool) -> Value {
         "samples": count.samples,
         "cpu_seconds": count.seconds(),
         "function": {
-            "name": function.display_name(),
+            "name": function.row_name(),
             "url": function.url,
             "line": known(function.line),
             "column": known(function.column),

@@ -10,7 +10,7 @@ use indexmap::IndexSet;
 use jiff::{Timestamp, tz::TimeZone};
 use renderprof_core::{analysis::Totals, profile::UnixNs, text::printable};
 use renderprof_daemon::service::wire;
-use renderprof_proto::{Diagnosis, NameSource, TimeRange};
+use renderprof_proto::{Build, Diagnosis, FailedCheck, NameSource, TimeRange};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 use std::{
@@ -148,7 +148,7 @@ pub fn note_caveats(totals: &Totals) {
     }
     if totals.unnamed > 0 {
         note(format!(
-            "{} samples ({}) have JavaScript or generated code with no name",
+            "{} samples ({}) are unnamed: their function or their code is not known",
             totals.unnamed,
             share(totals.unnamed)
         ));
@@ -175,6 +175,18 @@ pub fn diagnosis(diagnosis: &Diagnosis, all_samples: u64) -> String {
 pub fn diagnoses_json(diagnoses: &[Diagnosis]) -> Value {
     let to_json = |Diagnosis { code, message, samples }: &Diagnosis| json!({"code": code, "message": message, "samples": samples});
     diagnoses.iter().map(to_json).collect()
+}
+
+/// The field names are a stable interface.
+pub fn build_json(build: Option<&Build>) -> Value {
+    let to_json = |Build { version, id, file_name }: &Build| json!({"version": version, "id": id, "file_name": file_name});
+    build.map(to_json).into()
+}
+
+/// The field names are a stable interface.
+pub fn failed_checks_json(checks: &[FailedCheck]) -> Value {
+    let to_json = |FailedCheck { layer, check, message }: &FailedCheck| json!({"layer": layer, "check": check, "message": message});
+    checks.iter().map(to_json).collect()
 }
 
 /// Where a process's JavaScript gets its names.

@@ -3,11 +3,8 @@
 use crate::{
     as_nobody, in_shell, node, open_folder,
     support::{
-        browser, json,
-        process::Running,
-        renderprof,
-        stock::{Stock, Version},
-        succeed, text, wait_for, web,
+        browser, build::Build, json, process::Running, renderprof, stock::Stock, succeed, text,
+        wait_for, web,
     },
 };
 use serde_json::{Value, json};
@@ -35,7 +32,7 @@ fn wait_for_diagnosis(mut doctor: Command, code: &str) -> String {
 
 #[test]
 fn a_healthy_renderer_shows_its_page_its_sources_and_its_share() {
-    let mut browser = Stock::start(&Version::installed(), &[]);
+    let mut browser = Stock::start(&Build::installed(), &[]);
     browser.open(&web::url("shares.html"));
     let findings = json(renderprof().arg("doctor"));
     assert_eq!(findings["can_sample"], true);

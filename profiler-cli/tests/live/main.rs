@@ -7,6 +7,7 @@ mod support;
 
 mod accuracy;
 mod always;
+mod builds;
 mod compare;
 mod discovery;
 mod doctor;

@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each user takes a part")]
 
 pub mod browser;
+pub mod build;
 pub mod daemon;
 pub mod engines;
 pub mod guest;

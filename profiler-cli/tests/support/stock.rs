@@ -1,15 +1,13 @@
-//! Debian's Chromium as its users run it: sandboxed, with no V8 flags, and not as root. It is
+//! A browser as its users run it: with no V8 flags, not as root, and Debian's in its sandbox. It is
 //! driven through the DevTools protocol, on a pipe.
 
-use super::{browser, process::Running, web};
+use super::{browser, build::Build, process::Running, web};
 use serde_json::{Value, json};
 use std::{
-    env,
     ffi::OsString,
     fs,
     io::{BufRead, BufReader, PipeWriter, Write, pipe},
     os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
     sync::mpsc::{Receiver, channel},
     thread,
     time::Duration,
@@ -17,34 +15,9 @@ use std::{
 use tempfile::TempDir;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
-/// nobody can't enter the folder that the older version is unpacked in, so that is mounted for it.
+/// nobody can't enter the folder that a build is unpacked in, so that is mounted for it.
 const LAUNCH: &str = r#"mount --bind "$1" "$2/browser" && cd "$2" && export HOME=$2 && shift 2 &&
     exec setpriv --reuid=65534 --regid=65534 --clear-groups "$@" 3<&0 4>&1 </dev/null >&2"#;
-
-/// The folder of one version of Chromium.
-#[derive(Clone, Debug)]
-pub struct Version(PathBuf);
-
-impl Version {
-    pub fn installed() -> Self {
-        Self("/usr/lib/chromium".into())
-    }
-
-    /// The installed one, and the oldest that Debian offers.
-    pub fn all() -> Vec<Self> {
-        let tools = env::var_os("RENDERPROF_TOOLS").expect("run this through scripts/test");
-        let unpacked = Path::new(&tools).join("older-chromium");
-        if fs::read_dir(&unpacked).expect("run scripts/setup test").count() == 0 {
-            println!("Debian offers only one version of Chromium, so only that is tested");
-            return vec![Self::installed()];
-        }
-        vec![Self::installed(), Self(unpacked.join("usr/lib/chromium"))]
-    }
-
-    pub fn executable(&self) -> PathBuf {
-        self.0.join(browser::FULL)
-    }
-}
 
 pub struct Stock {
     pub process: Running,
@@ -70,24 +43,18 @@ impl Tab {
 }
 
 impl Stock {
-    pub fn start(version: &Version, switches: &[&str]) -> Self {
-        Self::start_under(Vec::new(), version, switches)
+    pub fn start(build: &Build, switches: &[&str]) -> Self {
+        Self::start_under(Vec::new(), build, switches)
     }
 
     /// `wrapper` is a command that runs its last arguments.
-    pub fn start_under(mut wrapper: Vec<OsString>, version: &Version, switches: &[&str]) -> Self {
+    pub fn start_under(mut wrapper: Vec<OsString>, build: &Build, switches: &[&str]) -> Self {
         let folder = TempDir::new().unwrap();
         fs::set_permissions(&folder, fs::Permissions::from_mode(0o777)).unwrap();
         fs::create_dir(folder.path().join("browser")).unwrap();
         wrapper.extend(["unshare", "--mount", "sh", "-c", LAUNCH, "sh"].map(OsString::from));
-        wrapper.extend([version.0.clone().into(), folder.path().into()]);
-        let mut line = browser::plain(
-            folder.path().join("browser").join(browser::FULL),
-            folder.path(),
-            "about:blank",
-        );
-        line.retain(|switch| switch != "--remote-debugging-port=0");
-        wrapper.extend(line);
+        wrapper.extend([build.folder.clone().into(), folder.path().into()]);
+        wrapper.extend(build.line(&folder.path().join("browser"), folder.path()));
         wrapper.extend(["--remote-debugging-pipe"].iter().chain(switches).map(OsString::from));
 
         let ((input, requests), (replies, output)) = (pipe().unwrap(), pipe().unwrap());
@@ -101,7 +68,11 @@ impl Stock {
         });
         let mut stock =
             Self { process, events: Vec::new(), requests, messages, last_id: 0, _folder: folder };
-        println!("{}", stock.call(None, "Browser.getVersion", json!({}))["product"]);
+        println!(
+            "{}: {}",
+            build.name,
+            stock.call(None, "Browser.getVersion", json!({}))["product"]
+        );
         stock
     }
 

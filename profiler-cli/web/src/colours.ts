@@ -14,6 +14,7 @@ const CATEGORY_COLOURS = [
   "#b9a0ee",
   "#7fcf94",
   "#c3c8d0",
+  "#a9a9a9",
 ];
 /** The faster the tier, the deeper the gold. */
 const TIER_COLOURS = ["#f1e6bb", "#fbdf7e", "#f3cdec", "#f9c277", "#f0a028"];

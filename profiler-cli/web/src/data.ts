@@ -22,6 +22,7 @@ export const CATEGORIES = [
   "layout",
   "paint",
   "other",
+  "unknown",
 ];
 export const TIERS = ["interpreted", "sparkplug", "liftoff", "maglev", "turbofan"];
 

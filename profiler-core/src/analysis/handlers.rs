@@ -11,6 +11,8 @@ pub enum Bucket<'a> {
     Gc,
     Jit,
     Other,
+    /// V8's builtins were not found in the build, so it may be in any handler.
+    Unknown,
 }
 
 impl<'a> Bucket<'a> {
@@ -23,6 +25,7 @@ impl<'a> Bucket<'a> {
             Self::Gc => "[gc]",
             Self::Jit => "[jit]",
             Self::Other => "[other]",
+            Self::Unknown => "[unknown]",
         }
     }
 }
@@ -37,7 +40,17 @@ pub fn is_shown_by_default(name: &str) -> bool {
 pub fn classify<'a>(stack: impl ExactSizeIterator<Item = &'a Frame>) -> (Bucket<'a>, usize) {
     let depth = stack.len();
     let (mut compiling, mut in_known_compiler) = (false, false);
+    let mut may_be_in_handler = false;
     for (index, frame) in stack.enumerate() {
+        may_be_in_handler |= frame.may_be_builtin();
+        let may_be_interpreted = || {
+            frame.tier == Some(Tier::Interpreted)
+                || frame.kind == FrameKind::UnnamedJit
+                || frame.may_be_builtin() && frame.category == Some(Category::Unknown)
+        };
+        if may_be_in_handler && may_be_interpreted() {
+            return (Bucket::Unknown, index);
+        }
         // An interpreted function's frame is its own copy of the trampoline.
         if frame.is_shared_trampoline() || frame.tier == Some(Tier::Interpreted) {
             let bucket = if index == 0 { Bucket::EntryTrampoline } else { Bucket::Misattributed };

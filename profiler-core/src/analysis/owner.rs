@@ -18,7 +18,11 @@ impl<'a> Owner<'a> {
     /// The nearest function above the leaf, unless garbage collection comes first. A function
     /// with no name still counts: passing it over would blame its caller.
     pub fn of(chunk: &'a Chunk, sample: &Sample<'a>) -> Self {
-        for (depth, frame) in chunk.stack(sample).enumerate() {
+        Self::of_stack(chunk.stack(sample), &sample.thread.name)
+    }
+
+    pub fn of_stack(mut stack: impl Iterator<Item = &'a Frame> + Clone, thread_name: &str) -> Self {
+        for (depth, frame) in stack.clone().enumerate() {
             if frame.kind.is_guest_code() {
                 return Self::Frame(depth, frame);
             } else if frame.is_shared_trampoline() {
@@ -27,10 +31,25 @@ impl<'a> Owner<'a> {
                 return Self::Bucket(Category::Gc.bracketed());
             }
         }
-        match (chunk.stack(sample).next(), chunk.category(sample)) {
-            (None, _) => Self::Bucket("[no stack]"),
-            (Some(leaf), Category::Other) => Self::Frame(0, leaf),
-            (_, category) => Self::Category(category),
+        match (Category::of(stack.clone(), thread_name), stack.next()) {
+            (_, None) => Self::Bucket("[no stack]"),
+            (Category::Other, Some(leaf)) => Self::Frame(0, leaf),
+            (category, _) => Self::Category(category),
+        }
+    }
+
+    /// Only a stack that has such a frame can be unnamed.
+    pub fn may_be_unnamed_with(frame: &Frame) -> bool {
+        frame.lacks_function_name() || frame.is_unknown()
+    }
+
+    /// Whether its row among functions stands for a name that is missing. Every share that is
+    /// called unnamed is of these samples.
+    pub fn is_unnamed(self) -> bool {
+        match self {
+            Self::Frame(_, frame) => Self::may_be_unnamed_with(frame),
+            Self::Bucket(name) => name == INTERPRETED,
+            Self::Category(category) => category == Category::Unknown,
         }
     }
 
@@ -48,10 +67,12 @@ impl<'a> Owner<'a> {
         match self {
             Self::Bucket(INTERPRETED) => Tier::Interpreted.word(),
             Self::Bucket(name) => name,
+            Self::Category(Category::Unknown) => Category::Unknown.bracketed(),
             Self::Category(_) => NO_SCRIPT,
             Self::Frame(_, frame) => match (frame.tier, frame.kind) {
                 (Some(tier), _) => tier.word(),
                 (None, FrameKind::Regexp) => "[regexp]",
+                (None, FrameKind::Javascript | FrameKind::Wasm) => "[unknown tier]",
                 (None, FrameKind::UnnamedJit) => frame.display_name(),
                 (None, _) => NO_SCRIPT,
             },

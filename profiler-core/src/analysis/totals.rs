@@ -1,6 +1,6 @@
 //! How many samples there are, and how far they can be trusted.
 
-use super::{Selection, rollup::Rollup};
+use super::{Owner, Selection, rollup::Rollup};
 use crate::profile::{Chunk, FrameKind, Sample};
 use serde::{Deserialize, Serialize};
 use std::ops::AddAssign;
@@ -40,7 +40,7 @@ pub struct Totals {
     pub lost: u64,
     /// Samples with a named V8 frame.
     pub in_v8: u64,
-    /// Samples with JavaScript or generated code that has no name.
+    /// Samples whose row among functions stands for a missing name.
     pub unnamed: u64,
     /// Samples whose stack was deeper than the limit.
     pub cut: u64,
@@ -58,27 +58,28 @@ impl AddAssign for Totals {
 }
 
 /// What each frame of a chunk tells of its sample, as bits: reading the frames themselves is slow.
-pub(super) struct Marks(Vec<u8>);
+pub(super) struct Marks<'a>(Vec<u8>, &'a Chunk);
 
-impl Marks {
+impl<'a> Marks<'a> {
     const IN_V8: u8 = 1;
     const UNNAMED: u8 = 2;
     const CUT: u8 = 4;
 
-    pub fn of(chunk: &Chunk) -> Self {
+    pub fn of(chunk: &'a Chunk) -> Self {
         let marks = chunk.frames().iter().map(|frame| {
             (Self::IN_V8 * u8::from(frame.kind.is_v8()))
-                | (Self::UNNAMED * u8::from(frame.lacks_function_name()))
+                | (Self::UNNAMED * u8::from(Owner::may_be_unnamed_with(frame)))
                 | (Self::CUT * u8::from(frame.kind == FrameKind::Cut))
         });
-        Self(marks.collect())
+        Self(marks.collect(), chunk)
     }
 
     pub fn totals(&self, sample: &Sample<'_>) -> Totals {
         let all = sample.stack.iter().fold(0, |all, id| all | self.0[id.index()]);
         let root = sample.stack.last().map_or(0, |id| self.0[id.index()]);
         let count = |mark: u8| if mark == 0 { 0 } else { sample.count };
-        let (in_v8, unnamed) = (count(all & Self::IN_V8), count(all & Self::UNNAMED));
+        let is_unnamed = all & Self::UNNAMED != 0 && Owner::of(self.1, sample).is_unnamed();
+        let (in_v8, unnamed) = (count(all & Self::IN_V8), count(is_unnamed.into()));
         Totals { all: Count::of(sample), lost: 0, in_v8, unnamed, cut: count(root & Self::CUT) }
     }
 }

@@ -35,6 +35,7 @@ fn colour(category: Category) -> &'static str {
         Category::Layout => "#bfa6ea",
         Category::Paint => "#9bd79b",
         Category::Other => "#d4d4d4",
+        Category::Unknown => "#b0b0b0",
     }
 }
 

@@ -21,10 +21,12 @@ pub enum Category {
     Layout,
     Paint,
     Other,
+    /// The build's tables were not found, so it can't be told.
+    Unknown,
 }
 
 impl Category {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::Javascript,
         Self::Wasm,
         Self::Regexp,
@@ -36,6 +38,7 @@ impl Category {
         Self::Layout,
         Self::Paint,
         Self::Other,
+        Self::Unknown,
     ];
 
     pub fn word(self) -> &'static str {
@@ -56,19 +59,26 @@ impl Category {
             Self::Layout => "[layout]",
             Self::Paint => "[paint]",
             Self::Other => "[other]",
+            Self::Unknown => "[unknown]",
         }
     }
 
     /// Reads a stack from its leaf, until a frame tells.
     pub fn of<'a>(stack: impl Iterator<Item = &'a Frame>, thread_name: &str) -> Self {
         let (mut in_native_code, mut in_unnamed_code) = (false, false);
-        let mut shapes_text = false;
+        let (mut shapes_text, mut may_be_in_builtin) = (false, false);
         for frame in stack {
             shapes_text |= frame.module.starts_with("libharfbuzz");
             if let Some(category) = frame.activity() {
                 return category;
             }
+            may_be_in_builtin |= frame.may_be_builtin();
             match frame.kind {
+                kind if may_be_in_builtin
+                    && (kind.is_v8() || kind.is_guest_code() || in_unnamed_code) =>
+                {
+                    return Self::Unknown;
+                }
                 FrameKind::Native => in_native_code |= !in_unnamed_code,
                 // It is JavaScript only if V8 called it.
                 FrameKind::UnnamedJit => in_unnamed_code = true,
@@ -100,6 +110,7 @@ mod tests {
             "jit" => Frame::unnamed(FrameKind::UnnamedJit),
             "kernel" => Frame::unnamed(FrameKind::Kernel),
             "c++" => Frame::unnamed(FrameKind::Native),
+            "?" => Frame { module: "chrome".into(), ..Frame::unnamed(FrameKind::Unknown) },
             "layout" => {
                 Frame { category: Some(Category::Layout), ..Frame::unnamed(FrameKind::Native) }
             }
@@ -112,6 +123,10 @@ mod tests {
             ("c++ CEntry js", "", Category::Runtime),
             ("jit c++ JSEntry", "", Category::Javascript),
             ("jit c++", "", Category::Other),
+            ("? js layout", "", Category::Unknown),
+            ("jit ? layout", "", Category::Unknown),
+            ("? layout ? js", "", Category::Layout),
+            ("js ? js", "", Category::Javascript),
             ("kernel c++", "Compositor", Category::Paint),
         ] {
             let frames: Vec<_> = stack.split(' ').map(frame).collect();

@@ -23,7 +23,7 @@ pub enum FrameKind {
     Kernel,
     /// Stands for the part of a stack beyond the depth limit.
     Cut,
-    /// An address in no known code.
+    /// An address in no known code or, with a module, in a Chrome whose builtins were not found.
     #[default]
     Unknown,
 }
@@ -166,6 +166,11 @@ impl Frame {
         }
     }
 
+    /// As a row among functions, where all of a file's nameless C++ is one.
+    pub fn row_name(&self) -> &str {
+        if self.is_unnamed_native() { "[native code]" } else { self.display_name() }
+    }
+
     /// `url:line:column` or the module, as far as they are known.
     pub fn location(&self) -> Cow<'_, str> {
         if let Some(offset) = self.character_offset {
@@ -183,6 +188,17 @@ impl Frame {
     /// Stands for a function, but can't say which.
     pub fn lacks_function_name(&self) -> bool {
         self.kind == FrameKind::UnnamedJit || self.is_unnamed_wasm() || self.is_shared_trampoline()
+    }
+
+    /// Nothing is known of it, not even that it is the browser's own work.
+    pub fn is_unknown(&self) -> bool {
+        matches!(self.kind, FrameKind::Unknown | FrameKind::Kernel) && self.name.is_empty()
+            || self.category == Some(Category::Unknown)
+    }
+
+    /// It is Chrome's code, in a build where C++ can't be told from V8's handlers and builtins.
+    pub fn may_be_builtin(&self) -> bool {
+        self.kind == FrameKind::Unknown && !self.module.is_empty()
     }
 
     pub fn is_unnamed_native(&self) -> bool {

@@ -48,7 +48,8 @@ impl Frame {
             let collects = starts(&COLLECTOR_PREFIXES).then_some(Category::Gc);
             collects.or_else(|| starts(&COMPILER_PREFIXES).then_some(Category::Compile))
         };
-        (self.kind == FrameKind::Native).then(|| self.category.or_else(by_symbol))?
+        (matches!(self.kind, FrameKind::Native | FrameKind::Unknown))
+            .then(|| self.category.or_else(by_symbol))?
     }
 
     /// The stubs through which JavaScript calls the DOM's functions and getters.

@@ -1,12 +1,22 @@
 //! Why sampling can't start, each cause with its fix.
 
-use super::host;
+use super::kernel::{self, Version};
 use std::io;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot sample: Linux {0}.{1} is too old; upgrade to 5.17 or later")]
-    OldKernel(u8, u8),
+    #[error(
+        "cannot sample: Linux {release} lacks the BPF helper {helper}; upgrade to 5.17 or later, or \
+         to a kernel that backports it"
+    )]
+    OldKernel { release: String, helper: &'static str },
+    #[error(
+        "cannot sample safely: Linux {0} can deadlock the whole host when a BPF program reads a \
+         process's memory; upgrade to 6.1.36 or a later 6.1, or to 6.3.10 or later. If this kernel \
+         has the fix \"mm: Fix copy_from_user_nofault()\", pass --kernel-is-patched, or set \
+         kernel_is_patched = true in the config"
+    )]
+    DeadlockingKernel(Version),
     #[error(
         "cannot sample from inside a pid namespace, where the kernel's pids are not those in \
          /proc; run renderprof on the host, or start its container with --pid=host"
@@ -40,7 +50,7 @@ pub enum Error {
 impl Error {
     /// Keeps the whole chain of causes, which ends in the verifier's log.
     pub(super) fn load(error: impl std::error::Error) -> Self {
-        if !host::has_btf() {
+        if !kernel::has_btf() {
             return Self::NoBtf;
         }
         let chain =

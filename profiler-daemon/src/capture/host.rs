@@ -1,13 +1,11 @@
 //! What sampling needs of the kernel, of this process's privileges and of its namespaces.
 
-use super::Error;
+use super::{Error, KernelTrust, kernel};
 use rustix::thread::{CapabilitySet, capabilities};
 use std::{fs, os::unix::fs::MetadataExt, path::Path, str::FromStr};
 
 /// The kernel gives the first pid namespace this fixed inode number.
 const HOST_PID_NAMESPACE: u64 = 0xefff_fffc;
-/// The first kernel with `bpf_loop`.
-const OLDEST_KERNEL: (u8, u8) = (5, 17);
 
 pub enum Verdict {
     /// With what was found.
@@ -18,10 +16,10 @@ pub enum Verdict {
 }
 
 /// Each has a name that programs can match.
-pub fn checks() -> [(&'static str, Verdict); 6] {
+pub fn checks(trust: KernelTrust) -> [(&'static str, Verdict); 6] {
     let held = held_capabilities();
     [
-        ("kernel", kernel()),
+        ("kernel", kernel(trust)),
         ("pid-namespace", pid_namespace()),
         ("capabilities", sampling_capabilities(held)),
         ("perf-events", perf_events(held)),
@@ -31,16 +29,16 @@ pub fn checks() -> [(&'static str, Verdict); 6] {
 }
 
 /// Finds the causes that would otherwise show as a puzzling error, or not at all.
-pub fn refuse_an_unfit_host() -> Result<(), Error> {
-    checks().into_iter().try_for_each(|(_, verdict)| match verdict {
+pub fn refuse_an_unfit_host(trust: KernelTrust) -> Result<(), Error> {
+    checks(trust).into_iter().try_for_each(|(_, verdict)| match verdict {
         Verdict::Bad(error) => Err(error),
         _ => Ok(()),
     })
 }
 
 /// It also warns of what will be missed.
-pub fn require_a_fit_host() -> Result<(), Error> {
-    refuse_an_unfit_host()?;
+pub fn require_a_fit_host(trust: KernelTrust) -> Result<(), Error> {
+    refuse_an_unfit_host(trust)?;
     if let Verdict::Limited(cause) = other_processes(held_capabilities()) {
         tracing::warn!("{cause}");
     }
@@ -51,19 +49,12 @@ fn held_capabilities() -> CapabilitySet {
     capabilities(None).map_or(CapabilitySet::empty(), |sets| sets.effective)
 }
 
-fn kernel() -> Verdict {
-    let release = rustix::system::uname().release().to_string_lossy().into_owned();
-    match procfs::KernelVersion::from_str(&release) {
-        Ok(version) if (version.major, version.minor) < OLDEST_KERNEL => {
-            Verdict::Bad(Error::OldKernel(version.major, version.minor))
-        }
-        _ if !has_btf() => Verdict::Limited(Error::NoBtf.to_string()),
-        _ => Verdict::Good(format!("Linux {release}, with BTF")),
+fn kernel(trust: KernelTrust) -> Verdict {
+    match kernel::check(trust) {
+        Err(error) => Verdict::Bad(error),
+        Ok(_) if !kernel::has_btf() => Verdict::Limited(Error::NoBtf.to_string()),
+        Ok(release) => Verdict::Good(format!("Linux {release}, with BTF")),
     }
-}
-
-pub(super) fn has_btf() -> bool {
-    Path::new("/sys/kernel/btf/vmlinux").exists()
 }
 
 fn pid_namespace() -> Verdict {
@@ -122,6 +113,6 @@ fn other_processes(held: CapabilitySet) -> Verdict {
     }
 }
 
-pub(super) fn kernel_setting<Number: FromStr>(name: &str) -> Option<Number> {
+pub(super) fn kernel_setting<Value: FromStr>(name: &str) -> Option<Value> {
     fs::read_to_string(Path::new("/proc/sys/kernel").join(name)).ok()?.trim().parse().ok()
 }

@@ -5,12 +5,14 @@ mod backlog;
 mod bpf;
 mod error;
 mod host;
+mod kernel;
 mod perf;
 
 pub use backlog::Backlog;
 pub use bpf::Filter;
 pub use error::Error;
 pub use host::{Verdict, checks, refuse_an_unfit_host, require_a_fit_host};
+pub use kernel::KernelTrust;
 
 use crate::{
     clock::{MonotonicNs, WallOffset},

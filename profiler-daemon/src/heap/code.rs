@@ -1,10 +1,9 @@
 //! Finds the Code object that holds a generated instruction, and tells what made it.
 
 use super::{
-    layout::CodeLayout,
+    layout::{CodeLayout, Reference},
     memory::Reader,
     object::{Cage, Object, fields},
-    text::ADDRESS_BITS,
 };
 use std::ops::Range;
 
@@ -54,6 +53,25 @@ pub fn header_words(header: &[u8], header_bytes: u32) -> Option<(u32, u32)> {
     Some((u32::from_le_bytes(*map), u32::from_le_bytes(*pointer)))
 }
 
+/// What a Code holds of the object that its instructions are in.
+pub fn stream_pointer(start: u64, header_bytes: u32) -> u32 {
+    (start as u32).wrapping_sub(header_bytes) | 1
+}
+
+/// V8 keeps what a page could use to escape its sandbox in a cage of its own.
+#[derive(Clone, Copy)]
+pub struct Cages<'a> {
+    pub main: Cage<'a>,
+    pub trusted: Cage<'a>,
+}
+
+impl<'a> Cages<'a> {
+    pub fn follow(self, object: Object<'_>, reference: Reference) -> Option<Object<'a>> {
+        let cage = if reference.is_trusted { self.trusted } else { self.main };
+        cage.strong(object.word(reference.field)?)
+    }
+}
+
 impl<'a> Code<'a> {
     /// `floor` is where the mapping starts.
     pub fn holding(
@@ -78,8 +96,7 @@ impl<'a> Code<'a> {
     fn after(trusted: Cage<'a>, start: u64, header: &[u8], layout: &CodeLayout) -> Option<Self> {
         let (map, pointer) = header_words(header, layout.header_bytes)?;
         let object = trusted.strong(pointer).filter(|_| map == layout.stream_map)?;
-        let points_back =
-            trusted.reader.u64(object.address(layout.instruction_start))? & ADDRESS_BITS == start;
+        let points_back = object.word(layout.stream)? == stream_pointer(start, layout.header_bytes);
         let size = object.word(layout.size).filter(|size| *size <= MAX_INSTRUCTION_BYTES)?;
         points_back.then(|| Self { object, instructions: start..start + u64::from(size) })
     }

@@ -1,11 +1,10 @@
 //! The generated code that one process's samples have met, and the functions that it stands for.
 
 use super::{
-    code::{ALIGNMENT, Code},
+    code::{ALIGNMENT, Cages, Code},
     deopt::{Chains, DeoptData},
     layout::Layout,
     memory::Reader,
-    object::Cage,
     sites::Sites,
 };
 use crate::event::FunctionRef;
@@ -22,8 +21,7 @@ const DECODING_COST: u64 = 16;
 /// All that reading code takes.
 #[derive(Clone, Copy)]
 pub struct CodeReader<'a> {
-    pub cage: Cage<'a>,
-    pub trusted: Cage<'a>,
+    pub cages: Cages<'a>,
     pub layout: &'a Layout,
     pub operand_counts: &'a [u8],
 }
@@ -63,7 +61,7 @@ impl KnownCode {
             lacks_inlining: false,
         };
         let layout = reader.layout.deopt;
-        match layout.and_then(|layout| DeoptData::of(code, layout.data, layout.first_exit)) {
+        match layout.and_then(|layout| DeoptData::of(code, reader.cages, &layout)) {
             Some(data) => {
                 known.tier = Some(data.tier());
                 known.lacks_inlining = known.read_functions(code, &data, reader).is_none();
@@ -81,9 +79,9 @@ impl KnownCode {
         data: &DeoptData<'_>,
         reader: CodeReader<'_>,
     ) -> Option<()> {
-        let Layout { deopt, functions, code: code_layout, .. } = reader.layout;
-        let layouts = (deopt.as_ref()?, functions.as_ref()?);
-        let mut chains = data.chains(usize::MAX, reader.cage, layouts, reader.operand_counts)?;
+        let Layout { translations, functions, code: code_layout, .. } = reader.layout;
+        let layouts = (translations.as_ref()?, functions.as_ref()?);
+        let mut chains = data.chains(usize::MAX, layouts, reader.operand_counts)?;
         let outermost = *chains.all.first()?.last()?;
         for chain in &mut chains.all {
             chain.pop().filter(|last| *last == outermost)?;
@@ -156,7 +154,7 @@ impl CodeTable {
             if known.round == round {
                 return true;
             }
-            let code = Code::starting_at(reader.trusted, known.instructions.start, layout);
+            let code = Code::starting_at(reader.cages.trusted, known.instructions.start, layout);
             (known.is_there, known.round) = (code.is_some_and(is_same), round);
             known.is_there
         };
@@ -166,10 +164,10 @@ impl CodeTable {
                 .range(..=address)
                 .next_back()
                 .map_or(floor, |it| floor.max(it - it % ALIGNMENT));
-            match Code::holding(reader.trusted, address, floor, layout) {
+            match Code::holding(reader.cages.trusted, address, floor, layout) {
                 Some(code) => {
                     let known = KnownCode::read(&code, reader, round);
-                    if reader.cage.reader.ran_out() {
+                    if reader.cages.main.reader.ran_out() {
                         return None;
                     }
                     self.insert(known);
@@ -217,15 +215,10 @@ impl CodeTable {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::heap::{Memory, layout::CodeLayout};
+    use crate::heap::{Memory, layout::CodeLayout, object::Cage};
 
-    const LAYOUT: CodeLayout = CodeLayout {
-        trusted_base: 0,
-        header_bytes: 8,
-        stream_map: 0x1235,
-        instruction_start: 8,
-        size: 4,
-    };
+    const LAYOUT: CodeLayout =
+        CodeLayout { trusted_base: 0, header_bytes: 8, stream_map: 0x1235, stream: 8, size: 4 };
     const FLOOR: u64 = 1 << 20;
     const START: u64 = FLOOR + (900 << 10);
     const FILLER: u8 = 0xcc;
@@ -240,7 +233,7 @@ mod tests {
     /// One piece of code lies at `START`, with its Code at the address 64.
     fn memory_of(byte: u8) -> Reader {
         let mut memory = vec![byte; 2 * FLOOR as usize];
-        let words = [(68, 256), (72, START as u32), (76, 0)];
+        let words = [(68, 256), (72, START as u32 - 7)];
         let header = [(START - 8, LAYOUT.stream_map), (START - 4, 65)];
         memory[START as usize..][..256].fill(FILLER);
         for (place, word) in words.into_iter().chain(header) {
@@ -253,7 +246,11 @@ mod tests {
     fn assert_code_is_found_after(addresses: impl Iterator<Item = u64>, reader: &Reader) {
         let (cage, layout) =
             (Cage { reader, base: 0 }, Layout { code: Some(LAYOUT), ..Layout::default() });
-        let reader = CodeReader { cage, trusted: cage, layout: &layout, operand_counts: &[] };
+        let reader = CodeReader {
+            cages: Cages { main: cage, trusted: cage },
+            layout: &layout,
+            operand_counts: &[],
+        };
         let mut table = CodeTable::default();
         for address in addresses {
             assert!(table.find(address, FLOOR, reader).is_none());

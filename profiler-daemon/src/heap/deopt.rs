@@ -1,16 +1,17 @@
 //! Optimized code's deoptimization data: its exits, and the functions that each one is in.
 
 use super::{
-    code::Code,
+    code::{Cages, Code},
     function::Function,
-    layout::{CodeLayout, DeoptLayout, FunctionLayout},
-    object::{Cage, ELEMENTS, LENGTH, Object, count},
+    layout::{CodeLayout, DeoptLayout, FunctionLayout, TranslationLayout},
+    object::{ELEMENTS, LENGTH, Object, count},
     translation::Translations,
 };
 use crate::event::FunctionRef;
 use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexSet;
 use renderprof_core::profile::Tier;
+use std::collections::BTreeSet;
 
 /// An exit is one short call.
 pub const EXIT_BYTES: u32 = 4;
@@ -19,6 +20,8 @@ const ENTRY_WORDS: usize = 3;
 const MAX_EXITS: u32 = 1 << 15;
 const MAX_TRANSLATION_BYTES: u32 = 4 << 20;
 const MAX_METADATA_BYTES: u32 = 1 << 20;
+/// Where the number of rows may lie, with the size of the header.
+const SAFEPOINT_HEADERS: [(usize, usize); 4] = [(4, 16), (0, 16), (0, 12), (4, 20)];
 /// Of the allowance, for one operation of a translation.
 const OPERATION_COST: u64 = 16;
 /// And for each function of a chain, which is kept.
@@ -32,7 +35,8 @@ pub struct Chains {
 }
 
 pub struct DeoptData<'a> {
-    array: Object<'a>,
+    pub array: Object<'a>,
+    cages: Cages<'a>,
     pub first_exit: u32,
     /// These exits are jumped to when a check fails. The others, which follow, are returned to.
     pub eager_exits: usize,
@@ -41,18 +45,22 @@ pub struct DeoptData<'a> {
 
 impl<'a> DeoptData<'a> {
     /// `None` unless the array's length agrees with its counts of exits.
-    pub fn of(code: &Code<'a>, data_field: u32, first_exit_index: u32) -> Option<Self> {
-        let array = code.object.field(data_field)?;
-        let number = |index| count(array.element(first_exit_index + index)?);
+    pub fn of(code: &Code<'a>, cages: Cages<'a>, layout: &DeoptLayout) -> Option<Self> {
+        let array = cages.follow(code.object, layout.data)?;
+        let number = |index: u32| array.count(layout.first_exit.checked_add(4 * index)?);
         let (first_exit, eager, lazy) = (number(0)?, number(1)?, number(2)?);
         let exits = eager.checked_add(lazy).filter(|exits| (1..=MAX_EXITS).contains(exits))?;
-        let (header, words) = (first_exit_index + 3, exits * ENTRY_WORDS as u32);
-        if array.word(LENGTH)? != header + words || first_exit + exits * EXIT_BYTES > code.size() {
+        let (first_entry, words) = (layout.first_exit.checked_add(12)?, exits * ENTRY_WORDS as u32);
+        let length = (first_entry - ELEMENTS) / 4 + words;
+        // Older versions of V8 double a length, like any integer.
+        if ![length, 2 * length].contains(&array.word(LENGTH)?)
+            || first_exit + exits * EXIT_BYTES > code.size()
+        {
             return None;
         }
-        let entries = array.cage.reader.u32s(array.address(ELEMENTS + 4 * header), words)?;
+        let entries = array.cage.reader.u32s(array.address(first_entry), words)?;
         let entries = entries.as_chunks().0.to_vec();
-        Some(Self { array, first_exit, eager_exits: eager as usize, entries })
+        Some(Self { array, cages, first_exit, eager_exits: eager as usize, entries })
     }
 
     pub fn exits(&self) -> usize {
@@ -75,20 +83,45 @@ impl<'a> DeoptData<'a> {
         }
     }
 
+    fn translation_bytes(&self, layout: &TranslationLayout) -> Option<Vec<u8>> {
+        let array = self.cages.follow(self.array, layout.bytes)?;
+        let length =
+            if layout.length_is_doubled { array.count(LENGTH) } else { array.word(LENGTH) };
+        let length = length.filter(|length| *length <= MAX_TRANSLATION_BYTES)?;
+        array.cage.reader.bytes(array.address(ELEMENTS), length as usize)
+    }
+
+    /// Whether its translations, read to their ends, fill their array exactly.
+    pub fn has_whole_translations(
+        &self,
+        layout: &TranslationLayout,
+        operand_counts: &[u8],
+    ) -> bool {
+        let check = || {
+            let starts = self.entries.iter().map(|[_, start, _]| Some(count(*start)? as usize));
+            let (starts, bytes) =
+                (starts.collect::<Option<BTreeSet<_>>>()?, self.translation_bytes(layout)?);
+            let mut translations =
+                Translations::new(&bytes, operand_counts.get(..layout.opcodes as usize)?);
+            let found = translations.all_starts();
+            self.array.cage.reader.spend(OPERATION_COST * translations.work)?;
+            Some(found?.is_superset(&starts))
+        };
+        check() == Some(true)
+    }
+
     /// Those of the first `most` exits.
     pub fn chains(
         &self,
         most: usize,
-        cage: Cage<'_>,
-        (layout, function_layout): (&DeoptLayout, &FunctionLayout),
+        (layout, function_layout): (&TranslationLayout, &FunctionLayout),
         operand_counts: &[u8],
     ) -> Option<Chains> {
-        let (reader, part) =
-            (cage.reader, |index| self.array.cage.strong(self.array.element(index)?));
-        let (bytes, literals) = (part(layout.translations)?, part(layout.literals)?);
-        let length = bytes.word(LENGTH).filter(|length| *length <= MAX_TRANSLATION_BYTES)?;
-        let bytes = reader.bytes(bytes.address(ELEMENTS), length as usize)?;
-        let mut translations = Translations::new(&bytes, operand_counts);
+        let (cage, reader) = (self.cages.main, self.cages.main.reader);
+        let literals = self.cages.follow(self.array, layout.literals)?;
+        let bytes = self.translation_bytes(layout)?;
+        let mut translations =
+            Translations::new(&bytes, operand_counts.get(..layout.opcodes as usize)?);
 
         // A hasher with a random seed, since a renderer chooses the keys.
         let mut distinct = IndexSet::<Box<[u32]>, RandomState>::default();
@@ -131,22 +164,37 @@ impl<'a> DeoptData<'a> {
         lazy.map(|(exit, [_, _, word])| Some((offset(*word)?, exit))).collect()
     }
 
-    /// Maglev's table follows the instructions. A row has an offset, then its exit's index and
-    /// offset plus 1, then what the collector needs. The header says how wide they are.
+    /// Maglev's table follows the instructions. Its header has the number of rows first, or after
+    /// the size of the frame.
     fn safepoints(&self, code: &Code<'_>, layout: &CodeLayout) -> Option<Vec<(u32, usize)>> {
-        const HEADER_BYTES: usize = 16;
+        if self.exits() == self.eager_exits {
+            return Some(Vec::new());
+        }
         let length = code.object.word(layout.size + 4)?.min(MAX_METADATA_BYTES);
         let table = code.object.cage.reader.bytes(code.instructions.end, length as usize)?;
+        let mut readings =
+            SAFEPOINT_HEADERS.iter().filter_map(|header| self.safepoint_rows(&table, *header));
+        readings.find(|returns| !returns.is_empty())
+    }
+
+    /// A row has an offset, then its exit's index and offset plus 1, then what the collector needs.
+    /// After the number of rows, the header says how wide they are.
+    fn safepoint_rows(
+        &self,
+        table: &[u8],
+        (rows, header_bytes): (usize, usize),
+    ) -> Option<Vec<(u32, usize)>> {
         let number =
             |bytes: &[u8]| bytes.iter().rev().fold(0, |sum, byte| sum << 8 | u32::from(*byte));
-        let (rows, widths) = (number(table.get(4..8)?), number(table.get(8..12)?) as usize);
+        let (rows, widths) =
+            (number(table.get(rows..rows + 4)?), number(table.get(rows + 4..rows + 8)?) as usize);
         let [registers, offset, index] = [1, 4, 7].map(|shift| widths >> shift & 7);
         if widths & 1 == 0 {
-            return (self.exits() == self.eager_exits).then(Vec::new);
+            return None;
         }
         let mut returns = Vec::new();
         let row_bytes = 2 * offset + index + 1 + registers;
-        for row in table.get(HEADER_BYTES..)?.chunks_exact(row_bytes).take(rows as usize) {
+        for row in table.get(header_bytes..)?.chunks_exact(row_bytes).take(rows as usize) {
             let Some(exit) = number(&row[offset..][..index]).checked_sub(1) else { continue };
             let exit = Some(exit as usize).filter(|exit| *exit < self.exits())?;
             if number(&row[offset + index..][..offset]) != self.exit_offset(exit) + 1 {

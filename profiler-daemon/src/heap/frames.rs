@@ -2,6 +2,7 @@
 
 use super::{
     Heap,
+    code::Cages,
     code_table::{CodeReader, KnownCode},
     function::Function,
     object::Cage,
@@ -62,7 +63,11 @@ impl Heap {
         let trusted =
             trusted_cage(reader, isolate.address, self.layout.code.as_ref()?).unwrap_or(cage);
         let (layout, operand_counts) = (&self.layout, &*self.operand_counts);
-        self.code.find(address, floor, CodeReader { cage, trusted, layout, operand_counts })
+        self.code.find(
+            address,
+            floor,
+            CodeReader { cages: Cages { main: cage, trusted }, layout, operand_counts },
+        )
     }
 
     /// The kind and tier of the code at an address, as a frame with no name, and its function.
@@ -109,7 +114,7 @@ impl Heap {
                 Some(code) if code.function.is_none_or(|own| own.id == function.id) => {
                     (tier, lacks_inlining) = (code.tier, code.lacks_inlining);
                     inlined = self.code.inlined_at(address, is_call, &self.reader);
-                    is_final = self.layout.deopt.is_some() && !self.reader.ran_out();
+                    is_final = self.layout.translations.is_some() && !self.reader.ran_out();
                 }
                 _ => is_final = false,
             },

@@ -7,12 +7,15 @@ use super::{
 };
 use crate::event::{FunctionId, FunctionRef};
 use renderprof_ebpf::FUNCTION_WORDS_OFFSET;
+use std::ops::Range;
 
 /// V8 cuts the names in its own files to about this.
 const MAX_NAME_UNITS: u32 = 4096;
 const MAX_DECLARATION_UNITS: u32 = 64;
 const MAX_LOCALS: u32 = 1 << 20;
 const TOP_LEVEL: u32 = 0;
+/// From a function's own name in its ScopeInfo.
+const INFERRED_NAME: u32 = 8;
 
 #[derive(Clone, Copy)]
 pub struct Function<'a> {
@@ -69,7 +72,15 @@ impl<'a> Function<'a> {
 
     /// Where it starts in its script: mostly at the parenthesis before its parameters.
     pub fn position(self, layout: &SourceLayout) -> Option<u32> {
-        self.scope_info(layout)?.count(layout.start)
+        Some(self.span(layout)?.start)
+    }
+
+    pub fn span(self, layout: &SourceLayout) -> Option<Range<u32>> {
+        let scope = self.scope_info(layout)?;
+        // A top level has no inferred name.
+        let names_bytes = if self.is_top_level() { INFERRED_NAME } else { INFERRED_NAME + 4 };
+        let start = layout.start.or_else(|| Some(own_name_field(scope, layout)? + names_bytes))?;
+        Some(scope.count(start)?..scope.count(start + 4)?).filter(|span| span.start <= span.end)
     }
 
     /// `None` too if its script's text gives it another, as the layout must then be wrong.
@@ -97,16 +108,21 @@ impl<'a> Function<'a> {
         }
         let scope = self.scope_info(layout)?;
         let string = |field| HeapString::of(scope.field(field)?);
-        // Each variable has a name and a word of flags, but many share one table of names.
-        let locals = scope.count(layout.local_count).filter(|locals| *locals <= MAX_LOCALS)?;
-        let names = if locals > 0 && string(layout.locals).is_none() { 1 } else { locals };
-        let own = layout.locals + 4 * (names + locals);
-        // A number follows the name, and zero stands for none.
-        scope.word(own + 4).filter(|slot| slot & 1 == 0)?;
+        let own = own_name_field(scope, layout)?;
         let name = if scope.word(own)? == 0 { None } else { Some(string(own)?) };
-        match name.filter(|name| name.length > 0).or_else(|| string(own + 8)) {
+        match name.filter(|name| name.length > 0).or_else(|| string(own + INFERRED_NAME)) {
             Some(name) => name.text(table)?.start(MAX_NAME_UNITS),
             None => (!scope.cage.reader.ran_out()).then(String::new),
         }
     }
+}
+
+/// The field of a ScopeInfo that has its function's name, or zero for none.
+fn own_name_field(scope: Object<'_>, layout: &SourceLayout) -> Option<u32> {
+    // Each variable has a name and a word of flags, but many share one table of names.
+    let locals = scope.count(layout.local_count).filter(|locals| *locals <= MAX_LOCALS)?;
+    let have_a_table = locals > 0 && scope.field(layout.locals).and_then(HeapString::of).is_none();
+    let own = layout.locals + 4 * (if have_a_table { 1 } else { locals } + locals);
+    // A number follows the name.
+    (scope.word(own + 4)? & 1 == 0).then_some(own)
 }

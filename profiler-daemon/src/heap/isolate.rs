@@ -24,7 +24,6 @@ const STACK_PAGES: u64 = 32;
 const MAX_CANDIDATES: usize = 1024;
 /// In a WeakArrayList.
 const LIST_LENGTH: u32 = 8;
-const LIST_ELEMENTS: u32 = 12;
 const MAX_SCRIPTS: u32 = 1 << 16;
 const FRAME_OVERHEAD_BYTES: usize = 96;
 
@@ -52,9 +51,7 @@ pub fn weak_list<'a>(
     most: u32,
 ) -> impl Iterator<Item = Object<'a>> + use<'a> {
     let list = cage.reader.u64(isolate + u64::from(offset)).and_then(|list| cage.object_at(list));
-    let words = list.and_then(|list| {
-        cage.reader.u32s(list.address(LIST_ELEMENTS), list.word(LIST_LENGTH)?.min(most))
-    });
+    let words = list.and_then(|list| list.weak_elements(LIST_LENGTH, most));
     words.into_iter().flatten().filter_map(move |word| cage.weak(word))
 }
 

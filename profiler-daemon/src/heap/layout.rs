@@ -11,7 +11,23 @@ pub struct Layout {
     pub sources: Option<SourceLayout>,
     pub code: Option<CodeLayout>,
     pub deopt: Option<DeoptLayout>,
+    pub translations: Option<TranslationLayout>,
     pub origins: Option<OriginLayout>,
+}
+
+impl Layout {
+    /// Takes each layer that it lacks from the other.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            functions: self.functions.or(other.functions),
+            strings: self.strings.or(other.strings),
+            sources: self.sources.or(other.sources),
+            code: self.code.or(other.code),
+            deopt: self.deopt.or(other.deopt),
+            translations: self.translations.or(other.translations),
+            origins: self.origins.or(other.origins),
+        }
+    }
 }
 
 /// From a JSFunction to its SharedFunctionInfo and Script, and back.
@@ -68,8 +84,9 @@ pub struct SourceLayout {
     /// In a SharedFunctionInfo.
     pub scope_info: u32,
     pub scope_info_map: u32,
-    /// In a ScopeInfo: the start and end positions, the number of its variables, and their list.
-    pub start: u32,
+    /// In a ScopeInfo: the start and end positions, or `None` where they follow the function's names.
+    pub start: Option<u32>,
+    /// The number of its variables, and their list.
     pub local_count: u32,
     pub locals: u32,
     /// In a Script. Its name, line offset and column offset follow.
@@ -84,20 +101,43 @@ pub struct CodeLayout {
     /// So far before the first instruction lies this map, and after it the pointer to the Code.
     pub header_bytes: u32,
     pub stream_map: u32,
-    /// In a Code. The size of the metadata follows that of the instructions.
-    pub instruction_start: u32,
+    /// In a Code: the lower half of a pointer to that map's place.
+    pub stream: u32,
+    /// The size of the metadata follows that of the instructions.
     pub size: u32,
 }
 
-/// Optimized code's deoptimization data. But for the first, these are indices in its array.
+/// A reference to an object, which V8 may keep in its trusted cage or in the main one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Reference {
+    pub field: u32,
+    pub is_trusted: bool,
+}
+
+impl Reference {
+    pub fn in_either_cage(field: u32) -> [Self; 2] {
+        [true, false].map(|is_trusted| Self { field, is_trusted })
+    }
+}
+
+/// Optimized code's deoptimization data, which is an array.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct DeoptLayout {
     /// In a Code.
-    pub data: u32,
-    /// The offset of the first exit. The counts of eager and lazy exits follow, then the exits.
+    pub data: Reference,
+    /// In the array: where the first exit is. The counts of eager and lazy exits follow, then the exits.
     pub first_exit: u32,
-    pub translations: u32,
-    pub literals: u32,
+}
+
+/// From deoptimization data to the functions that each exit is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct TranslationLayout {
+    /// Both in the array.
+    pub bytes: Reference,
+    pub literals: Reference,
+    pub length_is_doubled: bool,
+    /// How many of the executable's operand counts are those of opcodes.
+    pub opcodes: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,6 +5,7 @@ mod code;
 mod code_table;
 mod deopt;
 mod discover;
+mod failure;
 mod frames;
 mod function;
 mod isolate;
@@ -17,7 +18,9 @@ mod sites;
 mod study;
 mod text;
 mod translation;
+mod trial;
 
+pub use failure::LayoutFailure;
 pub use frames::Place;
 pub use layout::Layout;
 pub use memory::Memory;
@@ -31,10 +34,13 @@ use object::Cage;
 use renderprof_ebpf::IdentityLayout;
 use rustc_hash::FxHashMap;
 use std::{ops::Range, sync::Arc, time::Duration};
-use study::{Trials, Witness};
+use study::Witness;
+use trial::Trials;
 
 /// A worker's thread id may go to another worker, whose script ids mean other scripts.
 const WORKER_MEMORY: Duration = Duration::from_secs(30);
+/// The most that V8 reserves for the code of JavaScript.
+const CODE_RANGE_BYTES: u64 = 512 << 20;
 const MAX_CONTEXTS: usize = 1024;
 const MAX_CACHE_BYTES: usize = 8 << 20;
 
@@ -45,8 +51,9 @@ pub trait CodeSpace {
     fn is_builtin(&self, address: u64) -> bool;
 }
 
-/// V8 maps one large range for the code of JavaScript and RegExps, and wasm's bit by bit.
-pub fn is_script_code(mapping: &Range<u64>) -> bool {
+/// V8 has one large range for the code of JavaScript and RegExps. Most versions map it whole, and
+/// wasm's bit by bit.
+pub fn is_whole_code_range(mapping: &Range<u64>) -> bool {
     mapping.end - mapping.start >= 64 << 20
 }
 
@@ -57,6 +64,8 @@ pub enum PageClue {
     None,
     Origin(Arc<str>),
     NoOrigin,
+    /// Its context is not understood.
+    Unreadable,
     /// The origin of a worker's first script.
     Worker(Arc<str>),
 }
@@ -86,6 +95,8 @@ pub struct Heap {
     /// By thread id.
     isolates: FxHashMap<u32, Isolate>,
     code: CodeTable,
+    /// The address of some code that is not wasm's.
+    first_code: Option<u64>,
     /// By a context's map: its page, and whether that was read in this round.
     contexts: FxHashMap<u32, (PageClue, bool)>,
     was_over_allowance: bool,
@@ -108,6 +119,7 @@ impl Heap {
             trials,
             isolates,
             code,
+            first_code: None,
             contexts,
             was_over_allowance: false,
         }
@@ -135,7 +147,7 @@ impl Heap {
         let before = self.layout;
         self.of_build = of_build;
         self.learn(samples, space, now);
-        if (before.code, before.deopt) != (self.layout.code, self.layout.deopt) {
+        if before != self.layout {
             self.code = CodeTable::default();
         }
         for sample in samples {
@@ -148,16 +160,7 @@ impl Heap {
 
     /// Frees what was read.
     pub fn end_round(&mut self) -> Round {
-        let Layout { functions, strings, sources, code, deopt, origins } = self.layout;
-        let known = self.of_build;
-        let of_build = Layout {
-            functions: functions.or(known.functions),
-            strings: strings.or(known.strings),
-            sources: sources.or(known.sources),
-            code: code.or(known.code),
-            deopt: deopt.or(known.deopt),
-            origins: origins.or(known.origins),
-        };
+        let of_build = self.layout.or(self.of_build);
         self.was_over_allowance = self.reader.ran_out();
         self.reader.forget_blocks();
         let mut met_new_script = false;
@@ -184,7 +187,7 @@ impl Heap {
     /// Lets what could not be read before be tried again.
     pub fn forget_failures(&mut self) {
         self.isolates.values_mut().for_each(Isolate::forget_scripts_without_lines);
-        self.contexts.retain(|_, (clue, _)| *clue != PageClue::NoOrigin);
+        self.contexts.retain(|_, (clue, _)| matches!(clue, PageClue::Origin(_)));
     }
 
     /// Whether more samples may yet teach what is needed to name this one.
@@ -221,9 +224,14 @@ impl Heap {
         &self.layout
     }
 
-    /// Optimized code was met, and its data is not understood.
-    pub fn lacks_inlining(&self) -> bool {
-        self.trials.code.has_failed() || self.trials.deopt.has_failed()
+    /// The checks that failed when they were last tried.
+    pub fn failures(&self) -> impl Iterator<Item = &LayoutFailure> {
+        self.trials.failures()
+    }
+
+    /// For a V8 that maps its range of code page by page: whether the address lies in that range.
+    pub fn is_near_script_code(&self, address: u64) -> Option<bool> {
+        Some(self.first_code?.abs_diff(address) < CODE_RANGE_BYTES)
     }
 
     /// The pages in the crash keys at these addresses, with `None` for one that has no origin.
@@ -233,32 +241,62 @@ impl Heap {
 
     pub fn page_of(&mut self, sample: &RawSample) -> PageClue {
         let header = &sample.header;
-        let isolate = self.isolates.get_mut(&header.tid).filter(|_| !sample.functions.is_empty());
-        let Some(isolate) = isolate else { return PageClue::None };
-        let cage = Cage { reader: &self.reader, base: isolate.cage_base };
+        let Some(innermost) = sample.functions.first() else { return PageClue::None };
+        // A C++ frame can look like JavaScript's, but an origin stands even if functions can't be read.
+        let lacks_functions = self.obstacle() == Some(Obstacle::UnknownLayout);
+        if !lacks_functions && !self.isolates.contains_key(&header.tid) {
+            return PageClue::None;
+        }
+        let may_teach = self.layout.origins.is_none()
+            && (lacks_functions || self.function_of(header, innermost).is_some());
+        let cage = Cage { reader: &self.reader, base: header.heap.cage };
+        let isolate = self.isolates.get_mut(&header.tid);
         if memchr::memmem::find(&header.thread_name, b"Worker").is_some() {
-            let origin = isolate.first_origin(cage, &self.layout);
+            let origin = isolate.and_then(|isolate| isolate.first_origin(cage, &self.layout));
             return origin.map_or(PageClue::None, |origin| PageClue::Worker(origin.into()));
         }
         if self.contexts.len() >= MAX_CONTEXTS {
             self.contexts.clear();
         }
         let (clue, is_current) = self.contexts.entry(header.heap.context_map).or_default();
-        if let Some(map) = cage.strong(header.heap.context_map).filter(|_| !*is_current) {
-            let table = isolate.string_table(cage, &self.layout);
+        if let Some(map) =
+            cage.strong(header.heap.context_map).filter(|map| !*is_current && map.is_map())
+        {
+            let table = isolate.and_then(|isolate| isolate.string_table(cage, &self.layout));
             let read = |layout| origin::of_context(map, &layout, table);
             // Only a page with an origin can teach or confirm the layout, so each new one is tried.
-            if self.layout.origins.is_none() && *clue == PageClue::None {
+            if may_teach && *clue == PageClue::None {
                 let known = self.of_build.origins.filter(|known| read(*known).flatten().is_some());
-                self.layout.origins = known.or_else(|| discover::origins::find(map, table));
+                let trial = &mut self.trials.origins;
+                match known
+                    .map_or_else(|| discover::origins::find(map, table), |known| Ok(Some(known)))
+                {
+                    Ok(None) => {
+                        (*clue, trial.passed) = (PageClue::NoOrigin, true);
+                        trial
+                            .failure
+                            .take_if(|it| matches!(it, LayoutFailure::NativeContext { .. }));
+                    }
+                    Ok(Some(layout)) => {
+                        self.layout.origins =
+                            trial.run(MonotonicNs(0), known, |_| true, || Ok(layout))
+                    }
+                    // Contexts are understood, so this was none.
+                    Err(LayoutFailure::NativeContext { .. }) if trial.passed => {}
+                    Err(_) if self.reader.ran_out() => {}
+                    Err(failure) => {
+                        trial.fail(MonotonicNs(header.time_ns), failure);
+                        *clue = PageClue::Unreadable;
+                    }
+                }
             }
             // If the context has moved, or its process has ended, the last answer stands.
-            match self.layout.origins.map_or(Some(None), read) {
+            match self.layout.origins.and_then(read) {
                 Some(Some(origin)) => *clue = PageClue::Origin(origin.into()),
                 Some(None) if !self.reader.ran_out() => *clue = PageClue::NoOrigin,
                 _ => {}
             }
-            *is_current = true;
+            *is_current = self.layout.origins.is_some() || *clue != PageClue::None;
         }
         clue.clone()
     }

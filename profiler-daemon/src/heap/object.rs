@@ -2,6 +2,7 @@
 //! offset of an object in a cage of 4 GiB, plus 1 for a strong reference or 3 for a weak one.
 
 use super::memory::Reader;
+use std::fmt;
 
 const TAG_BITS: u32 = 3;
 const STRONG: u32 = 1;
@@ -9,6 +10,10 @@ const WEAK: u32 = 3;
 /// Where the length and the elements of an array lie.
 pub const LENGTH: u32 = 4;
 pub const ELEMENTS: u32 = 8;
+/// In a map.
+const INSTANCE_TYPE: u32 = 8;
+/// Three or four characters of text make a larger number.
+const MAX_OUTLINED_NUMBER: u32 = 1 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Cage<'a> {
@@ -77,14 +82,65 @@ impl<'a> Object<'a> {
         (self.map()? == map).then_some(self)
     }
 
+    pub fn instance_type(self) -> Option<u32> {
+        Some(self.field(0)?.word(INSTANCE_TYPE)? & 0xffff)
+    }
+
+    /// The map of all maps is its own.
+    pub fn is_map(self) -> bool {
+        self.field(0).is_some_and(|map| map.map() == Some(map.pointer()))
+    }
+
+    /// In a V8 that doubles lengths this may lie past the end, so the caller checks what it gets.
     pub fn element(self, index: u32) -> Option<u32> {
         (index < self.word(LENGTH)?)
             .then(|| self.word(index.checked_mul(4)?.checked_add(ELEMENTS)?))?
     }
 
-    /// The first `most` of an array's.
-    pub fn elements(self, most: u32) -> Option<Vec<u32>> {
-        self.cage.reader.u32s(self.address(ELEMENTS), self.word(LENGTH)?.min(most))
+    /// The first `most` of an array of weak references, whose elements follow its length.
+    ///
+    /// Older versions of V8 double a length, like any integer. Then the next object begins where
+    /// the middle element would be.
+    pub fn weak_elements(self, length_field: u32, most: u32) -> Option<Vec<u32>> {
+        let (capacity, first) = (self.word(LENGTH)?, length_field + 4);
+        let is_element = |word: u32| {
+            word & TAG_BITS == WEAK || self.cage.strong(word).is_some_and(|object| !object.is_map())
+        };
+        let middle = || self.word(capacity.checked_mul(2)?.checked_add(first)?);
+        let is_doubled = capacity.is_multiple_of(2) && !middle().is_some_and(is_element);
+        let length = self.word(length_field)? >> u32::from(is_doubled);
+        self.cage.reader.u32s(self.address(first), length.min(most))
+    }
+
+    /// `main` is the cage that has the maps, which may be the object's own.
+    pub fn outline(self, bytes: u32, main: Cage<'_>) -> Outline {
+        let type_in = |cage: Cage<'_>, word: u32| {
+            let map = main.strong(cage.strong_or_weak(word)?.map()?)?;
+            map.is_map().then(|| Some(map.word(INSTANCE_TYPE)? & 0xffff))?
+        };
+        let describe = |word: u32| match (type_in(self.cage, word), type_in(main, word)) {
+            (Some(own), _) if self.cage.base != main.base => format!("trusted@{own}"),
+            (_, Some(instance_type)) if word & TAG_BITS == WEAK => format!("weak@{instance_type}"),
+            (_, Some(instance_type)) => format!("@{instance_type}"),
+            _ if (word as i32).unsigned_abs() < MAX_OUTLINED_NUMBER => (word as i32).to_string(),
+            _ => "?".to_owned(),
+        };
+        let words = fields(bytes)
+            .map_while(|field| Some(format!("+{field} {}", describe(self.word(field)?))));
+        let own_type =
+            type_in(self.cage, self.pointer()).map_or("?".to_owned(), |it| it.to_string());
+        Outline(Some(format!("@{own_type} [{}]", Vec::from_iter(words).join(", "))))
+    }
+}
+
+/// An object's first words, such as `@281 [+4 @12, +8 40]`. `@12` refers to an object of the
+/// instance type 12. Large numbers show as `?`, since they may be a page's text.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Outline(Option<String>);
+
+impl fmt::Display for Outline {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.0.as_deref().unwrap_or("(none)"))
     }
 }
 

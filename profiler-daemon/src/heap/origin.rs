@@ -11,13 +11,16 @@ use renderprof_core::profile::origin_of;
 /// The hexadecimal digits of an agent cluster's id.
 const CLUSTER_DIGITS: usize = 32;
 const MAX_TOKEN_UNITS: u32 = 700;
+const SHARED_OBJECTS_END: u32 = 1 << 16;
 /// Chrome cuts a longer origin to this.
 const MAX_KEY_BYTES: u32 = 63;
 
-/// A NativeContext's own map leads back to it.
+/// A NativeContext's own map leads back to it. So does that of `null`, as its prototype, but a
+/// NativeContext's map is not among V8's first objects, which all pages share.
 pub fn native_context(context_map: Object<'_>, field: u32) -> Option<Object<'_>> {
     let context = context_map.field(field)?;
-    (context.field(0)?.word(field)? == context.pointer()).then_some(context)
+    let leads_back = context.field(0)?.word(field)? == context.pointer();
+    (leads_back && context.map()? >= SHARED_OBJECTS_END).then_some(context)
 }
 
 /// Blink gives each context a security token: its origin and its agent cluster's id. A page

@@ -212,11 +212,11 @@ mod tests {
 
             heap.put_string(field, 0x3000, value);
             heap.put(first_place, &[b'\n'; 0x1000]);
-            let [scope_info, scope_info_map, start, local_count, locals] = [0; 5];
+            let [scope_info, scope_info_map, local_count, locals] = [0; 4];
             let layout = SourceLayout {
                 scope_info,
                 scope_info_map,
-                start,
+                start: None,
                 local_count,
                 locals,
                 source: SOURCE,

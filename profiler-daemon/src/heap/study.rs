@@ -3,91 +3,27 @@
 
 use super::{
     CodeSpace, Heap,
-    code::Code,
+    code::{Cages, Code},
     discover,
+    failure::LayoutFailure,
     function::Function,
-    is_script_code,
+    is_whole_code_range,
     isolate::{self, Isolate},
     layout::{CodeLayout, FunctionLayout},
     memory::Reader,
     object::{Cage, fields},
     text::{HeapString, StringTable},
+    trial::Trial,
     trusted_cage,
 };
 use crate::{
     clock::MonotonicNs,
     event::{Identity, RawSample, SampledFunction},
 };
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
-const FIRST_PAUSE: Duration = Duration::from_millis(40);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-/// After so many failures, samples no longer wait for a layer.
-const PATIENCE: u32 = 6;
 const MAX_WITNESSES: usize = 32;
 const MAX_ISOLATES: usize = 256;
-
-/// How one layer has fared in this process.
-#[derive(Clone, Copy, Default)]
-pub struct Trial {
-    pub passed: bool,
-    failures: u32,
-    next_attempt: MonotonicNs,
-}
-
-impl Trial {
-    pub fn has_failed(&self) -> bool {
-        !self.passed && self.failures > 0
-    }
-
-    pub fn is_hopeless(&self) -> bool {
-        !self.passed && self.failures >= PATIENCE
-    }
-
-    fn is_due(&self, now: MonotonicNs) -> bool {
-        !self.passed && self.next_attempt <= now
-    }
-
-    fn fail(&mut self, now: MonotonicNs) {
-        let pause = FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(self.failures));
-        self.failures += 1;
-        self.next_attempt = now.plus(pause.min(LONGEST_PAUSE));
-    }
-
-    /// A layer is used only once it has passed.
-    fn run<Layer>(
-        &mut self,
-        now: MonotonicNs,
-        known: Option<Layer>,
-        holds: impl FnOnce(&Layer) -> bool,
-        find: impl FnOnce() -> Option<Layer>,
-    ) -> Option<Layer> {
-        let layer = known.filter(holds).or_else(find);
-        match layer {
-            Some(_) => self.passed = true,
-            None => self.fail(now),
-        }
-        layer
-    }
-}
-
-#[derive(Default)]
-pub struct Trials {
-    pub functions: Trial,
-    /// Never passes, since each thread has its own.
-    pub isolates: Trial,
-    pub strings: Trial,
-    pub sources: Trial,
-    pub code: Trial,
-    pub deopt: Trial,
-}
-
-impl Trials {
-    /// No function is named unless all of these have passed.
-    pub fn for_names(&self) -> [&Trial; 4] {
-        [&self.functions, &self.isolates, &self.strings, &self.sources]
-    }
-}
 
 /// A JavaScript frame.
 #[derive(Clone, Copy)]
@@ -147,16 +83,22 @@ impl Heap {
             let own = witnesses().filter(|witness| witness.sample.header.tid == tid);
             self.learn_names(own.take(64 * MAX_WITNESSES).collect(), isolate, &layout, now);
         }
-        let floor =
-            |address| space.generated_code(address).filter(is_script_code).map(|range| range.start);
+        let floor = |address| Some(space.generated_code(address)?.start);
         if self.trials.code.is_due(now) {
             let addresses =
                 samples.iter().rev().flat_map(|sample| sample.user_addresses().iter().take(8));
             let generated = addresses.filter_map(|address| Some((*address, floor(*address)?)));
-            let generated = BTreeMap::from_iter(generated.take(16 * MAX_WITNESSES));
-            self.learn_code(&spread(generated), isolate, now);
+            let generated = spread(BTreeMap::from_iter(generated.take(16 * MAX_WITNESSES)));
+            // Wasm's code has no such objects, so only JavaScript's can fail the check.
+            let is_script =
+                |address| space.generated_code(address).is_some_and(|it| is_whole_code_range(&it));
+            let must_pass = generated.iter().any(|(address, _)| is_script(*address))
+                || witnesses().take(64 * MAX_WITNESSES).any(|it| floor(it.address).is_some());
+            self.learn_code(&generated, must_pass, isolate, now);
         }
-        if self.trials.deopt.is_due(now) {
+        if self.trials.deopt.is_due(now)
+            || self.layout.deopt.is_some() && self.trials.translations.is_due(now)
+        {
             let generated = witnesses()
                 .take(256 * MAX_WITNESSES)
                 .filter_map(|witness| Some((witness.address, (witness, floor(witness.address)?))));
@@ -210,8 +152,8 @@ impl Heap {
                 self.isolates.insert(header.tid, Isolate::new(address, header.heap.cage, now));
             }
         }
-        if attempts.keys().any(|tid| !self.isolates.contains_key(tid)) {
-            self.trials.isolates.fail(now);
+        if let Some(&tid) = attempts.keys().find(|tid| !self.isolates.contains_key(tid)) {
+            self.trials.isolates.fail(now, LayoutFailure::Isolate { tid });
         } else if !attempts.is_empty() {
             self.trials.isolates = Trial::default();
         }
@@ -260,17 +202,29 @@ impl Heap {
     }
 
     /// Takes addresses in generated code, each with the start of its mapping.
-    fn learn_code(&mut self, addresses: &[(u64, u64)], isolate: u64, now: MonotonicNs) {
+    fn learn_code(
+        &mut self,
+        addresses: &[(u64, u64)],
+        must_pass: bool,
+        isolate: u64,
+        now: MonotonicNs,
+    ) {
         let reader = &self.reader;
-        let holds = |layout: &CodeLayout| {
-            let Some(trusted) = trusted_cage(reader, isolate, layout) else { return false };
+        let first_code = |layout: &CodeLayout| {
+            let trusted = trusted_cage(reader, isolate, layout)?;
             addresses
                 .iter()
-                .any(|(address, floor)| Code::holding(trusted, *address, *floor, layout).is_some())
+                .find_map(|(address, floor)| Code::holding(trusted, *address, *floor, layout))
         };
         if !addresses.is_empty() {
-            let find = || discover::code::find(reader, isolate, addresses);
+            let (holds, find) = (
+                |layout: &_| first_code(layout).is_some(),
+                || discover::code::find(reader, isolate, addresses),
+            );
             self.layout.code = self.trials.code.run(now, self.of_build.code, holds, find);
+            self.first_code =
+                self.layout.code.as_ref().and_then(first_code).map(|code| code.instructions.start);
+            self.trials.code.failure.take_if(|_| !must_pass);
         }
     }
 
@@ -292,15 +246,22 @@ impl Heap {
         let code: Vec<_> =
             spread(BTreeMap::from_iter(optimized)).into_iter().map(|(_, code)| code).collect();
         code.first()?;
-        let witnesses = discover::deopt::Witnesses {
-            code,
-            cage,
-            functions,
-            operand_counts: &self.operand_counts,
-        };
-        let holds = |layout: &_| witnesses.confirm(layout);
-        self.layout.deopt =
-            self.trials.deopt.run(now, self.of_build.deopt, holds, || witnesses.find());
+        let (cages, operand_counts) = (Cages { main: cage, trusted }, &*self.operand_counts);
+        let witnesses = discover::deopt::Witnesses { code, cages, functions, operand_counts };
+        if self.trials.deopt.is_due(now) {
+            let holds = |layout: &_| witnesses.confirm_exits(layout);
+            self.layout.deopt =
+                self.trials.deopt.run(now, self.of_build.deopt, holds, || witnesses.find_exits());
+        }
+        // Without the operand counts, it is the executable that has failed.
+        let exits = self
+            .layout
+            .deopt
+            .filter(|exits| !operand_counts.is_empty() && witnesses.confirm_exits(exits))?;
+        let holds = |layout: &_| witnesses.confirm_translations(&exits, layout);
+        let find = || witnesses.find_translations(&exits);
+        self.layout.translations =
+            self.trials.translations.run(now, self.of_build.translations, holds, find);
         Some(())
     }
 }

@@ -3,8 +3,6 @@
 use super::{layout::StringTableLayout, memory::Reader, object::Object};
 use std::ops::Range;
 
-/// In a map.
-const INSTANCE_TYPE: u32 = 8;
 const FIRST_OTHER_TYPE: u32 = 128;
 const SHAPE_BITS: u32 = 7;
 const FLAT: u32 = 0;
@@ -27,7 +25,7 @@ const RESOURCE_CHARACTERS: u64 = 8;
 const BLINK_LENGTH: u64 = 4;
 const BLINK_CHARACTERS: u64 = 12;
 
-pub const ADDRESS_BITS: u64 = (1 << 48) - 1;
+const ADDRESS_BITS: u64 = (1 << 48) - 1;
 const MAX_PARTS: usize = 256;
 
 /// A string's header.
@@ -41,7 +39,7 @@ pub struct HeapString<'a> {
 
 impl<'a> HeapString<'a> {
     pub fn of(object: Object<'a>) -> Option<Self> {
-        let kind = object.field(0)?.word(INSTANCE_TYPE)? & 0xffff;
+        let kind = object.instance_type()?;
         (kind < FIRST_OTHER_TYPE)
             .then(|| Some(Self { object, kind, length: object.word(LENGTH)? }))?
     }

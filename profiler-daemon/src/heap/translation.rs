@@ -1,7 +1,7 @@
 //! Deoptimization translations, which list the frames that optimized code stands for at one of
 //! its exits. Each is opcodes with LEB128 operands, and may copy runs from an earlier one.
 
-use std::ops::Range;
+use std::{collections::BTreeSet, ops::Range};
 
 /// The opcodes below this start a JavaScript frame.
 const JAVASCRIPT_FRAME_OPCODES: u8 = 4;
@@ -50,6 +50,27 @@ fn not_negative(operand: u32) -> Option<u32> {
 impl<'a> Translations<'a> {
     pub fn new(bytes: &'a [u8], operand_counts: &'a [u8]) -> Self {
         Self { bytes, operand_counts, basis: Basis::default(), functions: Vec::new(), work: 0 }
+    }
+
+    /// Where each translation starts. `None` if the bytes can't be these opcodes'.
+    pub fn all_starts(&mut self) -> Option<BTreeSet<usize>> {
+        // Two opcodes begin a translation, after one with no operands.
+        let begin =
+            1 + self.operand_counts.array_windows().position(|counts| *counts == [0, 3, 3, 1])?;
+        let (mut starts, mut position, mut may_copy) = (BTreeSet::new(), 0, false);
+        while position < self.bytes.len() {
+            let start = position;
+            let Operation { opcode, operands: [lookback, ..] } = self.read(&mut position)?;
+            if (begin..begin + 2).contains(&opcode.into()) {
+                may_copy = lookback > 0;
+                (!may_copy || starts.contains(&start.checked_sub(lookback as usize)?))
+                    .then_some(())?;
+                starts.insert(start);
+            } else if usize::from(opcode) + 1 >= self.operand_counts.len() && !may_copy {
+                return None;
+            }
+        }
+        Some(starts)
     }
 
     /// For each of its JavaScript frames, outermost first, the function's index in the literals.

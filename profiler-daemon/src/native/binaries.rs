@@ -52,7 +52,14 @@ impl Binary {
     fn build(&self, cache: &BuildCache) -> Option<&Rc<Build>> {
         let elf = self.elf.as_ref().filter(|_| self.is_chrome.get() == Some(&true))?;
         self.build
-            .get_or_init(|| Build::read(Rc::clone(elf), &self.file, self.id, cache).map(Rc::new))
+            .get_or_init(|| {
+                Some(Rc::new(Build::read(
+                    Rc::clone(elf),
+                    &self.file.metadata().ok()?,
+                    self.id,
+                    cache,
+                )))
+            })
             .as_ref()
     }
 }
@@ -111,7 +118,7 @@ impl Binaries {
         if let Some(builtin) = build.and_then(|build| build.builtin(file_offset)) {
             return builtin;
         }
-        let function = build.and_then(|build| build.function(file_offset));
+        let function = build.map(|build| build.function(file_offset));
         let function =
             function.unwrap_or_else(|| Frame { file_offset, ..Frame::unnamed(FrameKind::Native) });
         let symbol = binary.and_then(|binary| {

@@ -110,6 +110,14 @@ impl Elf {
         })
     }
 
+    pub fn file_offset_of(&self, address: u64) -> Option<u64> {
+        self.segments.iter().find_map(|segment| {
+            let inside = address.checked_sub(segment.p_vaddr.get(LE))?;
+            (inside < segment.p_filesz.get(LE))
+                .then(|| segment.p_offset.get(LE).checked_add(inside))?
+        })
+    }
+
     /// What turns an address of the file into one of the process that has this mapping of it.
     pub fn load_bias(&self, mapping: &Mapping) -> Option<u64> {
         // The first page may begin with the end of another segment.

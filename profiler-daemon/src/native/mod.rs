@@ -10,7 +10,7 @@ mod tests;
 mod version;
 
 pub use binaries::{Binaries, MIN_CHROME_CODE_BYTES};
-pub use chrome::Build;
+pub use chrome::{Build, TableFailure};
 pub use elf::{Elf, holds_chrome};
 pub use symbol_folder::SymbolFolder;
 pub use symbols::Symbols;

@@ -18,15 +18,23 @@ pub struct Named {
     pub runs_script: bool,
     /// It is the interpreter's entry, or a function's own copy of that.
     pub is_interpreter: bool,
+    pub may_be_builtin: bool,
 }
 
 impl Named {
     pub fn new(frame: Frame, table: &mut FrameTable) -> Self {
-        let kind = frame.kind;
+        let (kind, may_be_builtin) = (frame.kind, frame.may_be_builtin());
         let is_interpreter = frame.is_shared_trampoline() || frame.tier == Some(Tier::Interpreted);
         let runs_script =
             is_interpreter || matches!(kind, FrameKind::Javascript | FrameKind::UnnamedJit);
-        Self { id: table.intern(frame), kind, with_position: None, runs_script, is_interpreter }
+        Self {
+            id: table.intern(frame),
+            kind,
+            with_position: None,
+            runs_script,
+            is_interpreter,
+            may_be_builtin,
+        }
     }
 }
 

@@ -1,8 +1,11 @@
 //! Why a sample lacks V8's names, and what would fix that.
 
 use super::target::Target;
-use crate::{heap::Obstacle, process::Life, v8::PROFILING_FLAGS};
-use renderprof_core::profile::{Frame, FrameKind};
+use crate::{heap::Obstacle, layer::Layer, process::Life, v8::PROFILING_FLAGS};
+use renderprof_core::{
+    analysis::Owner,
+    profile::{Category, Frame, FrameKind, Tier},
+};
 use std::io;
 
 /// What a frame, or one sample's stack, shows.
@@ -15,10 +18,15 @@ pub struct Evidence {
     unnamed_wasm: bool,
     /// A function whose code was not understood.
     no_tier: bool,
+    /// A function whose code may have others inlined.
+    optimized: bool,
+    may_be_builtin: bool,
+    no_category: bool,
+    pub may_be_unnamed: bool,
 }
 
 impl Evidence {
-    pub fn lacks_a_name(self) -> bool {
+    fn lacks_a_name(self) -> bool {
         self.unnamed_code || self.shared_trampoline || self.unnamed_wasm
     }
 
@@ -30,6 +38,10 @@ impl Evidence {
             shared_trampoline: frame.is_shared_trampoline(),
             unnamed_wasm: frame.is_unnamed_wasm(),
             no_tier: frame.kind == FrameKind::Javascript && frame.tier.is_none(),
+            optimized: frame.tier >= Some(Tier::Maglev),
+            may_be_builtin: frame.may_be_builtin(),
+            no_category: frame.category == Some(Category::Unknown),
+            may_be_unnamed: Owner::may_be_unnamed_with(frame),
         }
     }
 
@@ -41,6 +53,10 @@ impl Evidence {
             shared_trampoline: self.shared_trampoline | more.shared_trampoline,
             unnamed_wasm: self.unnamed_wasm | more.unnamed_wasm,
             no_tier: self.no_tier | more.no_tier,
+            optimized: self.optimized | more.optimized,
+            may_be_builtin: self.may_be_builtin | more.may_be_builtin,
+            no_category: self.no_category | more.no_category,
+            may_be_unnamed: self.may_be_unnamed | more.may_be_unnamed,
         }
     }
 }
@@ -64,10 +80,20 @@ pub enum Problem {
     UnnamedWasm,
     NoInlining,
     NoBuiltins,
+    NoCategories,
+    NoPages,
 }
 
 impl Problem {
     pub fn of(sample: Evidence, life: &Life, target: &Target) -> Option<Self> {
+        let of_tables = match sample {
+            Evidence { may_be_builtin: true, .. } => Some(Self::NoBuiltins),
+            Evidence { no_category, .. } => no_category.then_some(Self::NoCategories),
+        };
+        Self::of_functions(sample, life, target).or(of_tables)
+    }
+
+    fn of_functions(sample: Evidence, life: &Life, target: &Target) -> Option<Self> {
         let (switches, files) = (&life.command_line, &target.files);
         if let crash @ Some(_) = Self::crash(life, target) {
             return crash;
@@ -106,7 +132,8 @@ impl Problem {
             let problem = if is_denied { Self::UnreadableMemory } else { Self::Unidentified };
             return sample.lacks_a_name().then_some(problem);
         };
-        let lacks_inlining = source.heap.lacks_inlining() && sample.no_tier;
+        let lacks_inlining =
+            (sample.no_tier || sample.optimized) && target.has_failed(Layer::Inlining);
         match source.heap.obstacle() {
             _ if !sample.lacks_a_name() => lacks_inlining.then_some(Self::NoInlining),
             _ if !life.runs_pages() => None,
@@ -132,6 +159,7 @@ impl Problem {
     /// The faults that hold for the process, whether or not they have cost a name.
     pub fn standing(life: &Life, target: &Target) -> impl Iterator<Item = Self> {
         let source = target.heap.as_ref();
+        let has_failed = |layer| life.runs_pages() && target.has_failed(layer);
         let faults = [
             (Self::RefusedFile, target.files.refused.is_some()),
             (
@@ -139,11 +167,14 @@ impl Problem {
                 life.runs_pages() && target.files.has_code() && !target.files.has_handlers(),
             ),
             (Self::UnreadableMemory, is_denied(target.heap_refusal.as_ref())),
-            (Self::NoInlining, source.is_some_and(|source| source.met_opaque_code)),
+            (Self::UnknownLayout, has_failed(Layer::Functions)),
             (
-                Self::NoBuiltins,
-                source.is_some_and(|source| source.build.tables.builtins.is_empty()),
+                Self::NoInlining,
+                has_failed(Layer::Inlining) || source.is_some_and(|source| source.met_opaque_code),
             ),
+            (Self::NoBuiltins, has_failed(Layer::Handlers)),
+            (Self::NoCategories, has_failed(Layer::Categories)),
+            (Self::NoPages, has_failed(Layer::Pages)),
         ];
         let faults = faults.into_iter().filter_map(|(problem, holds)| holds.then_some(problem));
         faults.chain(Self::crash(life, target))
@@ -168,11 +199,21 @@ impl Problem {
             Self::UnnamedWasm => "unnamed-wasm",
             Self::NoInlining => "no-inlining",
             Self::NoBuiltins => "no-builtins",
+            Self::NoCategories => "no-categories",
+            Self::NoPages => "no-pages",
         }
     }
 
     pub fn message(self, life: &Life, target: &Target) -> String {
         let use_files = "`record --jitdump` takes names from V8's files instead";
+        let report = |layer| {
+            let failure = target.failures().find(|failure| failure.layer() == layer);
+            let check = failure.map(|failure| format!(" (check {})", failure.check()));
+            format!(
+                "{}; a newer renderprof may help, and `renderprof doctor` gives what a bug report needs",
+                check.unwrap_or_default()
+            )
+        };
         match (self, &target.files.refused) {
             (Self::RefusedFile, Some((name, refusal))) => {
                 format!("{name} is not used: it {refusal}; {}", refusal.fix())
@@ -181,19 +222,29 @@ impl Problem {
                 grant CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, and check that \
                 kernel.yama.ptrace_scope is below 3".into(),
             (Self::UnknownLayout, _) => format!(
-                "the layout of this build's heap is not understood, so only handlers and \
-                 categories are named; a busier page or a newer renderprof may help, and {use_files}"
+                "the layout of this build's heap is not understood, so functions have no \
+                 names{}; {use_files}", report(Layer::Functions)
             ),
             (Self::OverAllowance, _) => "the page makes new code faster than its memory may be \
                 read: a lower --frequency helps".into(),
             (Self::Unidentified, _) => "a function was being entered, left or moved, or it or its \
                 renderer was gone before it was read: that is normal for a few".into(),
             (Self::UnnamedWasm, _) => format!("the heap has no names for wasm functions; {use_files}"),
-            (Self::NoInlining, _) => "some optimized code is not understood, so its inlined \
-                functions count toward their caller; a newer renderprof may help".into(),
+            (Self::NoInlining, _) => format!(
+                "some optimized code is not understood, so its inlined functions count toward \
+                 their caller, and its tier may be unknown{}", report(Layer::Inlining)
+            ),
+            (Self::NoCategories, _) => format!(
+                "tables of this build's C++ are not found, so some of it has no name or no \
+                 category{}", report(Layer::Categories)
+            ),
+            (Self::NoPages, _) => format!(
+                "this build's contexts are not understood, so scripts don't tell their page{}",
+                report(Layer::Pages)
+            ),
             (Self::NoBuiltins, _) => format!(
-                "V8's builtins are not found in this build's executable, so handlers and \
-                 interpreted functions have no names; {use_files}"
+                "V8's builtins are not found in this build's executable, so handlers have no \
+                 names and the C++ that scripts call has no category{}; {use_files}", report(Layer::Handlers)
             ),
             (Self::NoFlags, _) if life.is_chrome => format!(
                 "V8 writes no names, and its heap is not read: leave out --no-heap, or start the \

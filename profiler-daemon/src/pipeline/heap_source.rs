@@ -4,7 +4,8 @@ use super::{layouts::Layouts, pages::Pages};
 use crate::{
     clock::MonotonicNs,
     event::{FunctionId, RawSample},
-    heap::{CodeSpace, Heap, PageClue, Place, is_script_code},
+    heap::{CodeSpace, Heap, PageClue, Place, is_whole_code_range},
+    layer::{Failure, Layer},
     native::Build,
     process::{Backing, Life, Mapping, Mappings},
 };
@@ -35,8 +36,8 @@ pub struct HeapSource {
     /// often it was not.
     pub handler_score: i64,
     pub met_opaque_code: bool,
-    /// V8's range for JavaScript is known, so other generated code is wasm's.
-    pub has_script_code: bool,
+    /// V8 has mapped its range for JavaScript whole.
+    has_whole_code_range: bool,
     origin_keys: Vec<u64>,
     told_sampler: Option<IdentityLayout>,
     hasty_until: MonotonicNs,
@@ -55,7 +56,7 @@ impl CodeSpace for Space<'_> {
     fn is_builtin(&self, address: u64) -> bool {
         let mapping =
             self.mappings.find(address).filter(|found| found.file_id() == Some(self.build.file));
-        mapping.is_some_and(|mapping| self.build.is_builtin(mapping.file_offset(address)))
+        mapping.is_some_and(|mapping| self.build.may_be_builtin(mapping.file_offset(address)))
     }
 }
 
@@ -65,19 +66,18 @@ impl HeapSource {
         let build =
             Rc::clone(build.filter(|_| life.ended.is_none()).ok_or(io::ErrorKind::NotFound)?);
         let memory = life.dir.memory()?;
-        let code = life.mappings.iter().find(|mapping| mapping.file_id() == Some(build.file));
         let (pages, waiting, frames, handler_score, met_opaque_code, told_sampler, hasty_until) =
             Default::default();
         Ok(Self {
             heap: Heap::new(Box::new(memory), &build.tables.operand_counts),
-            origin_keys: code.map(|mapping| build.origin_keys(mapping)).unwrap_or_default(),
+            origin_keys: build.origin_keys(&life.mappings),
             build,
             pages,
             waiting,
             frames,
             handler_score,
             met_opaque_code,
-            has_script_code: false,
+            has_whole_code_range: false,
             told_sampler,
             hasty_until,
         })
@@ -92,10 +92,12 @@ impl HeapSource {
         now: MonotonicNs,
         is_last: bool,
     ) -> Vec<Box<RawSample>> {
+        let _process = tracing::debug_span!("heap", pid = life.pid).entered();
         let is_script = |mapping: &Mapping| {
-            mapping.backing == Backing::Anonymous && is_script_code(&mapping.range)
+            mapping.backing == Backing::Anonymous && is_whole_code_range(&mapping.range)
         };
-        self.has_script_code = self.has_script_code || life.mappings.iter().any(is_script);
+        self.has_whole_code_range =
+            self.has_whole_code_range || life.mappings.iter().any(is_script);
         let space = &Space { mappings: &life.mappings, build: &self.build };
         let samples: Vec<_> = self.waiting.iter().map(|sample| &**sample).collect();
         if self.heap.begin_round(&samples, space, layouts.get(&self.build.key), now) {
@@ -117,6 +119,7 @@ impl HeapSource {
     pub fn end_round(&mut self, layouts: &mut Layouts, now: MonotonicNs) -> Option<IdentityLayout> {
         let round = self.heap.end_round();
         layouts.set(&self.build.key, round.of_build);
+        self.pages.are_unreadable = self.heap.failures().any(|it| it.layer() == Layer::Pages);
         if round.met_new_script {
             self.hasty_until = now.plus(NEW_SCRIPT_HASTE);
         }
@@ -125,9 +128,18 @@ impl HeapSource {
     }
 
     pub fn page_of(&mut self, sample: &RawSample) -> PageClue {
+        let _process = tracing::debug_span!("heap", pid = sample.header.pid).entered();
         let clue = self.heap.page_of(sample);
         self.pages.note_clue(&clue, MonotonicNs(sample.header.time_ns));
         clue
+    }
+
+    /// Whether this generated code is of JavaScript and RegExps, as opposed to wasm, if that is known.
+    pub fn is_script_code(&self, mapping: &Range<u64>) -> Option<bool> {
+        match self.has_whole_code_range {
+            true => Some(is_whole_code_range(mapping)),
+            false => self.heap.is_near_script_code(mapping.start),
+        }
     }
 
     pub fn is_hasty(&self, now: MonotonicNs) -> bool {
@@ -149,13 +161,13 @@ impl HeapSource {
         self.frames.clear();
     }
 
-    /// The layers that have passed in this process, by their names in the API.
-    pub fn layers(&self) -> impl Iterator<Item = &'static str> {
+    /// The layers that have passed in this process.
+    pub fn layers(&self) -> impl Iterator<Item = Layer> {
         let layout = self.heap.layout();
         let layers = [
-            ("functions", layout.sources.is_some()),
-            ("inlining", layout.deopt.is_some()),
-            ("pages", layout.origins.is_some() || self.pages.are_listed()),
+            (Layer::Functions, layout.sources.is_some()),
+            (Layer::Inlining, layout.translations.is_some()),
+            (Layer::Pages, layout.origins.is_some() || self.pages.are_listed()),
         ];
         layers.into_iter().filter_map(|(name, has_passed)| has_passed.then_some(name))
     }

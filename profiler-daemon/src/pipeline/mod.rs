@@ -28,7 +28,7 @@ use renderprof_core::{
     profile::{Chunk, Redactor},
     store::ledger::ProcessLabels,
 };
-use renderprof_ebpf::IdentityLayout;
+use renderprof_ebpf::{CODE_BEFORE, IdentityLayout};
 use rustc_hash::FxHashMap;
 use std::{ops::Range, path::PathBuf, time::Duration};
 use target::Target;
@@ -198,7 +198,8 @@ impl Pipeline {
 
     fn add_sample(&mut self, sample: Box<RawSample>, now: MonotonicNs, output: &mut Output) {
         let (pid, time) = (sample.header.pid, MonotonicNs(sample.header.time_ns));
-        let id = self.processes.sampled(pid, time, &mut self.namer.binaries);
+        let id = self.processes.sampled(&sample, &mut self.namer.binaries);
+        id.and_then(|id| self.note_copied_builtins(id, &sample));
         let Some((id, life)) = id.and_then(|id| Some((id, self.processes.get(id)?))) else {
             output.ignore.insert(pid, time);
             return;
@@ -220,6 +221,30 @@ impl Pipeline {
                 self.namer.name_stack(&sample, life, target),
             ),
         }
+    }
+
+    /// The kernel sends no event for that copy, so the first sample in it has to.
+    fn note_copied_builtins(&mut self, id: LifeId, sample: &RawSample) -> Option<()> {
+        let (life, target) = (self.processes.get(id)?, self.targets.get_mut(&id)?);
+        let address = sample.user_addresses().first()?.checked_sub(CODE_BEFORE as u64)?;
+        let copy = target.build.as_ref()?.copy_of_builtins(
+            &life.mappings,
+            address,
+            &sample.header.leaf.code,
+        )?;
+        tracing::debug!(
+            "process {} runs a copy of V8's builtins at {:#x}",
+            life.pid,
+            copy.range.start
+        );
+        target.forget_frames();
+        self.processes.add_mapping(
+            id,
+            copy,
+            MonotonicNs(sample.header.time_ns),
+            &mut self.namer.binaries,
+        );
+        Some(())
     }
 
     /// A batch's samples are named together, since they first have to teach the layout.

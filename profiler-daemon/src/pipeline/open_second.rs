@@ -4,13 +4,14 @@ use super::{diagnosis::Evidence, namer::NamedStack, report::Totals, target::Targ
 use crate::{
     capture::DOZE,
     clock::{MonotonicNs, WallOffset},
-    event::{Losses, SampleHeader},
+    event::{Losses, SampleHeader, thread_name},
     heap::PageClue,
     process::{Life, LifeId, ProcessTable},
 };
 use indexmap::IndexSet;
-use renderprof_core::profile::{
-    Chunk, ChunkBuilder, Frame, FrameId, MAX_STACK_ENTRIES, Nameless, Thread, UnixNs,
+use renderprof_core::{
+    analysis::Owner,
+    profile::{Chunk, ChunkBuilder, Frame, FrameId, MAX_STACK_ENTRIES, Nameless, Thread, UnixNs},
 };
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::{collections::VecDeque, ops::Range, sync::Arc, time::Duration};
@@ -215,7 +216,12 @@ impl OpenSecond {
                     .iter()
                     .map(|id| evidence[id.index()])
                     .fold(Evidence::default(), Evidence::with);
-                totals.add_sample(evidence, sample.weight_ns, life, target);
+                let owner = || {
+                    let stack = stack.iter().map(|id| &*frames[id.index()]);
+                    Owner::of_stack(stack, &thread_name(&key.2))
+                };
+                let is_unnamed = evidence.may_be_unnamed && owner().is_unnamed();
+                totals.add_sample(evidence, is_unnamed, sample.weight_ns, life, target);
                 Some(())
             });
             self.losses.backlog += u64::from(stored.is_none());
@@ -235,7 +241,7 @@ fn describe(
     second: MonotonicNs,
     time: MonotonicNs,
 ) -> Option<Thread> {
-    let name = String::from_utf8_lossy(name.split(|byte| *byte == 0).next()?).into_owned();
+    let name = thread_name(name).into_owned();
     let page = match &target.heap {
         _ if !life.runs_pages() => String::new(),
         Some(source) => source.pages.name(clue, second, life.pid),

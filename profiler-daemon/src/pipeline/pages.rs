@@ -14,6 +14,8 @@ pub struct Pages {
     /// Each origin, or `None` for pages that have none, and until when it is known to be open.
     known: Vec<(Option<Arc<str>>, MonotonicNs)>,
     are_listed: bool,
+    /// A context was met that is not understood, and none since has had an origin.
+    pub are_unreadable: bool,
 }
 
 impl Pages {
@@ -59,6 +61,7 @@ impl Pages {
             // A page that sets `document.domain` loses its security token.
             (PageClue::NoOrigin, [only]) if self.are_listed => *only,
             (PageClue::NoOrigin, _) if !self.are_listed || open.contains(&None) => None,
+            (_, []) if self.are_unreadable => return Nameless::Unknown.page(pid),
             (_, []) => None,
             (_, [only]) => *only,
             (_, _) => return Nameless::SeveralPages.page(pid),

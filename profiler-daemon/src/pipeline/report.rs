@@ -7,10 +7,11 @@ use super::{
 use crate::{
     clock::MonotonicNs,
     event::Losses,
+    layer::Failure,
     process::{Life, LifeId, ProcessTable},
 };
 use renderprof_core::{profile::Process, store::ledger::ProcessLabels};
-use renderprof_proto::{Diagnosis, NameSource, SampleCounts};
+use renderprof_proto::{Build, Diagnosis, FailedCheck, NameSource, SampleCounts};
 use rustc_hash::FxHashMap;
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
@@ -39,6 +40,8 @@ pub struct ProcessReport {
     pub name_sources: Vec<NameSource>,
     /// As in the API.
     pub layers: Vec<&'static str>,
+    pub build: Option<Build>,
+    pub failed_checks: Vec<FailedCheck>,
     pub diagnoses: Vec<Diagnosis>,
 }
 
@@ -59,9 +62,9 @@ fn diagnosis(problem: Problem, life: &Life, target: &Target) -> Diagnosis {
 }
 
 impl Findings {
-    fn add(&mut self, evidence: Evidence, problem: Option<Problem>, life: &Life, target: &Target) {
+    fn add(&mut self, is_unnamed: bool, problem: Option<Problem>, life: &Life, target: &Target) {
         self.samples += 1;
-        self.unnamed += u64::from(evidence.lacks_a_name());
+        self.unnamed += u64::from(is_unnamed);
         if let Some(problem) = problem {
             let new = || diagnosis(problem, life, target);
             self.diagnoses.entry(problem).or_insert_with(new).samples += 1;
@@ -92,18 +95,26 @@ fn damage(target: &Target) -> u64 {
     target.files.sources().iter().map(|source| source.damaged_records).sum()
 }
 
+fn build(life: &Life, target: &Target) -> Option<Build> {
+    let build = target.build.as_ref()?;
+    let mapping = build.mapping_in(&life.mappings)?;
+    let version = life.browser_version.as_deref().unwrap_or_default().to_owned();
+    Some(Build { version, id: build.id.clone(), file_name: mapping.file_name() })
+}
+
 impl Totals {
     pub fn add_sample(
         &mut self,
         evidence: Evidence,
+        is_unnamed: bool,
         weight_ns: u32,
         life: &Life,
         target: &mut Target,
     ) {
         let problem = Problem::of(evidence, life, target);
-        self.stored.add(evidence, problem, life, target);
+        self.stored.add(is_unnamed, problem, life, target);
         let mut findings = std::mem::take(&mut target.findings);
-        findings.add(evidence, problem, life, target);
+        findings.add(is_unnamed, problem, life, target);
         target.findings = findings;
         self.cut += u64::from(evidence.cut);
         self.cpu_nanoseconds += u64::from(weight_ns);
@@ -130,7 +141,9 @@ impl Totals {
                     samples: target.findings.samples,
                     unnamed_samples: target.findings.unnamed,
                     name_sources: target.files.sources(),
-                    layers: target.layers(),
+                    layers: target.layers().into_iter().map(Into::into).collect(),
+                    build: build(life, target),
+                    failed_checks: target.failures().map(Failure::report).collect(),
                     diagnoses,
                 });
             }

@@ -4,6 +4,7 @@ use super::{address_cache::AddressCache, heap_source::HeapSource, report::Findin
 use crate::{
     clock::MonotonicNs,
     event::Pace,
+    layer::{Failure, Layer},
     native::{Binaries, Build},
     process::Life,
     v8::CodeFiles,
@@ -63,18 +64,25 @@ impl Target {
             .then_some((life.pid, IdentityLayout::default()))
     }
 
-    /// What is read from its executable and its memory, by the names in the API.
-    pub fn layers(&self) -> Vec<&'static str> {
-        let tables = self.build.as_ref().map(|build| &build.tables);
-        let from_file = [
-            tables.filter(|tables| !tables.builtins.is_empty()).map(|_| "handlers"),
-            tables.filter(|tables| tables.has_functions()).map(|_| "categories"),
-        ];
-        from_file
-            .into_iter()
-            .flatten()
-            .chain(self.heap.iter().flat_map(|source| source.layers()))
-            .collect()
+    /// What is read from its executable and its memory.
+    pub fn layers(&self) -> Vec<Layer> {
+        let from_file = self.build.iter().flat_map(|build| {
+            let has_passed =
+                |layer: &Layer| build.tables.failures.iter().all(|it| it.layer() != *layer);
+            [Layer::Handlers, Layer::Categories].into_iter().filter(has_passed)
+        });
+        from_file.chain(self.heap.iter().flat_map(|source| source.layers())).collect()
+    }
+
+    /// Why other layers are missing.
+    pub fn failures(&self) -> impl Iterator<Item = &dyn Failure> {
+        let of_file = self.build.iter().flat_map(|build| &build.tables.failures);
+        let of_heap = self.heap.iter().flat_map(|source| source.heap.failures());
+        of_file.map(|failure| failure as &dyn Failure).chain(of_heap.map(|failure| failure as _))
+    }
+
+    pub fn has_failed(&self, layer: Layer) -> bool {
+        self.failures().any(|failure| failure.layer() == layer)
     }
 
     /// For when frame ids or mappings can no longer be trusted.

@@ -21,6 +21,10 @@ pub struct CommandLine {
 }
 
 impl CommandLine {
+    pub fn is_of_a_zygote(&self) -> bool {
+        self.child_type.as_deref() == Some("zygote")
+    }
+
     /// Reads `/proc/PID/cmdline`.
     pub fn parse(bytes: &[u8]) -> Self {
         let text = String::from_utf8_lossy(bytes);

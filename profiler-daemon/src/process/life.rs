@@ -2,9 +2,11 @@
 
 use super::{
     CommandLine, Mappings, Policy, ProcDir, family::Member, labels::Labels, placement::Placements,
+    threads,
 };
 use crate::{
     clock::MonotonicNs,
+    event::{RawSample, thread_name},
     native::{Binaries, Build},
 };
 use renderprof_core::profile::{Process, UnixNs};
@@ -12,6 +14,7 @@ use std::{rc::Rc, sync::Arc, time::Duration};
 
 /// How long a zygote's child may take to give itself a title.
 const TITLE_WAIT: Duration = Duration::from_secs(2);
+const BETWEEN_DOUBTS: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Origin {
@@ -36,10 +39,13 @@ pub struct Life {
     pub description: Option<Arc<Process>>,
     pub(super) origin: Origin,
     pub(super) name: String,
-    pub(super) browser_version: Option<Rc<str>>,
+    pub browser_version: Option<Rc<str>>,
     pub(super) placement: Labels,
     /// Its type is known, or never will be.
     pub(super) settled: bool,
+    /// Its type as its threads tell it, where its command line does not.
+    pub(super) type_by_threads: Option<&'static str>,
+    pub(super) described: MonotonicNs,
 }
 
 impl Life {
@@ -70,6 +76,18 @@ impl Life {
         self.settled
     }
 
+    /// Whether the sample shows that it may have begun to run pages since it was described.
+    pub(super) fn type_is_in_doubt(&mut self, sample: &RawSample) -> bool {
+        if !self.is_chrome || self.runs_pages() {
+            return false;
+        } else if threads::runs_pages_in_the_browser(&thread_name(&sample.header.thread_name)) {
+            return self.type_by_threads.replace(Process::SINGLE_PROCESS) != self.type_by_threads;
+        }
+        self.command_line.is_of_a_zygote()
+            && !sample.functions.is_empty()
+            && MonotonicNs(sample.header.time_ns).since(self.described) >= BETWEEN_DOUBTS
+    }
+
     /// Reads the command line. A zygote's child starts out with the zygote's, so this is called
     /// until the life is settled.
     pub(super) fn describe(
@@ -79,14 +97,22 @@ impl Life {
         placements: &mut Placements,
     ) {
         let current = self.ended.is_none().then(|| self.dir.command_line()).flatten();
-        let is_zygote = |line: &CommandLine| line.child_type.as_deref() == Some("zygote");
-        let may_change =
-            current.as_ref().is_none_or(|line| is_zygote(line) && self.origin != Origin::Exec);
+        let may_be_child =
+            |line: &CommandLine| line.is_of_a_zygote() && self.origin != Origin::Exec;
+        if current.as_ref().is_some_and(may_be_child) {
+            self.type_by_threads = threads::type_of_zygotes_child(&self.dir.thread_names());
+        } else if current.as_ref().is_some_and(|line| line.child_type.is_some()) {
+            self.type_by_threads = None;
+        }
+        let may_change = current.as_ref().is_none_or(may_be_child)
+            && self.type_by_threads.is_none_or(|found| found == threads::UTILITY);
+        self.described = now;
         self.settled =
             !may_change || self.ended.is_some() || now.since(self.first_seen) > TITLE_WAIT;
 
         let process_type = match &current {
             _ if !self.is_chrome => "other",
+            _ if let Some(found) = self.type_by_threads => found,
             Some(CommandLine { child_type: Some(child_type), .. }) => child_type,
             // The browser's copy on its way to exec.
             Some(_) if self.origin == Origin::Fork => "other",

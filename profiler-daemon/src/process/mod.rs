@@ -10,6 +10,7 @@ mod placement;
 mod policy;
 mod proc_dir;
 mod table;
+mod threads;
 
 pub use command_line::CommandLine;
 pub use life::Life;

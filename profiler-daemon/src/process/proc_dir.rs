@@ -20,6 +20,8 @@ use std::{
 const MAX_COMMAND_LINE_BYTES: u64 = 256 << 10;
 /// V8 opens its files as it starts, so they have low descriptors.
 const MAX_DESCRIPTORS: usize = 4096;
+/// Those that tell a process's type are among its first.
+const MAX_THREADS: usize = 256;
 
 /// Why a perf map or jitdump is not read.
 #[derive(Debug, thiserror::Error)]
@@ -89,6 +91,13 @@ impl ProcDir {
         // A process's name need not be UTF-8.
         let text = String::from_utf8_lossy(&fs::read(self.0.join("status")).ok()?).into_owned();
         Status::from_read(text.as_bytes()).ok()
+    }
+
+    pub fn thread_names(&self) -> Vec<String> {
+        let threads = fs::read_dir(self.0.join("task")).into_iter().flatten().flatten();
+        let names =
+            threads.take(MAX_THREADS).filter_map(|it| fs::read(it.path().join("comm")).ok());
+        names.map(|name| String::from_utf8_lossy(name.trim_ascii_end()).into_owned()).collect()
     }
 
     /// A line for each hierarchy.

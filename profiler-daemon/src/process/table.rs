@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     clock::{MonotonicNs, WallOffset},
-    event::Change,
+    event::{Change, RawSample},
     native::{Binaries, MIN_CHROME_CODE_BYTES},
 };
 use renderprof_core::{profile::UnixNs, store::ledger::LateLabel};
@@ -60,17 +60,17 @@ impl ProcessTable {
     }
 
     /// The life that a sample belongs to, if it is profiled.
-    pub fn sampled(
-        &mut self,
-        pid: u32,
-        now: MonotonicNs,
-        binaries: &mut Binaries,
-    ) -> Option<LifeId> {
+    pub fn sampled(&mut self, sample: &RawSample, binaries: &mut Binaries) -> Option<LifeId> {
+        let (pid, now) = (sample.header.pid, MonotonicNs(sample.header.time_ns));
         if self.policy.scope == Scope::Host && !self.by_pid.contains_key(&pid) {
             self.adopt(pid, now, binaries);
         }
         let id = *self.by_pid.get(&pid)?;
-        self.lives.get(&id)?.description.as_ref().map(|_| id)
+        let life = self.lives.get_mut(&id).filter(|life| life.description.is_some())?;
+        if life.ended.is_none() && life.type_is_in_doubt(sample) {
+            life.describe(now, &self.policy, &mut self.placements);
+        }
+        life.description.as_ref().map(|_| id)
     }
 
     /// The descendants that still run, profiled or not. None unless they are the scope.
@@ -274,6 +274,8 @@ impl ProcessTable {
             browser_version: None,
             placement: Labels::new(),
             settled: false,
+            type_by_threads: None,
+            described: now,
         };
         (id, self.lives.entry(id).or_insert(life))
     }
@@ -313,7 +315,7 @@ impl ProcessTable {
         }
     }
 
-    fn add_mapping(
+    pub fn add_mapping(
         &mut self,
         id: LifeId,
         mapping: Mapping,

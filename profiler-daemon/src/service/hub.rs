@@ -192,6 +192,8 @@ impl Hub {
             name_sources: report.name_sources.clone(),
             diagnoses: report.diagnoses.clone(),
             layers: report.layers.iter().map(|layer| (*layer).to_owned()).collect(),
+            build: report.build.clone(),
+            failed_checks: report.failed_checks.clone(),
         });
         processes.collect()
     }

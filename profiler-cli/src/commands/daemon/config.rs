@@ -33,6 +33,7 @@ pub struct Config {
     pub symbols: Option<PathBuf>,
     pub cache_dir: Option<PathBuf>,
     pub free_v8_files: bool,
+    pub kernel_is_patched: bool,
     pub labels: BTreeMap<String, String>,
     history: HistoryKeys,
     pub access: AccessFiles,

@@ -58,6 +58,7 @@ struct Plan {
     data_dir: Option<PathBuf>,
     limits: Limits,
     frequency: u32,
+    trust: capture::KernelTrust,
     cpu_budget_percent: f64,
     settings: Settings,
 }
@@ -70,6 +71,7 @@ impl Plan {
         let limits = config.limits();
         sampling.frequency = sampling.frequency.or(config.frequency);
         sampling.labels.splice(..0, config.labels);
+        sampling.kernel.kernel_is_patched |= config.kernel_is_patched;
         let naming = &mut sampling.naming;
         naming.no_redact |= config.redact == Some(false);
         naming.no_heap |= config.heap == Some(false);
@@ -105,6 +107,7 @@ impl Plan {
             data_dir,
             limits,
             frequency: sampling.frequency_or(DEFAULT_FREQUENCY),
+            trust: sampling.kernel.trust(),
             cpu_budget_percent: config.cpu_budget_percent.unwrap_or(DEFAULT_CPU_BUDGET_PERCENT),
             settings,
         })
@@ -140,7 +143,7 @@ async fn check_and_serve(arguments: Arguments) -> anyhow::Result<()> {
         note("the settings are valid; `renderprof doctor` checks the host");
         return Ok(());
     }
-    capture::refuse_an_unfit_host().map_err(lasting)?;
+    capture::refuse_an_unfit_host(plan.trust).map_err(lasting)?;
     serve(plan).await
 }
 
@@ -161,7 +164,7 @@ async fn bind(addresses: &[Address], access: &Access) -> anyhow::Result<Vec<List
 }
 
 async fn serve(plan: Plan) -> anyhow::Result<()> {
-    let Plan { frequency, mut settings, .. } = plan;
+    let Plan { frequency, trust, mut settings, .. } = plan;
     let mut signals = StopSignals::new()?;
     profiler::allow_many_descriptors();
     let (grpc, http) =
@@ -170,7 +173,7 @@ async fn serve(plan: Plan) -> anyhow::Result<()> {
         Data::open(plan.data_dir.as_deref(), plan.limits).map_err(lasting)?;
     settings.redactor = settings.redactor.rekeyed(key);
     settings.running_labels = history.ledger(|ledger| ledger.running_labels()).unwrap_or_default();
-    let profiler = Profiler::start(frequency, settings).await.map_err(lasting)?;
+    let profiler = Profiler::start(frequency, trust, settings).await.map_err(lasting)?;
 
     http.iter().for_each(|listener| tracing::info!("serving HTTP on {}", listener.address));
     let addresses: Vec<_> = grpc.iter().map(|listener| listener.address.to_string()).collect();

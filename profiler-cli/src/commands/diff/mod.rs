@@ -125,7 +125,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         let name = if std::ptr::eq(largest, &comparison.total) {
             "the total"
         } else {
-            largest.frame.display_name()
+            largest.frame.row_name()
         };
         let share = 100.0 * largest.own_change / comparison.total.before;
         note(format!(
@@ -144,7 +144,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     if let Some(Change { frame, .. }) = comparison.most_doubtful.as_ref().filter(is_over) {
         bail!(
             "there are too few samples to tell whether {} grew by over {percent}%: record longer, or more runs",
-            frame.display_name()
+            frame.row_name()
         );
     }
     Ok(printed.map(|()| ExitCode::SUCCESS)?)

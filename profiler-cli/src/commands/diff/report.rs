@@ -80,7 +80,7 @@ fn print_tables(
             let Change { frame, before, after, functions, .. } = change;
             let others =
                 if *functions > 1 { format!(" and {} more", functions - 1) } else { String::new() };
-            let name = frame.display_name().to_owned() + &others;
+            let name = frame.row_name().to_owned() + &others;
             [
                 signed(after - before),
                 ratio(change),
@@ -117,7 +117,7 @@ pub fn to_json(comparison: &Comparison, sides: &[Read; 2], arguments: &Arguments
     let known = |number: u32| Some(number).filter(|number| *number > 0);
     let row = |Change { frame, functions, before, after, interval, .. }: &Change| {
         json!({
-            "name": frame.display_name(),
+            "name": frame.row_name(),
             "url": frame.url,
             "line": known(frame.line),
             "column": known(frame.column),

@@ -11,7 +11,7 @@ use anyhow::bail;
 use renderprof_core::{
     analysis::{
         Totals,
-        handlers::is_shown_by_default,
+        handlers::{Bucket, is_shown_by_default},
         series::HandlerSeries,
         top::{Grouping, Top},
     },
@@ -29,7 +29,7 @@ use steps::Step;
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Also show the samples outside the interpreter's handlers: [jit], [misattributed],
-    /// [compiler], [gc] and [other]
+    /// [compiler], [gc], [other] and [unknown]
     #[arg(long)]
     show_all: bool,
     /// Print folded stacks for a flame graph, with the handlers as roots
@@ -139,11 +139,13 @@ pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
         }
     }
 
-    if is_empty && totals.in_v8 == 0 && arguments.source.file.is_some() && totals.all.samples > 0 {
-        bail!(
-            "no sample has a V8 frame with a name, so there are no handlers to count; no \
-             script ran, or it was in a program such as Node that needs V8's profiling flags"
-        );
+    if is_empty && totals.all.samples > 0 {
+        let has = |bucket: Bucket<'_>| rows.iter().any(|(name, _)| name == bucket.name());
+        let cause = cause_of_no_handlers(&totals, has);
+        if arguments.source.file.is_some() && (totals.in_v8 == 0 || has(Bucket::Unknown)) {
+            bail!("there are no handlers to count: {cause}");
+        }
+        note(format!("there are no handlers to count: {cause}"));
     }
     if !arguments.show_all && !arguments.json {
         note_hidden(
@@ -153,6 +155,29 @@ pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
     }
     output::note_caveats(&totals);
     Ok(())
+}
+
+/// `has` says whether any sample is in a bucket.
+fn cause_of_no_handlers(totals: &Totals, has: impl Fn(Bucket<'_>) -> bool) -> &'static str {
+    match () {
+        () if has(Bucket::Unknown) => {
+            "V8's builtins were not found in this build of Chrome; `renderprof doctor` on its host \
+             says which check failed"
+        }
+        () if has(Bucket::Misattributed) => {
+            "functions were interpreted, but the source does not name their handlers, as with \
+             --perf-basic-prof-only-functions"
+        }
+        () if has(Bucket::Jit) && totals.in_v8 == 0 => {
+            "generated code ran, but no sample has a V8 frame with a name; a program such as Node \
+             needs V8's profiling flags"
+        }
+        () if has(Bucket::Jit) => {
+            "no sample is known to be in the interpreter: the scripts ran as compiled code, or \
+             another tool that sees no handlers made the profile"
+        }
+        () => "no sample has a V8 frame with a name, or none that ran a script",
+    }
 }
 
 fn note_hidden<'a>(rows: impl Iterator<Item = (&'a str, u64)>, totals: &Totals) {

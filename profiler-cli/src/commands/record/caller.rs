@@ -5,6 +5,7 @@ use nix::unistd::{self, Gid, Uid, User};
 use std::{env, ffi::CString, io, os::unix::fs, path::Path};
 use tokio::process::Command;
 
+#[derive(Clone)]
 pub struct Caller {
     uid: Uid,
     gid: Gid,
@@ -34,6 +35,12 @@ impl Caller {
 
     pub fn give(&self, path: &Path) -> io::Result<()> {
         fs::lchown(path, Some(self.uid.as_raw()), Some(self.gid.as_raw()))
+    }
+
+    /// From now on this thread has their rights to files, and they own what it makes.
+    pub fn use_files_as_theirs(&self) {
+        unistd::setfsgid(self.gid);
+        unistd::setfsuid(self.uid);
     }
 
     #[expect(unsafe_code, reason = "std has no stable way to set a child's groups")]

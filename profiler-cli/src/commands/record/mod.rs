@@ -6,6 +6,7 @@ mod progress;
 mod recording;
 mod target;
 mod v8_flags;
+mod v8_folder;
 
 use crate::{
     arguments, failure,
@@ -108,7 +109,8 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let prepared = async {
         let caller = Caller::find()?;
         let signals = StopSignals::new()?;
-        let profiler = Profiler::start(frequency, settings).await?;
+        let profiler =
+            Profiler::start(frequency, arguments.sampling.kernel.trust(), settings).await?;
         let recording =
             Recording::create(&path, frequency, caller.as_ref()).with_context(cannot_write)?;
         let jitdump =

@@ -1,17 +1,15 @@
 //! Adds V8's flags to a browser's command line, for `--jitdump` and `--deopts`.
 
-use super::caller::Caller;
+use super::{caller::Caller, v8_folder::V8Folder};
 use crate::{failure, output::note};
 use anyhow::{Context, ensure};
 use renderprof_daemon::{native::holds_chrome, v8::PROFILING_FLAGS};
 use std::{
     env,
     ffi::{OsStr, OsString},
-    fs::{File, Permissions},
-    os::unix::fs::PermissionsExt,
+    fs::File,
     path::Path,
 };
-use tempfile::TempDir;
 
 /// Packaged browsers start through a script, which only its name gives away.
 const BROWSER_NAMES: [&str; 9] = [
@@ -60,15 +58,9 @@ pub fn add(arguments: &mut Vec<OsString>, own: &str) {
         .insert(0, format!("--js-flags={own} {}", last_given.trim_matches('"')).trim_end().into());
 }
 
-/// Returns the flags, and the folder for V8's files, which is removed when it is dropped.
-pub fn for_jitdump(caller: Option<&Caller>) -> anyhow::Result<(String, TempDir)> {
-    // Private, since the files hold all that is redacted.
-    let folder = tempfile::Builder::new()
-        .prefix("renderprof-")
-        .permissions(Permissions::from_mode(0o700))
-        .tempdir()
-        .context("cannot make a folder for V8's files")?;
-    caller.map(|caller| caller.give(folder.path())).transpose()?;
+/// Returns the flags, and the folder for V8's files.
+pub fn for_jitdump(caller: Option<&Caller>) -> anyhow::Result<(String, V8Folder)> {
+    let folder = V8Folder::create(caller).context("cannot make a folder for V8's files")?;
     let path = folder.path().display().to_string();
     ensure!(
         !path.contains([' ', ',']),

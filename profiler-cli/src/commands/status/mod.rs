@@ -150,6 +150,8 @@ fn to_json(status: &GetStatusResponse, processes: &[ProcessStatus]) -> Value {
             "samples": status.samples,
             "unnamed_samples": status.unnamed_samples,
             "layers": status.layers,
+            "build": output::build_json(status.build.as_ref()),
+            "failed_checks": output::failed_checks_json(&status.failed_checks),
             "name_sources": sources.collect::<Value>(),
             "diagnoses": output::diagnoses_json(&status.diagnoses),
         })

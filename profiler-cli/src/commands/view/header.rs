@@ -40,7 +40,7 @@ fn function(subject: &Subject) -> Value {
     match subject {
         Subject::Code(frame) => json!({
             "key": key,
-            "name": frame.display_name(),
+            "name": frame.row_name(),
             "place": ranking::place(frame),
             "isScript": frame.kind.is_guest_code(),
             "isNameless": frame.is_unnamed_native(),
@@ -63,7 +63,7 @@ fn stall(stall: &Stall) -> Value {
     json!({
         "span": span(&stall.span),
         "thread": thread(&stall.thread),
-        "function": stall.function.display_name(),
+        "function": stall.function.row_name(),
         "share": stall.function_samples as f64 / stall.count.samples.max(1) as f64,
     })
 }

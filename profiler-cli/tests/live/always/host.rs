@@ -36,7 +36,8 @@ fn past_its_cpu_budget_it_lowers_its_rate_and_says_so() {
 async fn with_nothing_to_sample_it_dozes() {
     let cache = TempDir::new().unwrap();
     let started = MonotonicNs::now();
-    let mut profiler = Profiler::start(99, settings(Scope::Host, cache.path())).await.unwrap();
+    let mut profiler =
+        Profiler::start(99, Default::default(), settings(Scope::Host, cache.path())).await.unwrap();
     let controls = profiler.controls.clone();
     assert!(!controls.dozed_after(started));
     let mut dozing = tokio::task::spawn_blocking(move || {

@@ -9,15 +9,16 @@ mod service;
 mod stalls;
 
 use crate::support::{
+    build::Build,
     daemon::Daemon,
-    stock::{Stock, Tab, Version},
+    stock::{Stock, Tab},
     web,
 };
 use serde_json::Value;
 
 /// A sandboxed browser with one idle page.
 fn idle_browser(switches: &[&str]) -> (Stock, Tab) {
-    let mut browser = Stock::start(&Version::installed(), switches);
+    let mut browser = Stock::start(&Build::installed(), switches);
     let tab = browser.open(&web::url("idle.html"));
     (browser, tab)
 }

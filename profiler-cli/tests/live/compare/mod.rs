@@ -7,11 +7,7 @@ mod imports;
 
 use crate::{
     Recording,
-    support::{
-        self,
-        stock::{Stock, Version},
-        succeed, web,
-    },
+    support::{self, build::Build, stock::Stock, succeed, web},
 };
 use std::{fs, path::Path, process::Command};
 use tempfile::TempDir;
@@ -32,7 +28,7 @@ fn script(bundle: &Path, url: &str) -> String {
 }
 
 fn browser() -> Stock {
-    Stock::start(&Version::installed(), &[])
+    Stock::start(&Build::installed(), &[])
 }
 
 impl Recording {

@@ -8,8 +8,9 @@ mod pyroscope;
 use crate::{
     always::spin,
     support::{
+        build::Build,
         daemon::Daemon,
-        stock::{Stock, Tab, Version},
+        stock::{Stock, Tab},
         web,
     },
 };
@@ -33,7 +34,7 @@ impl Host {
         let switches = [format!("owner={name}"), format!("job={HOSTILE}")]
             .map(|label| format!("--renderprof-label={label}"));
         let mut browser =
-            Stock::start(&Version::installed(), &switches.each_ref().map(String::as_str));
+            Stock::start(&Build::installed(), &switches.each_ref().map(String::as_str));
         let tab = browser.open(&web::url("idle.html"));
         Self { daemon, browser, tab }
     }

@@ -3,12 +3,7 @@
 use super::{named_frames, record_line};
 use crate::{
     count,
-    support::{
-        self,
-        daemon::Daemon,
-        stock::{Stock, Version},
-        wait_for, web,
-    },
+    support::{self, build::Build, daemon::Daemon, stock::Stock, wait_for, web},
 };
 use renderprof_core::profile::Chunk;
 use serde_json::json;
@@ -47,10 +42,10 @@ fn assert_named(chunks: &[Chunk], pages: BTreeSet<String>, frames_of_each: u32) 
 
 #[test]
 fn record_names_them_from_the_second_on() {
-    for version in Version::all() {
+    for build in Build::of_debian() {
         let (folder, jobs) = (TempDir::new().unwrap(), count(8, 60));
         let wrapper = [record_line(&folder), vec!["--".into()]].concat();
-        let mut browser = Stock::start_under(wrapper, &version, &[]);
+        let mut browser = Stock::start_under(wrapper, &build, &[]);
         (0..jobs).for_each(|job| run_job(&mut browser, job));
         browser.send(None, "Browser.close", json!({}));
         browser.process.wait();
@@ -62,10 +57,10 @@ fn record_names_them_from_the_second_on() {
 
 #[tokio::test]
 async fn the_daemon_names_them_after_ten_seconds() {
-    for version in Version::all() {
+    for build in Build::of_debian() {
         let cache = TempDir::new().unwrap();
         let daemon = Daemon::start(&["--cache-dir", cache.path().to_str().unwrap()]);
-        let (started, mut browser) = (Instant::now(), Stock::start(&version, &[]));
+        let (started, mut browser) = (Instant::now(), Stock::start(&build, &[]));
         let early = (0..).take_while(|_| started.elapsed() < Duration::from_secs(10));
         let first = early.map(|job| run_job(&mut browser, job)).count();
         let jobs = first..first + count(8, 60);

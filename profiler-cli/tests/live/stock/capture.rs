@@ -7,11 +7,7 @@ mod snapshot;
 use super::oracle;
 use crate::{
     Recording,
-    support::{
-        self,
-        stock::{Stock, Version},
-        web,
-    },
+    support::{self, build::Build, stock::Stock, web},
 };
 use renderprof_daemon::{
     capture::Capture,
@@ -88,8 +84,8 @@ fn builtins(tables: &Value, pid: u32) -> Range<u64> {
 #[test]
 #[ignore = "writes into the repository"]
 fn capture_snapshots() {
-    for version in Version::all() {
-        let mut browser = Stock::start(&version, &[]);
+    for build in Build::of_debian() {
+        let mut browser = Stock::start(&build, &[]);
         let tab = browser.open(&web::url("idle.html"));
         browser.evaluate(&tab, "embed('forms.html').then(() => embed('inlined.html'))");
         let worker = browser.attach_to_worker(&tab);

@@ -2,10 +2,8 @@
 
 mod brief;
 mod capture;
-mod categories;
-mod inlining;
-mod names;
-mod oracle;
+pub mod names;
+pub mod oracle;
 mod pages;
 
 use crate::{
@@ -29,7 +27,7 @@ impl Recording {
         Self::during_in(TempDir::new().unwrap(), browser, options, work)
     }
 
-    fn during_in(
+    pub fn during_in(
         folder: TempDir,
         browser: &mut Stock,
         options: &[&str],
@@ -47,7 +45,7 @@ impl Recording {
 }
 
 /// The share of JavaScript frames that have their function's name, in percent, and their number.
-fn named_frames<'a>(frames: impl Iterator<Item = &'a Frame>) -> (f64, u32) {
+pub fn named_frames<'a>(frames: impl Iterator<Item = &'a Frame>) -> (f64, u32) {
     let (mut named, mut all) = (0, 0);
     for frame in frames {
         named += u32::from(frame.kind == FrameKind::Javascript);
@@ -57,11 +55,14 @@ fn named_frames<'a>(frames: impl Iterator<Item = &'a Frame>) -> (f64, u32) {
 }
 
 /// The stacks of one page's main thread.
-fn main_stacks<'a>(chunks: &'a [Chunk], origin: &'a str) -> impl Iterator<Item = Vec<&'a Frame>> {
+pub fn main_stacks<'a>(
+    chunks: &'a [Chunk],
+    origin: &'a str,
+) -> impl Iterator<Item = Vec<&'a Frame>> {
     chunks.iter().flat_map(move |chunk| {
-        let samples = chunk.samples().filter(move |sample| {
-            sample.thread.page == origin && sample.thread.tid == sample.thread.process.pid
-        });
+        let samples = chunk
+            .samples()
+            .filter(move |sample| sample.thread.page == origin && sample.thread.is_main());
         samples.map(|sample| chunk.stack(&sample).collect())
     })
 }

@@ -7,9 +7,7 @@ use super::{
 use crate::{
     Recording,
     support::{
-        self, browser, rows, self_samples, stacks,
-        stock::{Stock, Version},
-        wait_for, web,
+        self, browser, build::Build, rows, self_samples, stacks, stock::Stock, wait_for, web,
     },
 };
 use renderprof_core::profile::{Category, Frame, FrameKind};
@@ -21,7 +19,7 @@ use std::{
     path::Path,
 };
 
-fn counts<Key: Ord>(keys: impl IntoIterator<Item = Key>) -> BTreeMap<Key, u32> {
+pub fn counts<Key: Ord>(keys: impl IntoIterator<Item = Key>) -> BTreeMap<Key, u32> {
     let mut counts = BTreeMap::new();
     keys.into_iter().for_each(|key| *counts.entry(key).or_default() += 1);
     counts
@@ -33,7 +31,7 @@ fn top_twenty(functions: impl Iterator<Item = Function>) -> BTreeSet<Function> {
     ranked.into_iter().take(20).map(|(function, _)| function).collect()
 }
 
-fn is_script(frame: &&&Frame) -> bool {
+pub fn is_script(frame: &&&Frame) -> bool {
     frame.kind == FrameKind::Javascript
 }
 
@@ -47,7 +45,7 @@ fn is_declared_there((name, url, line, column): &Function) -> bool {
 
 /// Two samplers miss different rare functions, but where both have a name or a place, they must
 /// have the same function.
-fn assert_same_functions(ours: &BTreeMap<Function, u32>, theirs: &BTreeSet<Function>) {
+pub fn assert_same_functions(ours: &BTreeMap<Function, u32>, theirs: &BTreeSet<Function>) {
     // Neither has a line for the browser's own scripts.
     let ours: BTreeMap<_, _> = ours
         .iter()
@@ -67,60 +65,6 @@ fn assert_same_functions(ours: &BTreeMap<Function, u32>, theirs: &BTreeSet<Funct
             at_its_place.is_none() && (*samples < 20 || is_declared_there(function)),
             "{function:?} in {samples} samples: {at_its_place:?}"
         );
-    }
-}
-
-#[test]
-fn every_form_of_function_has_v8s_name_and_place_while_the_collector_moves_them() {
-    for version in Version::all() {
-        let mut browser = Stock::start(&version, &[]);
-        let tab = browser.open(&web::url("forms.html?token=SECRET"));
-        let worker = browser.attach_to_worker(&tab);
-        [&tab, &worker].iter().for_each(|thread| oracle::start(&mut browser, thread));
-        browser.evaluate(&tab, "work(1000)");
-        let recording = Recording::during(&mut browser, &[], |browser| {
-            for _ in 0..10 {
-                browser.evaluate(&tab, "work(400)");
-                browser.call(Some(&tab), "HeapProfiler.collectGarbage", json!({}));
-            }
-        });
-        let mut theirs = oracle::stop(&mut browser, &tab).functions;
-        theirs.extend(oracle::stop(&mut browser, &worker).functions);
-
-        let chunks = recording.chunks();
-        let (share, frames) = named_frames(stacks(&chunks).flatten());
-        println!("{share:.2}% of {frames} frames are named");
-        assert!(share >= 99.0 && frames > 5000);
-        let frames = stacks(&chunks).flatten().filter(|frame| frame.kind == FrameKind::Javascript);
-        let ours = counts(frames.map(function_of));
-        assert_same_functions(&ours, &theirs);
-        let found: BTreeSet<_> = ours.keys().map(|(name, ..)| name.as_str()).collect();
-        for name in [
-            "declared",
-            "own",
-            "arrow",
-            "app.ui.onTick",
-            "get size",
-            "set size",
-            "Box",
-            "#hidden",
-            "generate",
-            "awaiting",
-            "manyLocals",
-            "captures",
-            "afterCrlf",
-            "größe漢",
-            "inEval",
-            "withSourceUrl",
-            "inModule",
-            "inWorker",
-            "inLargeScript",
-        ] {
-            assert!(found.contains(name), "{name} is not in {found:?}");
-        }
-        assert!(!format!("{chunks:?}{}", recording.log).contains("SECRET"));
-        let pages = recording.ask(&["top", "--page", &web::url("")]);
-        assert!(self_samples(&pages, "inWorker") > 100, "{pages}");
     }
 }
 
@@ -152,8 +96,8 @@ fn as_v8_sees_it<'a>(stack: &[&'a Frame], frameless: &BTreeSet<&str>) -> Option<
 }
 
 /// Checks the names, and returns each sample's function: V8's, ours, and ours with V8's skip.
-fn beside_v8(version: &Version, page: &str, seconds: u32) -> [Vec<Function>; 3] {
-    let mut browser = Stock::start(version, &[]);
+fn beside_v8(build: &Build, page: &str, seconds: u32) -> [Vec<Function>; 3] {
+    let mut browser = Stock::start(build, &[]);
     // Code that was optimized before V8's profiler started has no positions for it.
     let tab = browser.open(&web::url("idle.html"));
     oracle::start(&mut browser, &tab);
@@ -183,10 +127,10 @@ fn beside_v8(version: &Version, page: &str, seconds: u32) -> [Vec<Function>; 3] 
 /// The functions around the 20th place are nearly tied, so a run that falls short is added up with
 /// one or two more.
 fn assert_agrees_with_v8(page: &str, seconds: u32) {
-    for version in Version::all() {
+    for build in Build::of_debian() {
         let mut samples: [Vec<Function>; 3] = Default::default();
         let agrees = (1..=3).any(|runs| {
-            samples.iter_mut().zip(beside_v8(&version, page, seconds)).for_each(|(all, new)| all.extend(new));
+            samples.iter_mut().zip(beside_v8(&build, page, seconds)).for_each(|(all, new)| all.extend(new));
             let [theirs, plain, skipping] = samples.each_ref().map(|samples| top_twenty(samples.iter().cloned()));
             let [plain, skipping] = [plain, skipping].map(|ours| ours.intersection(&theirs).count());
             println!("{page}: of V8's top 20, {plain} are ours, and {skipping} with its skip, in {runs} runs");
@@ -209,8 +153,8 @@ fn acorn_and_marked_have_v8s_names_and_top_functions() {
 
 #[test]
 fn a_script_whose_text_is_compressed_gives_character_offsets() {
-    for version in Version::all() {
-        let mut browser = Stock::start(&version, &[]);
+    for build in Build::of_debian() {
+        let mut browser = Stock::start(&build, &[]);
         let tab = browser.open(&web::url("forms.html"));
         let offset = browser.evaluate(&tab, "inLargeScript(1), largeScript.indexOf('(')");
         browser.open(&web::url("idle.html"));
@@ -241,7 +185,7 @@ fn a_script_whose_text_is_compressed_gives_character_offsets() {
 
 #[test]
 fn with_no_heap_there_are_handlers_and_categories_but_no_functions() {
-    let mut browser = Stock::start(&Version::installed(), &["--js-flags=--jitless"]);
+    let mut browser = Stock::start(&Build::installed(), &["--js-flags=--jitless"]);
     let tab = browser.open(&web::url("forms.html"));
     let recording = Recording::during(&mut browser, &["--no-heap"], |browser| {
         _ = browser.evaluate(&tab, "work(1500)")
@@ -261,7 +205,7 @@ fn with_no_heap_there_are_handlers_and_categories_but_no_functions() {
 fn v8s_files_give_lines_while_the_heap_gives_inlined_functions_and_pages() {
     let switches = browser::switches(browser::BOTH, Path::new("."));
     let switches = switches.each_ref().map(|switch| switch.to_str().unwrap());
-    let mut browser = Stock::start(&Version::installed(), &switches);
+    let mut browser = Stock::start(&Build::installed(), &switches);
     let tab = browser.open(&web::url("inlined.html"));
     browser.evaluate(&tab, "run(nested, 1, 400)");
     for (options, has_heap) in [(&[][..], true), (&["--no-heap"], false)] {

@@ -2,11 +2,7 @@
 
 use crate::{
     Recording,
-    support::{
-        self_samples,
-        stock::{Stock, Version},
-        web,
-    },
+    support::{build::Build, self_samples, stock::Stock, web},
 };
 use serde_json::{Value, json};
 
@@ -19,9 +15,9 @@ fn of_three_origins_the_spinning_one_ranks_first_though_it_shares_a_renderer() {
     // Another port is another origin of the same site, and so shares its renderer.
     let (host, spinning) = (web::origin(), web::second_origin());
     let apart = web::site(2);
-    for version in Version::all() {
+    for build in Build::of_debian() {
         // A frame from another site may be taken for hidden, and have its timers slowed.
-        let mut browser = Stock::start(&version, &["--disable-background-timer-throttling"]);
+        let mut browser = Stock::start(&build, &["--disable-background-timer-throttling"]);
         let tab = browser.open(&format!("{host}/busy.html#10"));
         let frames = format!(
             "Promise.all([embed('{spinning}/busy.html#60'), embed('{apart}/busy.html#25')])"
@@ -49,8 +45,8 @@ fn of_three_origins_the_spinning_one_ranks_first_though_it_shares_a_renderer() {
 fn printing_a_page_with_no_script_shows_layout_under_that_page() {
     let text = "<table><tr><td>Some words that have to be wrapped<td>and a few more</table>";
     let long_page = format!("data:text/html,{}", text.repeat(1500));
-    for version in Version::all() {
-        let mut browser = Stock::start(&version, &[]);
+    for build in Build::of_debian() {
+        let mut browser = Stock::start(&build, &[]);
         let tabs = [web::url("document.html"), long_page.clone(), long_page.clone() + "."]
             .map(|url| browser.open(&url));
         let recording = Recording::during(&mut browser, &[], |browser| {
@@ -74,7 +70,7 @@ fn printing_a_page_with_no_script_shows_layout_under_that_page() {
 
 #[test]
 fn an_isolated_worlds_script_belongs_to_its_page_among_several() {
-    let mut browser = Stock::start(&Version::installed(), &[]);
+    let mut browser = Stock::start(&Build::installed(), &[]);
     let tab = browser.open(&web::url("idle.html"));
     browser.evaluate(&tab, &format!("embed('{}/idle.html')", web::second_origin()));
     let frame =

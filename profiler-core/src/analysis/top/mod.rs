@@ -43,7 +43,7 @@ impl Subject {
             (Self::Group(name) | Self::NamelessPage { name, .. }, _) => name.clone(),
             // Unnamed leaves differ only in their offsets.
             (Self::Code(frame), _) if frame.file_offset > 0 => frame.location().into_owned(),
-            (Self::Code(frame), _) => frame.display_name().to_owned(),
+            (Self::Code(frame), _) => frame.row_name().to_owned(),
             (Self::Thread { tid, .. }, Some(thread)) => format!("{} {tid}", thread.name),
             (_, thread) => thread.as_ref().map(|thread| thread.process.title()).unwrap_or_default(),
         }

@@ -95,6 +95,7 @@ impl Tree {
                 }
             };
             let category = frame.activity().or_else(|| (is_script || frame.kind.is_v8()).then(own));
+            let category = category.or(frame.may_be_builtin().then_some(Category::Unknown));
             let of_callees =
                 if frame.calls_the_embedder() { Category::Dom } else { Category::Runtime };
             let call = Call {

@@ -15,7 +15,7 @@ use crate::profile::{Category, UnixNs};
 const MILLISECOND: i64 = 1_000_000;
 
 /// Each with the name and the colour that it has in the Firefox Profiler. The first is its default.
-const CATEGORIES: [(Category, &str, &str); 11] = [
+const CATEGORIES: [(Category, &str, &str); 12] = [
     (Category::Other, "Other", "grey"),
     (Category::Javascript, "JavaScript", "yellow"),
     (Category::Wasm, "Wasm", "magenta"),
@@ -27,6 +27,7 @@ const CATEGORIES: [(Category, &str, &str); 11] = [
     (Category::Style, "Style", "lightblue"),
     (Category::Layout, "Layout", "purple"),
     (Category::Paint, "Graphics", "green"),
+    (Category::Unknown, "Unknown", "grey"),
 ];
 
 fn time_after(start: UnixNs, milliseconds: f64) -> UnixNs {

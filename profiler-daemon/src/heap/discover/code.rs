@@ -2,11 +2,14 @@
 
 use super::winner;
 use crate::heap::{
-    code::{ALIGNMENT, CODE_BYTES, MAX_INSTRUCTION_BYTES, header_words, places_before},
+    code::{
+        ALIGNMENT, CODE_BYTES, MAX_INSTRUCTION_BYTES, header_words, places_before, stream_pointer,
+    },
+    failure::LayoutFailure,
     layout::CodeLayout,
     memory::Reader,
     object::{Cage, Object, fields},
-    text::{ADDRESS_BITS, is_pointer},
+    text::is_pointer,
 };
 
 /// The base of the trusted cage lies within this many bytes of the isolate's start.
@@ -16,11 +19,16 @@ const MAX_MAP: u32 = 1 << 16;
 const MAX_PLACES: usize = 2048;
 
 /// Takes addresses in generated code, each with the start of its mapping.
-pub fn find(reader: &Reader, isolate: u64, addresses: &[(u64, u64)]) -> Option<CodeLayout> {
-    let mut bases: Vec<(u64, u32)> = (reader.u64s(isolate, SEARCHED_BYTES / 8)?.into_iter())
-        .zip((0..).step_by(8))
-        .filter(|(word, _)| is_pointer(word) && *word as u32 == 0)
-        .collect();
+pub fn find(
+    reader: &Reader,
+    isolate: u64,
+    addresses: &[(u64, u64)],
+) -> Result<CodeLayout, LayoutFailure> {
+    let mut bases: Vec<(u64, u32)> =
+        (reader.u64s(isolate, SEARCHED_BYTES / 8).into_iter().flatten())
+            .zip((0..).step_by(8))
+            .filter(|(word, _)| is_pointer(word) && *word as u32 == 0)
+            .collect();
     bases.sort_unstable();
     bases.dedup_by_key(|(base, _)| *base);
     winner(addresses.iter().filter_map(|(address, floor)| {
@@ -28,6 +36,7 @@ pub fn find(reader: &Reader, isolate: u64, addresses: &[(u64, u64)]) -> Option<C
         places
             .find_map(|(start, header)| layout_at(reader, &bases, start, &header, address - start))
     }))
+    .ok_or(LayoutFailure::CodeHeader { addresses: addresses.len(), cages: bases.len() })
 }
 
 fn layout_at(
@@ -42,12 +51,11 @@ fn layout_at(
         (stream_map < MAX_MAP && stream_map & 3 == 1).then_some(())?;
         bases.iter().find_map(|&(base, trusted_base)| {
             let code = Cage { reader, base }.strong(pointer)?;
-            let points_back = |field: &u32| {
-                reader.u64(code.address(*field)).is_some_and(|word| word & ADDRESS_BITS == start)
-            };
-            let instruction_start = fields(CODE_BYTES).find(points_back)?;
+            let points_back =
+                |field: &u32| code.word(*field) == Some(stream_pointer(start, header_bytes));
+            let stream = fields(CODE_BYTES).find(points_back)?;
             let size = size_field(code, header, reach)?;
-            Some(CodeLayout { trusted_base, header_bytes, stream_map, instruction_start, size })
+            Some(CodeLayout { trusted_base, header_bytes, stream_map, stream, size })
         })
     })
 }

@@ -1,12 +1,13 @@
 //! A function refers to its script, which lists it under its own number.
 
-use super::{ranked, sole};
+use super::{outline, ranked, sole};
 use crate::{
     event::SampleHeader,
     heap::{
+        failure::LayoutFailure,
         isolate,
         layout::FunctionLayout,
-        object::{Cage, Object, fields},
+        object::{Cage, LENGTH, Object, fields},
         script::SCRIPT_BYTES,
     },
 };
@@ -19,6 +20,8 @@ const ROOTS_BYTES: u32 = 24 << 10;
 const MAX_WITNESSES: usize = 16;
 const MAX_CYCLES: usize = 4;
 const MAX_COMPARED: u32 = 256;
+/// Of the words of a JSFunction. Only a failure's report relies on it.
+const USUAL_SHARED_WORD: usize = 1;
 
 /// A sample, and the words of a JSFunction on its stack.
 pub type Witness<'a> = (&'a SampleHeader, [u32; 4]);
@@ -26,7 +29,7 @@ pub type Witness<'a> = (&'a SampleHeader, [u32; 4]);
 /// The offsets of `shared`, `script` and `infos`.
 type Cycle = (u32, u32, u32);
 
-pub fn find(cage: Cage<'_>, witnesses: &[Witness<'_>]) -> Option<FunctionLayout> {
+pub fn find(cage: Cage<'_>, witnesses: &[Witness<'_>]) -> Result<FunctionLayout, LayoutFailure> {
     let in_word = |index: usize| {
         let distinct: BTreeSet<u32> = witnesses.iter().map(|(_, words)| words[index]).collect();
         let objects = distinct.into_iter().filter_map(|word| cage.strong(word)).take(MAX_WITNESSES);
@@ -34,21 +37,42 @@ pub fn find(cage: Cage<'_>, witnesses: &[Witness<'_>]) -> Option<FunctionLayout>
     };
     // A search runs past the end of an object, so a neighbour can make a false cycle. Then the
     // middle object is not in the list of scripts.
-    let mut cycles = ranked((0..4).flat_map(in_word)).into_iter().take(MAX_CYCLES);
-    cycles.find_map(|(cycle, _)| complete(cage, witnesses, cycle))
+    let mut likeliest = None;
+    for (cycle, _) in ranked((0..4).flat_map(in_word)).into_iter().take(MAX_CYCLES) {
+        match complete(cage, witnesses, cycle) {
+            Ok(layout) => return Ok(layout),
+            Err(failure) => _ = likeliest.get_or_insert(failure),
+        }
+    }
+    Err(likeliest.unwrap_or_else(|| no_cycle(cage, witnesses)))
 }
 
-fn complete(cage: Cage<'_>, witnesses: &[Witness<'_>], cycle: Cycle) -> Option<FunctionLayout> {
-    let (shared, script, infos) = cycle;
-    let (sample, function) = witnesses.iter().find_map(|(sample, words)| {
-        let function = cage.strong(words[(shared - FUNCTION_WORDS_OFFSET) as usize / 4])?;
-        cycles(function, shared).any(|found| found == cycle).then_some((sample, function))
-    })?;
-    let own_script = function.field(script)?;
-    let (shared_map, script_map) = (function.map()?, own_script.map()?);
+fn no_cycle(cage: Cage<'_>, witnesses: &[Witness<'_>]) -> LayoutFailure {
+    let shared = witnesses.first().and_then(|(_, words)| cage.strong(words[USUAL_SHARED_WORD]));
+    LayoutFailure::FunctionCycle { frames: witnesses.len(), shared: outline(shared, SHARED_BYTES) }
+}
 
+fn complete(
+    cage: Cage<'_>,
+    witnesses: &[Witness<'_>],
+    cycle: Cycle,
+) -> Result<FunctionLayout, LayoutFailure> {
+    let (shared, script, infos) = cycle;
+    let in_cycle = witnesses.iter().find_map(|(sample, words)| {
+        let function = cage.strong(words[(shared - FUNCTION_WORDS_OFFSET) as usize / 4])?;
+        cycles(function, shared).find(|found| *found == cycle)?;
+        let own_script = function.field(script)?;
+        Some((sample, function, own_script, function.map()?, own_script.map()?))
+    });
+    let (sample, function, own_script, shared_map, script_map) =
+        in_cycle.ok_or_else(|| no_cycle(cage, witnesses))?;
+    let script_outline = || own_script.outline(SCRIPT_BYTES, cage);
+
+    let mut isolates = 0;
     let (isolate, script_list) = isolate::candidates(cage, sample)
-        .find_map(|isolate| Some((isolate, script_list(isolate, own_script)?)))?;
+        .inspect(|_| isolates += 1)
+        .find_map(|isolate| Some((isolate, script_list(isolate, own_script)?)))
+        .ok_or_else(|| LayoutFailure::ScriptList { isolates, script: script_outline() })?;
     let layout = FunctionLayout {
         shared,
         shared_map,
@@ -60,7 +84,12 @@ fn complete(cage: Cage<'_>, witnesses: &[Witness<'_>], cycle: Cycle) -> Option<F
         script_list,
     };
     let [literal_id, script_id] = id_fields(own_script, isolate, &layout);
-    Some(FunctionLayout { literal_id: literal_id?, script_id: script_id?, ..layout })
+    let literal_id = literal_id.ok_or_else(|| LayoutFailure::FunctionId {
+        shared: function.outline(SHARED_BYTES, cage),
+    })?;
+    let script_id =
+        script_id.ok_or_else(|| LayoutFailure::ScriptId { script: script_outline() })?;
+    Ok(FunctionLayout { literal_id, script_id, ..layout })
 }
 
 /// Whether the function's script is in an isolate's list, and no other fields fit as the ids.
@@ -77,7 +106,8 @@ fn id_fields(own_script: Object<'_>, isolate: u64, layout: &FunctionLayout) -> [
     let (cage, FunctionLayout { shared_map, script_map, infos, .. }) = (own_script.cage, *layout);
     let scripts = isolate::weak_list(cage, isolate, layout.script_list, MAX_COMPARED);
     let scripts: Vec<_> = scripts.filter_map(|script| script.with_map(script_map)).collect();
-    let first_lists = scripts.iter().take(4).filter_map(|script| script.field(infos)?.elements(4));
+    let first_lists =
+        scripts.iter().take(4).filter_map(|script| script.field(infos)?.weak_elements(LENGTH, 4));
     let built_in: Vec<_> =
         first_lists.flatten().filter_map(|word| cage.weak(word)?.with_map(shared_map)).collect();
     let own_list = own_script.field(infos);
@@ -102,7 +132,7 @@ fn cycles(object: Object<'_>, shared: u32) -> impl Iterator<Item = Cycle> {
 
 /// The field that has each function's index in its script's list.
 fn literal_id(list: Object<'_>, built_in: &[Object<'_>], shared_map: u32) -> Option<u32> {
-    let functions: Vec<_> = ((0..).zip(list.elements(64 * MAX_COMPARED)?))
+    let functions: Vec<_> = ((0..).zip(list.weak_elements(LENGTH, 64 * MAX_COMPARED)?))
         .filter_map(|(index, word)| Some((index, list.cage.weak(word)?.with_map(shared_map)?)))
         .take(MAX_COMPARED as usize)
         .collect();

@@ -1,5 +1,5 @@
 //! Learns a [`super::layout::Layout`] from what samples point at. Each step tries every offset
-//! against a fact that holds in any V8, and gives up rather than guess.
+//! against a fact that holds in any V8, and says which check failed rather than guess.
 
 pub mod code;
 pub mod deopt;
@@ -8,7 +8,13 @@ pub mod origins;
 pub mod sources;
 pub mod strings;
 
+use super::object::{Object, Outline};
 use std::{cmp::Reverse, collections::BTreeMap};
+
+/// Of an object in the main cage, for a failure to show.
+fn outline(object: Option<Object<'_>>, bytes: u32) -> Outline {
+    object.map(|object| object.outline(bytes, object.cage)).unwrap_or_default()
+}
 
 /// Each candidate with its votes, the most first.
 fn ranked<Candidate: Ord>(votes: impl IntoIterator<Item = Candidate>) -> Vec<(Candidate, usize)> {

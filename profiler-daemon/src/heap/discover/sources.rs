@@ -1,35 +1,45 @@
 //! A function's scope has two positions, between which its script's text reads like a function.
 
-use super::{functions::SHARED_BYTES, winner};
+use super::{functions::SHARED_BYTES, outline, ranked};
 use crate::heap::{
+    failure::LayoutFailure,
     function::Function,
     layout::SourceLayout,
-    object::fields,
-    text::{HeapString, StringTable},
+    object::{Object, fields},
+    script::SCRIPT_BYTES,
+    text::{HeapString, StringTable, Text},
 };
+use std::ops::Range;
 
 const SCOPE_HEAD_BYTES: u32 = 40;
 /// A script's text is among its first fields.
 pub const SOURCE_BYTES: u32 = 24;
 
-/// The offsets of the text and the scope, the scope's map, and the offset of the start.
-type Fit = (u32, u32, u32, u32);
-
-pub fn find(functions: &[Function<'_>], table: Option<StringTable>) -> Option<SourceLayout> {
-    let (source, scope_info, scope_info_map, start) = best_fit(functions, table)?;
-    let with_locals = |(local_count, locals)| SourceLayout {
-        scope_info,
-        scope_info_map,
-        start,
-        local_count,
-        locals,
-        source,
+/// The best of those under which the functions have both the right places and the right names.
+pub fn find(
+    functions: &[Function<'_>],
+    table: Option<StringTable>,
+) -> Result<SourceLayout, LayoutFailure> {
+    let mut fitting = best_fits(functions, table);
+    let Some(likeliest) = fitting.first().copied() else {
+        let first = functions.iter().find(|it| !it.is_top_level()).or(functions.first());
+        let scope = first.and_then(|first| scopes(*first).map(|(_, scope)| scope).next());
+        return Err(LayoutFailure::FunctionPositions {
+            functions: functions.len(),
+            shared: outline(first.map(|first| first.shared), SHARED_BYTES),
+            script: outline(first.map(|first| first.script), SCRIPT_BYTES),
+            scope: outline(scope, 2 * SCOPE_HEAD_BYTES),
+        });
     };
     // Functions with no variables can't tell these apart, so the nearest fields go first.
-    let counts = (4..start).step_by(4).rev();
-    let lists = counts
-        .flat_map(|count| (start + 8..SCOPE_HEAD_BYTES).step_by(4).map(move |list| (count, list)));
-    lists.map(with_locals).find(|layout| names_agree(layout, functions, table))
+    fitting.sort_by_key(|fit| (fit.start.is_none(), fit.locals - fit.local_count));
+    fitting.into_iter().find(|layout| names_agree(layout, functions, table)).ok_or_else(|| {
+        let scope = functions.first().and_then(|first| first.shared.field(likeliest.scope_info));
+        LayoutFailure::FunctionNames {
+            functions: functions.len(),
+            scope: outline(scope, 2 * SCOPE_HEAD_BYTES),
+        }
+    })
 }
 
 pub fn holds(
@@ -37,15 +47,18 @@ pub fn holds(
     functions: &[Function<'_>],
     table: Option<StringTable>,
 ) -> bool {
-    let known = (layout.source, layout.scope_info, layout.scope_info_map, layout.start);
+    let is_among = |fits: Vec<SourceLayout>| fits.is_empty() || fits.contains(layout);
     layout.source < SOURCE_BYTES
-        && layout.locals < SCOPE_HEAD_BYTES
-        && best_fit(functions, table).is_none_or(|found| found == known)
+        && layout.locals.max(layout.start.unwrap_or(0)) < SCOPE_HEAD_BYTES
+        && is_among(best_fits(functions, table))
         && names_agree(layout, functions, table)
 }
 
-fn best_fit(functions: &[Function<'_>], table: Option<StringTable>) -> Option<Fit> {
-    winner(functions.iter().flat_map(|function| positions(*function, table)))
+/// Those that give the most functions a span that reads like one.
+fn best_fits(functions: &[Function<'_>], table: Option<StringTable>) -> Vec<SourceLayout> {
+    let ranked = ranked(functions.iter().flat_map(|function| fits(*function, table)));
+    let most = ranked.first().map_or(0, |(_, votes)| *votes);
+    ranked.into_iter().take_while(|(_, votes)| *votes == most).map(|(fit, _)| fit).collect()
 }
 
 /// Nine in ten of the functions must have the name that their text gives them, if it gives one.
@@ -69,32 +82,56 @@ fn names_agree(
     !functions.is_empty() && 10 * functions.iter().filter(agrees).count() >= 9 * functions.len()
 }
 
-fn positions(function: Function<'_>, table: Option<StringTable>) -> Vec<Fit> {
+/// The objects that may be its ScopeInfo, which starts with numbers, each with its field.
+fn scopes<'a>(function: Function<'a>) -> impl Iterator<Item = (u32, Object<'a>)> {
+    let objects =
+        fields(SHARED_BYTES).filter_map(move |field| Some((field, function.shared.field(field)?)));
+    objects.filter(|(_, scope)| {
+        scope.instance_type().is_some()
+            && HeapString::of(*scope).is_none()
+            && scope.count(8).is_some()
+    })
+}
+
+/// Each place for the positions, the number of variables and their list. Older versions of V8 have
+/// the positions after that list.
+fn scope_shapes() -> impl Iterator<Item = (Option<u32>, u32, u32)> {
+    let starts = fields(SCOPE_HEAD_BYTES).map(Some).chain([None]);
+    starts.flat_map(|start| {
+        fields(start.unwrap_or(SCOPE_HEAD_BYTES)).flat_map(move |count| {
+            let first = start.map_or(count + 4, |start| start + 8);
+            (first..SCOPE_HEAD_BYTES).step_by(4).map(move |locals| (start, count, locals))
+        })
+    })
+}
+
+fn reads_like_its_own(function: Function<'_>, span: Range<u32>, text: &Text<'_>) -> bool {
+    let is_at =
+        |position: u32, sign: u8| text.units(position..position + 1) == Some(vec![sign.into()]);
+    match function.is_top_level() {
+        true => span == (0..text.length) && !span.is_empty(),
+        false => !span.is_empty() && is_at(span.start, b'(') && is_at(span.end - 1, b'}'),
+    }
+}
+
+fn fits(function: Function<'_>, table: Option<StringTable>) -> Vec<SourceLayout> {
     let mut fits = Vec::new();
-    for source_field in fields(SOURCE_BYTES) {
-        let Some(string) = function.script.field(source_field).and_then(HeapString::of) else {
-            continue;
-        };
-        let text = string.text(table);
-        let is_at = |position: u32, sign: u8| {
-            text.as_ref().and_then(|text| text.units(position..position + 1))
-                == Some(vec![sign.into()])
-        };
-        for scope_field in fields(SHARED_BYTES) {
-            let Some(scope) = function.shared.field(scope_field) else { continue };
-            let spans_it = |field: &u32| match (scope.count(*field), scope.count(field + 4)) {
-                (Some(start), Some(end)) if function.is_top_level() => {
-                    (start, end) == (0, string.length) && end > 0
-                }
-                (Some(start), Some(end)) => {
-                    start < end && is_at(start, b'(') && is_at(end - 1, b'}')
-                }
-                _ => false,
-            };
-            let starts = fields(SCOPE_HEAD_BYTES).filter(spans_it);
-            fits.extend(
-                starts.filter_map(|start| Some((source_field, scope_field, scope.map()?, start))),
-            );
+    for source in fields(SOURCE_BYTES) {
+        let string = function.script.field(source).and_then(HeapString::of);
+        let Some(text) = string.and_then(|string| string.text(table)) else { continue };
+        for (scope_info, scope) in scopes(function) {
+            let Some(scope_info_map) = scope.map() else { continue };
+            let layouts = scope_shapes().map(|(start, local_count, locals)| SourceLayout {
+                scope_info,
+                scope_info_map,
+                start,
+                local_count,
+                locals,
+                source,
+            });
+            fits.extend(layouts.filter(|layout| {
+                function.span(layout).is_some_and(|span| reads_like_its_own(function, span, &text))
+            }));
         }
     }
     fits

@@ -1,12 +1,15 @@
 //! Through the right table, an external string leads to one of Blink's that has the same length.
 
+use super::outline;
 use crate::heap::{
+    failure::LayoutFailure,
     layout::StringTableLayout,
     text::{HeapString, StringTable},
 };
 
 /// The table's address lies within this many bytes of the isolate's start.
 const SEARCHED_BYTES: u32 = 2 << 10;
+const STRING_BYTES: u32 = 20;
 
 /// A script's text may be compressed, so one string is enough.
 pub fn holds(layout: StringTableLayout, isolate: u64, strings: &[HeapString<'_>]) -> bool {
@@ -17,7 +20,7 @@ pub fn holds(layout: StringTableLayout, isolate: u64, strings: &[HeapString<'_>]
 }
 
 /// Several fields may lead to the one table, and any of them will do.
-pub fn find(isolate: u64, strings: &[HeapString<'_>]) -> Option<StringTableLayout> {
+pub fn find(isolate: u64, strings: &[HeapString<'_>]) -> Result<StringTableLayout, LayoutFailure> {
     let shapes = |table| {
         let shifts = move |is_indirect| {
             (4..=9).map(move |shift| StringTableLayout { table, is_indirect, shift })
@@ -31,5 +34,8 @@ pub fn find(isolate: u64, strings: &[HeapString<'_>]) -> Option<StringTableLayou
         (0..SEARCHED_BYTES).step_by(8).flat_map(shapes).map(|layout| (score(&layout), layout));
     let best =
         fitting.filter(|(score, _)| *score > 0).min_by_key(|(score, _)| std::cmp::Reverse(*score));
-    best.map(|(_, layout)| layout)
+    best.map(|(_, layout)| layout).ok_or_else(|| LayoutFailure::StringTable {
+        strings: strings.len(),
+        string: outline(strings.first().map(|string| string.object), STRING_BYTES),
+    })
 }

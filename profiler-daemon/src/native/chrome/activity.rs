@@ -1,6 +1,7 @@
 //! Tells what a function does from the trace events that it names.
 
-use super::pointers::is_identifier;
+use super::{TableFailure, pointers::is_identifier};
+use crate::native::elf::Elf;
 use renderprof_core::profile::Category::{self, Compile, Dom, Gc, Layout, Paint, Runtime, Style};
 
 /// A `*` at the end stands for any text.
@@ -51,6 +52,20 @@ fn matches(patterns: &[&str], text: &str) -> bool {
     patterns.iter().any(|pattern| {
         pattern.strip_suffix('*').map_or(*pattern == text, |start| text.starts_with(start))
     })
+}
+
+/// Without a label of some category, its time would pass for that of its callers.
+pub fn check_labels(elf: &Elf) -> Result<(), TableFailure> {
+    let constants = elf.section(".rodata");
+    let is_there = |pattern: &&str| {
+        elf.find(constants.clone(), pattern.trim_end_matches('*').as_bytes()).next().is_some()
+    };
+    match LABELS.iter().find(|(_, patterns)| !patterns.iter().any(is_there)) {
+        Some((category, [example, ..])) => {
+            Err(TableFailure::TraceLabels { category: category.word(), example, constants })
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Only if all of the function's labels agree.

@@ -2,7 +2,7 @@
 //! functions, and an installer whose code refers to both those tables and the interface's name.
 
 use super::{
-    functions,
+    TableFailure, functions,
     pointers::{Pointers, is_identifier},
     tables::NamedFunction,
 };
@@ -20,7 +20,7 @@ const MAX_NAMES_IN_AN_INSTALLER: usize = 256;
 /// Chromium takes a tenth of a second.
 const MAX_CPU_TIME: Duration = Duration::from_secs(3);
 
-pub fn functions(pointers: &Pointers<'_>) -> Vec<NamedFunction> {
+pub fn functions(pointers: &Pointers<'_>) -> Result<Vec<NamedFunction>, TableFailure> {
     let Pointers { elf, text, constants, .. } = pointers;
     let data = elf.section(".data.rel.ro");
     let strings = || pointers.iter().filter(|(_, target)| constants.contains(target));
@@ -76,5 +76,7 @@ pub fn functions(pointers: &Pointers<'_>) -> Vec<NamedFunction> {
             functions.extend(pointers.function_at(place).map(|start| (start, name, Category::Dom)));
         }
     }
-    functions
+    let failure =
+        TableFailure::Bindings { type_names: type_names.len(), references: references.len() };
+    (!functions.is_empty()).then_some(functions).ok_or(failure)
 }

@@ -1,8 +1,10 @@
 //! V8's builtins and bytecode handlers. One table has their names, another their sizes, and
 //! their code is found as the one place where those sizes fit.
 
-use super::pointers::{PADDING, Pointers, is_identifier};
-use crate::native::elf::Elf;
+use super::{
+    TableFailure,
+    pointers::{PADDING, Pointers, is_identifier},
+};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
@@ -14,7 +16,7 @@ const MAX_BUILTINS: usize = 8192;
 const MAX_BUILTIN_BYTES: u32 = 1 << 20;
 const MAX_CODE_BYTES: u32 = 16 << 20;
 const ALIGNMENT: u32 = 64;
-/// So many rows or builtins sift the candidates, of which only a few are checked in full.
+/// So many builtins sift the candidates, of which only a few are checked in full.
 const SIEVE: usize = 16;
 const MAX_CANDIDATES: usize = 256;
 
@@ -27,11 +29,19 @@ pub struct Builtins {
 }
 
 impl Builtins {
-    pub(super) fn read(pointers: &Pointers<'_>) -> Option<Self> {
-        let tables = pointers.to_string(FIRST_BUILTIN).into_iter();
-        let names = tables.map(|first| names(pointers, first)).max_by_key(Vec::len)?;
-        let extents = extents(pointers, names.len())?;
-        let start = code_start(pointers, &extents)?;
+    pub(super) fn read(pointers: &Pointers<'_>) -> Result<Self, TableFailure> {
+        let tables = pointers.to_string(FIRST_BUILTIN);
+        let names = tables.iter().map(|first| names(pointers, *first)).max_by_key(Vec::len);
+        let names =
+            names.filter(|names| names.len() > SIEVE).ok_or(TableFailure::BuiltinNames {
+                first: FIRST_BUILTIN,
+                pointers: pointers.iter().count(),
+                candidates: tables.len(),
+            })?;
+        let (sizes, extents) = extents(pointers, names.len())?;
+        let start = code_start(pointers, &in_order(&extents))
+            .map_err(|candidates| TableFailure::BuiltinCode { sizes, candidates })?;
+        tracing::debug!("{} builtins have sizes at {sizes:#x} and code at {start:#x}", names.len());
         // Some builtins' names end like a handler's too.
         let handlers = names.iter().skip_while(|name| &***name != "WideHandler");
         let bytecodes =
@@ -40,11 +50,16 @@ impl Builtins {
             |extent: Range<u32>| start + u64::from(extent.start)..start + u64::from(extent.end);
         let mut code: Vec<_> = extents.into_iter().map(addresses).zip(names).collect();
         code.sort_by_key(|(range, _)| range.start);
-        Some(Self { code, bytecodes })
+        Ok(Self { code, bytecodes })
     }
 
     pub fn is_empty(&self) -> bool {
         self.code.is_empty()
+    }
+
+    /// The addresses of all of them.
+    pub(super) fn extent(&self) -> Option<Range<u64>> {
+        Some(self.code.first()?.0.start..self.code.last()?.0.end)
     }
 
     pub(super) fn name_at(&self, address: u64) -> Option<&str> {
@@ -81,36 +96,46 @@ fn rows(bytes: &[u8]) -> impl Iterator<Item = Range<u32>> {
     })
 }
 
-/// The table whose rows, when sorted, follow each other with only padding between them.
-fn extents(pointers: &Pointers<'_>, count: usize) -> Option<Vec<Range<u32>>> {
-    const SIEVE_BYTES: usize = SIEVE * SIZE_ROW_BYTES;
-    let is_likely = |row: Range<u32>| {
-        row.start.is_multiple_of(ALIGNMENT / 2)
-            && row.end < MAX_CODE_BYTES
-            && (1..MAX_BUILTIN_BYTES).contains(&(row.end - row.start))
+fn is_likely(row: &Range<u32>) -> bool {
+    row.start.is_multiple_of(ALIGNMENT / 2)
+        && row.end < MAX_CODE_BYTES
+        && (1..MAX_BUILTIN_BYTES).contains(&(row.end - row.start))
+}
+
+/// The address and the rows of the table whose rows, when sorted, follow each other with only
+/// padding between them. A build that is optimized with a profile puts its hot builtins first, so
+/// the rows are in no order.
+fn extents(pointers: &Pointers<'_>, count: usize) -> Result<(u64, Vec<Range<u32>>), TableFailure> {
+    const WORDS_IN_A_ROW: usize = SIZE_ROW_BYTES / 4;
+    let Pointers { elf, constants, .. } = pointers;
+    let follows = |[one, next]: &[Range<u32>; 2]| {
+        next.start.checked_sub(one.end).is_some_and(|gap| (1..=ALIGNMENT).contains(&gap))
     };
-    let blocks = pointers.elf.blocks(pointers.constants.clone(), SIEVE_BYTES as u64);
-    let candidates = blocks.flat_map(|(start, block)| {
-        let windows = (start..).zip(block.windows(SIEVE_BYTES)).step_by(4);
-        let likely = windows.filter(|(_, table)| {
-            table[..4] == [0; 4]
-                && table[8..12] == [0; 4]
-                && rows(table).all(is_likely)
-                && rows(table).skip(1).all(|row| row.start > 0)
-        });
-        likely.map(|(address, _)| address).collect::<Vec<_>>()
-    });
-    candidates.take(MAX_CANDIDATES).find_map(|address| {
-        let extents: Vec<_> =
-            rows(&pointers.elf.read(address, (count * SIZE_ROW_BYTES) as u64)?).collect();
-        let sorted = in_order(&extents);
-        let follows = |[one, next]: &[Range<u32>; 2]| {
-            next.start.checked_sub(one.end).is_some_and(|gap| (1..=ALIGNMENT).contains(&gap))
-        };
-        let is_whole =
-            count > SIEVE && extents.len() == count && sorted.iter().cloned().all(is_likely);
-        (is_whole && sorted.array_windows().all(follows)).then_some(extents)
-    })
+    // The likely rows that end here, for each of the words at which a row may start.
+    let (mut runs, mut longest, mut candidates) = ([0; WORDS_IN_A_ROW], (0, 0), 0);
+    let aligned = constants.start.next_multiple_of(4)..constants.end;
+    for (start, block) in elf.blocks(aligned, SIZE_ROW_BYTES as u64 - 4) {
+        for (index, row) in block.windows(SIZE_ROW_BYTES).step_by(4).flat_map(rows).enumerate() {
+            let run = &mut runs[index % WORDS_IN_A_ROW];
+            *run = if is_likely(&row) { *run + 1 } else { 0 };
+            let end = start + (4 * index + SIZE_ROW_BYTES) as u64;
+            let first_of = |rows: usize| end - (rows * SIZE_ROW_BYTES) as u64;
+            if *run > longest.0 {
+                longest = (*run, first_of(*run));
+            }
+            if *run >= count && candidates < MAX_CANDIDATES {
+                candidates += 1;
+                let table = elf.read(first_of(count), (count * SIZE_ROW_BYTES) as u64);
+                let extents = Vec::from_iter(rows(&table.unwrap_or_default()));
+                let sorted = in_order(&extents);
+                let is_whole = sorted.len() == count && sorted[0].start == 0;
+                if is_whole && sorted.array_windows().all(follows) {
+                    return Ok((first_of(count), extents));
+                }
+            }
+        }
+    }
+    Err(TableFailure::BuiltinSizes { names: count, longest_run: longest.0, address: longest.1 })
 }
 
 fn in_order(extents: &[Range<u32>]) -> Vec<Range<u32>> {
@@ -119,19 +144,25 @@ fn in_order(extents: &[Range<u32>]) -> Vec<Range<u32>> {
     sorted
 }
 
-fn code_start(Pointers { elf, text, .. }: &Pointers<'_>, extents: &[Range<u32>]) -> Option<u64> {
-    let sorted = in_order(extents);
-    let sieve = sorted.get(..SIEVE).filter(|sieve| sieve[SIEVE - 1].end < MAX_BUILTIN_BYTES)?;
+/// Or else the number of places that were checked in full.
+fn code_start(
+    Pointers { elf, text, .. }: &Pointers<'_>,
+    sorted: &[Range<u32>],
+) -> Result<u64, usize> {
+    let sieve = sorted.get(..SIEVE).filter(|sieve| sieve[SIEVE - 1].end < MAX_BUILTIN_BYTES);
+    let (sieve, last) = sieve.zip(sorted.last()).ok_or(0_usize)?;
     let aligned = text.start.next_multiple_of(ALIGNMENT.into())..text.end;
-    let candidates = elf.blocks(aligned, sieve.last()?.end.into()).flat_map(|(start, block)| {
+    let candidates = elf.blocks(aligned, sieve[SIEVE - 1].end.into()).flat_map(|(start, block)| {
         let offsets = (0..block.len()).step_by(ALIGNMENT as usize);
         let likely = offsets.filter(|offset| fits(&block[*offset..], sieve));
         likely.map(|offset| start + offset as u64).collect::<Vec<_>>()
     });
-    let fits_whole = |elf: &Elf, start| {
-        Some(fits(&elf.read(start, u64::from(sorted.last()?.end) + 1)?, &sorted))
+    let fits_whole = |start: &u64| {
+        elf.read(*start, u64::from(last.end) + 1).is_some_and(|code| fits(&code, sorted))
     };
-    candidates.take(MAX_CANDIDATES).find(|start| fits_whole(elf, *start) == Some(true))
+    let mut checked = 0;
+    let found = candidates.take(MAX_CANDIDATES).inspect(|_| checked += 1).find(fits_whole);
+    found.ok_or(checked)
 }
 
 /// Padding follows every builtin, and few begin with it.

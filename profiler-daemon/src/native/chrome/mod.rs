@@ -3,27 +3,34 @@
 mod activity;
 mod bindings;
 mod builtins;
+mod failure;
 mod functions;
+mod opcodes;
 mod pointers;
 mod runtime;
 mod tables;
 
+pub use failure::TableFailure;
+
 use super::elf::Elf;
 use crate::{
     build_cache::{BuildCache, BuildKey},
-    process::{FileId, Mapping},
+    process::{FileId, Mapping, Mappings},
 };
 use renderprof_core::profile::{Category, Frame, FrameKind};
 use serde::{Deserialize, Serialize};
 use std::{
     cell::{Cell, RefCell},
     collections::BTreeMap,
-    fs::File,
+    fs::Metadata,
     ops::Range,
     rc::Rc,
 };
 use tables::Tables;
 
+/// The sizes of V8's pages and of the kernel's.
+const COPY_ALIGNMENTS: [u64; 2] = [256 << 10, 4 << 10];
+const MAX_ID_BYTES: usize = 32;
 const MAX_KNOWN_FUNCTIONS: usize = 1 << 14;
 
 #[derive(Serialize, Deserialize)]
@@ -35,6 +42,8 @@ struct Function {
 
 pub struct Build {
     pub file: FileId,
+    /// The file's GNU build id, in hexadecimal. Empty if it has none.
+    pub id: String,
     pub key: BuildKey,
     pub tables: Tables,
     elf: Rc<Elf>,
@@ -46,17 +55,24 @@ pub struct Build {
 }
 
 impl Build {
-    pub fn read(elf: Rc<Elf>, file: &File, id: FileId, cache: &BuildCache) -> Option<Self> {
-        let key = BuildKey::new(&elf.build_id().unwrap_or_default(), &file.metadata().ok()?);
-        let tables = cache.load(&key, "tables").unwrap_or_else(|| {
+    pub fn read(elf: Rc<Elf>, metadata: &Metadata, file: FileId, cache: &BuildCache) -> Self {
+        let id = elf.build_id().unwrap_or_default();
+        let id: String = id.iter().take(MAX_ID_BYTES).map(|byte| format!("{byte:02x}")).collect();
+        let _build = tracing::debug_span!("build", %id).entered();
+        let key = BuildKey::new(&id, metadata);
+        let cached = cache.load(&key, "tables");
+        let tables = cached.inspect(|_| tracing::debug!("its tables are in the cache"));
+        let tables = tables.unwrap_or_else(|| {
             let tables = Tables::read(&elf);
-            cache.store(&key, "tables", &tables);
+            if tables.failures.is_empty() {
+                cache.store(&key, "tables", &tables);
+            }
             tables
         });
         let (text, constants) = (elf.section(".text"), elf.section(".rodata"));
         let functions = cache.load(&key, "functions").unwrap_or_default();
         let met_new_function = Cell::new(false);
-        Some(Self { file: id, key, tables, elf, text, constants, functions, met_new_function })
+        Self { file, id, key, tables, elf, text, constants, functions, met_new_function }
     }
 
     /// The next run will meet mostly the same ones.
@@ -66,15 +82,49 @@ impl Build {
         }
     }
 
-    /// Where the process that has this mapping of the build keeps its crash keys of origins.
-    pub fn origin_keys(&self, mapping: &Mapping) -> Vec<u64> {
-        let Some(bias) = self.elf.load_bias(mapping) else { return Vec::new() };
-        self.tables.origin_keys.iter().map(|key| bias.wrapping_add(*key)).collect()
+    /// That of its code, as opposed to a second one of its builtins alone.
+    pub fn mapping_in<'a>(&self, mappings: &'a Mappings) -> Option<&'a Mapping> {
+        let own = mappings.iter().filter(|mapping| mapping.file_id() == Some(self.file));
+        own.max_by_key(|mapping| mapping.range.end - mapping.range.start)
     }
 
-    pub fn is_builtin(&self, file_offset: u64) -> bool {
-        let address = self.elf.address_of(file_offset);
-        address.is_some_and(|address| self.tables.builtins.name_at(address).is_some())
+    /// Where a process keeps its crash keys of origins.
+    pub fn origin_keys(&self, mappings: &Mappings) -> Vec<u64> {
+        let bias = self.mapping_in(mappings).and_then(|mapping| self.elf.load_bias(mapping));
+        let keys = self.tables.origin_keys.iter();
+        keys.filter_map(|key| Some(bias?.wrapping_add(*key))).collect()
+    }
+
+    /// Where V8's generated code lies too far from the builtins for a short call, V8 copies them to
+    /// the end of that code's range. If `code`, which a process has at `address`, shows such a
+    /// copy, this returns it as a mapping of the file.
+    pub fn copy_of_builtins(
+        &self,
+        mappings: &Mappings,
+        address: u64,
+        code: &[u8],
+    ) -> Option<Mapping> {
+        let (range, builtins) = (mappings.find_anonymous(address)?, self.tables.builtins.extent()?);
+        // Padding, and memory that could not be read, prove nothing.
+        let is_telling = || code.iter().any(|byte| ![0, pointers::PADDING].contains(byte));
+        let bytes = builtins.end - builtins.start;
+        let starts = COPY_ALIGNMENTS
+            .map(|alignment| range.end.wrapping_sub((bytes + 1).next_multiple_of(alignment)));
+        let start = starts.into_iter().find(|start| {
+            (range.start..=address).contains(start)
+                && is_telling()
+                && self.elf.read(builtins.start + (address - start), code.len() as u64).as_deref()
+                    == Some(code)
+        })?;
+        let (offset, backing) =
+            (self.elf.file_offset_of(builtins.start)?, self.mapping_in(mappings)?.backing.clone());
+        Some(Mapping { range: start..start + bytes, offset, backing })
+    }
+
+    /// Without the table of builtins, any code may be one.
+    pub fn may_be_builtin(&self, file_offset: u64) -> bool {
+        let (address, builtins) = (self.elf.address_of(file_offset), &self.tables.builtins);
+        builtins.is_empty() || address.is_some_and(|address| builtins.name_at(address).is_some())
     }
 
     /// V8's builtin or handler at this place in the file.
@@ -82,8 +132,18 @@ impl Build {
         Some(Frame::from_builtin(self.tables.builtins.name_at(self.elf.address_of(file_offset)?)?))
     }
 
-    /// The C++ function at this place in the file, with no module.
-    pub fn function(&self, file_offset: u64) -> Option<Frame> {
+    /// The code at this place in the file, where there is no builtin. It has no module.
+    pub fn function(&self, file_offset: u64) -> Frame {
+        let mut frame = self
+            .cpp_function(file_offset)
+            .unwrap_or_else(|| Frame { file_offset, ..Frame::unnamed(FrameKind::Native) });
+        // Collecting garbage, say, must not pass for the work of whatever called for it.
+        frame.category =
+            frame.category.or(self.tables.lacks_trace_labels().then_some(Category::Unknown));
+        frame
+    }
+
+    fn cpp_function(&self, file_offset: u64) -> Option<Frame> {
         let address =
             self.elf.address_of(file_offset).filter(|address| self.text.contains(address))?;
         let mut functions = self.functions.borrow_mut();

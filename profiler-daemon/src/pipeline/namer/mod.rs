@@ -16,7 +16,9 @@ use crate::{
     process::{Backing, Life},
     v8::Code,
 };
-use renderprof_core::profile::{Frame, FrameId, FrameKind, FrameTable, Position, Redactor, Tier};
+use renderprof_core::profile::{
+    Category, Frame, FrameId, FrameKind, FrameTable, Position, Redactor, Tier,
+};
 use script::Step;
 use std::sync::Arc;
 
@@ -225,7 +227,7 @@ impl Namer {
     }
 
     fn new_user_frame(&mut self, address: u64, subject: &mut Subject<'_>) -> Named {
-        let Subject { life, target: Target { files, cache, .. }, time, .. } = subject;
+        let Subject { life, target: Target { files, cache, build, heap, .. }, time, .. } = subject;
         let mapping = life.mappings.find(address);
         if let Some(mapping) = mapping.filter(|mapping| mapping.backing != Backing::Anonymous) {
             // Builtins and handlers lie in the executable, and Node runs a second mapping of them.
@@ -233,7 +235,15 @@ impl Namer {
             let named = match places.find_map(|address| files.find_built_in(address)) {
                 Some(code) => self.logged_code(code, cache),
                 None => {
-                    Named::new(self.binaries.frame(&life.dir, mapping, address), &mut self.table)
+                    let mut frame = self.binaries.frame(&life.dir, mapping, address);
+                    let build =
+                        build.as_ref().filter(|build| mapping.file_id() == Some(build.file));
+                    if build.is_some_and(|build| build.tables.builtins.is_empty())
+                        && !files.has_handlers()
+                    {
+                        doubt(&mut frame, heap.is_some());
+                    }
+                    Named::new(frame, &mut self.table)
                 }
             };
             // Another runtime may keep its generated code in a file.
@@ -269,6 +279,15 @@ impl Namer {
 
     fn code_frame(&self, code: &Code) -> Frame {
         Frame::from_code_name(&String::from_utf8_lossy(&code.name), &self.redactor)
+    }
+}
+
+/// In a build whose builtins were not found, nameless C++ may as well be a handler. Without the
+/// heap, nothing even shows whether JavaScript lies between it and its callers.
+fn doubt(frame: &mut Frame, reads_heap: bool) {
+    if frame.is_unnamed_native() && frame.category.is_none_or(|it| it == Category::Unknown) {
+        frame.kind = FrameKind::Unknown;
+        frame.category = frame.category.or((!reads_heap).then_some(Category::Unknown));
     }
 }
 

@@ -4,9 +4,8 @@
 use super::{Named, Namer, Subject};
 use crate::{
     event::{FunctionRef, SampledFunction},
-    heap::{Place, is_script_code},
+    heap::Place,
     pipeline::heap_source::FrameIds,
-    process::Life,
 };
 use renderprof_core::profile::{Frame, FrameKind, Tier};
 use std::sync::Arc;
@@ -23,17 +22,19 @@ pub struct Step<'a> {
     pub function: Option<&'a SampledFunction>,
 }
 
-/// Where the anonymous mapping that holds the address starts, and whether it is JavaScript's.
-fn generated_code(life: &Life, address: u64) -> Option<(u64, bool)> {
-    life.mappings.find_anonymous(address).map(|range| (range.start, is_script_code(range)))
-}
-
 impl Subject<'_> {
+    /// Where the anonymous mapping that holds the address starts, and whether it is JavaScript's
+    /// as opposed to wasm's, if that is known.
+    fn generated_code(&self, address: u64) -> Option<(u64, Option<bool>)> {
+        let mapping = self.life.mappings.find_anonymous(address)?;
+        Some((mapping.start, self.target.heap.as_ref()?.is_script_code(mapping)))
+    }
+
     /// What the heap knows of the generated code at this address.
     pub(super) fn code_kind(&mut self, address: u64) -> Option<(Frame, Option<FunctionRef>)> {
-        let source = self.target.heap.as_mut()?;
-        let (floor, _) = generated_code(self.life, address).filter(|(_, is_script)| *is_script)?;
-        source.heap.code_kind(self.sample.header.tid, address, floor)
+        let (floor, _) =
+            self.generated_code(address).filter(|(_, is_script)| *is_script == Some(true))?;
+        self.target.heap.as_mut()?.heap.code_kind(self.sample.header.tid, address, floor)
     }
 
     pub(super) fn function_of(&self, sampled: Option<&SampledFunction>) -> Option<FunctionRef> {
@@ -50,10 +51,12 @@ impl Namer {
     /// Says whether the heap named the frame.
     pub(super) fn push_script(&mut self, step: Step<'_>, subject: &mut Subject<'_>) -> bool {
         let Step { address, is_call, named, .. } = step;
-        if subject.target.heap.is_none() || !named.runs_script {
+        if let Some(sampled) = step.function.filter(|_| named.may_be_builtin) {
+            return self.push_unplaced(sampled, subject);
+        } else if subject.target.heap.is_none() || !named.runs_script {
             return false;
         }
-        let place = match generated_code(subject.life, address).filter(|_| !named.is_interpreter) {
+        let place = match subject.generated_code(address).filter(|_| !named.is_interpreter) {
             Some((floor, _)) => Place::Generated { address, floor, is_call },
             None => Place::Interpreter,
         };
@@ -85,17 +88,25 @@ impl Namer {
         true
     }
 
-    /// For a frame whose address the walk could not find.
-    pub(super) fn push_unplaced(&mut self, sampled: &SampledFunction, subject: &mut Subject<'_>) {
-        if let Some(function) = subject.function_of(Some(sampled)) {
-            let place = Place::Unknown { has_bytecode: sampled.has_bytecode };
-            if sampled.has_bytecode && !self.stack.has_function {
-                self.push_hidden_handler(sampled, subject);
-            }
-            if !self.push_function(function, place, None, subject) {
-                self.push_nameless(FrameKind::UnnamedJit);
-            }
+    /// For a frame whose address tells nothing: the walk could not find it, or it is in a builtin
+    /// that has no name. Says whether the frame is a function's.
+    pub(super) fn push_unplaced(
+        &mut self,
+        sampled: &SampledFunction,
+        subject: &mut Subject<'_>,
+    ) -> bool {
+        let Some(function) = subject.function_of(Some(sampled)) else {
+            // Only a heap that is understood can tell that it is none.
+            let is_unread =
+                subject.target.heap.as_ref().is_some_and(|it| it.heap.obstacle().is_some());
+            return is_unread && self.push_nameless(FrameKind::UnnamedJit);
+        };
+        let place = Place::Unknown { has_bytecode: sampled.has_bytecode };
+        if sampled.has_bytecode && !self.stack.has_function {
+            self.push_hidden_handler(sampled, subject);
         }
+        self.push_function(function, place, None, subject)
+            || self.push_nameless(FrameKind::UnnamedJit)
     }
 
     fn push_function(
@@ -195,6 +206,5 @@ impl Namer {
 }
 
 fn is_wasm(subject: &Subject<'_>, address: u64) -> bool {
-    generated_code(subject.life, address).is_some_and(|(_, is_script)| !is_script)
-        && subject.target.heap.as_ref().is_some_and(|source| source.has_script_code)
+    subject.generated_code(address).is_some_and(|(_, is_script)| is_script == Some(false))
 }

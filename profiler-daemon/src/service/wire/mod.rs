@@ -43,7 +43,7 @@ const TIERS: [(Tier, proto::Tier); 5] = [
     (Tier::Turbofan, proto::Tier::Turbofan),
 ];
 
-const CATEGORIES: [(Category, proto::Category); 11] = [
+const CATEGORIES: [(Category, proto::Category); 12] = [
     (Category::Javascript, proto::Category::Javascript),
     (Category::Wasm, proto::Category::Wasm),
     (Category::Regexp, proto::Category::Regexp),
@@ -55,6 +55,7 @@ const CATEGORIES: [(Category, proto::Category); 11] = [
     (Category::Layout, proto::Category::Layout),
     (Category::Paint, proto::Category::Paint),
     (Category::Other, proto::Category::Other),
+    (Category::Unknown, proto::Category::Unknown),
 ];
 
 /// The API's number for a value. Zero stands for none.

@@ -1,12 +1,9 @@
 //! Categories, beside the events of a DevTools trace from the same moments.
 
+use super::for_each_build;
 use crate::{
     Recording,
-    support::{
-        stacks,
-        stock::{Stock, Version},
-        web,
-    },
+    support::{build::Build, stacks, stock::Stock, web},
 };
 use renderprof_core::profile::{Category, Chunk};
 use serde_json::{Value, json};
@@ -68,10 +65,9 @@ fn inner_thread_id(pid: u32, tid: u32) -> Option<u64> {
     status.lines().find(|line| line.starts_with("NSpid:"))?.split_whitespace().last()?.parse().ok()
 }
 
-fn assert_agrees_with_a_trace(page: &str, main_category: Category) -> Vec<Chunk> {
-    let mut all_chunks = Vec::new();
-    for version in Version::all() {
-        let mut browser = Stock::start(&version, &[]);
+fn assert_agrees_with_a_trace(page: &str, main_category: Category, frames: &[&str]) {
+    for_each_build(|build| {
+        let mut browser = Stock::start(build, &[]);
         let tab = browser.open(&web::url("idle.html"));
         browser.call(
             None,
@@ -120,9 +116,8 @@ fn assert_agrees_with_a_trace(page: &str, main_category: Category) -> Vec<Chunk>
         println!("{page}: {agreed:.1}% of {all} samples agree, {other:.1}% are other: {pairs:?}");
         assert!(all > 2000 && agreed >= 90.0 && other <= 10.0);
         assert!(percent(categories[&main_category]) > 20.0, "{categories:?}");
-        all_chunks.extend(chunks);
-    }
-    all_chunks
+        assert_has_frames(&chunks, frames);
+    });
 }
 
 fn assert_has_frames(chunks: &[Chunk], names: &[&str]) {
@@ -136,22 +131,25 @@ fn assert_has_frames(chunks: &[Chunk], names: &[&str]) {
 
 #[test]
 fn they_agree_on_a_page_of_script() {
-    let chunks = assert_agrees_with_a_trace("typescript.html", Category::Javascript);
-    assert_has_frames(&chunks, &["Runtime_CompileLazy", "Runtime_LoadIC_Miss", "Builtin_"]);
+    assert_agrees_with_a_trace(
+        "typescript.html",
+        Category::Javascript,
+        &["Runtime_CompileLazy", "Runtime_LoadIC_Miss", "Builtin_"],
+    );
 }
 
 #[test]
 fn they_agree_on_a_page_of_layout() {
-    let chunks = assert_agrees_with_a_trace("layout.html", Category::Layout);
-    assert_has_frames(
-        &chunks,
+    assert_agrees_with_a_trace(
+        "layout.html",
+        Category::Layout,
         &["set Element.innerHTML", "HTMLElement.offsetHeight", "Builtin_JsonParse"],
     );
 }
 
 #[test]
 fn the_next_run_takes_native_functions_from_the_cache() {
-    let mut browser = Stock::start(&Version::installed(), &[]);
+    let mut browser = Stock::start(&Build::installed(), &[]);
     let tab = browser.open(&web::url("idle.html"));
     let work = |browser: &mut Stock| _ = browser.evaluate(&tab, "embed('layout.html', 2000)");
     let first = Recording::during(&mut browser, &[], work);
