@@ -10,11 +10,26 @@ use crate::{
 use serde_json::{Value, json};
 use std::{collections::BTreeSet, process::Command};
 
-fn doctor_under(prefix: &str) -> Command {
-    let line = vec![renderprof().get_program().into(), "doctor".into(), "--duration=1s".into()];
-    let mut command = browser::command(&in_shell(prefix, "\"$@\"", line));
+fn renderprof_in_shell(prefix: &str, script: &str) -> Command {
+    let mut command =
+        browser::command(&in_shell(prefix, script, vec![renderprof().get_program().into()]));
     command.envs(renderprof().get_envs().filter_map(|(name, value)| Some((name, value?))));
     command
+}
+
+fn doctor_under(prefix: &str) -> Command {
+    let mut command = renderprof_in_shell(prefix, "\"$@\"");
+    command.args(["doctor", "--duration=1s"]);
+    command
+}
+
+/// renderprof, to which the kernel seems to be of that release.
+fn on_release(release: &str) -> Command {
+    let script = format!(
+        "mount -t tmpfs none /mnt && echo {release} >/mnt/release && \
+         mount --bind /mnt/release /proc/sys/kernel/osrelease && exec \"$@\""
+    );
+    renderprof_in_shell("unshare --mount", &script)
 }
 
 /// Its message. It must come with the samples that it affects.
@@ -53,11 +68,37 @@ fn a_healthy_renderer_shows_its_page_its_sources_and_its_share() {
 }
 
 #[test]
+fn a_kernel_with_the_features_samples_whatever_its_number_and_a_patched_one_on_request() {
+    for (release, options) in
+        [("5.14.0-503.14.1.el9_5.x86_64", &[][..]), ("6.1.35", &["--kernel-is-patched"])]
+    {
+        let findings = json(on_release(release).args(["doctor", "--duration=1s"]).args(options));
+        assert_eq!(findings["can_sample"], true, "{findings}");
+        assert!(findings["checks"][0].to_string().contains(release), "{findings}");
+    }
+}
+
+#[test]
+fn no_command_samples_on_a_kernel_that_can_deadlock() {
+    let folder = open_folder();
+    for (arguments, status) in [
+        (&["doctor"][..], 1),
+        (&["record", "--", "true"], 125),
+        (&["daemon", "--listen=unix:socket", "--data-dir=data"], 1),
+    ] {
+        let output = on_release("6.3.9").args(arguments).current_dir(&folder).output().unwrap();
+        let said = text(&[output.stdout, output.stderr].concat());
+        let parts = ["6.3.9 can deadlock", "6.3.10 or later", "--kernel-is-patched"];
+        assert!(parts.iter().all(|part| said.contains(part)), "{said}");
+        assert_eq!(output.status.code(), Some(status));
+    }
+}
+
+#[test]
 fn each_fault_of_the_host_fails_its_own_check() {
     for (prefix, check, fix) in [
         ("setpriv --bounding-set=-all --inh-caps=-all", "capabilities", "run as root"),
         ("unshare --pid --fork --mount-proc", "pid-namespace", "--pid=host"),
-        ("setarch --uname-2.6", "kernel", "upgrade to 5.17"),
     ] {
         let output = doctor_under(prefix).arg("--json").output().unwrap();
         let findings: Value = serde_json::from_slice(&output.stdout).unwrap();

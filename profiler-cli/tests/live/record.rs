@@ -51,6 +51,25 @@ fn jitdump_names_a_pages_functions_and_leaves_no_files() {
 }
 
 #[test]
+fn jitdump_serves_a_launcher_that_gives_its_browser_a_private_tmp() {
+    let (folder, private) = (open_folder(), open_folder());
+    let launcher = folder.path().join("chromium");
+    let script = format!(
+        "#!/bin/sh\nexec unshare --mount sh -c 'mount --bind {} /tmp && exec \"$@\"' sh {} \"$@\"",
+        private.path().display(),
+        browser::FULL
+    );
+    fs::write(&launcher, script).unwrap();
+    succeed(Command::new("chmod").arg("+x").arg(&launcher));
+    let recording = Recording::of(&["--jitdump", "--no-heap", "--duration=6s"], |_| {
+        browser::plain(launcher, Path::new("/tmp"), &web::url("shares.html"))
+    });
+    assert!(self_samples(&recording.ask(&["top"]), "sixty") > 300, "{}", recording.log);
+    let left = Vec::from_iter(fs::read_dir(&private).unwrap().map(|it| it.unwrap().file_name()));
+    assert!(left.iter().all(|name| !name.to_string_lossy().starts_with("renderprof")), "{left:?}");
+}
+
+#[test]
 fn follows_the_browser_that_a_playwright_script_starts() {
     let script = support::repository().join("examples/playwright.mjs");
     let recording =

@@ -27,11 +27,13 @@ fn a_layout_with_one_wrong_field_gives_no_wrong_name() {
     let right = json!(intact(snapshot).heap.layout());
     for (layer, fields) in right.as_object().unwrap() {
         for (field, value) in fields.as_object().unwrap() {
-            let Some(value) = value.as_u64() else { continue };
+            // A reference has its offset inside.
+            let inner = if value.is_object() { "/field" } else { "" };
+            let Some(value) = value.pointer(inner).unwrap().as_u64() else { continue };
             let near = [-8, -4, -1, 1, 4, 8].map(|shift| value.saturating_add_signed(shift));
             for wrong in near.into_iter().chain([0, u32::MAX.into()]) {
                 let mut known = right.clone();
-                known[layer][field] = wrong.into();
+                *known[layer][field].pointer_mut(inner).unwrap() = wrong.into();
                 let known = serde_json::from_value(known).unwrap();
                 let outcome = snapshot.name_all(Replayed::of(snapshot), known);
                 outcome.assert_no_wrong_name(snapshot, &format!("{layer}.{field} = {wrong}"));
@@ -51,6 +53,7 @@ fn a_heap_that_is_not_understood_names_nothing_and_says_so() {
             let outcome = snapshot.name_all(memory.clone(), known);
             assert_eq!(outcome.named().count(), 0);
             assert_eq!(outcome.heap.obstacle(), Some(Obstacle::UnknownLayout));
+            assert_eq!(outcome.failed_checks(), ["function-cycle"]);
         }
     }
 }
@@ -64,7 +67,8 @@ fn without_its_code_a_function_keeps_its_name_and_loses_its_inlined_ones() {
         memory.missing_pages.extend(code.map(|(start, _)| start));
         let (outcome, whole) = (snapshot.name_all(memory, Layout::default()), intact(snapshot));
         outcome.assert_no_wrong_name(snapshot, "no code");
-        assert!(outcome.heap.lacks_inlining() && outcome.named().all(|frame| !frame.inlined));
+        assert_eq!(outcome.failed_checks(), ["code-header"]);
+        assert!(outcome.named().all(|frame| !frame.inlined));
         assert!(outcome.named().count() >= whole.named().filter(|frame| !frame.inlined).count());
     }
 }

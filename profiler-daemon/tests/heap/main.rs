@@ -7,12 +7,17 @@ mod reading;
 mod snapshot;
 
 use renderprof_core::profile::{Frame, FrameKind};
+use renderprof_daemon::layer::Failure;
 use snapshot::{Outcome, SNAPSHOTS, Snapshot};
 
 impl Outcome {
     fn named(&self) -> impl Iterator<Item = &Frame> {
         let frames = self.stacks.iter().flat_map(|(_, frames)| frames);
         frames.filter(|frame| frame.kind == FrameKind::Javascript)
+    }
+
+    fn failed_checks(&self) -> Vec<&'static str> {
+        self.heap.failures().map(Failure::check).collect()
     }
 
     /// A frame with a character offset is compared by its name alone.

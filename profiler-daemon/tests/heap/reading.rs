@@ -49,7 +49,7 @@ fn the_text_of_functions_gives_their_names_and_positions() {
 #[test]
 fn the_pointer_before_instructions_gives_their_code_object() {
     let layer = |trusted_base, stream_map| {
-        json!({"header_bytes": 16, "instruction_start": 24, "size": 40,
+        json!({"header_bytes": 16, "stream": 20, "size": 40,
             "trusted_base": trusted_base, "stream_map": stream_map})
     };
     assert_layer("code", [layer(728, 0xaa1), layer(792, 0xac5)]);
@@ -57,8 +57,12 @@ fn the_pointer_before_instructions_gives_their_code_object() {
 
 #[test]
 fn the_counts_of_exits_give_the_deoptimization_data() {
-    let layer = json!({"data": 8, "first_exit": 9, "translations": 0, "literals": 3});
+    let trusted = |field: u32| json!({"field": field, "is_trusted": true});
+    let element = |index: u32| 8 + 4 * index;
+    let layer = json!({"data": trusted(8), "first_exit": element(9)});
     assert_layer("deopt", [layer.clone(), layer]);
+    let layer = json!({"bytes": trusted(element(0)), "literals": trusted(element(3))});
+    assert_layer("translations", [layer.clone(), layer]);
 }
 
 #[test]
@@ -76,7 +80,7 @@ fn functions_have_the_names_and_places_that_v8_gives_them() {
         let names: BTreeSet<_> = outcome.named().map(|frame| frame.name.as_str()).collect();
         let forms = ["app.ui.onTick", "manyLocals", "größe漢", "withSourceUrl", "inLargeScript"];
         assert!(names.is_superset(&forms.into()) && names.contains("inWorker"), "{names:?}");
-        assert_eq!(outcome.heap.obstacle(), None);
+        assert_eq!((outcome.heap.obstacle(), outcome.failed_checks()), (None, vec![]));
     }
 }
 

@@ -2,7 +2,8 @@
 
 #define FUNCTION(name) __attribute__((aligned(16), noipa)) static void name(void) { use(#name); }
 #define PLAIN(name) {name, 3, 0}
-#define ROW(index) {64 * (index), 40, index}
+// A build that is optimized with a profile lays its builtins out in another order than its table.
+#define ROW(index) {64 * ((index) * STRIDE % 20), 40, index}
 #define FIVE_ROWS(first) ROW(first), ROW(first + 1), ROW(first + 2), ROW(first + 3), ROW(first + 4)
 
 void use(const void *);
@@ -12,6 +13,10 @@ FUNCTION(get_title) FUNCTION(set_title) FUNCTION(install_type)
 
 __attribute__((aligned(16))) void recalculate(void) { use("Document::recalcStyle"); }
 __attribute__((aligned(16))) void ambiguous(void) { use("MajorGC"); use("V8.ParseProgram"); }
+const char other_labels[] = "LocalFrameView::layout\0RasterTask\0ParseHTML";
+const unsigned operand_counts[192] = {
+    [60] = 99, 6, 4, 3, 3, 2, 0, 3, 3, 1, 1, 2, 1, 99,
+};
 
 const struct { int index, type; const char *name; void (*code)(void); long sizes; } runtime[] = {
     {0},

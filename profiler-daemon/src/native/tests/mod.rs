@@ -13,18 +13,21 @@ struct Library {
     whole: Vec<u8>,
     stripped: Vec<u8>,
     debug_file: Vec<u8>,
+    /// The builtin with the index `i` is the `i * stride % 20`th in the code.
+    stride: u64,
 }
 
-/// With plain relocations, and with packed ones.
-static LIBRARIES: LazyLock<[Library; 2]> =
-    LazyLock::new(|| ["nopack-relative-relocs", "pack-relative-relocs"].map(Library::build));
+/// With plain relocations and builtins in order, and with packed ones and builtins out of order.
+static LIBRARIES: LazyLock<[Library; 2]> = LazyLock::new(|| {
+    [Library::build("nopack-relative-relocs", 1), Library::build("pack-relative-relocs", 7)]
+});
 
 impl Library {
-    fn build(linker_keyword: &str) -> Self {
+    fn build(linker_keyword: &str, stride: u64) -> Self {
         let folder = TempDir::new().unwrap();
         let script = format!(
             "cc -O1 -fno-omit-frame-pointer -fcf-protection=none -shared -fPIC -z {linker_keyword} \
-                -Wl,--build-id=0x{BUILD_ID} -o whole \"$0\" &&
+                -DSTRIDE={stride} -Wl,--build-id=0x{BUILD_ID} -o whole \"$0\" &&
              strip -o stripped whole && objcopy --only-keep-debug whole debug"
         );
         let source = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("src/native/tests/miniature.c");
@@ -40,7 +43,7 @@ impl Library {
         );
         let [whole, stripped, debug_file] = ["whole", "stripped", "debug"]
             .map(|name| std::fs::read(folder.path().join(name)).unwrap());
-        Self { whole, stripped, debug_file }
+        Self { whole, stripped, debug_file, stride }
     }
 
     /// The linker gives code the same offset in the file.

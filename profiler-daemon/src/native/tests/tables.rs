@@ -1,6 +1,7 @@
 use super::{LIBRARIES, file_with};
 use crate::{
     build_cache::BuildCache,
+    layer::Failure,
     native::{Build, elf::Elf, holds_chrome, symbols::Symbols},
     process::FileId,
 };
@@ -13,7 +14,8 @@ use std::{
 use tempfile::TempDir;
 
 fn build_of(file: &File, cache: &BuildCache) -> Option<Build> {
-    Build::read(Rc::new(Elf::open(file)?), file, FileId { device: 0, inode: 0 }, cache)
+    let (elf, id) = (Rc::new(Elf::open(file)?), FileId { device: 0, inode: 0 });
+    Some(Build::read(elf, &file.metadata().unwrap(), id, cache))
 }
 
 #[test]
@@ -22,7 +24,7 @@ fn builtins_and_handlers_end_where_their_sizes_say() {
         let build = build_of(&file_with(&library.stripped), &BuildCache::default()).unwrap();
         let blob = library.address_of("blob");
         let at = |index: u64, offset| {
-            build.builtin(blob + 64 * index + offset).map(|frame| (frame.kind, frame.name))
+            build.builtin(blob + 64 * (index * library.stride % 20) + offset).map(|frame| (frame.kind, frame.name))
         };
         assert_eq!(at(13, 0), Some((FrameKind::Builtin, "ArrayPrototypePush".into())));
         assert_eq!(at(17, 39), Some((FrameKind::Handler, "Add".into())));
@@ -49,10 +51,38 @@ fn functions_get_names_from_tables_and_categories_from_trace_labels() {
             ("ambiguous", "", None),
         ] {
             let start = library.address_of(symbol);
-            let frame = build.function(start + 17).unwrap();
+            let frame = build.function(start + 17);
             assert_eq!((&*frame.name, frame.category), (name, category), "{symbol}");
             assert!(!name.is_empty() || frame.file_offset == start, "{symbol}");
         }
+    }
+}
+
+#[test]
+fn each_damaged_table_fails_its_own_check_and_is_not_cached() {
+    let words = |words: &[u32]| Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes()));
+    let library = &LIBRARIES[1];
+    let whole = build_of(&file_with(&library.stripped), &BuildCache::default()).unwrap();
+    assert_eq!(whole.tables.failures, []);
+    assert_eq!(whole.tables.operand_counts, [6, 4, 3, 3, 2, 0, 3, 3, 1, 1, 2, 1]);
+    for (spoiled, check) in [
+        (b"DeoptimizationEntry_Eager".to_vec(), "builtin-names"),
+        (words(&[64 * 7, 40, 1]), "builtin-sizes"),
+        ([[0xcc; 24], [0x90; 24]].concat(), "builtin-code"),
+        (b"CompileLazy".to_vec(), "runtime-functions"),
+        (b"JsonParse".to_vec(), "cpp-builtins"),
+        (b"Document\0".to_vec(), "bindings"),
+        (b"RasterTask".to_vec(), "trace-labels"),
+        (words(&[0, 3, 3, 1]), "operand-counts"),
+    ] {
+        let mut bytes = library.stripped.clone();
+        let place = memchr::memmem::find(&bytes, &spoiled).expect(check);
+        bytes[place] = 1;
+        let folder = TempDir::new().unwrap();
+        let cache = BuildCache { folder: Some(folder.path().to_owned()) };
+        let build = build_of(&file_with(&bytes), &cache).unwrap();
+        assert_eq!(Vec::from_iter(build.tables.failures.iter().map(Failure::check)), [check]);
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 0, "{check}");
     }
 }
 
@@ -61,7 +91,7 @@ fn the_cache_serves_the_same_file_only_and_may_be_damaged() {
     let (library, folder) = (&LIBRARIES[0], TempDir::new().unwrap());
     let cache = BuildCache { folder: Some(folder.path().to_owned()) };
     let name_in = |file: &File| {
-        build_of(file, &cache).unwrap().function(library.address_of("load_miss")).unwrap().name
+        build_of(file, &cache).unwrap().function(library.address_of("load_miss")).name
     };
     let file = file_with(&library.stripped);
     name_in(&file);
@@ -105,7 +135,7 @@ proptest! {
         let symbols = Elf::open(&file).as_ref().and_then(Symbols::of_elf);
         let build = build_of(&file, &BuildCache::default());
         for offset in (0x1000..0x1800).step_by(61) {
-            let frame = build.as_ref().and_then(|build| build.builtin(offset).or_else(|| build.function(offset)));
+            let frame = build.as_ref().map(|build| build.builtin(offset).unwrap_or_else(|| build.function(offset)));
             prop_assert!(frame.is_none_or(|frame| frame.file_offset <= offset && frame.name.len() < 300));
             prop_assert!(symbols.as_ref().and_then(|symbols| symbols.name(offset)).is_none_or(|name| name.len() <= 4096));
         }
