@@ -139,8 +139,7 @@ impl Chunk {
     pub fn stack<'a>(
         &'a self,
         sample: &Sample<'a>,
-    ) -> impl DoubleEndedIterator<Item = &'a Frame> + ExactSizeIterator + Clone + use<'a>
-    {
+    ) -> impl DoubleEndedIterator<Item = &'a Frame> + ExactSizeIterator + Clone + use<'a> {
         sample.stack.iter().map(|id| &*self.frames[id.index()])
     }
 

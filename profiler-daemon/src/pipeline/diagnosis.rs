@@ -90,7 +90,9 @@ impl Problem {
             Evidence { may_be_builtin: true, .. } => Some(Self::NoBuiltins),
             Evidence { no_category, .. } => no_category.then_some(Self::NoCategories),
         };
-        Self::of_functions(sample, life, target).or(of_tables)
+        let lacks_page = sample.named_script && target.has_failed(Layer::Pages);
+        let of_page = lacks_page.then_some(Self::NoPages);
+        Self::of_functions(sample, life, target).or(of_tables).or(of_page)
     }
 
     fn of_functions(sample: Evidence, life: &Life, target: &Target) -> Option<Self> {

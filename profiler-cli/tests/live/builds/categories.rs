@@ -5,7 +5,7 @@ use crate::{
     Recording,
     support::{build::Build, stacks, stock::Stock, web},
 };
-use renderprof_core::profile::{Category, Chunk};
+use renderprof_core::profile::{Category, Chunk, Frame};
 use serde_json::{Value, json};
 use std::{collections::BTreeMap, fs, ops::Range};
 
@@ -117,6 +117,7 @@ fn assert_agrees_with_a_trace(page: &str, main_category: Category, frames: &[&st
         assert!(all > 2000 && agreed >= 90.0 && other <= 10.0);
         assert!(percent(categories[&main_category]) > 20.0, "{categories:?}");
         assert_has_frames(&chunks, frames);
+        assert_only_scripts_call_bindings(&chunks);
     });
 }
 
@@ -126,6 +127,18 @@ fn assert_has_frames(chunks: &[Chunk], names: &[&str]) {
             stacks(chunks).flatten().any(|frame| frame.name.starts_with(name)),
             "no frame is {name}"
         );
+    }
+}
+
+/// A name that was taken from a neighbour, or from a table of something else, shows up elsewhere.
+fn assert_only_scripts_call_bindings(chunks: &[Chunk]) {
+    for stack in stacks(chunks) {
+        let is_binding =
+            |frame: &&Frame| frame.category == Some(Category::Dom) && frame.name.contains('.');
+        let Some(depth) = stack.iter().rposition(is_binding) else { continue };
+        // A binding that is being entered or left may hide its callers.
+        let is_called = depth == 0 || stack[depth..].iter().any(|frame| frame.kind.is_v8());
+        assert!(is_called, "no script calls {}", stack[depth].name);
     }
 }
 
@@ -143,7 +156,7 @@ fn they_agree_on_a_page_of_layout() {
     assert_agrees_with_a_trace(
         "layout.html",
         Category::Layout,
-        &["set Element.innerHTML", "HTMLElement.offsetHeight", "Builtin_JsonParse"],
+        &["set Element.innerHTML", "HTMLElement.offsetHeight"],
     );
 }
 

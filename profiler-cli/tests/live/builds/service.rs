@@ -112,8 +112,8 @@ async fn the_daemon_streams_counts_of_handlers_for_a_build_that_reorders_them() 
     let busy_second = async {
         loop {
             let second = seconds.message().await.unwrap().unwrap();
-            let mut counts = second.handlers.iter();
-            if counts.any(|count| count.name == "GetNamedProperty" && count.samples >= 5) {
+            let mut counts = second.counts.iter();
+            if counts.any(|count| count.handler == "GetNamedProperty" && count.samples >= 5) {
                 return second;
             }
         }

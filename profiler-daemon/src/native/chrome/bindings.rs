@@ -1,14 +1,15 @@
 //! The functions behind the DOM's methods and attributes. Each interface has tables of names and
-//! functions, and an installer whose code refers to both those tables and the interface's name.
+//! functions, which its installer passes to one of a few functions of Blink's.
 
 use super::{
     TableFailure, functions,
+    interfaces::Interfaces,
     pointers::{Pointers, is_identifier},
     tables::NamedFunction,
 };
 use crate::clock;
 use renderprof_core::profile::Category;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use std::time::Duration;
 
 /// Chromium has a fifth of either.
@@ -16,19 +17,20 @@ const MAX_ENTRIES: usize = 1 << 18;
 const MAX_TABLES: usize = 1 << 15;
 const MAX_REFERENCES: usize = 1 << 21;
 const MAX_ROW_BYTES: u64 = 64;
-const MAX_NAMES_IN_AN_INSTALLER: usize = 256;
+/// Each of Blink's functions takes at least one in so many of the tables.
+const RAREST_RECEIVER: usize = 256;
 /// Chromium takes a tenth of a second.
 const MAX_CPU_TIME: Duration = Duration::from_secs(3);
 
+struct Table {
+    interface: String,
+    /// The function that the installer passes it to.
+    receiver: u64,
+}
+
 pub fn functions(pointers: &Pointers<'_>) -> Result<Vec<NamedFunction>, TableFailure> {
     let Pointers { elf, text, constants, .. } = pointers;
-    let data = elf.section(".data.rel.ro");
-    let strings = || pointers.iter().filter(|(_, target)| constants.contains(target));
-    let is_function = |place: u64| pointers.at(place).is_some_and(|target| text.contains(&target));
-
-    // A type's description has the function that installs it two words before its name.
-    let type_names = strings().filter(|(place, _)| is_function(place.wrapping_sub(16)));
-    let type_names: FxHashSet<u64> = type_names.map(|(_, name)| name).collect();
+    let (data, interfaces) = (elf.section(".data.rel.ro"), Interfaces::find(pointers));
     let references =
         elf.blocks(text.clone(), functions::LEA_BYTES as u64 - 1).flat_map(|(start, code)| {
             let to_data =
@@ -39,24 +41,22 @@ pub fn functions(pointers: &Pointers<'_>) -> Result<Vec<NamedFunction>, TableFai
     references.sort_unstable();
 
     let deadline = clock::thread_cpu_time() + MAX_CPU_TIME;
-    let interface_at = |site: u64| {
+    let table_used_at = |site: u64| {
         (clock::thread_cpu_time() < deadline).then_some(())?;
-        let installer = functions::extent(elf, text, site)?;
-        let code = elf.read(installer.start, installer.end - installer.start)?;
-        let targets = functions::references(installer.start, &code).map(|(_, target)| target);
-        let is_interface =
-            |name: &String| is_identifier(name) && name.starts_with(char::is_uppercase);
-        let mut names =
-            targets.filter(|target| type_names.contains(target)).take(MAX_NAMES_IN_AN_INSTALLER);
-        names.find_map(|name| super::pointers::string(elf, name).filter(is_interface))
+        let interface = interfaces.of_installer(site)?;
+        Some(Table { interface, receiver: functions::next_callee(elf, site)? })
     };
-    let mut interfaces: FxHashMap<u64, Option<String>> = FxHashMap::default();
+    let mut tables: FxHashMap<u64, Option<Table>> = FxHashMap::default();
     let (mut functions, mut last_row) = (Vec::new(), 0);
-    let entries = strings().filter(|(place, _)| data.contains(place) && is_function(place + 8));
+    let entries = pointers.iter().filter(|(place, target)| {
+        constants.contains(target)
+            && data.contains(place)
+            && pointers.at(place + 8).is_some_and(|function| text.contains(&function))
+    });
     for (entry, _) in entries.take(MAX_ENTRIES) {
         let after = references.partition_point(|(table, _)| *table <= entry);
         let Some((table, site)) = references.get(after.wrapping_sub(1)) else { continue };
-        if interfaces.len() >= MAX_TABLES {
+        if tables.len() >= MAX_TABLES {
             break;
         }
         // After a gap comes a table that no code refers to directly.
@@ -64,7 +64,8 @@ pub fn functions(pointers: &Pointers<'_>) -> Result<Vec<NamedFunction>, TableFai
             continue;
         }
         last_row = entry;
-        let Some(interface) = interfaces.entry(*table).or_insert_with(|| interface_at(*site))
+        let Some(Table { interface, receiver }) =
+            tables.entry(*table).or_insert_with(|| table_used_at(*site))
         else {
             continue;
         };
@@ -73,10 +74,21 @@ pub fn functions(pointers: &Pointers<'_>) -> Result<Vec<NamedFunction>, TableFai
         };
         for (place, prefix) in [(entry + 8, ""), (entry + 16, "set ")] {
             let name = format!("{prefix}{interface}.{member}").into();
-            functions.extend(pointers.function_at(place).map(|start| (start, name, Category::Dom)));
+            let function = pointers.function_at(place).map(|start| (start, name, Category::Dom));
+            functions.extend(function.map(|function| (*receiver, function)));
         }
     }
-    let failure =
-        TableFailure::Bindings { type_names: type_names.len(), references: references.len() };
-    (!functions.is_empty()).then_some(functions).ok_or(failure)
+
+    // Other code can use a table of names and functions, and a word such as "GPU" too.
+    let mut tables_of_receivers = FxHashMap::<u64, usize>::default();
+    for table in tables.values().flatten() {
+        *tables_of_receivers.entry(table.receiver).or_default() += 1;
+    }
+    let fewest = tables.values().flatten().count() / RAREST_RECEIVER;
+    functions.retain(|(receiver, _)| tables_of_receivers.get(receiver) > Some(&fewest));
+    let functions = Vec::from_iter(functions.into_iter().map(|(_, function)| function));
+    let (type_names, references) = (interfaces.likely_names(), references.len());
+    (!functions.is_empty())
+        .then_some(functions)
+        .ok_or(TableFailure::Bindings { type_names, references })
 }

@@ -1,7 +1,8 @@
 //! Where a C++ function starts and ends, and the strings that it refers to, without symbols.
 
-use super::pointers::{self, PADDING};
+use super::pointers::{self, JUMP, PADDING};
 use crate::native::elf::Elf;
+use iced_x86::{Code, Decoder, DecoderOptions};
 use std::ops::Range;
 
 const ALIGNMENT: u64 = 16;
@@ -12,29 +13,55 @@ const MAX_STRINGS: usize = 256;
 pub const LEA_BYTES: usize = 7;
 const LEA: u8 = 0x8d;
 
-/// Takes the two bytes before an aligned address and the four after it. A function either
-/// pushes a frame, or follows padding and is neither padding nor a trap.
-fn is_start(bytes: &[u8]) -> bool {
+/// `push rbp; mov rbp, rsp`
+const PROLOGUE: [u8; 4] = [0x55, 0x48, 0x89, 0xe5];
+const CALL: u8 = 0xe8;
+const MAX_BYTES_TO_A_CALL: u64 = 256;
+
+/// Takes the two bytes before an aligned address, and those from it on. A function that does not
+/// begin with the prologue follows padding, and is neither padding nor a trap.
+fn follows_padding(bytes: &[u8]) -> bool {
     match bytes {
-        [_, _, 0x55, 0x48, 0x89, 0xe5, ..] => true,
         [_, _, PADDING, ..] | [_, _, 0x0f, 0x0b, ..] => false,
         [PADDING | 0xc3, PADDING, _, ..] => true,
         _ => false,
     }
 }
 
-/// The function that holds `address`.
+/// The function that holds `address`. A profile-guided build packs its cold functions with no
+/// alignment, so every prologue counts as a start. That splits a function whose prologue comes
+/// late, which costs its name but never gives it a neighbour's.
 pub fn extent(elf: &Elf, text: &Range<u64>, address: u64) -> Option<Range<u64>> {
     let aligned = address - address % ALIGNMENT;
     REACHES.iter().find_map(|reach| {
         let first = aligned.saturating_sub(*reach).max(text.start.next_multiple_of(ALIGNMENT));
         let end = (aligned + reach).min(text.end);
         let code = elf.read(first.checked_sub(2)?, end.checked_sub(first)? + 6)?;
-        let starts_at = |place: &u64| code.get((place - first) as usize..).is_some_and(is_start);
-        let start = (first..=aligned).rev().step_by(ALIGNMENT as usize).find(starts_at)?;
-        let next = (aligned + ALIGNMENT..end).step_by(ALIGNMENT as usize).find(starts_at);
-        Some(start..next.or((end == text.end).then_some(end))?)
+        let prologues = memchr::memmem::find_iter(code.get(2..)?, &PROLOGUE);
+        let is_padded = |offset: &usize| code.get(*offset..).is_some_and(follows_padding);
+        let padded = (0..(end - first) as usize).step_by(ALIGNMENT as usize).filter(is_padded);
+        let starts = prologues.chain(padded).map(|offset| first + offset as u64);
+        let (before, after): (Vec<_>, Vec<_>) = starts.partition(|start| *start <= address);
+        let next = after.into_iter().min().or((end == text.end).then_some(end));
+        Some(before.into_iter().max()?..next?)
     })
+}
+
+/// Where the code calls or jumps to. A few are bytes of other instructions.
+pub fn callees(start: u64, code: &[u8]) -> impl Iterator<Item = u64> {
+    memchr::memchr2_iter(CALL, JUMP, code).filter_map(move |offset| {
+        let [_, distance @ ..] = *code[offset..].first_chunk::<5>()?;
+        Some((start + offset as u64 + 5).wrapping_add_signed(i32::from_le_bytes(distance).into()))
+    })
+}
+
+/// The first function that is called, or jumped to, from this instruction on.
+pub fn next_callee(elf: &Elf, address: u64) -> Option<u64> {
+    let code = elf.read(address, MAX_BYTES_TO_A_CALL)?;
+    let mut instructions = Decoder::with_ip(64, &code, address, DecoderOptions::NONE).into_iter();
+    let call =
+        instructions.find(|it| matches!(it.code(), Code::Call_rel32_64 | Code::Jmp_rel32_64));
+    Some(call?.near_branch_target())
 }
 
 /// Each instruction that loads an address, with that address. A few are bytes of other instructions.

@@ -5,6 +5,7 @@ mod bindings;
 mod builtins;
 mod failure;
 mod functions;
+mod interfaces;
 mod opcodes;
 mod pointers;
 mod runtime;

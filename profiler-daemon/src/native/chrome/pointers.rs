@@ -12,7 +12,7 @@ use std::ops::Range;
 const MAX_POINTERS: usize = 4 << 20;
 const MAX_STRING_BYTES: u64 = 128;
 const MAX_COPIES_OF_A_STRING: usize = 64;
-const JUMP: u8 = 0xe9;
+pub const JUMP: u8 = 0xe9;
 pub const PADDING: u8 = 0xcc;
 
 pub struct Pointers<'a> {

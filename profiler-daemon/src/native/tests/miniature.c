@@ -18,10 +18,17 @@ const unsigned operand_counts[192] = {
     [60] = 99, 6, 4, 3, 3, 2, 0, 3, 3, 1, 1, 2, 1, 99,
 };
 
+// Such a build also packs its cold functions, so the second of these is not aligned.
+#define PACKED(name) ".hidden " #name "\n.globl " #name "\n.type " #name ", @function\n" #name \
+    ":\npush %rbp\nmov %rsp, %rbp\npop %rbp\nret\n"
+__asm__(".pushsection .text\n.balign 16\n" PACKED(cold) PACKED(after_cold) ".popsection");
+void cold(void);
+
 const struct { int index, type; const char *name; void (*code)(void); long sizes; } runtime[] = {
     {0},
     {0, 0, "CompileLazy", compile_lazy, 0}, {1, 0, "LoadIC_Miss", load_miss, 0},
     {2, 0, "One", folded, 0},               {3, 0, "Another", folded, 0},
+    {4, 0, "Cold", cold, 0},
     {0},
 };
 
@@ -39,7 +46,18 @@ __asm__(".pushsection .text\n.balign 64\n.globl blob\n.type blob, @function\nblo
 static const struct { const char *name; void (*get)(void), (*set)(void); long flags; } attributes[] = {
     {"title", get_title, set_title, 0},
 };
-static const struct { void (*install)(void); long flags; const char *name; } type = {
-    install_type, 0, "Document"};
+static const struct { long embedder; void (*install)(void); long flags; const char *name; } type = {
+    1, install_type, 0, "Document"};
 __attribute__((aligned(16))) void install(void) { use("Document"); use(attributes); }
 const void *type_of_document = &type;
+
+// In older versions, only the type's description leads to the installer.
+FUNCTION(get_width)
+static const struct { const char *name; void (*get)(void), (*set)(void); long flags; } old_attributes[] = {
+    {"width", get_width, 0, 0},
+};
+__attribute__((aligned(16), noipa)) static void install_old(void) { use(old_attributes); use(0); }
+__attribute__((aligned(16))) static void install_old_type(void) { install_old(); use(0); }
+static const struct { long embedder; void (*install)(void); long flags; const char *name; } old_type = {
+    1, install_old_type, 0, "Document"};
+const void *old_type_of_document = &old_type;

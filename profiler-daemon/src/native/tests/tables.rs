@@ -24,7 +24,9 @@ fn builtins_and_handlers_end_where_their_sizes_say() {
         let build = build_of(&file_with(&library.stripped), &BuildCache::default()).unwrap();
         let blob = library.address_of("blob");
         let at = |index: u64, offset| {
-            build.builtin(blob + 64 * (index * library.stride % 20) + offset).map(|frame| (frame.kind, frame.name))
+            build
+                .builtin(blob + 64 * (index * library.stride % 20) + offset)
+                .map(|frame| (frame.kind, frame.name))
         };
         assert_eq!(at(13, 0), Some((FrameKind::Builtin, "ArrayPrototypePush".into())));
         assert_eq!(at(17, 39), Some((FrameKind::Handler, "Add".into())));
@@ -46,6 +48,7 @@ fn functions_get_names_from_tables_and_categories_from_trace_labels() {
             ("json_parse", "Builtin_JsonParse", Some(Category::Runtime)),
             ("get_title", "Document.title", Some(Category::Dom)),
             ("set_title", "set Document.title", Some(Category::Dom)),
+            ("get_width", "Document.width", Some(Category::Dom)),
             ("recalculate", "", Some(Category::Style)),
             ("folded", "", None),
             ("ambiguous", "", None),
@@ -55,6 +58,8 @@ fn functions_get_names_from_tables_and_categories_from_trace_labels() {
             assert_eq!((&*frame.name, frame.category), (name, category), "{symbol}");
             assert!(!name.is_empty() || frame.file_offset == start, "{symbol}");
         }
+        let name_at = |symbol| build.function(library.address_of(symbol) + 4).name;
+        assert_eq!(["cold", "after_cold"].map(name_at), ["Runtime_Cold", ""]);
     }
 }
 
@@ -69,7 +74,7 @@ fn each_damaged_table_fails_its_own_check_and_is_not_cached() {
         (b"DeoptimizationEntry_Eager".to_vec(), "builtin-names"),
         (words(&[64 * 7, 40, 1]), "builtin-sizes"),
         ([[0xcc; 24], [0x90; 24]].concat(), "builtin-code"),
-        (b"CompileLazy".to_vec(), "runtime-functions"),
+        (b"LoadIC_Miss".to_vec(), "runtime-functions"),
         (b"JsonParse".to_vec(), "cpp-builtins"),
         (b"Document\0".to_vec(), "bindings"),
         (b"RasterTask".to_vec(), "trace-labels"),
@@ -77,7 +82,7 @@ fn each_damaged_table_fails_its_own_check_and_is_not_cached() {
     ] {
         let mut bytes = library.stripped.clone();
         let place = memchr::memmem::find(&bytes, &spoiled).expect(check);
-        bytes[place] = 1;
+        bytes[place] = b'x';
         let folder = TempDir::new().unwrap();
         let cache = BuildCache { folder: Some(folder.path().to_owned()) };
         let build = build_of(&file_with(&bytes), &cache).unwrap();
