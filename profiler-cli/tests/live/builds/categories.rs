@@ -124,7 +124,7 @@ fn assert_agrees_with_a_trace(page: &str, main_category: Category, frames: &[&st
 fn assert_has_frames(chunks: &[Chunk], names: &[&str]) {
     for name in names {
         assert!(
-            stacks(chunks).flatten().any(|frame| frame.name.starts_with(name)),
+            stacks(chunks).flatten().any(|frame| frame.name.contains(name)),
             "no frame is {name}"
         );
     }

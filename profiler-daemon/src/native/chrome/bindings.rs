@@ -9,7 +9,7 @@ use super::{
 };
 use crate::clock;
 use renderprof_core::profile::Category;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::time::Duration;
 
 /// Chromium has a fifth of either.
@@ -23,7 +23,7 @@ const RAREST_RECEIVER: usize = 256;
 const MAX_CPU_TIME: Duration = Duration::from_secs(3);
 
 struct Table {
-    interface: String,
+    interface: Option<String>,
     /// The function that the installer passes it to.
     receiver: u64,
 }
@@ -43,17 +43,18 @@ pub fn functions(pointers: &Pointers<'_>) -> Result<Vec<NamedFunction>, TableFai
     let deadline = clock::thread_cpu_time() + MAX_CPU_TIME;
     let table_used_at = |site: u64| {
         (clock::thread_cpu_time() < deadline).then_some(())?;
-        let interface = interfaces.of_installer(site)?;
+        let interface = interfaces.of_installer(site);
         Some(Table { interface, receiver: functions::next_callee(elf, site)? })
     };
     let mut tables: FxHashMap<u64, Option<Table>> = FxHashMap::default();
+    let mut tables_of_receivers = FxHashMap::<u64, FxHashSet<u64>>::default();
     let (mut functions, mut last_row) = (Vec::new(), 0);
     let entries = pointers.iter().filter(|(place, target)| {
         constants.contains(target)
             && data.contains(place)
             && pointers.at(place + 8).is_some_and(|function| text.contains(&function))
     });
-    for (entry, _) in entries.take(MAX_ENTRIES) {
+    for (entry, name) in entries.take(MAX_ENTRIES) {
         let after = references.partition_point(|(table, _)| *table <= entry);
         let Some((table, site)) = references.get(after.wrapping_sub(1)) else { continue };
         if tables.len() >= MAX_TABLES {
@@ -69,9 +70,15 @@ pub fn functions(pointers: &Pointers<'_>) -> Result<Vec<NamedFunction>, TableFai
         else {
             continue;
         };
-        let Some(member) = pointers.string_at(entry).filter(|name| is_identifier(name)) else {
+        // In some versions a row has the interface's name between the member's and the function.
+        let (interface, member) = match pointers.string_at(entry.wrapping_sub(8)) {
+            Some(member) => (interfaces.named_at(name), Some(member)),
+            None => (interface.clone(), pointers.string_at(entry)),
+        };
+        let Some((interface, member)) = interface.zip(member.filter(|it| is_identifier(it))) else {
             continue;
         };
+        tables_of_receivers.entry(*receiver).or_default().insert(*table);
         for (place, prefix) in [(entry + 8, ""), (entry + 16, "set ")] {
             let name = format!("{prefix}{interface}.{member}").into();
             let function = pointers.function_at(place).map(|start| (start, name, Category::Dom));
@@ -80,12 +87,10 @@ pub fn functions(pointers: &Pointers<'_>) -> Result<Vec<NamedFunction>, TableFai
     }
 
     // Other code can use a table of names and functions, and a word such as "GPU" too.
-    let mut tables_of_receivers = FxHashMap::<u64, usize>::default();
-    for table in tables.values().flatten() {
-        *tables_of_receivers.entry(table.receiver).or_default() += 1;
-    }
-    let fewest = tables.values().flatten().count() / RAREST_RECEIVER;
-    functions.retain(|(receiver, _)| tables_of_receivers.get(receiver) > Some(&fewest));
+    let fewest = tables_of_receivers.values().map(FxHashSet::len).sum::<usize>() / RAREST_RECEIVER;
+    functions.retain(|(receiver, _)| {
+        tables_of_receivers.get(receiver).is_some_and(|it| it.len() > fewest)
+    });
     let functions = Vec::from_iter(functions.into_iter().map(|(_, function)| function));
     let (type_names, references) = (interfaces.likely_names(), references.len());
     (!functions.is_empty())

@@ -13,8 +13,10 @@ const MAX_STRINGS: usize = 256;
 pub const LEA_BYTES: usize = 7;
 const LEA: u8 = 0x8d;
 
-/// `push rbp; mov rbp, rsp`
-const PROLOGUE: [u8; 4] = [0x55, 0x48, 0x89, 0xe5];
+/// A prologue is `push rbp` and `mov rbp, rsp`.
+const PUSH_FRAME_POINTER: u8 = 0x55;
+const SET_FRAME_POINTER: [u8; 3] = [0x48, 0x89, 0xe5];
+const LONGEST_PROLOGUE: usize = 96;
 const CALL: u8 = 0xe8;
 const MAX_BYTES_TO_A_CALL: u64 = 256;
 
@@ -28,6 +30,16 @@ fn follows_padding(bytes: &[u8]) -> bool {
     }
 }
 
+/// Takes code that starts at an aligned address, and where in it the frame pointer is set. GCC
+/// moves other instructions between the two of a prologue.
+fn start_of_prologue(code: &[u8], second: usize) -> usize {
+    let aligned = second - second % ALIGNMENT as usize;
+    let earlier =
+        (second.saturating_sub(LONGEST_PROLOGUE)..=aligned).rev().step_by(ALIGNMENT as usize);
+    let mut likely = second.checked_sub(1).into_iter().chain(earlier);
+    likely.find(|offset| code.get(*offset) == Some(&PUSH_FRAME_POINTER)).unwrap_or(aligned)
+}
+
 /// The function that holds `address`. A profile-guided build packs its cold functions with no
 /// alignment, so every prologue counts as a start. That splits a function whose prologue comes
 /// late, which costs its name but never gives it a neighbour's.
@@ -37,7 +49,9 @@ pub fn extent(elf: &Elf, text: &Range<u64>, address: u64) -> Option<Range<u64>> 
         let first = aligned.saturating_sub(*reach).max(text.start.next_multiple_of(ALIGNMENT));
         let end = (aligned + reach).min(text.end);
         let code = elf.read(first.checked_sub(2)?, end.checked_sub(first)? + 6)?;
-        let prologues = memchr::memmem::find_iter(code.get(2..)?, &PROLOGUE);
+        let from_first = code.get(2..)?;
+        let prologues = memchr::memmem::find_iter(from_first, &SET_FRAME_POINTER)
+            .map(|second| start_of_prologue(from_first, second));
         let is_padded = |offset: &usize| code.get(*offset..).is_some_and(follows_padding);
         let padded = (0..(end - first) as usize).step_by(ALIGNMENT as usize).filter(is_padded);
         let starts = prologues.chain(padded).map(|offset| first + offset as u64);

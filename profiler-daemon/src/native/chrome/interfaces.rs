@@ -45,17 +45,21 @@ impl<'a> Interfaces<'a> {
         self.names.len()
     }
 
-    /// Takes an address in the installer. Before Chromium 125 or so, it does not use the name.
+    /// Takes an address in the installer. In older versions that does not use the name.
     pub fn of_installer(&self, address: u64) -> Option<String> {
         let (start, code) = self.function_holding(address)?;
         let targets = functions::references(start, &code).map(|(_, target)| target);
         let targets = Vec::from_iter(targets.take(MAX_REFERENCES_IN_AN_INSTALLER));
-        let mut names = targets.iter().filter(|target| self.names.contains(target));
-        (names.find_map(|name| self.name_at(*name)))
+        (targets.iter().find_map(|target| self.named_at(*target)))
             .or_else(|| {
                 self.name_at((*self.by_caller.get_or_init(|| self.callees()).get(&start)?)?)
             })
             .or_else(|| self.sole_description_among(&targets))
+    }
+
+    /// The string at this address, if it is an interface's name.
+    pub fn named_at(&self, address: u64) -> Option<String> {
+        self.name_at(*self.names.get(&address)?)
     }
 
     fn name_at(&self, address: u64) -> Option<String> {

@@ -31,6 +31,11 @@ impl Namer {
         if is_anothers_frame && skipped.is_empty() {
             (skipped, may_return_to_native) = (&sample.header.leaf.stack_top[..1], false);
         }
+        // Some builtins build a frame like a function's, whose top slot may still hold the address
+        // that an earlier call returned to. No handler runs in such a frame.
+        let is_builtins_frame = frames_function.is_none()
+            && sample.header.leaf.frame_marker & 1 == 1
+            && sample.functions.iter().any(|it| subject.function_of(Some(it)).is_some());
 
         let mut step = Step { address, is_call: false, named, function: None };
         let mut is_leaf = true;
@@ -38,6 +43,7 @@ impl Namer {
             let named = self.user_frame(address, subject);
             if named.kind == FrameKind::Unknown
                 || named.kind == FrameKind::Native && !may_return_to_native
+                || named.kind == FrameKind::Handler && is_builtins_frame
             {
                 break;
             }
