@@ -71,7 +71,8 @@ fn reader_thread() -> std::thread::Builder {
 }
 
 fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()
+    // The unit limits threads, and calls beyond these wait for one.
+    tokio::runtime::Builder::new_current_thread().max_blocking_threads(64).enable_all().build()
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {

@@ -71,7 +71,7 @@ pub struct Naming {
     /// else ~/.cache/renderprof]
     #[arg(long, value_name = "DIR", env = "RENDERPROF_CACHE_DIR")]
     pub cache_dir: Option<PathBuf>,
-    /// Keep URL queries, fragments and user parts, data: bodies, home paths and RegExp sources
+    /// Keep the secrets in URLs, such as queries, tokens and home folders, and RegExp sources
     #[arg(long)]
     pub no_redact: bool,
 }

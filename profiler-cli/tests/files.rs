@@ -26,7 +26,7 @@ fn file(contents: &str) -> NamedTempFile {
 fn script() -> NamedTempFile {
     let sample = |pid, time, leaf| {
         format!(
-            "chrome {pid} {time}: 10000000 cpu-clock:\n\t1f {leaf} (/chrome)\n\t2f JS:~draw https://a.test/a.js?SECRET:12:9 (/tmp/perf-1.map)\n\n"
+            "chrome {pid}/{pid} {time}: 10000000 cpu-clock:\n\t1f {leaf} (/chrome)\n\t2f JS:~draw https://a.test/a.js?SECRET:12:9 (/tmp/perf-1.map)\n\n"
         )
     };
     file(

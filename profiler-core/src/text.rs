@@ -1,4 +1,4 @@
-//! Keeps a page's text from acting on a terminal or a line-based file.
+//! Text for people: a page's own must not act on a terminal or a line-based file.
 
 use std::borrow::Cow;
 
@@ -16,6 +16,11 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         }
     }
     Cow::Owned(escaped)
+}
+
+/// Such as `1 sample` or `2 samples`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn acts_on_display(character: char) -> bool {

@@ -137,7 +137,7 @@ fn scripts_that_differ_only_in_their_query_stay_apart() {
 #[test]
 fn headers_are_read_in_each_of_perfs_shapes() {
     for (header, name, pid, tid, time, weight) in [
-        ("chrome 12 [001] 5.25: 1001 cpu-clock:pppH: ", "chrome", 12, 12, 5_250_000_000, 1001),
+        ("chrome 12 [001] 5.25: 1001 cpu-clock:pppH: ", "chrome", 0, 12, 5_250_000_000, 1001),
         (
             "Pool: Worker 2 12/13 5.000000007: 99 cycles:u:",
             "Pool: Worker 2",
@@ -146,8 +146,8 @@ fn headers_are_read_in_each_of_perfs_shapes() {
             5_000_000_007,
             0,
         ),
-        ("cc1 12 cpu-clock:", "cc1", 12, 12, 0, 0),
-        ("node 12 1001 task-clock:", "node", 12, 12, 0, 1001),
+        ("cc1 12 cpu-clock:", "cc1", 0, 12, 0, 0),
+        ("node 12 1001 task-clock:", "node", 0, 12, 0, 1001),
         (":-1 -1 [000] 1.5:", ":-1", 0, 0, 1_500_000_000, 0),
     ] {
         let chunk = read(&format!(
@@ -176,7 +176,7 @@ fn samples_with_no_call_graph_take_one_line_each() {
 #[test]
 fn counts_are_kept_per_process_and_step() {
     let sample = |pid, time, handler| {
-        format!("a {pid} {time}: cpu-clock:\n 1f BytecodeHandler:{handler}\n\n")
+        format!("a {pid}/{pid} {time}: cpu-clock:\n 1f BytecodeHandler:{handler}\n\n")
     };
     let chunk = read(
         &[

@@ -31,6 +31,11 @@ impl RawSample {
         self.addresses.get(self.header.kernel_frames.into()..).unwrap_or_default()
     }
 
+    /// Whether frames were left out just before the user frame at this depth.
+    pub fn is_cut_before(&self, depth: usize) -> bool {
+        depth > 0 && self.header.cut as usize == depth
+    }
+
     /// The sampler reads the bytecode of one frame only.
     pub fn bytecode_of(&self, function: &SampledFunction) -> Option<[u8; 2]> {
         let innermost = self.functions.iter().find(|function| function.has_bytecode)?;

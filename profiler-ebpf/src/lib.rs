@@ -3,8 +3,9 @@
 //! Internal to renderprof: nothing here is stable between releases.
 #![no_std]
 
-/// The deepest user stack that is walked, the leaf included.
-pub const MAX_USER_FRAMES: usize = 1024;
+/// A user stack that is deeper than both together keeps so many frames at each end.
+pub const LEAF_FRAMES: usize = 1024;
+pub const ROOT_FRAMES: usize = 128;
 /// The kernel's own default limit, `kernel.perf_event_max_stack`.
 pub const MAX_KERNEL_FRAMES: usize = 127;
 
@@ -94,12 +95,12 @@ pub struct SampleHeader {
     pub heap: HeapState,
     pub kernel_frames: u16,
     pub user_frames: u16,
-    /// Not zero when the stack went on past [`MAX_USER_FRAMES`].
+    /// If frames were left out, how many user frames come before them. Otherwise zero.
     pub cut: u32,
 }
 
 /// The most `u64` that follow a header.
-pub const MAX_WORDS: usize = MAX_KERNEL_FRAMES + 3 * MAX_USER_FRAMES;
+pub const MAX_WORDS: usize = MAX_KERNEL_FRAMES + 3 * (LEAF_FRAMES + ROOT_FRAMES);
 
 /// The ELF object that `scripts/build-bpf` makes from `src/program`.
 #[cfg(not(feature = "bpf"))]

@@ -6,6 +6,7 @@ use crate::{
     sampling,
 };
 use anyhow::Context;
+use renderprof_core::text::counted;
 use renderprof_daemon::{
     capture::{self, Verdict},
     pipeline::{ProcessReport, Report},
@@ -103,8 +104,11 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
             match Profiler::start(FREQUENCY.min(capture::max_frequency()), trust, settings).await {
                 Ok(profiler) => {
                     let (report, pages) = watch(profiler, arguments.duration).await?;
-                    let message =
-                        format!("{} samples, {} lost", report.samples.stored, report.samples.lost);
+                    let message = format!(
+                        "{}, {} lost",
+                        counted(report.samples.stored, "sample"),
+                        report.samples.lost
+                    );
                     processes = examine(report, pages);
                     (Status::Ok, message)
                 }
@@ -220,7 +224,11 @@ impl Examined {
         let named = match self.samples {
             0 => "nothing: it used no CPU, so it is idle or blocked".to_owned(),
             samples => {
-                format!("{} of {samples} samples", percent(samples - self.unnamed_samples, samples))
+                format!(
+                    "{} of {}",
+                    percent(samples - self.unnamed_samples, samples),
+                    counted(samples, "sample")
+                )
             }
         };
         line("named", &named)?;

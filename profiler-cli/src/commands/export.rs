@@ -12,6 +12,7 @@ use renderprof_core::{
     format::{cpuprofile, firefox, flame, folded, pprof},
     profile::{Profile, Thread},
     store::Writer,
+    text::counted,
 };
 use std::{
     collections::BTreeMap,
@@ -78,7 +79,7 @@ pub async fn run(
     if format == Format::Cpuprofile {
         let busiest = busiest(&profile, is_wanted, thread.is_none())
             .ok_or_else(|| anyhow!("there is nothing to export"))?;
-        profile = only(&profile, |it| {
+        profile = only(&profile, usize::MAX, |it| {
             (it.process.identity(), it.tid) == (busiest.process.identity(), busiest.tid)
         })?;
         let samples: u64 = profile.ticks().iter().map(|tick| tick.count).sum();
@@ -91,12 +92,14 @@ pub async fn run(
                 output::percent(samples, totals.all.samples)
             ));
         }
+    } else if format == Format::Svg && profile.deepest() > flame::MAX_DEPTH {
+        profile = only(&profile, flame::MAX_DEPTH, is_wanted)?;
     } else if thread.is_some() {
-        profile = only(&profile, is_wanted)?;
+        profile = only(&profile, usize::MAX, is_wanted)?;
     }
     write(&profile, format, &output)?;
     if totals.lost > 0 {
-        note(format!("{} samples were lost in this range", totals.lost));
+        note(format!("lost in this range: {}", counted(totals.lost, "sample")));
     }
     output::note_cut_stacks(&totals);
     Ok(())
@@ -126,10 +129,17 @@ fn busiest(
         .map(|(thread, ..)| thread.clone())
 }
 
-fn only(profile: &Profile, keeps: impl Fn(&Thread) -> bool) -> anyhow::Result<Profile> {
+/// The samples of some threads, with stacks of at most this depth.
+fn only(
+    profile: &Profile,
+    depth: usize,
+    keeps: impl Fn(&Thread) -> bool,
+) -> anyhow::Result<Profile> {
     let (mut part, mut outcome) = (Profile::default(), Ok(()));
     (part.annotations, part.lost) = (profile.annotations.clone(), profile.lost);
+    part.window = profile.window.clone();
     profile.chunks(profile.frames(), &mut |chunk| {
+        let chunk = chunk.with_depth_at_most(depth);
         outcome = outcome
             .and_then(|()| part.add(&chunk, chunk.samples().filter(|sample| keeps(sample.thread))));
     });

@@ -11,7 +11,7 @@ pub struct Arguments {
     /// The process, as this command's pid namespace sees it; over TCP, as the daemon's host does
     #[arg(long, short)]
     pid: u32,
-    /// Also label the samples that were taken before now
+    /// Also label earlier samples, back to the last one that had another value for the key
     #[arg(long)]
     from_start: bool,
     /// An empty value removes the key

@@ -105,9 +105,9 @@ fn print_table(stalls: &[Stall], is_ongoing: impl Fn(&Stall) -> bool) -> io::Res
             host(stall.thread.process.host()),
             stall.thread.process.pid.to_string(),
             stall.thread.page.clone(),
-            output::percent(stall.function_samples, stall.count.samples),
+            format!("{:.1}%", 100.0 * stall.function_share()),
             stall.function.row_name().to_owned(),
-            stall.function.location().into_owned(),
+            output::ranking::place(&stall.function),
         ]
     });
     table::print(columns, rows)
@@ -115,7 +115,7 @@ fn print_table(stalls: &[Stall], is_ongoing: impl Fn(&Stall) -> bool) -> io::Res
 
 /// The field names are a stable interface.
 fn to_json(stall: &Stall, is_ongoing: bool) -> Value {
-    let Stall { span, thread, count, function, function_samples } = stall;
+    let Stall { span, thread, count, function, function_samples, .. } = stall;
     let known = |number: u32| Some(number).filter(|number| *number > 0);
     json!({
         "start_time": output::rfc3339(span.start),
@@ -134,6 +134,7 @@ fn to_json(stall: &Stall, is_ongoing: bool) -> Value {
             "column": known(function.column),
             "kind": Some(function.kind).filter(|kind| *kind != FrameKind::Unknown),
             "self": function_samples,
+            "self_seconds": count.seconds() * stall.function_share(),
         },
     })
 }

@@ -8,7 +8,11 @@ pub mod table;
 use crate::source::{Absent, Reading};
 use indexmap::IndexSet;
 use jiff::{Timestamp, tz::TimeZone};
-use renderprof_core::{analysis::Totals, profile::UnixNs, text::printable};
+use renderprof_core::{
+    analysis::Totals,
+    profile::UnixNs,
+    text::{counted, printable},
+};
 use renderprof_daemon::service::wire;
 use renderprof_proto::{Build, Diagnosis, FailedCheck, NameSource, TimeRange};
 use serde::Serialize;
@@ -101,9 +105,16 @@ pub fn gaps(gaps: &[TimeRange]) -> Option<String> {
     let (last, all) = (gaps.last()?, gaps.iter().map(|gap| gap.end.since(gap.start)).sum());
     let [start, end] = [last.start, last.end].map(local_second);
     Some(match gaps.len() {
+        1 if last.start == UnixNs(0) => format!("all time before {end}"),
         1 => format!("a gap of {}, from {start} to {end}", length(all)),
         count => format!("{count} gaps of {} in all, the last from {start} to {end}", length(all)),
     })
+}
+
+pub fn note_gaps(unrecorded: &[TimeRange], note: impl FnOnce(String)) {
+    if let Some(gaps) = gaps(unrecorded) {
+        note(format!("not recorded: {gaps}"));
+    }
 }
 
 /// The field names are a stable interface.
@@ -128,7 +139,8 @@ pub fn hosts_if_several<'a>(hosts: impl Iterator<Item = &'a str>) -> impl Fn(&st
 }
 
 /// The line above a table.
-pub fn summary(Reading { totals, absent, .. }: &Reading) -> String {
+pub fn summary(Reading { totals, absent, coverage, .. }: &Reading) -> String {
+    let gaps = if coverage.gaps.is_empty() { "" } else { "; some of the range was not recorded" };
     let partial = match absent.as_ref().map_or(0, Vec::len) {
         0 => String::new(),
         hosts => format!("; partial, as {hosts} of the hosts failed or lag"),
@@ -137,7 +149,7 @@ pub fn summary(Reading { totals, absent, .. }: &Reading) -> String {
         0 => String::new(),
         nanoseconds => format!(", {} of CPU", cpu_time(nanoseconds)),
     };
-    format!("{} samples{cpu}, {} lost{partial}", totals.all.samples, totals.lost)
+    format!("{}{cpu}, {} lost{partial}{gaps}", counted(totals.all.samples, "sample"), totals.lost)
 }
 
 /// Says what limits the trust in a result.
@@ -148,8 +160,8 @@ pub fn note_caveats(totals: &Totals) {
     }
     if totals.unnamed > 0 {
         note(format!(
-            "{} samples ({}) are unnamed: their function or their code is not known",
-            totals.unnamed,
+            "unnamed: {} ({}), whose function or code is not known",
+            counted(totals.unnamed, "sample"),
             share(totals.unnamed)
         ));
     }
@@ -160,15 +172,15 @@ pub fn note_cut_stacks(totals: &Totals) {
     if totals.cut > 0 {
         let share = percent(totals.cut, totals.all.samples);
         note(format!(
-            "{} samples ({share}) were too deep, and their stacks are cut at the root",
-            totals.cut
+            "too deep: {} ({share}), with [stack cut] in place of the frames left out",
+            counted(totals.cut, "stack")
         ));
     }
 }
 
 pub fn diagnosis(diagnosis: &Diagnosis, all_samples: u64) -> String {
     let Diagnosis { samples, message, .. } = diagnosis;
-    format!("{samples} samples ({}): {message}", percent(*samples, all_samples))
+    format!("{} ({}): {message}", counted(*samples, "sample"), percent(*samples, all_samples))
 }
 
 /// The field names are a stable interface.

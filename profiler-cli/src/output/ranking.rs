@@ -23,6 +23,8 @@ pub struct Ranking {
     rows: Vec<Row>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     gaps: Vec<serde_json::Value>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    damaged: bool,
     #[serde(flatten)]
     partial: serde_json::Map<String, serde_json::Value>,
 }
@@ -58,6 +60,8 @@ struct Row {
     host: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     deoptimizations: Option<serde_json::Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stands_for: Option<&'static str>,
     #[serde(skip)]
     place: String,
     #[serde(skip)]
@@ -66,7 +70,7 @@ struct Row {
 
 impl Row {
     fn of((subject, tally): (&Subject, &Tally)) -> Self {
-        let Tally { own, total, .. } = *tally;
+        let (own, total) = (tally.own, subject.total(tally));
         let row = Self {
             name: subject.name(tally),
             own: own.samples,
@@ -74,6 +78,8 @@ impl Row {
             self_seconds: own.seconds(),
             total_seconds: total.seconds(),
             own_ns: own.cpu_ns,
+            stands_for: subject.meaning(),
+            place: subject.meaning().unwrap_or_default().to_owned(),
             host: tally
                 .thread
                 .as_ref()
@@ -128,7 +134,13 @@ impl Row {
     }
 }
 
+/// Where a function lies, or what a row stands for that is no function.
 pub fn place(frame: &Frame) -> String {
+    match (frame.meaning(), &*frame.module) {
+        (Some(meaning), "") => return meaning.to_owned(),
+        (Some(meaning), module) => return format!("{module}: {meaning}"),
+        (None, _) => {}
+    }
     match frame.kind {
         FrameKind::Handler => "bytecode handler",
         FrameKind::Builtin => "builtin",
@@ -169,6 +181,7 @@ impl Ranking {
             cut_samples: totals.cut,
             rows: rows.map(row).collect(),
             gaps: super::gaps_json(&coverage.gaps),
+            damaged: coverage.incomplete,
             partial: super::partial_json(absent.as_deref()),
         }
     }

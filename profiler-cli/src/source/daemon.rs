@@ -210,8 +210,14 @@ impl Query {
                 output::local_time(start)
             ));
         }
-        if let Some(gaps) = output::gaps(&coverage.gaps) {
-            self.note(format!("history has {gaps}"));
+        output::note_gaps(&coverage.gaps, |text| self.note(text));
+        let last_gap = coverage.gaps.last().copied().map(wire::decode_range);
+        let end = coverage.held.map(|held| wire::decode_range(held).end);
+        if let Some(end) = end.filter(|end| last_gap.is_some_and(|gap| gap.end > *end)) {
+            let lag = output::length(clock::wall_time().since(end));
+            self.note(format!(
+                "the daemon lags: its history is {lag} behind; see `renderprof status`"
+            ));
         }
         if coverage.widened {
             self.note(

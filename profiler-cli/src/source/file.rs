@@ -1,5 +1,6 @@
 //! A file, or standard input, as a source.
 
+use super::Reading;
 use crate::output::note;
 use anyhow::bail;
 use renderprof_core::{
@@ -11,6 +12,7 @@ use renderprof_core::{
     },
     profile::{Annotations, Chunk, FrameKind, Profile, Redactor},
     store,
+    text::counted,
 };
 use std::{
     fs::File,
@@ -20,7 +22,7 @@ use std::{
 };
 
 enum Samples {
-    Recording(store::Reader),
+    Recording(Box<store::Reader>),
     Whole(Box<Profile>),
     PerfScript(Box<dyn BufRead>, Redactor),
 }
@@ -62,22 +64,31 @@ impl OpenFile {
                 }
             }
         };
+        // A recording of today's was redacted as it was made, unless its maker said otherwise.
+        let recording = if recording.has_current_redaction() {
+            recording
+        } else {
+            recording.redacting(redactor)
+        };
         let annotations = recording.annotations().unwrap_or_else(|_| {
             note("the recording is damaged: its markers and deoptimizations can't be read");
             Annotations::default()
         });
-        Ok(Self { annotations, samples: Samples::Recording(recording) })
+        Ok(Self { annotations, samples: Samples::Recording(recording.into()) })
     }
 
-    /// The sink must still apply the selection.
+    /// The sink must still apply the selection. The reading has no totals.
     pub fn read(
         self,
         selection: &Selection,
         sink: &mut dyn FnMut(Chunk),
-    ) -> anyhow::Result<Annotations> {
+    ) -> anyhow::Result<Reading> {
+        let mut reading = Reading { annotations: self.annotations, ..Reading::default() };
         match self.samples {
             Samples::Whole(profile) => profile.chunks(profile.frames(), sink),
-            Samples::PerfScript(text, redactor) => read_perf_script(text, &redactor, sink)?,
+            Samples::PerfScript(text, redactor) => {
+                reading.coverage.incomplete = read_perf_script(text, &redactor, sink)?.lines > 0;
+            }
             Samples::Recording(reader) => {
                 let damage = reader.read(selection, &mut |chunk| {
                     sink(chunk);
@@ -85,10 +96,11 @@ impl OpenFile {
                 })?;
                 if damage != store::Damage::default() {
                     note(format!("the recording is damaged: {damage}"));
+                    reading.coverage.incomplete = true;
                 }
             }
         }
-        Ok(self.annotations)
+        Ok(reading)
     }
 }
 
@@ -96,10 +108,11 @@ fn read_perf_script(
     text: impl BufRead,
     redactor: &Redactor,
     sink: &mut dyn FnMut(Chunk),
-) -> Result<(), format::Error> {
-    let mut has_handlers = false;
+) -> Result<perf_script::Damage, format::Error> {
+    let (mut has_handlers, mut lacks_pids) = (false, false);
     let mut inspect = |chunk: Chunk| {
         has_handlers |= chunk.frames().iter().any(|frame| frame.kind == FrameKind::Handler);
+        lacks_pids |= chunk.threads().iter().any(|it| it.process.pid == 0 && it.tid > 0);
         sink(chunk);
     };
     let damage = perf_script::read(text, redactor, &mut inspect).map_err(|cause| match cause {
@@ -111,11 +124,12 @@ fn read_perf_script(
             "perf skips the function above a frameless handler, so its time goes to that function's caller",
         );
     }
-    if damage.lines > 0 {
-        note(format!(
-            "skipped {} damaged lines, the first at line {}",
-            damage.lines, damage.first_line
-        ));
+    if lacks_pids {
+        note("the text has the ids of threads alone; `perf script -F +pid` adds their processes");
     }
-    Ok(())
+    if damage.lines > 0 {
+        let lines = counted(damage.lines, "damaged line");
+        note(format!("skipped {lines}, the first at line {}", damage.first_line));
+    }
+    Ok(damage)
 }

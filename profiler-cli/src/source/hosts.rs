@@ -48,6 +48,7 @@ fn merge(all: &mut Coverage, more: Coverage) {
     let held = spans.reduce(|one, other| one.start.min(other.start)..one.end.max(other.end));
     all.held = held.as_ref().map(wire::encode_range);
     all.gaps.extend(more.gaps);
+    all.incomplete |= more.incomplete;
     all.widened |= more.widened;
     all.starts_early |= more.starts_early;
 }

@@ -25,6 +25,7 @@ use renderprof_core::{
     profile::{Annotations, Chunk, Frame, Marker, Profile, UnixNs},
     source_maps::SourceMaps,
 };
+use renderprof_daemon::service::wire;
 use renderprof_proto::Coverage;
 use std::{
     path::{Path, PathBuf},
@@ -37,7 +38,7 @@ pub type Rows = Vec<(Subject, Tally)>;
 #[derive(Default)]
 pub struct Reading {
     pub totals: Totals,
-    /// Empty for a file.
+    /// For a file, it says only whether that is damaged.
     pub coverage: Coverage,
     pub annotations: Annotations,
     /// The marker that was asked for.
@@ -77,7 +78,7 @@ pub struct Source {
     /// A folder of source maps, to give minified functions their own names and places
     #[arg(long, value_name = "DIR")]
     pub source_maps: Option<PathBuf>,
-    /// Keep the secrets in the URLs and RegExps of other tools' files
+    /// Keep the secrets in other tools' files, in older recordings and in ClickHouse
     #[arg(long)]
     no_redact: bool,
     #[command(flatten)]
@@ -117,13 +118,18 @@ impl Source {
 
     /// For a source that is no file.
     pub async fn remote(&self) -> anyhow::Result<Remote> {
-        self.whereabouts.open(self.selection()?, self.marker.clone()).await
+        self.remote_with(self.selection()?).await
+    }
+
+    async fn remote_with(&self, selection: Selection) -> anyhow::Result<Remote> {
+        let redactor = crate::sampling::redactor(self.no_redact)?;
+        self.whereabouts.open(selection, self.marker.clone(), redactor).await
     }
 
     /// Shows each chunk to `sink`, which must apply the selection that comes with it.
     pub async fn read(&self, sink: &mut dyn FnMut(&Chunk, &Selection)) -> anyhow::Result<Reading> {
         let reading = self.read_only(self.selection()?, sink).await?;
-        self.note_if_empty(&reading.totals)?;
+        self.note_if_empty(&reading)?;
         Ok(reading)
     }
 
@@ -183,11 +189,11 @@ impl Source {
             sink(&chunk, &selection);
         };
         if let Some(file) = file {
-            reading.annotations = file
-                .read(&selection, &mut add)
-                .with_context(|| format!("cannot read {}", self.name()))?;
+            let read = file.read(&selection, &mut add);
+            let read = read.with_context(|| format!("cannot read {}", self.name()))?;
+            reading = Reading { window: reading.window, ..read };
         } else {
-            let mut remote = self.whereabouts.open(selection.clone(), self.marker.clone()).await?;
+            let mut remote = self.remote_with(selection.clone()).await?;
             reading = remote.chunks(!self.needs_no_times, &mut add).await?;
             reading.window = reading
                 .annotations
@@ -254,6 +260,10 @@ impl Source {
         profile.sort();
         let (mut selection, span) = (self.selection()?, profile.span());
         reading.window.iter().for_each(|window| selection.narrow_to(window));
+        let held = reading.coverage.held.map(wire::decode_range);
+        let start = selection.since.max(held.as_ref().map(|held| held.start)).unwrap_or(span.start);
+        let end = selection.until.into_iter().chain(held.map(|held| held.end)).min();
+        profile.window = Some(start..end.unwrap_or(span.end));
         let times = if self.file.is_some() { selection.times() } else { span };
         reading
             .annotations
@@ -267,7 +277,7 @@ impl Source {
     pub async fn top(&self, grouping: &Grouping, limit: usize) -> anyhow::Result<(Rows, Reading)> {
         if !self.is_added_up_here() {
             let (rows, reading) = self.remote().await?.top(grouping, limit).await?;
-            self.note_if_empty(&reading.totals)?;
+            self.note_if_empty(&reading)?;
             return Ok((rows, reading));
         }
         let mut top = Top::new(grouping.clone());
@@ -275,10 +285,13 @@ impl Source {
         Ok((top.first_rows(arguments::at_most(limit)), reading))
     }
 
-    pub fn note_if_empty(&self, totals: &Totals) -> anyhow::Result<()> {
+    pub fn note_if_empty(&self, Reading { totals, coverage, .. }: &Reading) -> anyhow::Result<()> {
         let is_selection = self.selection()? != Selection::default() || self.marker.is_some();
         match () {
             () if totals.all.samples > 0 => {}
+            () if !coverage.gaps.is_empty() => {
+                note("there are no samples, which says nothing of the time that was not recorded")
+            }
             () if is_selection && totals.lost > 0 => {
                 note("no samples match the selection, but some were lost in its range")
             }

@@ -5,7 +5,7 @@ use crate::{arguments, client::Keys, failure};
 use anyhow::{Context, anyhow, ensure};
 use renderprof_core::{
     analysis::{Selection, series::Interval, top::Grouping},
-    profile::Chunk,
+    profile::{Chunk, Redactor},
 };
 use renderprof_daemon::{
     fleet::{Credentials, clickhouse::Database},
@@ -110,6 +110,7 @@ impl Whereabouts {
         &self,
         selection: Selection,
         marker: Option<String>,
+        redactor: Redactor,
     ) -> anyhow::Result<Remote> {
         let wrong = |cause: anyhow::Error| failure::with_status(failure::WRONG_USAGE, cause);
         let Some(url) = &self.clickhouse else {
@@ -132,7 +133,7 @@ impl Whereabouts {
         let database = Database::new(url, &Credentials { user, password_file, token_file: None });
         let database = database.context("--clickhouse").map_err(wrong)?;
         let timeout = self.timeout.unwrap_or(CLICKHOUSE_TIMEOUT);
-        Store::open(Database { timeout, ..database }, selection)
+        Store::open(Database { timeout, ..database }, selection, redactor)
             .map(|store| Remote::ClickHouse(store.into()))
     }
 }
@@ -171,7 +172,10 @@ impl Remote {
     ) -> anyhow::Result<Reading> {
         match self {
             Self::Hosts(hosts) => hosts.chunks(sink).await,
-            Self::ClickHouse(store) => store.chunks(needs_times, sink).map(|()| Reading::default()),
+            Self::ClickHouse(store) => {
+                store.chunks(needs_times, sink)?;
+                Ok(Reading { coverage: store.coverage()?, ..Reading::default() })
+            }
         }
     }
 

@@ -46,6 +46,24 @@ fn a_foreign_file_is_told_what_it_is() {
 }
 
 #[test]
+fn no_text_reader_takes_a_file_that_is_not_its_format() {
+    let desk = Desk::new();
+    let node = json!({"id": 1, "callFrame": call_frame("f", "a.js", 1)});
+    let profile = json!({"nodes": [node], "samples": [1, 1, 1], "timeDeltas": [1000, 1000, 1000]});
+    for contents in [
+        format!("Profiling done\n{profile:#}"),
+        format!("Profiling done\n{profile}"),
+        "12 apples\n3 figs\n\n40 beads\n".to_owned(),
+        "3f00a0 1c0 JS:~draw a.js:1:1\n3f0280 40 JS:*main a.js:2:1\n".to_owned(),
+        "name,count\nada,1\nbob,2\n".to_owned(),
+        "Dear Ada,\n\nadd a face\nto the feed.\n".to_owned(),
+        "2026-01-01 12:00:00 INFO: started\n2026-01-01 12:00:01 WARN: slow\n".to_owned(),
+    ] {
+        assert_refused(&desk, contents, "line 1");
+    }
+}
+
+#[test]
 fn cycles_deep_nesting_and_bombs_are_refused() {
     let desk = Desk::new();
     let node = |id, children: &[u32]| json!({"id": id, "callFrame": call_frame("f", "a.js", 1), "children": children});

@@ -20,21 +20,24 @@ const FUNCTIONS: [(&str, u32, f64); 7] = [
 ];
 
 #[derive(Clone, Copy)]
-struct Run {
-    seed: u64,
-    jobs: u64,
+pub struct Run {
+    pub seed: u64,
+    pub jobs: u64,
     /// Another build has another hash and port, and its lines are further down.
-    build: u32,
+    pub build: u32,
     /// Of the function with this line.
-    slowdown: (u32, f64),
-    machine: f64,
+    pub slowdown: (u32, f64),
+    pub machine: f64,
+    pub lost: u64,
 }
 
-const USUAL: Run = Run { seed: 0, jobs: 100, build: 0, slowdown: (0, 1.0), machine: 1.0 };
+pub const USUAL: Run =
+    Run { seed: 0, jobs: 100, build: 0, slowdown: (0, 1.0), machine: 1.0, lost: 0 };
 
 impl Run {
     fn add_to(self, profile: &mut Profile) {
         let (mut state, mut time) = (self.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15), 0.0);
+        profile.lost += self.lost;
         for job in 0..self.jobs {
             let labels = [("job", job.to_string()), ("build", self.build.to_string())]
                 .map(|(key, value)| (key.to_owned(), value));
@@ -68,7 +71,7 @@ impl Run {
     }
 }
 
-fn put(desk: &Desk, name: &str, runs: &[Run]) {
+pub fn put(desk: &Desk, name: &str, runs: &[Run]) {
     let mut profile = Profile::default();
     runs.iter().for_each(|run| run.add_to(&mut profile));
     desk.put(name, "");
@@ -129,7 +132,7 @@ fn a_change_of_all_rows_may_be_the_machine_unless_several_runs_agree() {
     }
     fs::write(desk.path("a/.notes"), "hidden").unwrap();
     let (status, message) = desk.outcome("diff a/0 b/0 --fail-above 2");
-    assert!(status == 0 && message.contains("possibly the machine's speed"), "{message}");
+    assert!(status == 1 && message.contains("possibly the machine's speed"), "{message}");
     let (status, message) = desk.outcome("diff a b --fail-above 10");
     assert!(status == 3 && message.contains("the total grew"), "{message}");
 }
@@ -155,35 +158,6 @@ fn labels_and_ranges_of_one_source_are_compared_for_each_job() {
         assert!((answer["regressions"][0]["before"].as_f64().unwrap() - 0.012).abs() < 0.001);
     }
     assert!(desk.outcome("diff in in --per label:none").1.contains("has the label none"));
-}
-
-#[test]
-fn too_few_samples_are_no_pass() {
-    let desk = Desk::new();
-    put(&desk, "a", &[Run { jobs: 2, ..USUAL }]);
-    // Each of these is one sample of 10 ms.
-    desk.put("b", "a 300000000\nb 110000000\n");
-    for file in ["a", "b"] {
-        let (status, message) = desk.outcome(&format!("diff {file} {file} --fail-above 5"));
-        assert!(status == 1 && message.contains("too few samples"), "{message}");
-    }
-    assert_eq!(
-        ["diff a", "diff a a --before x=1 --after x=2", "diff - -"]
-            .map(|line| desk.outcome(line).0),
-        [2; 3]
-    );
-}
-
-#[test]
-fn growth_past_the_limit_that_is_within_noise_is_no_pass() {
-    let desk = Desk::new();
-    desk.put("a", "<module>;hot 1000\n<module>;cold 2000\n");
-    desk.put("b", "<module>;hot 1170\n<module>;cold 2000\n");
-    desk.put("c", "<module>;hot 3000\n<module>;cold 2000\n");
-    assert_eq!(
-        ["b", "c"].map(|file| desk.outcome(&format!("diff a {file} --fail-above 5")).0),
-        [1, 3]
-    );
 }
 
 #[test]

@@ -141,3 +141,62 @@ fn the_newest_processed_format_has_offsets_deltas_and_shared_tables() {
         json!([0.003, "https://a.test/a.js", 4])
     );
 }
+
+/// A thread of Firefox's processed format, with a sample in each millisecond.
+fn firefox_thread(name: &str, pid: &str, cpu_deltas: &[u64]) -> Value {
+    let (stacks, times) = (vec![0; cpu_deltas.len()], Vec::from_iter(0..cpu_deltas.len()));
+    json!({
+        "name": name, "processName": name.split(' ').next(), "pid": pid, "tid": pid,
+        "samples": {"stack": stacks, "time": times, "threadCPUDelta": cpu_deltas},
+        "stackTable": {"frame": [0], "prefix": [null]}, "frameTable": {"func": [0]},
+        "funcTable": {"name": [0]}, "stringArray": ["work"],
+    })
+}
+
+#[test]
+fn samples_without_cycles_and_samplys_tracks_of_cpus_add_no_time() {
+    let desk = Desk::new();
+    let busy = |name, pid| firefox_thread(name, pid, &[1000; 4]);
+    for (unit, threads) in [
+        ("variable CPU cycles", vec![firefox_thread("app", "7", &[9, 9, 0, 0, 0, 9, 9])]),
+        ("µs", vec![busy("app", "7"), busy("CPU", "0"), busy("CPU 3", "0")]),
+    ] {
+        let meta = json!({"interval": 1, "startTime": 0, "sampleUnits": {"threadCPUDelta": unit}});
+        desk.put("in", json!({"meta": meta, "threads": threads}).to_string());
+        assert_eq!(desk.ask("top in")["cpu_seconds"], 0.004, "{unit}");
+    }
+}
+
+#[test]
+fn perfs_lone_number_is_a_thread_of_an_unknown_process() {
+    let desk = Desk::new();
+    let sample = |tid| format!("app {tid} 5.0{tid}: 1000 cpu-clock:\n\t11a1 work (/opt/app)\n\n");
+    desk.put("in", sample(41) + &sample(42));
+    assert_eq!(desk.own("in --by process"), rows([("[unknown process]", 2)]));
+    assert_eq!(desk.own("in --by thread"), rows([("app 41", 1), ("app 42", 1)]));
+    assert!(desk.outcome("top in").1.contains("-F +pid"));
+}
+
+#[test]
+fn rows_that_are_no_function_say_what_they_stand_for_and_claim_no_callee() {
+    let desk = Desk::new();
+    let top = desk.ask("top real.rprof --limit 0");
+    let rows = top["rows"].as_array().unwrap().iter();
+    let groups = Vec::from_iter(rows.filter(|row| row["name"].as_str().unwrap().starts_with('[')));
+    assert!(groups.iter().all(|row| row["stands_for"].is_string()), "{groups:?}");
+    let native = groups.iter().find(|row| row["name"] == "[native code]").unwrap();
+    assert_eq!(native["total"], native["self"]);
+}
+
+#[test]
+fn a_recording_from_before_todays_rules_is_redacted_as_it_is_read() {
+    let desk = Desk::new();
+    desk.put("in", "JS:*draw https://a.test/ada@example.com/a.js:3:9 5\n");
+    desk.run("export in --no-redact --format rprof -o kept");
+    let url = |options: &str| desk.ask(&format!("top kept{options}"))["rows"][0]["url"].take();
+    let secret = "https://a.test/ada@example.com/a.js";
+    assert_eq!(url(""), secret, "its maker chose to keep them");
+    let database = rusqlite::Connection::open(desk.path("kept")).unwrap();
+    database.execute("DELETE FROM meta WHERE key = 'redaction_rules'", []).unwrap();
+    assert_eq!([url(""), url(" --no-redact")], ["https://a.test/[redacted]/a.js", secret]);
+}

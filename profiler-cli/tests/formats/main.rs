@@ -7,9 +7,11 @@ mod support;
 mod bad_input;
 mod diff;
 mod export;
+mod gate;
 mod import;
 mod markers;
 mod outside;
+mod traces;
 
 use serde_json::Value;
 use std::{

@@ -43,30 +43,33 @@ fn script_names<'a>(stack: &[&'a Frame]) -> Vec<&'a str> {
 }
 
 #[test]
-fn a_stack_600_frames_deep_keeps_its_root() {
-    let chunks = Recording::of_page("deep.html#599", browser::BOTH).chunks();
+fn a_stack_1050_frames_deep_is_whole() {
+    let chunks = Recording::of_page("deep.html#1049", browser::BOTH).chunks();
     let spinning: Vec<_> = stacks(&chunks)
         .map(|stack| script_names(&stack))
         .filter(|names| names.first() == Some(&"spin"))
         .collect();
-    let whole = [vec!["spin"], vec!["descend"; 600], vec!["root"]].concat();
+    let whole = [vec!["spin"], vec!["descend"; 1050], vec!["root"]].concat();
     let right = spinning.iter().filter(|names| **names == whole).count();
     assert!(right > 1000 && right * 100 >= spinning.len() * 99, "{right} of {}", spinning.len());
 }
 
 #[test]
-fn a_stack_beyond_the_limit_keeps_its_leaf_and_is_marked() {
-    let recording = Recording::of_page("deep.html#1500", browser::BOTH);
-    let chunks = recording.chunks();
-    let spinning: Vec<_> = stacks(&chunks).filter(|stack| stack[0].name == "spin").collect();
-    assert!(spinning.len() > 1000);
-    let cut = spinning
-        .iter()
-        .filter(|stack| stack.len() == 1025 && stack[1024].kind == FrameKind::Cut)
-        .count();
-    assert!(cut * 100 >= spinning.len() * 99, "{cut} of {}", spinning.len());
-    assert!(recording.ask(&["top"])["cut_samples"].as_u64().unwrap() >= cut as u64);
-    assert!(recording.log.contains("too deep"), "{}", recording.log);
+fn a_stack_beyond_the_limit_keeps_its_leaf_and_its_root_with_the_cut_between_them() {
+    for depth in [1500, 8000] {
+        let recording = Recording::of_page(&format!("deep.html#{depth}"), browser::BOTH);
+        let chunks = recording.chunks();
+        let spinning = Vec::from_iter(stacks(&chunks).filter(|stack| stack[0].name == "spin"));
+        assert!(spinning.len() > 1000);
+        let is_right = |stack: &&Vec<&Frame>| {
+            let ends = Vec::from_iter(stack.split(|frame| frame.kind == FrameKind::Cut));
+            matches!(ends[..], [leaf, root] if leaf.len() >= 1024 && script_names(root).ends_with(&["descend", "root"]))
+        };
+        let right = spinning.iter().filter(is_right).count();
+        assert!(right * 100 >= spinning.len() * 99, "{right} of {}", spinning.len());
+        assert!(recording.ask(&["top"])["cut_samples"].as_u64().unwrap() >= right as u64);
+        assert!(recording.log.contains("too deep"), "{}", recording.log);
+    }
 }
 
 /// Only the call nearest the leaf can go wrong, so the share is of those and not of all calls.

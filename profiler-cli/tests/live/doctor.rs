@@ -99,6 +99,7 @@ fn each_fault_of_the_host_fails_its_own_check() {
     for (prefix, check, fix) in [
         ("setpriv --bounding-set=-all --inh-caps=-all", "capabilities", "run as root"),
         ("unshare --pid --fork --mount-proc", "pid-namespace", "--pid=host"),
+        ("prlimit --nofile=40", "open-files", "LimitNOFILE"),
     ] {
         let output = doctor_under(prefix).arg("--json").output().unwrap();
         let findings: Value = serde_json::from_slice(&output.stdout).unwrap();

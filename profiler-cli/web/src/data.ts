@@ -32,6 +32,8 @@ export interface Func {
   place: string;
   isScript?: boolean;
   isNameless?: boolean;
+  /** It stands for all code with no name, which nearly every stack has. */
+  isCatchAll?: boolean;
 }
 
 export interface Thread {

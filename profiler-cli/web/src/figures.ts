@@ -42,7 +42,7 @@ function functionRows(selection: Selection): FunctionRow[] {
     }
     if (count.samples === 0 && !(func.isScript && totals.samples[index] > 0)) return;
     const tiers = TIERS.map((_, tier) => own.samples[index * width + tier + 1]);
-    rows.push({ function: func, own: count, total: totals.at(index), tiers });
+    rows.push({ function: func, own: count, total: func.isCatchAll ? count : totals.at(index), tiers });
   });
   return rows.toSorted((one, other) => larger(one.own, other.own) || larger(one.total, other.total));
 }

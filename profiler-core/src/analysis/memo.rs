@@ -3,12 +3,13 @@
 
 use crate::profile::Frame;
 use rustc_hash::FxHashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 pub type FrameMemo<Value> = Memo<Frame, Value, { 1 << 16 }>;
 
-/// It holds each key, so that no other can take its place, and starts afresh at `MAX_KEYS`.
-pub struct Memo<Key, Value, const MAX_KEYS: usize>(FxHashMap<usize, (Arc<Key>, Value)>);
+/// It keeps each key's place from being used again, but not the key's text alive. It starts afresh
+/// at `MAX_KEYS`.
+pub struct Memo<Key, Value, const MAX_KEYS: usize>(FxHashMap<usize, (Weak<Key>, Value)>);
 
 impl<Key, Value, const MAX_KEYS: usize> Default for Memo<Key, Value, MAX_KEYS> {
     fn default() -> Self {
@@ -17,11 +18,15 @@ impl<Key, Value, const MAX_KEYS: usize> Default for Memo<Key, Value, MAX_KEYS> {
 }
 
 impl<Key, Value: Copy, const MAX_KEYS: usize> Memo<Key, Value, MAX_KEYS> {
+    pub fn bytes(&self) -> usize {
+        self.0.len() * (size_of::<Key>() + 4 * size_of::<usize>() + size_of::<Value>())
+    }
+
     pub fn get_or(&mut self, key: &Arc<Key>, work_out: impl FnOnce() -> Value) -> Value {
         if self.0.len() >= MAX_KEYS {
             self.0.clear();
         }
         let entry = self.0.entry(Arc::as_ptr(key).addr());
-        entry.or_insert_with(|| (Arc::clone(key), work_out())).1
+        entry.or_insert_with(|| (Arc::downgrade(key), work_out())).1
     }
 }

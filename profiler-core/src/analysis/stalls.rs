@@ -26,17 +26,28 @@ const MAX_UNSURE_SAMPLES: usize = 1024;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stall {
     pub span: Range<UnixNs>,
-    /// With the page and labels that most of its samples had.
+    /// With the page and labels that it had for most of its time.
     pub thread: Thread,
     pub count: Count,
-    /// The one with the most own samples. A row such as `[layout]` has only its name.
+    /// The one with the most time of its own. A row such as `[layout]` has only its name.
     pub function: Frame,
     pub function_samples: u64,
+    /// Zero in stalls that version 0.1 stored.
+    #[serde(default)]
+    pub function_cpu_ns: u64,
 }
 
 impl Stall {
     pub fn length(&self) -> Duration {
         self.span.end.since(self.span.start)
+    }
+
+    /// The part of its CPU time that its function took.
+    pub fn function_share(&self) -> f64 {
+        match self.function_cpu_ns {
+            0 => self.function_samples as f64 / self.count.samples.max(1) as f64,
+            own => own as f64 / self.count.cpu_ns.max(1) as f64,
+        }
     }
 
     /// A stall is selected whole, or not at all.
@@ -45,9 +56,9 @@ impl Stall {
     }
 }
 
-/// Of equal candidates, the one that came first wins.
+/// The most time wins. Of equal candidates, the one that came first wins.
 struct Votes<Candidate> {
-    counts: IndexMap<Candidate, u64, RandomState>,
+    counts: IndexMap<Candidate, Count, RandomState>,
     /// Each with its index in `counts`.
     ballots: Memo<Candidate, Option<usize>, MAX_BALLOTS>,
 }
@@ -57,18 +68,25 @@ impl<Candidate: Clone + Eq + Hash> Votes<Candidate> {
         Self { counts: IndexMap::default(), ballots: Memo::default() }
     }
 
-    fn add(&mut self, ballot: &Arc<Candidate>, candidate_of: fn(&Candidate) -> Candidate) {
+    fn add(
+        &mut self,
+        ballot: &Arc<Candidate>,
+        count: Count,
+        candidate_of: fn(&Candidate) -> Candidate,
+    ) {
         let index = self.ballots.get_or(ballot, || {
             let (candidate, has_room) = (candidate_of(ballot), self.counts.len() < MAX_CANDIDATES);
             let known = self.counts.get_index_of(&candidate);
-            known.or_else(|| has_room.then(|| self.counts.insert_full(candidate, 0).0))
+            known.or_else(|| {
+                has_room.then(|| self.counts.insert_full(candidate, Count::default()).0)
+            })
         });
         if let Some(index) = index {
-            self.counts[index] += 1;
+            self.counts[index] += count;
         }
     }
 
-    fn winner(&self) -> Option<(Candidate, u64)> {
+    fn winner(&self) -> Option<(Candidate, Count)> {
         let (winner, votes) = self.counts.iter().min_by_key(|(_, votes)| Reverse(**votes))?;
         Some((Candidate::clone(winner), *votes))
     }
@@ -81,7 +99,7 @@ struct Stretch {
     threads: Votes<Thread>,
     functions: Votes<Frame>,
     /// The samples since the peak, and their sum.
-    unsure: Vec<(Arc<Thread>, Arc<Frame>)>,
+    unsure: Vec<(Arc<Thread>, Arc<Frame>, Count)>,
     unsure_count: Count,
     last_weight_ns: u32,
 }
@@ -110,25 +128,31 @@ impl Stretch {
     }
 
     fn add(&mut self, sample: &Sample<'_>, thread: Arc<Thread>, frame: Arc<Frame>) {
-        self.unsure.push((thread, frame));
+        self.unsure.push((thread, frame, Count::of(sample)));
         self.unsure_count.add(sample);
         self.last_weight_ns = sample.weight_ns;
         if self.fall_from_peak(sample.time) <= 0.0 {
             self.span.end = sample.time;
             self.count += std::mem::take(&mut self.unsure_count);
-            for (thread, frame) in self.unsure.drain(..) {
-                self.threads.add(&thread, Thread::clone);
-                self.functions.add(&frame, Frame::function);
+            for (thread, frame, count) in self.unsure.drain(..) {
+                self.threads.add(&thread, count, Thread::clone);
+                self.functions.add(&frame, count, Frame::function);
             }
         }
     }
 
     fn stall(&self, longer_than: Duration) -> Option<Stall> {
         (self.span.end.since(self.span.start) > longer_than).then_some(())?;
-        let ((thread, _), (function, function_samples)) =
-            (self.threads.winner()?, self.functions.winner()?);
+        let ((thread, _), (function, own)) = (self.threads.winner()?, self.functions.winner()?);
         let (span, count) = (self.span.clone(), self.count);
-        Some(Stall { span, thread, count, function, function_samples })
+        Some(Stall {
+            span,
+            thread,
+            count,
+            function,
+            function_samples: own.samples,
+            function_cpu_ns: own.cpu_ns,
+        })
     }
 }
 
@@ -155,6 +179,9 @@ impl StallFinder {
         // Samples that were added up have lost their times.
         for sample in chunk.samples().filter(|sample| sample.weight_ns > 0 && sample.count == 1) {
             let Some(thread) = &threads[sample.thread_id.0 as usize] else { continue };
+            if chunk.stack(&sample).next().is_some_and(Frame::may_be_idle) {
+                continue;
+            }
             let frame = match Owner::of(chunk, &sample).function() {
                 Ok((depth, _)) => &chunk.frames()[sample.stack[depth].index()],
                 Err(name) => buckets

@@ -76,11 +76,10 @@ impl<'a> Marks<'a> {
 
     pub fn totals(&self, sample: &Sample<'_>) -> Totals {
         let all = sample.stack.iter().fold(0, |all, id| all | self.0[id.index()]);
-        let root = sample.stack.last().map_or(0, |id| self.0[id.index()]);
         let count = |mark: u8| if mark == 0 { 0 } else { sample.count };
         let is_unnamed = all & Self::UNNAMED != 0 && Owner::of(self.1, sample).is_unnamed();
         let (in_v8, unnamed) = (count(all & Self::IN_V8), count(is_unnamed.into()));
-        Totals { all: Count::of(sample), lost: 0, in_v8, unnamed, cut: count(root & Self::CUT) }
+        Totals { all: Count::of(sample), lost: 0, in_v8, unnamed, cut: count(all & Self::CUT) }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The top-down tree of calls, as V8's CpuProfiler has it: a node for each path of functions.
 
-use super::{Count, Selection, memo::FrameMemo};
-use crate::profile::{Chunk, Frame, FrameId, FrameTable, UnixNs};
+use super::{Count, memo::FrameMemo};
+use crate::profile::{Chunk, Frame, FrameId, FrameTable, Sample, UnixNs};
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 use std::{collections::BTreeMap, sync::Arc};
@@ -12,6 +12,9 @@ pub struct NodeId(pub u32);
 
 /// It stands for no function.
 pub const ROOT: NodeId = NodeId(1);
+
+/// Of a node or a line, with its place in its map.
+const ENTRY_BYTES: usize = 44;
 
 pub struct Node<'a> {
     pub id: NodeId,
@@ -48,13 +51,13 @@ fn node_id(index: usize) -> NodeId {
 
 impl CallTree {
     /// Shows each sample's time and node to `on_sample`.
-    pub fn add(
+    pub fn add<'a>(
         &mut self,
-        chunk: &Chunk,
-        selection: &Selection,
+        chunk: &'a Chunk,
+        samples: impl Iterator<Item = Sample<'a>>,
         on_sample: &mut dyn FnMut(UnixNs, NodeId),
     ) {
-        for sample in selection.samples(chunk) {
+        for sample in samples {
             let (mut node, mut leaf) = (ROOT, None);
             for frame in sample.stack.iter().rev().map(|id| &chunk.frames()[id.index()]) {
                 let new = || self.functions.intern(frame.function());
@@ -74,9 +77,11 @@ impl CallTree {
         self.functions.frames()
     }
 
-    /// Roughly the memory that they take.
-    pub fn function_bytes(&self) -> usize {
+    /// Roughly the memory that it takes.
+    pub fn bytes(&self) -> usize {
         self.functions.bytes()
+            + self.functions_of_frames.bytes()
+            + ENTRY_BYTES * (self.nodes.capacity() + self.lines.len())
     }
 
     /// All but the root.

@@ -15,7 +15,7 @@ const ROW_HEIGHT: f64 = 17.0;
 const CHARACTER_WIDTH: f64 = 7.3;
 const NARROWEST_BOX: f64 = 0.3;
 /// Deeper stacks end here.
-const MAX_ROWS: usize = 1024;
+pub const MAX_DEPTH: usize = 1024;
 
 fn escape(text: &str) -> String {
     let text = printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
@@ -78,7 +78,7 @@ fn draw(
         };
         let (row, left) = (*row, std::mem::replace(next, *next + widths[node] * scale));
         boxes.push((node, row, left));
-        places.extend((row + 1 < MAX_ROWS).then_some((Some(node), (row + 1, left))));
+        places.extend((row + 1 < MAX_DEPTH).then_some((Some(node), (row + 1, left))));
     }
 
     let height = HEADER

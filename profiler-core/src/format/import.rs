@@ -152,7 +152,7 @@ fn from_json(input: impl Read, redactor: &Redactor) -> Result<Profile, Error> {
     let mut profile = Profile::default();
     match trace {
         Some(trace) => trace.add_to(&mut profile, redactor)?,
-        None if v8.has_nodes() => v8.add_to(&mut profile, Default::default(), redactor)?,
+        None if v8.has_nodes() => v8.add_to(&mut profile, Default::default(), None, redactor)?,
         None if firefox.has_threads() => firefox.add_to(&mut profile, redactor)?,
         None if is_source_map => {
             return Err(invalid("it is a source map; give its folder with --source-maps"));

@@ -1,5 +1,6 @@
 //! Pieces for reading JSON as a stream, where most of it is of no interest and of any shape.
 
+use super::json_mending::Mended;
 use serde::{
     Deserialize, Deserializer,
     de::{
@@ -7,7 +8,12 @@ use serde::{
         value::MapAccessDeserializer,
     },
 };
-use std::{cell::Cell, fmt, io::Read, marker::PhantomData};
+use std::{
+    cell::Cell,
+    fmt,
+    io::{BufReader, Read},
+    marker::PhantomData,
+};
 
 /// V8 keeps 255 frames of a stack.
 const MAX_NESTING: u32 = 300;
@@ -20,11 +26,33 @@ thread_local! {
 
 /// Every type that holds itself must do so through [`Deep`]. What is skipped takes no stack.
 pub fn read<Value: DeserializeOwned>(input: impl Read) -> serde_json::Result<Value> {
-    let mut source = serde_json::Deserializer::from_reader(input);
+    let mut input = Mended::new(input);
+    let mut source = serde_json::Deserializer::from_reader(BufReader::new(&mut input));
     LARGE_VALUES.set(0);
     source.disable_recursion_limit();
-    let value = Value::deserialize(&mut source)?;
-    source.end().map(|()| value)
+    let value = Value::deserialize(&mut source).and_then(|value| source.end().map(|()| value));
+    drop(source);
+    value.map_err(|cause| match input.has_closed_the_list && cause.is_syntax() {
+        true => Error::custom(format!("its JSON is cut short in line {}", cause.line())),
+        false => cause,
+    })
+}
+
+/// The objects of an array. Any other value counts as an array of itself.
+pub struct Objects<Object>(pub Vec<Object>);
+
+impl<Object> Default for Objects<Object> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<'de, Object: Deserialize<'de>> Deserialize<'de> for Objects<Object> {
+    fn deserialize<Source: Deserializer<'de>>(source: Source) -> Result<Self, Source::Error> {
+        let mut objects = Vec::new();
+        each(|element: Any<Object>| objects.extend(element.object())).deserialize(source)?;
+        Ok(Self(objects))
+    }
 }
 
 /// Counts `LEVELS` toward the limit on nesting.

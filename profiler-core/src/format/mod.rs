@@ -10,6 +10,7 @@ pub mod folded;
 mod gzip;
 pub mod import;
 mod json;
+mod json_mending;
 mod json_output;
 mod label;
 mod lines;

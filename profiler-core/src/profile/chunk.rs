@@ -1,6 +1,6 @@
 //! A run of samples with all that they refer to: a second of live data, or a part of a file.
 
-use super::{Category, Frame, FrameId, Process, UnixNs};
+use super::{Category, Frame, FrameId, FrameKind, Process, UnixNs};
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -124,6 +124,25 @@ impl Chunk {
         self
     }
 
+    /// Roughly the memory that it takes, without its frames, which it shares.
+    pub fn bytes(&self) -> usize {
+        size_of_val(&*self.stacks) + size_of_val(&*self.samples)
+    }
+
+    /// Cuts the middle out of each stack that is deeper.
+    pub fn with_depth_at_most(mut self, depth: usize) -> Self {
+        let cut = FrameId(self.frames.len() as u32);
+        for sample in &mut self.samples {
+            let stack = &mut self.stacks[sample.stack.clone()];
+            let Some((leaf, root)) = ends_to_keep(stack.len(), depth) else { continue };
+            stack[leaf] = cut;
+            stack.copy_within(stack.len() - root.., leaf + 1);
+            sample.stack.end = sample.stack.start + leaf + 1 + root;
+            self.frames.resize_with(cut.index() + 1, || Arc::new(Frame::unnamed(FrameKind::Cut)));
+        }
+        self
+    }
+
     pub fn samples(&self) -> impl ExactSizeIterator<Item = Sample<'_>> {
         self.samples.iter().map(|sample| Sample {
             time: sample.time,
@@ -146,6 +165,13 @@ impl Chunk {
     pub fn category(&self, sample: &Sample<'_>) -> Category {
         Category::of(self.stack(sample), &sample.thread.name)
     }
+}
+
+/// How many frames to keep at a stack's leaf and at its root, so that with a cut between them it
+/// has `depth` frames. `None` if it has no more than that.
+pub fn ends_to_keep(length: usize, depth: usize) -> Option<(usize, usize)> {
+    let (kept, root) = (depth.saturating_sub(1), depth / 8);
+    (length > depth.max(1)).then_some((kept - root, root))
 }
 
 /// Copies samples into a chunk, and with them the frames that they use from a larger table.

@@ -159,7 +159,11 @@ fn url_starts(text: &str) -> impl Iterator<Item = usize> {
 
 fn is_url(word: &str) -> bool {
     // Runtimes put prefixes such as `py::main:` before a path.
-    word.starts_with('/') && word[1..].contains('/') || word.contains(":/") || has_body(word)
+    let has_path = word.starts_with('/') && word[1..].contains('/');
+    let slashes = [":/", ":\\", "%2F", "%2f", "%252"];
+    has_path
+        || word.contains([':', '%']) && slashes.iter().any(|it| word.contains(it))
+        || has_body(word)
 }
 
 fn has_body(url: &str) -> bool {

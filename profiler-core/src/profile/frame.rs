@@ -21,7 +21,7 @@ pub enum FrameKind {
     UnnamedJit,
     Native,
     Kernel,
-    /// Stands for the part of a stack beyond the depth limit.
+    /// Stands for the frames that were left out of a stack that was too deep.
     Cut,
     /// An address in no known code or, with a module, in a Chrome whose builtins were not found.
     #[default]
@@ -122,6 +122,9 @@ fn is_default<Value: Default + PartialEq>(value: &Value) -> bool {
 }
 
 impl Frame {
+    /// The name of every function that a page brings past its allowance of names.
+    pub const TOO_MANY_NAMES: &str = "[too many names]";
+
     pub fn unnamed(kind: FrameKind) -> Self {
         Self { kind, ..Self::default() }
     }
@@ -187,7 +190,32 @@ impl Frame {
 
     /// Stands for a function, but can't say which.
     pub fn lacks_function_name(&self) -> bool {
-        self.kind == FrameKind::UnnamedJit || self.is_unnamed_wasm() || self.is_shared_trampoline()
+        self.kind == FrameKind::UnnamedJit
+            || self.is_unnamed_wasm()
+            || self.is_shared_trampoline()
+            || self.is_past_the_allowance()
+    }
+
+    pub fn is_past_the_allowance(&self) -> bool {
+        self.url.is_empty() && self.name == Self::TOO_MANY_NAMES
+    }
+
+    /// It is no one function, but whatever code has no name. Nearly every stack has some.
+    pub fn is_catch_all(&self) -> bool {
+        matches!(self.kind, FrameKind::Native | FrameKind::Unknown | FrameKind::Kernel)
+            && self.name.is_empty()
+            && self.file_offset == 0
+    }
+
+    /// V8's own profiler samples a thread that waits too.
+    pub fn is_idle(&self) -> bool {
+        self.kind == FrameKind::Native && self.name == "(idle)"
+    }
+
+    /// V8's own profiler says this of a thread that runs no script, whether it works or waits.
+    /// The hint is there if a trace shows that it was in a long task.
+    pub fn may_be_idle(&self) -> bool {
+        self.kind == FrameKind::Native && self.name == "(program)" && self.hint.is_empty()
     }
 
     /// Nothing is known of it, not even that it is the browser's own work.

@@ -17,6 +17,7 @@ pub use annotations::{Annotations, Deopts, Marker};
 pub use category::Category;
 pub use chunk::{
     Chunk, ChunkBuilder, ChunkError, MAX_DEPTH, MAX_STACK_ENTRIES, Sample, Thread, ThreadId,
+    ends_to_keep,
 };
 pub use frame::{Frame, FrameKind, Position, Tier};
 pub use frame_table::{FrameId, FrameTable};

@@ -78,6 +78,9 @@ impl Process {
 
     /// A short description, such as `renderer 4242`.
     pub fn title(&self) -> String {
-        format!("{} {}", self.kind(), self.pid)
+        match self.pid {
+            0 if self.kind().is_empty() => "[unknown process]".to_owned(),
+            pid => format!("{} {pid}", self.kind()),
+        }
     }
 }

@@ -17,6 +17,8 @@ const MAX_COUNT: u64 = 1 << 50;
 const MAX_MEAN_DEPTH: u64 = 2048;
 const ALWAYS_ALLOWED_FRAMES: u64 = 1 << 28;
 const FRAMES_PER_CHUNK: usize = 1 << 20;
+/// An entry of the map of stacks, with its place in the index.
+const STACK_BYTES: usize = 36;
 const SECOND: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -63,6 +65,8 @@ impl Tick {
 pub struct Profile {
     pub annotations: Annotations,
     pub lost: u64,
+    /// The time that was asked for, which may have samples in only a part of it.
+    pub window: Option<Range<UnixNs>>,
     frames: FrameTable,
     threads: IndexSet<Thread>,
     /// The depth of each.
@@ -106,6 +110,18 @@ impl Profile {
         }
         self.charge(0)?;
         Ok(StackId(self.stacks.insert_full((caller, frame), depth).0 as u32))
+    }
+
+    /// Roughly the memory that it takes.
+    pub fn bytes(&self) -> usize {
+        self.frames.bytes()
+            + self.text_bytes
+            + STACK_BYTES * self.stacks.capacity()
+            + size_of::<Tick>() * self.ticks.capacity()
+    }
+
+    pub fn deepest(&self) -> usize {
+        self.stacks.values().max().map_or(0, |depth| *depth as usize)
     }
 
     pub fn expect_stacks(&mut self, count: usize) {

@@ -21,6 +21,9 @@ use rusqlite::{ErrorCode, ffi::SQLITE_IOERR_SHORT_READ};
 /// How every SQLite file starts.
 pub const MAGIC: &[u8] = b"SQLite format 3\0";
 
+/// A key of `meta`, and its value. That goes up whenever redaction learns to remove more.
+const REDACTION_RULES: (&str, &str) = ("redaction_rules", "2");
+
 pub const RECORDING: Format = Format {
     application_id: i32::from_be_bytes(*b"RPRF"),
     version: 1,

@@ -1,13 +1,14 @@
 //! Reads a recording, which may be damaged or made by an enemy.
 
 use super::{
-    Error, RECORDING,
+    Error, RECORDING, REDACTION_RULES,
     codec::{self, Stacks, Threads},
     database, frames, is_broken,
 };
 use crate::{
     analysis::Selection,
-    profile::{Annotations, Chunk, ChunkBuilder, Frame, UnixNs},
+    profile::{Annotations, Chunk, ChunkBuilder, Frame, Redactor, UnixNs},
+    text::counted,
 };
 use rusqlite::{Connection, MAIN_DB, OptionalExtension, Row};
 use std::{
@@ -38,9 +39,9 @@ impl fmt::Display for Damage {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let parts = [
             (self.chunks > 0)
-                .then(|| format!("the samples of {} chunks count as lost", self.chunks)),
+                .then(|| format!("the samples of {} count as lost", counted(self.chunks, "chunk"))),
             (self.frame_blobs > 0)
-                .then(|| format!("{} batches of names are unreadable", self.frame_blobs)),
+                .then(|| format!("{} of names can't be read", counted(self.frame_blobs, "block"))),
             self.rest_unreadable
                 .then(|| "it is cut short or broken, so samples are missing".to_owned()),
         ];
@@ -50,17 +51,29 @@ impl fmt::Display for Damage {
 
 pub struct Reader {
     database: Connection,
+    redactor: Redactor,
 }
 
 impl Reader {
     pub fn open(path: &Path) -> Result<Self, Error> {
-        Ok(Self { database: RECORDING.read(path)? })
+        Ok(Self { database: RECORDING.read(path)?, redactor: Redactor::keep_everything() })
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
         let mut database = Connection::open_in_memory()?;
         database.deserialize_read_exact(MAIN_DB, bytes, bytes.len(), true)?;
-        Ok(Self { database: RECORDING.guard(database)? })
+        Ok(Self { database: RECORDING.guard(database)?, redactor: Redactor::keep_everything() })
+    }
+
+    /// Has frames and annotations redacted as they are read.
+    pub fn redacting(self, redactor: Redactor) -> Self {
+        Self { redactor, ..self }
+    }
+
+    /// Whether its writer had today's rules of redaction, or was told to keep secrets.
+    pub fn has_current_redaction(&self) -> bool {
+        let (key, value) = REDACTION_RULES;
+        database::meta(&self.database, key).is_ok_and(|found| found.as_deref() == Some(value))
     }
 
     /// For a slice of history: the time that it covers, and its last chunk's sequence number.
@@ -78,7 +91,10 @@ impl Reader {
 
     pub fn annotations(&self) -> Result<Annotations, Error> {
         let json = database::meta(&self.database, "annotations")?;
-        serde_json::from_str(json.as_deref().unwrap_or("{}")).map_err(|_| Error::Undecodable)
+        let mut annotations = serde_json::from_str(json.as_deref().unwrap_or("{}"))
+            .map_err(|_| Error::Undecodable)?;
+        self.redactor.stored_annotations(&mut annotations);
+        Ok(annotations)
     }
 
     /// Passes on each chunk that overlaps the selection's times, until the sink breaks off.
@@ -94,7 +110,8 @@ impl Reader {
     }
 
     pub fn frames(&self, damage: &mut Damage) -> Result<Vec<Arc<Frame>>, Error> {
-        frames::read(&self.database, damage)
+        let mut frames = Vec::new();
+        self.more_frames(&mut frames, damage).map(|()| frames)
     }
 
     /// For a file that has grown since `frames` were read.
@@ -103,7 +120,10 @@ impl Reader {
         frames: &mut Vec<Arc<Frame>>,
         damage: &mut Damage,
     ) -> Result<(), Error> {
-        frames::read_more(&self.database, frames, damage)
+        let known = frames.len();
+        let outcome = frames::read_more(&self.database, frames, damage);
+        self.redactor.stored_frames(&mut frames[known..]);
+        outcome
     }
 
     /// Like [`Self::read`], for chunks with these sequence numbers.

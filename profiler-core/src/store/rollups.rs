@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     analysis::rollup::{Counts, FunctionCounts, Group, Rollup},
-    profile::{Frame, FrameId, UnixNs},
+    profile::{Frame, FrameId, Redactor, UnixNs},
 };
 use prost::Message;
 use rusqlite::{Connection, params};
@@ -167,11 +167,21 @@ pub struct RollupEntry {
 pub struct RollupReader {
     database: Connection,
     frames: Option<Vec<Arc<Frame>>>,
+    redactor: Redactor,
 }
 
 impl RollupReader {
     pub fn open(path: &Path) -> Result<Self, Error> {
-        Ok(Self { database: ROLLUPS.read(path)?, frames: None })
+        Ok(Self {
+            database: ROLLUPS.read(path)?,
+            frames: None,
+            redactor: Redactor::keep_everything(),
+        })
+    }
+
+    /// Has functions redacted as they are read.
+    pub fn redacting(self, redactor: Redactor) -> Self {
+        Self { redactor, ..self }
     }
 
     /// The time that it covers.
@@ -226,7 +236,11 @@ impl RollupReader {
             let mut damage = Damage::default();
             let frames = match &mut self.frames {
                 Some(frames) => frames,
-                none => none.insert(frames::read(&self.database, &mut damage)?),
+                none => {
+                    let frames = none.insert(frames::read(&self.database, &mut damage)?);
+                    self.redactor.stored_frames(frames);
+                    frames
+                }
             };
             let filled = columns.fill(&mut groups, frames);
             filled.filter(|()| damage == Damage::default()).ok_or(Error::Undecodable)?;

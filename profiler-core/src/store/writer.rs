@@ -1,7 +1,7 @@
 //! Writes a recording, a chunk at a time. It is a whole file after every chunk.
 
 use super::{
-    Error, RECORDING,
+    Error, RECORDING, REDACTION_RULES,
     codec::{Packer, Stacks, Threads},
     database::{self, Journal},
     frames::FrameWriter,
@@ -35,6 +35,7 @@ impl Writer {
     }
 
     fn new(database: Connection) -> Result<Self, Error> {
+        database::set_meta(&database, REDACTION_RULES.0, REDACTION_RULES.1)?;
         Ok(Self { database, packer: Packer::new()?, frames: FrameWriter::default() })
     }
 

@@ -1,6 +1,7 @@
 //! Why sampling can't start, each cause with its fix.
 
 use super::kernel::{self, Version};
+use rustix::io::Errno;
 use std::io;
 
 #[derive(Debug, thiserror::Error)]
@@ -43,8 +44,13 @@ pub enum Error {
     Load(String),
     #[error("cannot open a perf event on CPU {cpu}: {cause}{}", denied_hint(cause))]
     PerfEvent { cpu: u32, cause: io::Error },
-    #[error("cannot read /sys/devices/system/cpu/online: {0}; mount sysfs")]
+    #[error("cannot read /sys/devices/system/cpu/online: {0}{hint}", hint = hint_on_reading(.0))]
     CpuList(io::Error),
+    #[error(
+        "cannot sample: the limit on open files is {limit}, and at least {needed} are needed; raise \
+         it with `ulimit -n`, or LimitNOFILE= in the unit"
+    )]
+    FewDescriptors { limit: u64, needed: u64 },
 }
 
 impl Error {
@@ -56,6 +62,14 @@ impl Error {
         let chain =
             std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
         Self::Load(chain.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+    }
+}
+
+fn hint_on_reading(cause: &io::Error) -> &'static str {
+    match Errno::from_io_error(cause) {
+        Some(Errno::NOENT) => "; mount sysfs",
+        Some(Errno::MFILE) => "; raise the limit on open files",
+        _ => "",
     }
 }
 

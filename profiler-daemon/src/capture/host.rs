@@ -1,11 +1,19 @@
 //! What sampling needs of the kernel, of this process's privileges and of its namespaces.
 
 use super::{Error, KernelTrust, kernel};
-use rustix::thread::{CapabilitySet, capabilities};
+use rustix::{
+    fs::{CWD, Mode, OFlags, ResolveFlags, openat2},
+    io::Errno,
+    process::{Resource, getrlimit},
+    thread::{CapabilitySet, capabilities},
+};
 use std::{fs, os::unix::fs::MetadataExt, path::Path, str::FromStr};
 
 /// The kernel gives the first pid namespace this fixed inode number.
 const HOST_PID_NAMESPACE: u64 = 0xefff_fffc;
+
+/// For history, clients and a browser or two. Each CPU takes two more.
+const FEWEST_DESCRIPTORS: u64 = 192;
 
 pub enum Verdict {
     /// With what was found.
@@ -16,7 +24,7 @@ pub enum Verdict {
 }
 
 /// Each has a name that programs can match.
-pub fn checks(trust: KernelTrust) -> [(&'static str, Verdict); 6] {
+pub fn checks(trust: KernelTrust) -> [(&'static str, Verdict); 7] {
     let held = held_capabilities();
     [
         ("kernel", kernel(trust)),
@@ -24,6 +32,7 @@ pub fn checks(trust: KernelTrust) -> [(&'static str, Verdict); 6] {
         ("capabilities", sampling_capabilities(held)),
         ("perf-events", perf_events(held)),
         ("lockdown", lockdown()),
+        ("open-files", open_files()),
         ("other-processes", other_processes(held)),
     ]
 }
@@ -95,6 +104,17 @@ fn lockdown() -> Verdict {
     }
 }
 
+/// The commands raise their limit as far as they may.
+fn open_files() -> Verdict {
+    let cpus = super::perf::online_cpus().map_or(1, |cpus| cpus.len() as u64);
+    let needed = FEWEST_DESCRIPTORS + 2 * cpus;
+    match getrlimit(Resource::Nofile).maximum {
+        Some(limit) if limit < needed => Verdict::Bad(Error::FewDescriptors { limit, needed }),
+        Some(limit) => Verdict::Good(format!("may open {limit}")),
+        None => Verdict::Good("has no limit".into()),
+    }
+}
+
 fn other_processes(held: CapabilitySet) -> Verdict {
     if !held.contains(CapabilitySet::SYS_PTRACE | CapabilitySet::DAC_READ_SEARCH) {
         Verdict::Limited(
@@ -106,6 +126,14 @@ fn other_processes(held: CapabilitySet) -> Verdict {
         Verdict::Limited(
             "kernel.yama.ptrace_scope is 3, so no heap can be read; set it to 2 or less, which \
              takes a reboot"
+                .into(),
+        )
+    } else if let Err(Errno::NOSYS | Errno::PERM) =
+        openat2(CWD, "/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::empty())
+    {
+        Verdict::Limited(
+            "the system call openat2 is blocked, so some perf maps are missed and V8's files are \
+             never freed; allow it in the seccomp profile, and under systemd set RestrictSUIDSGID=no"
                 .into(),
         )
     } else {

@@ -3,6 +3,7 @@
 mod alarms;
 mod backlog;
 mod bpf;
+mod clocks;
 mod error;
 mod host;
 mod kernel;
@@ -19,9 +20,10 @@ use crate::{
     event::{Batch, Event, Pace},
 };
 use alarms::Alarms;
+use clocks::Clocks;
 use std::{
     sync::{
-        Mutex, PoisonError,
+        Mutex, MutexGuard, PoisonError,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
@@ -61,12 +63,13 @@ struct Buffers {
 }
 
 impl Buffers {
-    fn drain(&mut self, alarms: &Alarms) {
+    fn drain(&mut self, alarms: &Alarms, clocks: &Mutex<Clocks>) {
+        let mut clocks = lock(clocks);
         self.drained = MonotonicNs::now();
         let horizon = self.drained.minus(DELIVERY_SLACK);
         let mut batch = Batch { horizon, wall_offset: WallOffset::now(), ..Batch::default() };
         self.cpus.drain(&mut batch);
-        self.sampler.drain(&mut batch, self.ring_bytes, self.cpus.period_ns);
+        self.sampler.drain(&mut batch, self.ring_bytes, clocks.period.as_nanos() as u64);
         if matches!(batch.events.last(), Some(Event::Sample(_))) {
             self.last_sample = self.drained;
         }
@@ -75,11 +78,11 @@ impl Buffers {
             match self
                 .sampler
                 .program()
-                .and_then(|program| self.cpus.cover_online_cpus(program, alarms))
+                .and_then(|program| self.cpus.cover_online_cpus(program, alarms, &mut clocks))
             {
                 // Whatever happened on those CPUs until now was missed.
                 Ok(opened) => batch.lost_process_events += opened,
-                Err(error) => tracing::warn!("a CPU that came online is not sampled: {error}"),
+                Err(error) => tracing::warn!("a CPU that comes online may be missed: {error}"),
             }
         }
         self.backlog.add(batch);
@@ -89,12 +92,18 @@ impl Buffers {
 pub struct Capture {
     /// Held by whoever drains or waits to. Neither reads any file of a profiled process.
     buffers: Mutex<Buffers>,
+    /// Never held while waiting.
+    clocks: Mutex<Clocks>,
     alarms: Alarms,
     /// How many nanoseconds of samples fill the ring, if all CPUs are busy.
     usual_fill_ns: AtomicU64,
     last_nudge_ns: AtomicU64,
     /// When the last doze ended, or the end of time during one.
     doze_end_ns: AtomicU64,
+}
+
+fn lock<Value>(mutex: &Mutex<Value>) -> MutexGuard<'_, Value> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn usual_fill_ns(ring_bytes: usize, period: Duration) -> u64 {
@@ -123,8 +132,9 @@ impl Capture {
         let (sampler, filter) = bpf::Sampler::load(ring_bytes as u32, reads_heap)?;
         let alarms = Alarms::new().map_err(Error::load)?;
         alarms.add(sampler.ring()).map_err(Error::load)?;
-        let mut cpus = perf::CpuEvents::new(period_of(frequency));
-        cpus.cover_online_cpus(sampler.program()?, &alarms)?;
+        let (mut cpus, mut clocks) =
+            (perf::CpuEvents::default(), Clocks::new(period_of(frequency)));
+        cpus.cover_online_cpus(sampler.program()?, &alarms, &mut clocks)?;
         let (now, backlog) = (MonotonicNs::now(), Backlog::new((4 * ring_bytes).max(16 << 20)));
         let buffers = Mutex::new(Buffers {
             sampler,
@@ -136,7 +146,8 @@ impl Capture {
             backlog,
         });
         let (last_nudge_ns, doze_end_ns) = Default::default();
-        Ok((Self { buffers, alarms, usual_fill_ns, last_nudge_ns, doze_end_ns }, filter))
+        let clocks = Mutex::new(clocks);
+        Ok((Self { buffers, clocks, alarms, usual_fill_ns, last_nudge_ns, doze_end_ns }, filter))
     }
 
     fn usual_fill(&self) -> Duration {
@@ -149,16 +160,18 @@ impl Capture {
 
     /// Only for the caller of [`Self::next_batch`], as another would wait for that.
     pub fn set_period(&self, period: Duration) {
-        let mut buffers = self.buffers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut buffers = lock(&self.buffers);
         // What is in the ring has the old weight.
-        buffers.drain(&self.alarms);
-        buffers.cpus.set_period(period);
+        buffers.drain(&self.alarms, &self.clocks);
+        let mut clocks = lock(&self.clocks);
+        clocks.period = period;
+        clocks.restart(SECOND);
         self.usual_fill_ns.store(usual_fill_ns(buffers.ring_bytes, period), Relaxed);
     }
 
     /// Like [`Self::set_period`], only for the caller of [`Self::next_batch`].
     pub fn kernel_symbol(&self, address: u64) -> Option<String> {
-        self.buffers.lock().unwrap_or_else(PoisonError::into_inner).sampler.kernel_symbol(address)
+        lock(&self.buffers).sampler.kernel_symbol(address)
     }
 
     /// Makes the next batch come early, and the following ones each second.
@@ -174,7 +187,7 @@ impl Capture {
     /// Waits for the next batch. It comes early when a process forks, execs, exits or runs a new
     /// script, or the ring fills up. At a glancing pace this returns `None` now and then in between.
     pub fn next_batch(&self, pace: Pace) -> Option<Batch> {
-        let mut buffers = self.buffers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut buffers = lock(&self.buffers);
         let (offset, horizon) = (WallOffset::now(), buffers.drained.minus(DELIVERY_SLACK));
         let second_ends = offset.monotonic(offset.wall(horizon).floor(SECOND).plus(SECOND));
         let last_stir = buffers.last_sample.max(MonotonicNs(self.last_nudge_ns.load(Relaxed)));
@@ -196,20 +209,33 @@ impl Capture {
         if is_last {
             buffers.cpus.disable();
         }
-        buffers.drain(&self.alarms);
+        buffers.drain(&self.alarms, &self.clocks);
         let batch = buffers.backlog.take();
         Some(if is_last { Batch { horizon: MonotonicNs::now(), is_last, ..batch } } else { batch })
     }
 
-    /// Drains whenever the caller of [`Self::next_batch`] is busy or held up, until stopped.
+    /// Until stopped, restarts the clocks, and drains whenever the caller of [`Self::next_batch`] is
+    /// busy or held up.
     pub fn stand_by(&self) {
-        let interval = || (self.usual_fill() / 2).clamp(self.shortest_interval(), 2 * SECOND);
-        while !self.alarms.wait_for_stop(interval()) {
+        let wait = || {
+            let interval = (self.usual_fill() / 2).clamp(self.shortest_interval(), 2 * SECOND);
+            interval.min(lock(&self.clocks).next_restart.since(MonotonicNs::now()))
+        };
+        while !self.alarms.wait_for_stop(wait()) {
             if self.dozed_after(MonotonicNs::now()) {
-                // The lock is held for as long as that lasts.
+                // The first sample ends the doze, and with it this stretch.
+                lock(&self.clocks).restart(DOZE);
                 drop(self.buffers.lock());
-            } else if let Ok(mut buffers) = self.buffers.try_lock() {
-                buffers.drain(&self.alarms);
+                lock(&self.clocks).restart(SECOND);
+                continue;
+            }
+            let mut clocks = lock(&self.clocks);
+            if clocks.next_restart <= MonotonicNs::now() {
+                clocks.restart(SECOND);
+            }
+            drop(clocks);
+            if let Ok(mut buffers) = self.buffers.try_lock() {
+                buffers.drain(&self.alarms, &self.clocks);
             }
         }
     }

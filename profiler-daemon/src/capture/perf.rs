@@ -1,18 +1,16 @@
 //! One perf event on each CPU. It ticks the sampler, and reports forks, execs, mappings and exits.
 
-use super::{Error, alarms::Alarms};
+use super::{Error, alarms::Alarms, clocks::Clocks};
 use crate::{
     clock::MonotonicNs,
     event::{Batch, Change, Event},
     process::{FileId, Mapping},
 };
 use perf_event::{Builder, Clock, SampleFlag, Sampler, data::Record, events::Software};
-use rustix::ioctl::{Opcode, Setter, ioctl, opcode};
 use std::{
     collections::{BTreeMap, btree_map::Entry},
     io,
-    os::fd::{AsRawFd, BorrowedFd},
-    time::Duration,
+    os::fd::{AsRawFd, BorrowedFd, OwnedFd},
 };
 
 /// `PERF_RECORD_MISC_COMM_EXEC`: the name changed because of exec.
@@ -34,21 +32,18 @@ struct CpuEvent {
     count: u64,
 }
 
+#[derive(Default)]
 pub struct CpuEvents {
-    pub period_ns: u64,
     by_cpu: BTreeMap<u32, CpuEvent>,
 }
 
 impl CpuEvents {
-    pub fn new(period: Duration) -> Self {
-        Self { period_ns: period.as_nanos() as u64, by_cpu: BTreeMap::new() }
-    }
-
     /// Returns how many events had to be opened.
     pub fn cover_online_cpus(
         &mut self,
         program: BorrowedFd<'_>,
         alarms: &Alarms,
+        clocks: &mut Clocks,
     ) -> Result<u64, Error> {
         let online = online_cpus()?;
         // An event stays dead once its CPU has been offline, however briefly, as in a suspend.
@@ -60,21 +55,15 @@ impl CpuEvents {
         let mut opened = 0;
         for cpu in online {
             if let Entry::Vacant(entry) = self.by_cpu.entry(cpu) {
-                let event = open(cpu, self.period_ns, buffer_bytes, program, alarms);
-                entry.insert(CpuEvent {
-                    event: event.map_err(|cause| Error::PerfEvent { cpu, cause })?,
-                    count: 0,
-                });
+                let event =
+                    open(cpu, clocks.period.as_nanos() as u64, buffer_bytes, program, alarms);
+                let (event, copy) = event.map_err(|cause| Error::PerfEvent { cpu, cause })?;
+                entry.insert(CpuEvent { event, count: 0 });
+                clocks.add(cpu, copy);
                 opened += 1;
             }
         }
         Ok(opened)
-    }
-
-    /// An event that refuses is closed, to be opened anew.
-    pub fn set_period(&mut self, period: Duration) {
-        self.period_ns = period.as_nanos() as u64;
-        self.by_cpu.retain(|_, cpu| set_period(&cpu.event, self.period_ns).is_ok());
     }
 
     pub fn disable(&mut self) {
@@ -99,6 +88,7 @@ impl CpuEvents {
     }
 }
 
+/// Also returns a copy of its descriptor.
 #[expect(unsafe_code, reason = "perf-event2 gives out raw descriptors only")]
 fn open(
     cpu: u32,
@@ -106,7 +96,7 @@ fn open(
     buffer_bytes: usize,
     program: BorrowedFd<'_>,
     alarms: &Alarms,
-) -> io::Result<Sampler> {
+) -> io::Result<(Sampler, OwnedFd)> {
     // The software clock, since virtual machines seldom have hardware counters.
     let mut event = Builder::new(Software::CPU_CLOCK)
         .any_pid()
@@ -127,19 +117,10 @@ fn open(
         .sampled(buffer_bytes)?;
     event.set_bpf(program.as_raw_fd())?;
     // SAFETY: `event` keeps the descriptor open during the call.
-    alarms.add(unsafe { BorrowedFd::borrow_raw(event.as_raw_fd()) })?;
+    let copy = unsafe { BorrowedFd::borrow_raw(event.as_raw_fd()) }.try_clone_to_owned()?;
+    alarms.add(&copy)?;
     event.enable()?;
-    Ok(event)
-}
-
-#[expect(unsafe_code, reason = "perf-event2 lacks this ioctl")]
-fn set_period(event: &Sampler, period_ns: u64) -> rustix::io::Result<()> {
-    const PERF_EVENT_IOC_PERIOD: Opcode = opcode::write::<u64>(b'$', 4);
-    // SAFETY: `event` keeps the descriptor open, and the kernel only reads a `u64` for this opcode.
-    unsafe {
-        let descriptor = BorrowedFd::borrow_raw(event.as_raw_fd());
-        ioctl(descriptor, Setter::<PERF_EVENT_IOC_PERIOD, u64>::new(period_ns))
-    }
+    Ok((event, copy))
 }
 
 fn add(batch: &mut Batch, time: MonotonicNs, misc: u16, record: Record<'_>) {

@@ -71,6 +71,13 @@ impl Credentials {
     }
 }
 
+/// As much of a reply as a message has room for.
+pub fn start_of_text(reply: impl Read) -> io::Result<String> {
+    let mut start = Vec::new();
+    reply.take(MAX_MESSAGE_BYTES).read_to_end(&mut start)?;
+    Ok(printable(String::from_utf8_lossy(&start).trim()).into_owned())
+}
+
 /// The error never repeats the text, which may hold a password.
 pub fn parse_url(text: &str) -> io::Result<Url> {
     let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
@@ -139,15 +146,17 @@ impl Endpoint {
             headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
         let sent = request.config().timeout_global(Some(timeout)).build().send(body);
         let response = sent.map_err(|cause| Failure::Passing(cause.to_string()))?;
+        // ClickHouse may have sent its status before the query failed.
+        let exception = response.headers().get("x-clickhouse-exception-code");
+        let exception =
+            exception.filter(|code| *code != "0").map(|code| format!(", code {code:?}"));
         let (status, reader) = (response.status(), response.into_body().into_reader());
-        if status.is_success() {
+        if status.is_success() && exception.is_none() {
             return Ok(reader);
         }
-        let mut start = Vec::new();
         // The status alone still tells the cause.
-        let _ = reader.take(MAX_MESSAGE_BYTES).read_to_end(&mut start);
-        let message =
-            format!("HTTP {status}: {}", printable(String::from_utf8_lossy(&start).trim()));
+        let text = start_of_text(reader).unwrap_or_default();
+        let message = format!("HTTP {status}{}: {text}", exception.unwrap_or_default());
         Err(match status.as_u16() {
             // So Go and nginx answer plain HTTP at a port for TLS, where the fault is in the URL.
             400 if message.contains("HTTPS") => Failure::Passing(message),

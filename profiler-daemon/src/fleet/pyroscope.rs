@@ -19,6 +19,8 @@ const INTERVAL: Duration = Duration::from_secs(15);
 /// A profile has one time, so catching up must not make it much longer.
 const LONGEST_BATCH: Duration = Duration::from_secs(20);
 const MAX_SAMPLES: usize = 16_000;
+/// Pyroscope would drop the leaf of a deeper stack.
+const MAX_DEPTH: usize = 1000;
 /// Unpacked. A tenant's bursts of 2 MB are a tighter limit than a profile's 4 MiB.
 const MAX_PROFILE_BYTES: u32 = 1_800_000;
 /// Packed. Unpacked, that is about half of a tenant's 4 MB.
@@ -136,7 +138,7 @@ impl Engine for Push {
         let end = chunk.span.end;
         // Without the ledger, they keep the labels that they were stored with.
         let _ = history.relabel(chunk.threads_mut().iter_mut(), end);
-        self.batch.push(chunk);
+        self.batch.push(chunk.with_depth_at_most(MAX_DEPTH));
         let samples: usize = self.batch.iter().map(|chunk| chunk.samples().len()).sum();
         let is_full =
             samples >= 4 * MAX_SAMPLES || end.since(self.batch[0].span.start) >= LONGEST_BATCH;

@@ -4,7 +4,7 @@ use super::{History, folder::Kind, slice::Slice};
 use renderprof_core::{
     analysis::{Selection, Totals},
     profile::{Chunk, Frame, UnixNs},
-    store::{self, Damage, Reader, RollupReader},
+    store::{self, Damage, RollupReader},
 };
 use serde::{Deserialize, Serialize};
 use std::{
@@ -124,7 +124,7 @@ impl Follower {
         sink: &mut dyn FnMut(Cursor, Chunk) -> ControlFlow<()>,
     ) -> Result<ControlFlow<()>, store::Error> {
         // It is not kept open, as that would keep the slice from being finished.
-        let reader = Reader::open(&self.history.folder.file(slice.number, Kind::Stacks))?;
+        let reader = self.history.open_stacks(slice.number)?;
         let (mut damage, sequences) = (Damage::default(), self.next.sequence..=slice.last_sequence);
         reader.more_frames(&mut self.frames, &mut damage)?;
         reader.read_part(

@@ -1,5 +1,6 @@
 //! The daemon's past, in a folder of slices of time. See `docs/history.md`.
 
+mod coverage;
 mod folder;
 mod follower;
 mod keeper;
@@ -9,17 +10,18 @@ mod retention;
 mod rolling;
 mod slice;
 
+pub use coverage::Coverage;
 pub use follower::{Cursor, Follower};
 pub use keeper::Keeper;
-pub use query::{Coverage, Detail, Part};
+pub use query::{Detail, Part};
 pub use recorder::{Recorder, StallCounts};
 pub use retention::Limits;
 
 use folder::{Folder, Kind};
 use renderprof_core::{
-    profile::UnixNs,
+    profile::{Redactor, UnixNs},
     store::{
-        self,
+        self, Reader,
         ledger::{Ledger, ProcessLabels},
     },
 };
@@ -60,6 +62,8 @@ struct State {
 pub struct History {
     folder: Folder,
     pub limits: Limits,
+    /// For what was stored under earlier rules, or with redaction off.
+    pub redactor: Redactor,
     state: Mutex<State>,
     /// `None` while it can't be opened.
     ledger: Mutex<Option<Ledger>>,
@@ -100,7 +104,8 @@ impl History {
             }
         }
         let state = Mutex::new(State { slices, ..State::default() });
-        let history = Self { folder, limits, state, ledger: Mutex::default(), refused };
+        let redactor = Redactor::keep_everything();
+        let history = Self { folder, limits, redactor, state, ledger: Mutex::default(), refused };
         match history.ledger(|_| Ok(())) {
             Err(cause @ store::Error::Newer { .. }) => {
                 Err(Error::Ledger(history.folder.ledger(), cause))
@@ -131,6 +136,10 @@ impl History {
         })
     }
 
+    fn open_stacks(&self, slice: u64) -> Result<Reader, store::Error> {
+        Ok(Reader::open(&self.folder.file(slice, Kind::Stacks))?.redacting(self.redactor))
+    }
+
     fn state(&self) -> MutexGuard<'_, State> {
         lock(&self.state)
     }
@@ -140,6 +149,10 @@ impl History {
         let state = self.state();
         [true, false]
             .map(|needs_stacks| slice::span(&state.slices, needs_stacks).map(|all| all.start))
+    }
+
+    pub fn end(&self) -> Option<UnixNs> {
+        slice::span(&self.state().slices, false).map(|all| all.end)
     }
 
     /// Why nothing is being stored.

@@ -1,10 +1,6 @@
 //! Reads a range of history: rollups where they will do, and stacks for the rest.
 
-use super::{
-    History,
-    folder::Kind,
-    slice::{self, Slice},
-};
+use super::{Coverage, History, folder::Kind, slice::Slice};
 use renderprof_core::{
     analysis::{
         Selection, Totals,
@@ -55,6 +51,16 @@ pub enum Part {
 }
 
 impl Part {
+    /// Roughly the memory that it takes.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Chunk(chunk) => chunk.bytes(),
+            Self::Rollup(rollup) => {
+                rollup.groups.iter().map(|it| size_of_val(&*it.functions)).sum()
+            }
+        }
+    }
+
     pub fn add_to(&self, top: &mut Top, totals: &mut Totals, selection: &Selection) {
         match self {
             Self::Chunk(chunk) => {
@@ -67,21 +73,6 @@ impl Part {
             }
         }
     }
-}
-
-/// How far an answer can be trusted.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Coverage {
-    /// All that is held in the detail that was needed, whatever range was asked for.
-    pub held: Option<Range<UnixNs>>,
-    /// Before that there is more, in less detail.
-    pub has_older_rollups: bool,
-    /// Within the range.
-    pub gaps: Vec<Range<UnixNs>>,
-    /// Stacks have expired, so the range or the steps were rounded outward to minutes.
-    pub widened: bool,
-    /// A file could not be read.
-    pub incomplete: bool,
 }
 
 type Sink<'a> = dyn FnMut(Part) -> ControlFlow<()> + 'a;
@@ -99,16 +90,6 @@ struct Query<'a> {
 }
 
 impl History {
-    pub fn coverage(&self, selection: &Selection, needs_stacks: bool) -> Coverage {
-        let slices = &self.state().slices;
-        let mut gaps = slice::gaps(slices, needs_stacks);
-        gaps.retain(|gap| selection.overlaps(gap));
-        let [held, all] =
-            [needs_stacks, false].map(|needs_stacks| slice::span(slices, needs_stacks));
-        let has_older_rollups = held.as_ref().map(|held| held.start) > all.map(|all| all.start);
-        Coverage { held, has_older_rollups, gaps, ..Coverage::default() }
-    }
-
     /// Passes on the parts, in the order in which they were stored, until the sink breaks off.
     pub fn read(
         &self,
@@ -173,6 +154,7 @@ impl History {
             self.ledger(|ledger| ledger.stalls(&times, longer_than, &mut cursor))?
         {
             for mut stall in stalls {
+                self.redactor.stored_frame(&mut stall.function);
                 self.relabel([&mut stall.thread].into_iter(), stall.span.start)?;
                 if stall.is_in(selection) && sink(stall).is_break() {
                     return Ok(());
@@ -186,22 +168,28 @@ impl History {
 impl Query<'_> {
     fn read_slice(&mut self, slice: &Slice) -> ControlFlow<()> {
         self.stacks = None;
-        let mut unrolled = 1;
-        let open =
-            |path| RollupReader::open(path).and_then(|reader| Ok((reader.entries()?, reader)));
+        let (mut unrolled, mut rolled_until) = (1, slice.span.start);
+        let open = |path| {
+            let reader = RollupReader::open(path)?.redacting(self.history.redactor);
+            Ok((reader.entries()?, reader))
+        };
         let path = self.history.folder.file(slice.number, Kind::Rollups);
-        let rollups =
-            slice.rollups_bytes.and_then(|_| self.check(slice, Kind::Rollups, open(&path)));
+        let opened = slice.rollups_bytes.map(|_| open(&path));
+        let rollups = opened.and_then(|opened| self.check(slice, Kind::Rollups, opened));
+        if rollups.is_none() && slice.stacks_bytes.is_none() {
+            self.coverage.add_gap(slice.span.clone(), self.selection);
+        }
         if let Some((entries, mut reader)) = rollups {
             for entry in entries {
-                unrolled = entry.sequences.end().saturating_add(1);
+                (unrolled, rolled_until) =
+                    (entry.sequences.end().saturating_add(1), entry.span.end);
                 if self.selection.overlaps(&entry.span) {
                     self.read_minute(slice, &mut reader, &entry)?;
                 }
             }
         }
         if unrolled <= slice.last_sequence {
-            self.read_stacks(slice, unrolled..=slice.last_sequence)?;
+            self.read_stacks(slice, unrolled..=slice.last_sequence, rolled_until..slice.span.end)?;
         }
         ControlFlow::Continue(())
     }
@@ -237,14 +225,14 @@ impl Query<'_> {
                 return (self.sink)(Part::Rollup(rollup));
             }
         }
-        self.read_stacks(slice, sequences.clone())
+        self.read_stacks(slice, sequences.clone(), span.clone())
     }
 
     /// Says whether they can be read.
     fn open_stacks(&mut self, slice: &Slice) -> bool {
         if self.stacks.is_none() {
             let open = || {
-                let reader = Reader::open(&self.history.folder.file(slice.number, Kind::Stacks))?;
+                let reader = self.history.open_stacks(slice.number)?;
                 let mut damage = Damage::default();
                 let frames = reader.frames(&mut damage)?;
                 damage.as_error().map(|()| (reader, frames))
@@ -255,22 +243,36 @@ impl Query<'_> {
         matches!(self.stacks, Some(Some(_)))
     }
 
-    fn read_stacks(&mut self, slice: &Slice, sequences: RangeInclusive<i64>) -> ControlFlow<()> {
+    /// `span` is the time of those chunks. What can't be read of it is a gap.
+    fn read_stacks(
+        &mut self,
+        slice: &Slice,
+        sequences: RangeInclusive<i64>,
+        mut span: Range<UnixNs>,
+    ) -> ControlFlow<()> {
         self.open_stacks(slice);
-        let Some(Some((reader, frames))) = &self.stacks else { return ControlFlow::Continue(()) };
-        let mut damage = Damage::default();
+        let Some(Some((reader, frames))) = &self.stacks else {
+            self.coverage.add_gap(span, self.selection);
+            return ControlFlow::Continue(());
+        };
+        let (mut damage, mut wholly_lost) = (Damage::default(), Vec::new());
         let read = reader.read_part(
             frames,
             sequences,
             self.selection,
             &mut damage,
             &mut |_, mut chunk| {
-                let end = chunk.span.end;
+                span.start = chunk.span.end;
+                wholly_lost.extend((chunk.samples().len() == 0).then(|| chunk.span.clone()));
                 self.coverage.incomplete |=
-                    self.history.relabel(chunk.threads_mut().iter_mut(), end).is_err();
+                    self.history.relabel(chunk.threads_mut().iter_mut(), span.start).is_err();
                 (self.sink)(Part::Chunk(chunk))
             },
         );
+        let unread = (read.is_err() || damage.rest_unreadable).then_some(span);
+        for gap in wholly_lost.into_iter().filter(|_| damage.chunks > 0).chain(unread) {
+            self.coverage.add_gap(gap, self.selection);
+        }
         self.check(slice, Kind::Stacks, damage.as_error());
         self.check(slice, Kind::Stacks, read).unwrap_or(ControlFlow::Continue(()))
     }

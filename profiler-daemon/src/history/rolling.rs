@@ -4,7 +4,7 @@ use super::{History, folder::Kind, slice::Slice};
 use renderprof_core::{
     analysis::{Selection, rollup::RollupBuilder},
     profile::{Frame, UnixNs},
-    store::{self, Damage, Reader, RollupReader, RollupWriter},
+    store::{self, Damage, RollupReader, RollupWriter},
 };
 use std::{
     ops::{ControlFlow, RangeInclusive},
@@ -22,7 +22,7 @@ impl History {
     ) -> Result<(), store::Error> {
         let mut damage = Damage::default();
         let of_stacks = |cause| self.suspect(number, Kind::Stacks, cause);
-        let reader = Reader::open(&self.folder.file(number, Kind::Stacks)).map_err(of_stacks)?;
+        let reader = self.open_stacks(number).map_err(of_stacks)?;
         let frames = match frames {
             Some(frames) => frames,
             None => &reader.frames(&mut damage).map_err(of_stacks)?,

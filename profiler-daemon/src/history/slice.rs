@@ -59,8 +59,10 @@ impl Slice {
             (None, _) => false,
         };
         self.last_sequence = stacks.as_ref().map_or(self.last_sequence, |(_, last)| *last);
+        // Without its stacks, it reaches only as far as it was rolled up.
+        let has_shrunk = self.stacks_bytes.is_none();
         let span = stacks.map(|(span, _)| span).or(rollups.map(|(span, _)| span));
-        if let Some(span) = span.filter(|_| self.span.is_empty()) {
+        if let Some(span) = span.filter(|_| self.span.is_empty() || has_shrunk) {
             self.age = (clock::wall_time().since(span.end), clock::uptime());
             self.span = span;
         }

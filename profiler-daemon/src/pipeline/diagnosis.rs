@@ -6,6 +6,7 @@ use renderprof_core::{
     analysis::Owner,
     profile::{Category, Frame, FrameKind, Tier},
 };
+use renderprof_proto::Diagnosis;
 use std::io;
 
 /// What a frame, or one sample's stack, shows.
@@ -22,6 +23,7 @@ pub struct Evidence {
     optimized: bool,
     may_be_builtin: bool,
     no_category: bool,
+    past_allowance: bool,
     pub may_be_unnamed: bool,
 }
 
@@ -41,6 +43,7 @@ impl Evidence {
             optimized: frame.tier >= Some(Tier::Maglev),
             may_be_builtin: frame.may_be_builtin(),
             no_category: frame.category == Some(Category::Unknown),
+            past_allowance: frame.is_past_the_allowance(),
             may_be_unnamed: Owner::may_be_unnamed_with(frame),
         }
     }
@@ -56,6 +59,7 @@ impl Evidence {
             optimized: self.optimized | more.optimized,
             may_be_builtin: self.may_be_builtin | more.may_be_builtin,
             no_category: self.no_category | more.no_category,
+            past_allowance: self.past_allowance | more.past_allowance,
             may_be_unnamed: self.may_be_unnamed | more.may_be_unnamed,
         }
     }
@@ -82,10 +86,14 @@ pub enum Problem {
     NoBuiltins,
     NoCategories,
     NoPages,
+    TooManyNames,
 }
 
 impl Problem {
     pub fn of(sample: Evidence, life: &Life, target: &Target) -> Option<Self> {
+        if sample.past_allowance {
+            return Some(Self::TooManyNames);
+        }
         let of_tables = match sample {
             Evidence { may_be_builtin: true, .. } => Some(Self::NoBuiltins),
             Evidence { no_category, .. } => no_category.then_some(Self::NoCategories),
@@ -203,6 +211,7 @@ impl Problem {
             Self::NoBuiltins => "no-builtins",
             Self::NoCategories => "no-categories",
             Self::NoPages => "no-pages",
+            Self::TooManyNames => "too-many-names",
         }
     }
 
@@ -229,6 +238,8 @@ impl Problem {
             ),
             (Self::OverAllowance, _) => "the page makes new code faster than its memory may be \
                 read: a lower --frequency helps".into(),
+            (Self::TooManyNames, _) => "the page brings more new names than history may store, so \
+                further functions count as [too many names]".into(),
             (Self::Unidentified, _) => "a function was being entered, left or moved, or it or its \
                 renderer was gone before it was read: that is normal for a few".into(),
             (Self::UnnamedWasm, _) => format!("the heap has no names for wasm functions; {use_files}"),
@@ -285,6 +296,12 @@ impl Problem {
                 .into(),
         }
     }
+}
+
+/// Whether a few such samples are to be expected, so that there is nothing to warn of.
+pub fn is_normal(diagnosis: &Diagnosis) -> bool {
+    use Problem::{NoOwnFrame, Unidentified, UnnamedWasm};
+    [Unidentified, NoOwnFrame, UnnamedWasm].iter().any(|problem| problem.code() == diagnosis.code)
 }
 
 fn is_denied(refusal: Option<&io::Error>) -> bool {

@@ -4,8 +4,13 @@ use crate::event::{Identity, RawSample};
 use renderprof_core::profile::FrameId;
 use std::ops::Range;
 
-/// A return address, and the function of its frame.
-pub type Caller = (u64, Option<Identity>);
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Caller {
+    pub return_address: u64,
+    pub function: Option<Identity>,
+    /// Its frames then begin with the mark of the cut.
+    pub follows_cut: bool,
+}
 
 /// It holds only callers of a function, whose names depend on nothing nearer to the leaf.
 #[derive(Default)]
@@ -22,7 +27,11 @@ impl KnownRoot {
         let mut functions = sample.functions.iter().rev().peekable();
         let callers = sample.user_addresses().iter().enumerate().rev().map(|(depth, address)| {
             let function = functions.next_if(|function| function.depth == depth);
-            (*address, function.map(|function| function.identity))
+            Caller {
+                return_address: *address,
+                function: function.map(|function| function.identity),
+                follows_cut: sample.is_cut_before(depth),
+            }
         });
         let known = self.callers.iter().take_while(|_| self.tid == sample.header.tid);
         known.zip(callers).take_while(|((known, _), caller)| known == caller).count()
@@ -49,8 +58,9 @@ impl KnownRoot {
 
     /// For new code. A call's return address may lie just past its end.
     pub fn forget(&mut self, code: &Range<u64>) {
-        let is_outside =
-            |((address, _), _): &&(Caller, usize)| !(code.start..=code.end).contains(address);
+        let is_outside = |(caller, _): &&(Caller, usize)| {
+            !(code.start..=code.end).contains(&caller.return_address)
+        };
         self.callers.truncate(self.callers.iter().take_while(is_outside).count());
     }
 

@@ -5,18 +5,20 @@ mod diagnosis;
 mod heap_source;
 mod known_root;
 mod layouts;
+mod name_allowance;
 mod namer;
 mod open_second;
 mod pages;
 mod report;
 mod target;
 
+pub use diagnosis::is_normal;
 pub use report::{ProcessReport, Report};
 
 use crate::{
     build_cache::BuildCache,
     clock::{MonotonicNs, WallOffset},
-    event::{Batch, Change, Event, Pace, RawSample},
+    event::{Batch, Change, Event, Labelling, Pace, RawSample},
     heap::PageClue,
     native::{Binaries, SymbolFolder},
     process::{Backing, LifeId, Mapping, Policy, ProcessTable},
@@ -138,9 +140,11 @@ impl Pipeline {
             match event {
                 Event::Sample(sample) => self.add_sample(sample, now, &mut output),
                 Event::Process { time, pid, change: Change::Labelled(labelling) } => {
-                    let since = (!labelling.from_start).then_some(time);
-                    let sealed = self.timeline.sealed_wall_time();
-                    (labelling.done)(self.processes.label(pid, &labelling.labels, since, sealed));
+                    let Labelling { labels, from_start, done } = *labelling;
+                    let outcome = self.processes.family.label(pid, &labels, time, from_start);
+                    let wall_time = |time| self.timeline.wall_time(time);
+                    let sealed = wall_time(self.timeline.sealed_until());
+                    done(outcome.map(|it| self.processes.late_labels(&it, sealed, wall_time)));
                 }
                 Event::Process { time, pid, change } => {
                     self.apply(pid, change, time, batch.wall_offset)
@@ -258,6 +262,9 @@ impl Pipeline {
             for sample in source.begin_round(life, layouts, now, is_last) {
                 let time = MonotonicNs(sample.header.time_ns);
                 let page = target.heap.as_mut().map(|source| source.page_of(&sample));
+                if let Some(PageClue::Origin(origin)) = &page {
+                    target.names.meet_origin(origin, time);
+                }
                 let stack = self.namer.name_stack(&sample, life, target);
                 self.timeline.second_at(time).push(
                     *id,

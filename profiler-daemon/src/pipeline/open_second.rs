@@ -40,10 +40,6 @@ impl Timeline {
         self.sealed_until
     }
 
-    pub fn sealed_wall_time(&self) -> UnixNs {
-        self.wall_time(self.sealed_until)
-    }
-
     pub fn wall_time(&self, time: MonotonicNs) -> UnixNs {
         self.wall_offset.wall(time)
     }

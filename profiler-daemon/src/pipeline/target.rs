@@ -1,6 +1,9 @@
 //! What the pipeline keeps for each profiled process.
 
-use super::{address_cache::AddressCache, heap_source::HeapSource, report::Findings};
+use super::{
+    address_cache::AddressCache, heap_source::HeapSource, name_allowance::NameAllowance,
+    report::Findings,
+};
 use crate::{
     clock::MonotonicNs,
     event::Pace,
@@ -29,6 +32,7 @@ pub struct Target {
     /// Why the heap is not read, if that was tried.
     pub heap_refusal: Option<io::Error>,
     pub cache: AddressCache,
+    pub names: NameAllowance,
     pub findings: Findings,
     /// A sample has met generated code with no name since the last search for files.
     pub met_unnamed_code: bool,
@@ -88,6 +92,7 @@ impl Target {
     /// For when frame ids or mappings can no longer be trusted.
     pub fn forget_frames(&mut self) {
         self.cache.clear();
+        self.names.forget_frames();
         self.heap.iter_mut().for_each(|source| source.forget_frames());
     }
 

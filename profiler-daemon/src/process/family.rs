@@ -2,7 +2,7 @@
 
 use super::{
     ProcDir,
-    labels::{self, LabelError, Labels, OwnLabels},
+    labels::{self, Backfill, LabelError, Labels, OwnLabels},
 };
 use crate::clock::MonotonicNs;
 use renderprof_core::{profile::UnixNs, store::ledger::ProcessLabels};
@@ -45,6 +45,19 @@ impl Member {
         all
     }
 
+    /// What was set later, for the keys that it lacked at this time.
+    pub fn backfills_at(&self, time: MonotonicNs) -> Labels {
+        let mut all = Labels::new();
+        for member in self.line() {
+            for Backfill { span, key, value } in &member.labels.borrow().backfills {
+                if span.contains(&time) && self.takes_label_from(member, key) {
+                    all.entry(key.clone()).or_insert_with(|| value.clone());
+                }
+            }
+        }
+        all
+    }
+
     /// When its labels may have changed within the span, in order.
     pub fn label_changes(&self, span: &Range<MonotonicNs>) -> Vec<MonotonicNs> {
         let mut changes = Vec::new();
@@ -64,6 +77,12 @@ impl Member {
     pub(super) fn set_switch_labels(&self, labels: Labels) {
         self.labels.borrow_mut().from_switches = Some(labels);
     }
+}
+
+/// What a call to label a process has come to.
+pub struct Labelled {
+    pub(super) member: Rc<Member>,
+    pub(super) backfills: Vec<Backfill>,
 }
 
 pub struct Family {
@@ -136,19 +155,36 @@ impl Family {
         }
     }
 
+    /// Labels a process and its descendants from `now` on. With `from_start` the labels also reach
+    /// back, but not into the time of another value, which is an earlier job's.
     pub fn label(
         &mut self,
         pid: u32,
         labels: &Labels,
-        since: MonotonicNs,
-    ) -> Result<Rc<Member>, LabelError> {
+        now: MonotonicNs,
+        from_start: bool,
+    ) -> Result<Labelled, LabelError> {
         let member = self.member(pid).ok_or(LabelError::NoSuchProcess)?;
-        member.labels.borrow_mut().assign(labels, since)?;
+        let before = member.labels_at(MonotonicNs::MAX);
+        member.labels.borrow_mut().assign(labels, now)?;
+        let mut backfills = Vec::new();
+        for (key, value) in labels {
+            if before.get(key).is_some_and(|old| !old.is_empty() && old != value) {
+                member.labels.borrow_mut().handed_over.insert(key.clone(), now);
+            }
+            let ends =
+                member.line().filter_map(|it| it.labels.borrow().handed_over.get(key).copied());
+            let span = ends.max().unwrap_or_default()..now;
+            if from_start && !value.is_empty() && !span.is_empty() {
+                backfills.push(Backfill { span, key: key.clone(), value: value.clone() });
+            }
+        }
+        member.labels.borrow_mut().backfills.extend(backfills.iter().cloned());
         if self.labelled.len() < MAX_LABELLED {
             self.labelled.insert(pid);
         }
         self.labels_changed = true;
-        Ok(member)
+        Ok(Labelled { member, backfills })
     }
 
     /// What the next daemon needs to go on with the same labels, if that has changed.
@@ -166,9 +202,14 @@ impl Family {
         let is_same = |member: Rc<Member>| {
             member.started.since(started).max(started.since(member.started)) <= START_TIME_SLACK
         };
-        if self.member(pid).is_some_and(is_same) {
-            // They fitted before.
-            let _ = self.label(pid, &labels, MonotonicNs(0));
+        if !self.member(pid).is_some_and(is_same) {
+            return;
+        }
+        // They fitted before. When a key was removed is not known, so no backfill passes now.
+        if let Ok(Labelled { member, .. }) = self.label(pid, &labels, MonotonicNs(0), false) {
+            let removed = labels.into_iter().filter(|(_, value)| value.is_empty());
+            member.labels.borrow_mut().handed_over =
+                removed.map(|(key, _)| (key, MonotonicNs::now())).collect();
         }
     }
 }

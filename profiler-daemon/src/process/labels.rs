@@ -1,7 +1,7 @@
 //! The labels that a user has put on one process, each since some time.
 
 use crate::clock::MonotonicNs;
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, ops::Range, time::Duration};
 
 /// What one process may be given, and what it may have with its ancestors'.
 pub const MAX_LABELS: usize = 32;
@@ -47,12 +47,23 @@ struct Assignment {
     value: String,
 }
 
+/// A value for the earlier samples that have none.
+#[derive(Clone)]
+pub struct Backfill {
+    pub span: Range<MonotonicNs>,
+    pub key: String,
+    pub value: String,
+}
+
 #[derive(Default)]
 pub(super) struct OwnLabels {
     /// `None` until the command line has been read.
     pub from_switches: Option<Labels>,
     /// The later wins.
     assignments: Vec<Assignment>,
+    pub backfills: Vec<Backfill>,
+    /// For each key, when another value last ended. No backfill reaches past that.
+    pub handed_over: BTreeMap<String, MonotonicNs>,
 }
 
 impl OwnLabels {
@@ -68,7 +79,8 @@ impl OwnLabels {
     }
 
     pub fn changes(&self) -> impl Iterator<Item = MonotonicNs> {
-        self.assignments.iter().map(|assignment| assignment.since)
+        let starts = self.backfills.iter().map(|backfill| backfill.span.start);
+        self.assignments.iter().map(|assignment| assignment.since).chain(starts)
     }
 
     pub fn assign(&mut self, labels: &Labels, since: MonotonicNs) -> Result<(), LabelError> {
@@ -80,17 +92,15 @@ impl OwnLabels {
         let long_ago = MonotonicNs::now().minus(MEMORY);
         let settled = self.assigned_at(long_ago).into_iter();
         let settled = settled.map(|(key, value)| Assignment { since: MonotonicNs(0), key, value });
-        // One that holds from the start outdates the recent ones that came before it.
         let recent = self.assignments.iter().filter(|earlier| earlier.since > long_ago).cloned();
-        let kept = settled.chain(recent);
-        let mut kept: Vec<_> =
-            kept.filter(|old| old.since < since || !labels.contains_key(&old.key)).collect();
+        let mut kept: Vec<_> = settled.chain(recent).collect();
         if kept.len() >= MAX_ASSIGNMENTS {
             return Err(LabelError::TooOften);
         }
         let new = labels.clone().into_iter().map(|(key, value)| Assignment { since, key, value });
         kept.extend(new);
         self.assignments = kept;
+        self.backfills.retain(|backfill| backfill.span.end > long_ago);
         Ok(())
     }
 }

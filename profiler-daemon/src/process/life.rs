@@ -69,6 +69,9 @@ impl Life {
         for (key, value) in self.member.labels_at(time) {
             Arc::make_mut(&mut process).set_label(key, value);
         }
+        for (key, value) in self.member.backfills_at(time) {
+            Arc::make_mut(&mut process).labels.entry(key).or_insert(value);
+        }
         Some(process)
     }
 

@@ -2,8 +2,8 @@
 
 use super::{
     Backing, CommandLine, Life, Mapping, Mappings, Policy, ProcDir, Scope,
-    family::{Family, Member, START_TIME_SLACK},
-    labels::{LabelError, Labels},
+    family::{Family, Labelled, Member, START_TIME_SLACK},
+    labels::{Backfill, Labels},
     life::Origin,
     placement::Placements,
 };
@@ -126,32 +126,30 @@ impl ProcessTable {
         self.by_pid.get(&pid).copied()
     }
 
-    /// Labels a process and its descendants since some time, or else from their starts. Then it
-    /// returns what is owed to the samples from before `sealed_until`.
-    pub fn label(
-        &mut self,
-        pid: u32,
-        labels: &Labels,
-        since: Option<MonotonicNs>,
+    /// What is owed to the samples from before `sealed_until`.
+    pub fn late_labels(
+        &self,
+        Labelled { member: source, backfills }: &Labelled,
         sealed_until: UnixNs,
-    ) -> Result<Vec<LateLabel>, LabelError> {
-        let source = self.family.label(pid, labels, since.unwrap_or_default())?;
+        wall_time: impl Fn(MonotonicNs) -> UnixNs,
+    ) -> Vec<LateLabel> {
         let lives = self.lives.values();
         let lives =
             lives.filter_map(|life| Some((life.description.as_ref()?.identity(), &life.member)));
         let departed = source.has_children.get().then_some(&self.departed).into_iter().flatten();
         let sealed = (departed.map(|(identity, member)| (*identity, member)).chain(lives))
-            .filter(|((_, started_ns), _)| since.is_none() && *started_ns < sealed_until.0);
-        let late = sealed.flat_map(|(identity, member)| {
-            let taken = labels.iter().filter(|(key, _)| member.takes_label_from(&source, key));
-            taken.map(move |(key, value)| LateLabel {
-                identity,
-                end: sealed_until,
-                key: key.clone(),
-                value: value.clone(),
-            })
-        });
-        Ok(late.collect())
+            .filter(|((_, started_ns), _)| *started_ns < sealed_until.0);
+        let mut late = Vec::new();
+        for (identity, member) in sealed.take_while(|_| !backfills.is_empty()) {
+            for Backfill { span, key, value } in backfills {
+                let start = if span.start.0 == 0 { UnixNs(0) } else { wall_time(span.start) };
+                if start < sealed_until && member.takes_label_from(source, key) {
+                    let (key, value) = (key.clone(), value.clone());
+                    late.push(LateLabel { identity, span: start..sealed_until, key, value });
+                }
+            }
+        }
+        late
     }
 
     /// Learns from `/proc` what events have not told: at the start, and after some were lost.

@@ -6,6 +6,7 @@ use super::{
     labelling,
     past::Past,
     profiles,
+    query_budget::Lane,
     streams::{Messages, Outlet, Streams, blocking},
     wire,
 };
@@ -66,6 +67,10 @@ fn duration(
     value.map(check).transpose()
 }
 
+fn peer<Message>(request: &Request<Message>) -> Option<Peer> {
+    Peer::of(request.extensions()).cloned()
+}
+
 /// Samples have whole microseconds.
 fn now() -> UnixNs {
     clock::wall_time().floor(Duration::from_micros(1))
@@ -82,6 +87,7 @@ impl Calls {
 
     async fn answer<Message: Send + 'static>(
         &self,
+        caller: (Option<Peer>, Lane),
         selector: Option<proto::Selector>,
         range: [Option<Timestamp>; 2],
         query: impl FnOnce(&Past, &mut Outlet<Message>) -> ControlFlow<()> + Send + 'static,
@@ -98,9 +104,10 @@ impl Calls {
             records_samples = profile.record_samples;
         }
         let selection = Selection { since, until, ..selection(selector)? };
+        let (history, asked) = (Arc::clone(&self.hub.history), clock::wall_time());
         self.hub.catch_up().await;
-        let past = Past { history: Arc::clone(&self.hub.history), selection, records_samples };
-        self.streams.answer(move |outlet| _ = query(&past, outlet)).map(Response::new)
+        let past = Past { stored_until: history.end(), history, selection, records_samples, asked };
+        self.streams.answer(caller, move |outlet| _ = query(&past, outlet)).map(Response::new)
     }
 }
 
@@ -118,15 +125,13 @@ impl ProfilerService for Calls {
         &self,
         request: Request<proto::WatchHandlerCountsRequest>,
     ) -> Reply<Self::WatchHandlerCountsStream> {
-        let selection = selection(request.into_inner().selector)?;
-        let messages = self.streams.watch(self.hub.subscribe()?, move |chunk, missed| {
+        let (peer, selection) = (peer(&request), selection(request.into_inner().selector)?);
+        let messages = self.streams.watch((peer, self.hub.subscribe()?), move |chunk, missed| {
             let mut series = HandlerSeries::new(SECOND);
-            series.add(chunk, &selection);
+            series.add(&chunk, &selection);
             let intervals = series.take_until(UnixNs(i64::MAX));
-            intervals
-                .iter()
-                .map(|interval| wire::encode_counts(interval, std::mem::take(missed)))
-                .collect()
+            let encode = |interval| wire::encode_counts(interval, std::mem::take(missed));
+            Vec::from_iter(intervals.iter().map(encode)).into_iter()
         });
         messages.map(Response::new)
     }
@@ -135,13 +140,10 @@ impl ProfilerService for Calls {
         &self,
         request: Request<proto::WatchProfileRequest>,
     ) -> Reply<Self::WatchProfileStream> {
-        let selection = selection(request.into_inner().selector)?;
-        let messages = self.streams.watch(self.hub.subscribe()?, move |chunk, missed| {
+        let (peer, selection) = (peer(&request), selection(request.into_inner().selector)?);
+        let messages = self.streams.watch((peer, self.hub.subscribe()?), move |chunk, missed| {
             let parts = wire::encode_chunk(chunk, &selection, std::mem::take(missed));
-            parts
-                .into_iter()
-                .map(|part| proto::WatchProfileResponse { chunk: Some(part) })
-                .collect()
+            parts.map(|part| proto::WatchProfileResponse { chunk: Some(part) })
         });
         messages.map(Response::new)
     }
@@ -150,56 +152,61 @@ impl ProfilerService for Calls {
         &self,
         request: Request<proto::GetProfileRequest>,
     ) -> Reply<Self::GetProfileStream> {
+        let caller = (peer(&request), Lane::Stacks);
         let proto::GetProfileRequest { selector, start_time, end_time, with_coverage } =
             request.into_inner();
         let query = move |past: &Past, outlet: &mut _| past.profile(with_coverage, outlet);
-        self.answer(selector, [start_time, end_time], query).await
+        self.answer(caller, selector, [start_time, end_time], query).await
     }
 
     async fn get_handler_counts(
         &self,
         request: Request<proto::GetHandlerCountsRequest>,
     ) -> Reply<Self::GetHandlerCountsStream> {
-        let mut request = request.into_inner();
+        let (caller, mut request) = ((peer(&request), Lane::Sums), request.into_inner());
         let step = duration("step", request.step, Duration::from_millis(1)..=Duration::MAX)?;
         let (selector, range) = (request.selector.take(), [request.start_time, request.end_time]);
         let query = move |past: &Past, outlet: &mut _| {
             past.handler_counts(step.unwrap_or(SECOND), &request, outlet)
         };
-        self.answer(selector, range, query).await
+        self.answer(caller, selector, range, query).await
     }
 
     async fn get_top(&self, request: Request<proto::GetTopRequest>) -> Reply<Self::GetTopStream> {
+        let peer = peer(&request);
         let proto::GetTopRequest { selector, start_time, end_time, by, limit, with_all_rows } =
             request.into_inner();
         let grouping = if by.is_empty() { Ok(Grouping::Function) } else { by.parse() };
         let grouping = grouping.map_err(|fix| Status::invalid_argument(format!("by: {fix}")))?;
+        let caller = (peer, if grouping.needs_stacks() { Lane::Stacks } else { Lane::Sums });
         let query =
             move |past: &Past, outlet: &mut _| past.top(grouping, (limit, with_all_rows), outlet);
-        self.answer(selector, [start_time, end_time], query).await
+        self.answer(caller, selector, [start_time, end_time], query).await
     }
 
     async fn get_call_tree(
         &self,
         request: Request<proto::GetCallTreeRequest>,
     ) -> Reply<Self::GetCallTreeStream> {
+        let caller = (peer(&request), Lane::Stacks);
         let proto::GetCallTreeRequest { selector, start_time, end_time, record_samples } =
             request.into_inner();
         let query = move |past: &Past, outlet: &mut _| past.call_tree(record_samples, outlet);
-        self.answer(selector, [start_time, end_time], query).await
+        self.answer(caller, selector, [start_time, end_time], query).await
     }
 
     async fn get_stalls(
         &self,
         request: Request<proto::GetStallsRequest>,
     ) -> Reply<Self::GetStallsStream> {
+        let caller = (peer(&request), Lane::Sums);
         let proto::GetStallsRequest { selector, start_time, end_time, longer_than, limit } =
             request.into_inner();
         let length = duration("longer_than", longer_than, stalls::USUAL_LENGTH..=Duration::MAX)?;
         let query = move |past: &Past, outlet: &mut _| {
             past.stalls(length.unwrap_or(stalls::USUAL_LENGTH), limit, outlet)
         };
-        self.answer(selector, [start_time, end_time], query).await
+        self.answer(caller, selector, [start_time, end_time], query).await
     }
 
     async fn start_profile(

@@ -12,8 +12,7 @@ use std::{
 };
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
-    sync::OwnedSemaphorePermit,
-    time::Sleep,
+    sync::{Notify, OwnedSemaphorePermit},
 };
 use tonic::{
     Extensions,
@@ -28,16 +27,22 @@ pub struct Peer {
     /// On a unix socket.
     pub pid: Option<u32>,
     is_trusted: Arc<AtomicBool>,
+    is_unwanted: Arc<Notify>,
 }
 
 impl Peer {
     pub fn new(pid: Option<u32>, is_trusted: bool) -> Self {
-        Self { pid, is_trusted: Arc::new(is_trusted.into()) }
+        Self { pid, is_trusted: Arc::new(is_trusted.into()), is_unwanted: Arc::default() }
     }
 
     pub fn of(request: &Extensions) -> Option<&Self> {
         let under_tls = request.get::<TlsConnectInfo<Self>>();
         request.get().or(under_tls.map(TlsConnectInfo::get_ref))
+    }
+
+    /// Ends all of its calls.
+    pub fn disconnect(&self) {
+        self.is_unwanted.notify_one();
     }
 
     pub fn trust(&self) {
@@ -48,22 +53,32 @@ impl Peer {
 pub struct Connection<Socket> {
     socket: Socket,
     peer: Peer,
-    deadline: Pin<Box<Sleep>>,
+    /// It completes when the connection is to be closed, and is `None` from then on.
+    end: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
     _place: OwnedSemaphorePermit,
 }
 
 impl<Socket: Unpin> Connection<Socket> {
     pub fn new(socket: Socket, peer: Peer, place: OwnedSemaphorePermit) -> Self {
-        let deadline = Box::pin(tokio::time::sleep(TIME_TO_AUTHENTICATE));
-        Self { socket, peer, deadline, _place: place }
+        let Peer { is_trusted, is_unwanted, .. } = peer.clone();
+        let deadline = tokio::time::sleep(TIME_TO_AUTHENTICATE);
+        let end = async move {
+            let is_stranger = async {
+                deadline.await;
+                !is_trusted.load(Relaxed)
+            };
+            tokio::select! {
+                true = is_stranger => {}
+                () = is_unwanted.notified() => {}
+            }
+        };
+        Self { socket, peer, end: Some(Box::pin(end)), _place: place }
     }
 
     fn socket(self: Pin<&mut Self>, context: &mut Context<'_>) -> io::Result<Pin<&mut Socket>> {
-        let Self { socket, peer, deadline, .. } = self.get_mut();
-        match peer.is_trusted.load(Relaxed) || deadline.as_mut().poll(context).is_pending() {
-            true => Ok(Pin::new(socket)),
-            false => Err(io::ErrorKind::TimedOut.into()),
-        }
+        let Self { socket, end, .. } = self.get_mut();
+        end.take_if(|end| end.as_mut().poll(context).is_ready());
+        end.as_ref().map(|_| Pin::new(socket)).ok_or(io::ErrorKind::TimedOut.into())
     }
 }
 

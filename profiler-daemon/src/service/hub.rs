@@ -1,13 +1,13 @@
 //! What the calls share: the live feed of chunks, history, the rate and the latest report.
 
-use super::{metrics::Metrics, wire};
+use super::{metrics::Metrics, query_budget::QueryBudget, wire};
 use crate::{
     budget::Budget,
     capture::frequency_of,
     clock::{self, MonotonicNs},
     fleet::Pusher,
     history::{History, Keeper},
-    pipeline::Report,
+    pipeline::{self, Report},
     profiler::{Controls, Update},
 };
 use renderprof_core::{
@@ -20,7 +20,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
-use tokio::sync::{Semaphore, broadcast, oneshot};
+use tokio::sync::{Semaphore, broadcast, oneshot, watch};
 use tonic::Status;
 
 /// How many seconds a client may fall behind before it misses some. Those that were sealed
@@ -30,6 +30,8 @@ const FEED_SECONDS: usize = 16;
 const MAX_CALLS_TO_LABEL: usize = 64;
 /// Of history's end, behind the clock.
 const USUAL_LAG: Duration = Duration::from_millis(1100);
+/// A second may wait so long for its names. A daemon that is further behind was held up.
+pub const LONGEST_USUAL_LAG: Duration = Duration::from_secs(4);
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 
 /// Chunks that were sealed together, each with the number of samples taken before it. That lets a
@@ -49,6 +51,9 @@ pub struct Hub {
     pub keeper: Arc<Keeper>,
     pub controls: Controls,
     pub labelling: Arc<Semaphore>,
+    pub queries: Arc<QueryBudget>,
+    /// All samples from before this time have gone to the feed.
+    pub sealed_until: watch::Sender<MonotonicNs>,
     pub pushers: Vec<Pusher>,
     /// Only if there is an address for HTTP.
     metrics: Option<Mutex<Metrics>>,
@@ -85,6 +90,8 @@ impl Hub {
             keeper: Arc::new(keeper),
             controls,
             labelling: Arc::new(Semaphore::new(MAX_CALLS_TO_LABEL)),
+            queries: Arc::default(),
+            sealed_until: watch::Sender::default(),
             pushers,
             metrics: metrics.map(Mutex::new),
             started: clock::wall_time(),
@@ -117,7 +124,7 @@ impl Hub {
         self.with_metrics(|metrics| chunks.iter().for_each(|chunk| metrics.add(chunk)));
         let mut state = self.state();
         state.last_update = MonotonicNs::now();
-        for diagnosis in &report.diagnoses {
+        for diagnosis in report.diagnoses.iter().filter(|it| !pipeline::is_normal(it)) {
             if !state.report.diagnoses.iter().any(|known| known.code == diagnosis.code) {
                 tracing::warn!("some frames have no name: {}", diagnosis.message);
             }
@@ -128,11 +135,15 @@ impl Hub {
             numbered.push_back((state.taken, Arc::clone(chunk)));
             state.taken += taken(chunk);
         }
+        let sealed_until = chunks.last().map(|last| {
+            MonotonicNs(last.monotonic_start_ns).plus(last.span.end.since(last.span.start))
+        });
         self.keeper.store(chunks);
         if let Some(feed) = state.feed.as_ref().filter(|_| !numbered.is_empty()) {
             // It fails only when nobody is watching.
             let _ = feed.send(numbered);
         }
+        sealed_until.into_iter().for_each(|time| _ = self.sealed_until.send_replace(time));
         if let Some(labels) = report.running_labels.take() {
             self.keeper.set_running_labels(labels);
         }
@@ -164,10 +175,11 @@ impl Hub {
         tokio::time::timeout(timeout, stored).await.is_ok()
     }
 
-    /// On a quiet host, history's end lags until someone asks.
+    /// On a quiet host, history's end lags until someone asks. After a hold-up it soon catches up.
     pub async fn catch_up(&self) {
         let usual_end = MonotonicNs::now().minus(USUAL_LAG);
-        if self.controls.dozed_after(usual_end) {
+        let lag = MonotonicNs::now().since(self.keeper.progress.borrow().stored_until);
+        if self.controls.dozed_after(usual_end) || lag > LONGEST_USUAL_LAG {
             self.controls.nudge();
             self.wait_until_stored(usual_end, USUAL_LAG).await;
         }

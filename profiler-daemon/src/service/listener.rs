@@ -4,6 +4,7 @@ use super::{
     Address, Error,
     access::{self, Access, Gate},
     connection::{Connection, Peer},
+    spare_descriptor::SpareDescriptor,
 };
 use rustix::{fs::Mode, process::umask};
 use std::{
@@ -16,6 +17,7 @@ use std::{
     },
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -31,6 +33,8 @@ use tonic::{
 /// For each socket. One more is closed at once.
 const MAX_CONNECTIONS: usize = 256;
 const MAX_CALLS_PER_CONNECTION: u32 = 128;
+/// The cause is likely to last, and trying again at once would take a whole CPU.
+const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(20);
 
 enum Socket {
     Unix(UnixListener),
@@ -96,7 +100,7 @@ impl Listener {
             }
             Socket::Tcp(listener, gate, tls) => {
                 let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
-                let incoming = incoming.with_keepalive(Some(std::time::Duration::from_secs(60)));
+                let incoming = incoming.with_keepalive(Some(Duration::from_secs(60)));
                 serve(incoming, |_| Peer::new(None, false), gate, tls, protocol, shutdown).await
             }
         };
@@ -115,6 +119,13 @@ async fn serve<Socket: AsyncRead + AsyncWrite + Unpin + Send + 'static>(
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), tonic::transport::Error> {
     let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    let mut spare = SpareDescriptor::new();
+    let incoming = incoming.map(move |accepted| spare.admit(accepted)).then(async |admitted| {
+        if admitted.is_err() {
+            tokio::time::sleep(AFTER_FAILED_ACCEPT).await;
+        }
+        admitted
+    });
     let connections = incoming.filter_map(move |socket| {
         let (socket, place) = (socket.ok()?, Arc::clone(&places).try_acquire_owned().ok()?);
         let peer = peer(&socket);

@@ -11,6 +11,9 @@ mod listener;
 mod metrics;
 mod past;
 mod profiles;
+mod pull;
+mod query_budget;
+mod spare_descriptor;
 mod streams;
 pub mod wire;
 
@@ -30,6 +33,7 @@ use listener::Protocol;
 use metrics::Metrics;
 use renderprof_proto::profiler_service_server::ProfilerServiceServer;
 use std::{io, pin::pin, sync::Arc, time::Duration};
+use streams::Streams;
 use tokio::{sync::watch, task::JoinSet};
 use tonic::service::Routes;
 
@@ -63,7 +67,8 @@ async fn routes(hub: Arc<Hub>) -> Result<Routes, Error> {
             .register_encoded_file_descriptor_set(renderprof_proto::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let calls = ProfilerServiceServer::new(Calls { hub, streams: Default::default() });
+    let streams = Streams::new(Arc::clone(&hub.queries));
+    let calls = ProfilerServiceServer::new(Calls { hub, streams });
     Ok(Routes::new(calls.max_decoding_message_size(MAX_REQUEST_BYTES))
         .add_service(health_service)
         .add_service(reflection().build_v1()?)

@@ -1,6 +1,7 @@
 //! The calls that read history.
 
 use super::{
+    hub::LONGEST_USUAL_LAG,
     streams::{Batches, Outlet},
     wire,
 };
@@ -21,7 +22,11 @@ use tonic::Status;
 const MAX_ROWS: usize = 50_000;
 const MAX_OPEN_INTERVALS: usize = 100_000;
 const MAX_NODES: usize = 1_000_000;
-const MAX_FUNCTION_BYTES: usize = 64 << 20;
+const INTERVAL_BYTES: usize = 1 << 10;
+/// A ranking that is refused more memory merges its small rows, down to so many.
+const FEWEST_ROWS: usize = 1000;
+/// Memory is accounted after every so many.
+const SAMPLES_AT_ONCE: usize = 64;
 const SAMPLES_PER_MESSAGE: usize = 1 << 16;
 
 pub struct Past {
@@ -29,6 +34,9 @@ pub struct Past {
     pub selection: Selection,
     /// Its marker was started with `record_samples`.
     pub records_samples: bool,
+    /// When the query came, and history's end at that time.
+    pub asked: UnixNs,
+    pub stored_until: Option<UnixNs>,
 }
 
 fn at_most(limit: u32) -> usize {
@@ -36,8 +44,14 @@ fn at_most(limit: u32) -> usize {
 }
 
 impl Past {
-    fn encode(&self, coverage: &Coverage) -> Option<proto::Coverage> {
-        Some(wire::encode_coverage(coverage, &self.selection))
+    /// The last few seconds are never stored yet. If more are missing, the daemon lags.
+    fn encode(&self, mut coverage: Coverage) -> Option<proto::Coverage> {
+        let since = self.selection.since.unwrap_or(self.asked);
+        let stored_until = self.stored_until.unwrap_or(since);
+        if self.asked.since(stored_until) > LONGEST_USUAL_LAG {
+            coverage.add_gap(stored_until..self.asked, &self.selection);
+        }
+        Some(wire::encode_coverage(&coverage))
     }
 
     pub fn profile(
@@ -46,6 +60,7 @@ impl Past {
         outlet: &mut Outlet<proto::GetProfileResponse>,
     ) -> ControlFlow<()> {
         let coverage = self.history.read(&self.selection, Detail::Stacks, |part| {
+            outlet.may_hold(part.bytes())?;
             if let Part::Chunk(chunk) = part {
                 for chunk in wire::encode_chunk(&chunk, &self.selection, chunk.lost) {
                     outlet
@@ -55,10 +70,8 @@ impl Past {
             outlet.may_go_on()
         });
         if with_coverage {
-            outlet.send(proto::GetProfileResponse {
-                chunk: None,
-                coverage: self.encode(&coverage),
-            })?;
+            outlet
+                .send(proto::GetProfileResponse { chunk: None, coverage: self.encode(coverage) })?;
         }
         ControlFlow::Continue(())
     }
@@ -107,11 +120,11 @@ impl Past {
                     "a step has over {MAX_OPEN_INTERVALS} processes: shorten it, or select fewer"
                 )));
             }
-            outlet.may_go_on()
+            outlet.may_hold(part.bytes() + INTERVAL_BYTES * series.open_intervals())
         });
         send_until(&mut series, UnixNs(i64::MAX), &mut lost, outlet)?;
         if request.with_coverage {
-            let (coverage, lost_samples) = (self.encode(&coverage), lost);
+            let (coverage, lost_samples) = (self.encode(coverage), lost);
             outlet.send(proto::GetHandlerCountsResponse {
                 coverage,
                 lost_samples,
@@ -127,15 +140,21 @@ impl Past {
         (limit, with_all_rows): (u32, bool),
         outlet: &mut Outlet<proto::GetTopResponse>,
     ) -> ControlFlow<()> {
-        let detail = Detail::of(&grouping);
+        let (detail, mut max_rows) = (Detail::of(&grouping), MAX_ROWS);
         let (mut top, mut totals, mut approximate) = (Top::new(grouping), Totals::default(), false);
         let coverage = self.history.read(&self.selection, detail, |part| {
             part.add_to(&mut top, &mut totals, &self.selection);
-            approximate |= top.keep_at_most(MAX_ROWS);
-            outlet.may_go_on()
+            approximate |= top.keep_at_most(max_rows);
+            while max_rows > FEWEST_ROWS
+                && outlet.memory.resize(part.bytes() + top.bytes()).is_err()
+            {
+                max_rows /= 2;
+                approximate |= top.keep_at_most(max_rows);
+            }
+            outlet.may_hold(part.bytes() + top.bytes())
         });
         let (mut totals, mut coverage) =
-            (Some(wire::encode_totals(&totals)), self.encode(&coverage));
+            (Some(wire::encode_totals(&totals)), self.encode(coverage));
         let (rows, limit) =
             if with_all_rows { (top.ranked(|_, _| true), 0) } else { (top.rows(), limit) };
         let rows = rows.into_iter().take(at_most(limit));
@@ -165,17 +184,22 @@ impl Past {
         };
         let coverage = self.history.read(&self.selection, Detail::Stacks, |part| {
             let Part::Chunk(chunk) = part else { return ControlFlow::Continue(()) };
-            tree.add(&chunk, &self.selection, &mut |time, node| {
-                // The clock may have been set back.
-                latest = latest.max(time.0.div_euclid(1000));
-                samples
-                    .extend((records_samples || self.records_samples).then_some((node.0, latest)));
-            });
-            if tree.nodes().len() > MAX_NODES || tree.function_bytes() > MAX_FUNCTION_BYTES {
-                return outlet.fail(Status::resource_exhausted(format!(
-                    "the tree has over {MAX_NODES} nodes or 64 MiB of names: select less, or use GetProfile"
-                )));
-            } else if samples.len() >= SAMPLES_PER_MESSAGE {
+            for some in Vec::from_iter(self.selection.samples(&chunk)).chunks(SAMPLES_AT_ONCE) {
+                tree.add(&chunk, some.iter().copied(), &mut |time, node| {
+                    // The clock may have been set back.
+                    latest = latest.max(time.0.div_euclid(1000));
+                    samples.extend(
+                        (records_samples || self.records_samples).then_some((node.0, latest)),
+                    );
+                });
+                if tree.nodes().len() > MAX_NODES {
+                    return outlet.fail(Status::resource_exhausted(format!(
+                        "the tree has over {MAX_NODES} nodes: select less, or use GetProfile"
+                    )));
+                }
+                outlet.may_hold(chunk.bytes() + tree.bytes())?;
+            }
+            if samples.len() >= SAMPLES_PER_MESSAGE {
                 send_samples(&mut samples, outlet)?;
             }
             outlet.may_go_on()
@@ -206,7 +230,7 @@ impl Past {
         let held = self.history.coverage(&self.selection, true).held.unwrap_or_default();
         let range =
             self.selection.since.unwrap_or(held.start)..self.selection.until.unwrap_or(held.end);
-        let (range, coverage) = (Some(wire::encode_range(&range)), self.encode(&coverage));
+        let (range, coverage) = (Some(wire::encode_range(&range)), self.encode(coverage));
         outlet.send(proto::GetCallTreeResponse { range, coverage, ..Default::default() })
     }
 
@@ -226,12 +250,15 @@ impl Past {
         });
         let mut coverage = self.history.coverage(&self.selection, false);
         coverage.incomplete = read.is_err();
-        if let Some((held, since)) = coverage.held.as_mut().zip(self.history.stalls_since()) {
-            coverage.has_older_rollups = std::mem::replace(&mut held.start, since) < since;
+        if let Some((held, since)) = coverage.held.clone().zip(self.history.stalls_since()) {
+            // Stalls can outlast their slices, or go sooner.
+            coverage.gaps.retain(|gap| gap.end > held.start);
+            coverage.starts_early = false;
+            coverage.begin_at(since, held.start.min(since), &self.selection);
         }
         outlet.send(proto::GetStallsResponse {
             stalls: batches.items,
-            coverage: self.encode(&coverage),
+            coverage: self.encode(coverage),
         })
     }
 }

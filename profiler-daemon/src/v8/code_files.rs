@@ -29,10 +29,16 @@ fn cannot_free(cause: io::Error) {
     static WARNING: Once = Once::new();
     if cause.kind() != io::ErrorKind::NotFound {
         WARNING.call_once(|| {
-            tracing::warn!(
-                "cannot free one of V8's files ({cause}); for other users' files that takes \
-                 CAP_DAC_OVERRIDE and CAP_FOWNER"
-            );
+            let fix = match cause.kind() {
+                io::ErrorKind::PermissionDenied => {
+                    "; for other users' files that takes CAP_DAC_OVERRIDE and CAP_FOWNER"
+                }
+                io::ErrorKind::Unsupported => {
+                    "; `renderprof doctor` tells whether openat2 is blocked"
+                }
+                _ => "",
+            };
+            tracing::warn!("cannot free one of V8's files: {cause}{fix}");
         });
     }
 }

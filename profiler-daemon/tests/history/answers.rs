@@ -8,9 +8,9 @@ use crate::{
 use proptest::{prelude::*, test_runner::RngSeed};
 use renderprof_core::{
     analysis::{Selection, series::HandlerSeries},
-    profile::ChunkBuilder,
+    profile::{ChunkBuilder, Frame, FrameId, FrameKind, Redactor},
 };
-use renderprof_daemon::history::{Detail, Part};
+use renderprof_daemon::history::{Detail, History, Part};
 use std::{ops::ControlFlow, path::Path, sync::Arc, time::Duration};
 use tempfile::TempDir;
 
@@ -54,6 +54,52 @@ fn any_range_and_selection_gives_what_the_samples_give() {
     assert!(all.rollups >= 7 && all.ranking.totals.all.samples > 30_000);
     assert_eq!(all.coverage.gaps, [time(3790)..time(3800)]);
     assert_eq!(all.coverage.held, Some(time(3500)..time(3930)));
+}
+
+#[test]
+fn a_range_before_the_start_is_a_gap() {
+    let folder = stored(&[100..130]);
+    let history = open(&folder, ROOMY);
+    for by in ["function", "frame"] {
+        let gaps = |range| ask(&history, by, &between(range)).coverage.gaps;
+        assert_eq!(gaps(10..20), [time(10)..time(20)]);
+        assert_eq!(gaps(90..110), [time(90)..time(100)]);
+        assert_eq!(gaps(100..130), []);
+    }
+}
+
+#[test]
+fn secrets_that_were_stored_are_redacted_as_they_are_read() {
+    let folder = TempDir::new().unwrap();
+    let mut recorder = record(&open(&folder, ROOMY), 0..0);
+    let url = "https://a.test/ada@example.com/app.js%3Fkey=1".to_owned();
+    let frames = [Arc::new(Frame { url, ..Frame::named(FrameKind::Javascript, "spin") })];
+    for number in 0..70 {
+        let mut builder = ChunkBuilder::new(&frames);
+        let thread = builder.thread(thread(1, 1, 0));
+        for tick in
+            (1..=100).take_while(|_| number < 3).map(|tick| Duration::from_millis(10 * tick - 1))
+        {
+            builder.push(time(number).plus(tick), 10_000_000, thread, &[FrameId(0)]).unwrap();
+        }
+        recorder.add(&builder.finish(time(number)..time(number + 1), 0));
+    }
+    recorder.close(None);
+    drop(recorder);
+    let mut history = History::open(folder.path(), ROOMY).unwrap();
+    history.redactor = Redactor::with_key([1; 16]);
+    let all = Selection::default();
+    let (sums, stacks) = (ask(&history, "function", &all), ask(&history, "frame", &all));
+    assert!(sums.rollups > 0 && stacks.rollups == 0);
+    let stalls = crate::ledger::stalls(&history, &all);
+    for shown in
+        [format!("{:?}", sums.ranking), format!("{:?}", stacks.ranking), format!("{stalls:?}")]
+    {
+        assert!(
+            shown.contains("https://a.test/[redacted]/app.js\"") && !shown.contains("ada"),
+            "{shown}"
+        );
+    }
 }
 
 #[test]

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 const RUNS: [std::ops::Range<i64>; 2] = [0..90, 100..190];
 
 fn make_newer(file: &Path) -> Vec<u8> {
-    fs::File::options().write(true).open(file).unwrap().write_all_at(&[0, 0, 0, 2], 60).unwrap();
+    fs::File::options().write(true).open(file).unwrap().write_all_at(&[0, 0, 0, 99], 60).unwrap();
     fs::read(file).unwrap()
 }
 
@@ -75,6 +75,29 @@ fn a_damaged_file_is_set_aside_and_reported_and_the_rest_answers() {
 }
 
 #[test]
+fn a_range_whose_slice_is_damaged_is_a_gap_from_the_first_query_on() {
+    let (whole, range) = (stored(&RUNS), crate::between(10..110));
+    let damages: [fn(&mut Vec<u8>); 2] = [Vec::clear, |bytes| bytes[1024..].fill(0)];
+    for (names, by) in [(&["rprof"][..], "frame"), (&["rprof", "rollups"], "function")] {
+        for damage in damages {
+            let folder = copy_of(whole.path());
+            for file in names.iter().map(|name| folder.path().join(format!("00000001.{name}"))) {
+                let mut bytes = fs::read(&file).unwrap();
+                damage(&mut bytes);
+                fs::write(file, bytes).unwrap();
+            }
+            let history = open(&folder, ROOMY);
+            for _before_and_after_it_is_set_aside in 0..2 {
+                let answer = ask(&history, by, &range);
+                assert_eq!(answer.coverage.gaps, [time(10)..time(100)], "{by}");
+                assert_eq!(answer.ranking, truth(100..110, by, &range));
+                record(&history, 200..201);
+            }
+        }
+    }
+}
+
+#[test]
 fn scrambled_files_never_cause_a_panic_nor_cost_another_slices_samples() {
     let whole = stored(&RUNS);
     let mut names = files(whole.path());
@@ -120,7 +143,7 @@ fn a_file_from_a_newer_version_is_refused_and_left_untouched() {
     drop(history);
     let before = make_newer(&ledger);
     let refusal = History::open(folder.path(), ROOMY).err().unwrap().to_string();
-    assert!(refusal.contains("ledger.db") && refusal.contains("version 2"), "{refusal}");
+    assert!(refusal.contains("ledger.db") && refusal.contains("version 99"), "{refusal}");
     assert!(fs::read(ledger).unwrap() == before);
 }
 

@@ -75,21 +75,22 @@ fn a_stall_lasts_through_preemptions_but_not_through_pauses_or_light_work() {
 }
 
 #[test]
-fn a_late_label_holds_in_stacks_rollups_and_stalls_up_to_its_end() {
+fn a_late_label_holds_in_stacks_rollups_and_stalls_within_its_span_and_replaces_no_value() {
     let folder = stored(&[0..180]);
     let history = open(&folder, ROOMY);
-    let (identity, key, value) =
-        ((load::STALLING_PID, time(0).0), "job".to_owned(), "late".to_owned());
-    let selection =
-        Selection { labels: vec![(key.clone(), value.clone())], ..Selection::default() };
-    let label = [LateLabel { identity, end: time(120), key, value }];
-    history.ledger(|ledger| ledger.add_late_labels(&label)).unwrap();
-    let of_pid = Selection { pids: vec![load::STALLING_PID], ..Selection::default() };
+    let labels = ["customer", "job"].map(|key| LateLabel {
+        identity: (load::STALLING_PID, time(0).0),
+        span: time(60)..time(120),
+        key: key.to_owned(),
+        value: "late".to_owned(),
+    });
+    history.ledger(|ledger| ledger.add_late_labels(&labels)).unwrap();
+    let [customer, job] = labels
+        .map(|label| Selection { labels: vec![(label.key, label.value)], ..Selection::default() });
+    let of_pid = Selection { pids: vec![load::STALLING_PID], ..between(60..120) };
     for by in ["function", "frame"] {
-        assert_eq!(
-            ask(&history, by, &selection).ranking,
-            truth(0..180, by, &Selection { until: Some(time(120)), ..of_pid.clone() })
-        );
+        assert_eq!(ask(&history, by, &customer).ranking, truth(0..180, by, &of_pid));
+        assert_eq!(ask(&history, by, &job).ranking.totals.all.samples, 0);
     }
-    assert_eq!(stalls(&history, &selection).len(), 2);
+    assert_eq!(stalls(&history, &customer).len(), 1);
 }

@@ -28,7 +28,7 @@ fn the_oldest_stacks_go_first_while_their_rollups_and_stalls_stay() {
     assert!(rounded.coverage.widened);
     assert_eq!(rounded.ranking, truth(60..120, "function", &all));
     let frames = ask(&history, "frame", &between(70..100));
-    assert!(frames.ranking.totals.all.samples == 0 && frames.coverage.has_older_rollups);
+    assert!(frames.ranking.totals.all.samples == 0 && frames.coverage.starts_early);
 }
 
 #[test]
@@ -48,7 +48,7 @@ fn a_flood_of_late_labels_keeps_to_its_share_and_costs_no_stall() {
     let (folder, limits) = (stored(&[0..600]), Limits { max_bytes: 2_000_000, ..ROOMY });
     let label = |pid| LateLabel {
         identity: (pid, 0),
-        end: time(600),
+        span: time(0)..time(600),
         key: "job".into(),
         value: pid.to_string(),
     };

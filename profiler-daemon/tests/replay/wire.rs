@@ -30,7 +30,7 @@ fn send(stacks: &[std::ops::Range<u32>]) -> [Vec<Vec<Frame>>; 2] {
     }
     let sent = builder.finish(UnixNs(0)..UnixNs(10), 0);
 
-    let messages = encode_chunk(&sent, &Selection::default(), 3);
+    let messages = Vec::from_iter(encode_chunk(&sent, &Selection::default(), 3));
     assert!(
         messages.len() > 1 && messages.iter().all(|message| message.encoded_len() < (1 << 20) - 8)
     );
@@ -54,9 +54,11 @@ fn a_large_second_comes_whole_in_messages_of_at_most_a_mebibyte() {
 }
 
 #[test]
-fn a_stack_too_large_for_any_message_is_cut_at_its_root() {
+fn a_stack_too_large_for_any_message_keeps_its_leaf_and_its_root() {
     let [sent, received] = send(&[0..5, 0..1000, 0..5]);
-    let (root, kept) = received[1].split_last().unwrap();
-    assert!(root.kind == FrameKind::Cut && kept.len() > 200 && sent[1].starts_with(kept));
+    let ends = Vec::from_iter(received[1].split(|frame| frame.kind == FrameKind::Cut));
+    let [leaf, root] = ends[..] else { panic!("it has {} cuts", ends.len() - 1) };
+    assert!(leaf.len() > 150 && sent[1].starts_with(leaf));
+    assert!(root.len() > 20 && sent[1].ends_with(root));
     assert!(received.len() == 3 && received[2] == sent[2]);
 }

@@ -7,7 +7,7 @@ use aya_ebpf::{
     helpers::{bpf_loop, generated::bpf_probe_read_user},
 };
 use core::{ffi::c_void, ptr::read_volatile};
-use renderprof_ebpf::{ADDRESS_MASK, CODE_BEFORE, MAX_USER_FRAMES};
+use renderprof_ebpf::{ADDRESS_MASK, CODE_BEFORE, LEAF_FRAMES, ROOT_FRAMES};
 
 const PAGE_BYTES: u64 = 4096;
 const WINDOW_WORDS: usize = 128;
@@ -17,6 +17,9 @@ const LINK_BYTES: u64 = 16;
 /// The slots below the frame pointer that V8's frames are told by.
 const SLOT_BYTES: u64 = size_of::<FrameWords>() as u64 - LINK_BYTES;
 const CODE_SEGMENT_64_BIT: u16 = 0x33;
+
+/// V8's stack of about 1 MB has room for half as many frames.
+const MAX_PASSED_FRAMES: u32 = 1 << 16;
 
 const CONTINUE: u64 = 0;
 const STOP: u64 = 1;
@@ -39,6 +42,15 @@ pub struct State {
     window_start: u64,
     window_end: u64,
     window: [u64; WINDOW_WORDS],
+    /// The walk stops when the record has so many user frames.
+    frame_limit: u32,
+    /// It stopped at that limit, or the search for the root stopped at its own.
+    goes_on: u32,
+    /// The record's last address is not that of the frame at `frame_pointer`.
+    has_jumped: u32,
+    /// How many frames the search for the root has passed, and the last of them, as a ring.
+    passed: u32,
+    last_passed: [u64; ROOT_FRAMES],
 }
 
 /// Appends the user addresses to the record, and fills in the leaf's state.
@@ -69,13 +81,41 @@ pub fn user_stack(scratch: &mut Scratch, registers: &pt_regs) {
     if bp < sp || registers.cs as u16 != CODE_SEGMENT_64_BIT {
         return;
     }
-    scratch.walk.frame_pointer = bp;
-    scratch.walk.window_end = 0;
+    scratch.walk.has_jumped = 0;
+    walk_from(scratch, bp, LEAF_FRAMES);
+    if opaque(scratch.walk.goes_on) != 0 {
+        add_root(scratch);
+    }
+}
+
+#[inline(always)]
+fn walk_from(scratch: &mut Scratch, frame_pointer: u64, frame_limit: usize) {
+    let walk = &mut scratch.walk;
+    (walk.frame_pointer, walk.window_end) = (frame_pointer, 0);
+    (walk.frame_limit, walk.goes_on) = (frame_limit as u32, 0);
+    repeat(scratch, LEAF_FRAMES as u32, step);
+}
+
+/// Only a stack that is too deep gets here, so no other pays for the search.
+#[inline(always)]
+fn add_root(scratch: &mut Scratch) {
+    scratch.walk.passed = 0;
+    repeat(scratch, MAX_PASSED_FRAMES, pass);
+    let passed = opaque(scratch.walk.passed) as usize;
+    let is_cut = passed > ROOT_FRAMES;
+    scratch.record.header.cut = if is_cut { LEAF_FRAMES as u32 } else { 0 };
+    if opaque(scratch.walk.goes_on) == 0 {
+        let oldest = opaque(if is_cut { passed } else { 0 }) % ROOT_FRAMES;
+        scratch.walk.has_jumped = 1;
+        walk_from(scratch, scratch.walk.last_passed[oldest], LEAF_FRAMES + ROOT_FRAMES);
+    }
+}
+
+#[inline(always)]
+fn repeat(scratch: &mut Scratch, times: u32, step: extern "C" fn(u64, &mut &mut Scratch) -> u64) {
     let mut argument: *mut Scratch = scratch;
     // SAFETY: `step` has the callback's signature, and its argument outlives the loop.
-    unsafe {
-        bpf_loop(MAX_USER_FRAMES as u32, step as *mut c_void, (&raw mut argument).cast(), 0);
-    }
+    unsafe { bpf_loop(times, step as *mut c_void, (&raw mut argument).cast(), 0) };
 }
 
 extern "C" fn step(_index: u64, argument: &mut &mut Scratch) -> u64 {
@@ -83,12 +123,14 @@ extern "C" fn step(_index: u64, argument: &mut &mut Scratch) -> u64 {
     let frame_pointer = scratch.walk.frame_pointer;
     let Some(frame) = scratch.walk.frame() else { return STOP };
     let FrameWords { caller_frame_pointer, return_address, .. } = frame;
-    heap::examine(scratch, &frame, frame_pointer);
+    if core::mem::take(&mut scratch.walk.has_jumped) == 0 {
+        heap::examine(scratch, &frame, frame_pointer);
+    }
     if return_address == 0 {
         return STOP;
     }
-    if usize::from(scratch.record.header.user_frames) >= MAX_USER_FRAMES {
-        scratch.record.header.cut = 1;
+    if u32::from(scratch.record.header.user_frames) >= scratch.walk.frame_limit {
+        scratch.walk.goes_on = 1;
         return STOP;
     }
     push(scratch, return_address);
@@ -97,6 +139,21 @@ extern "C" fn step(_index: u64, argument: &mut &mut Scratch) -> u64 {
         return STOP;
     }
     scratch.walk.frame_pointer = caller_frame_pointer;
+    CONTINUE
+}
+
+/// Like [`step`], but it only notes where the frame lies.
+extern "C" fn pass(_index: u64, argument: &mut &mut Scratch) -> u64 {
+    let walk = &mut argument.walk;
+    let frame_pointer = walk.frame_pointer;
+    walk.goes_on = 0;
+    let Some(frame) = walk.frame().filter(|frame| frame.return_address != 0) else { return STOP };
+    walk.last_passed[opaque(walk.passed) as usize % ROOT_FRAMES] = frame_pointer;
+    walk.passed += 1;
+    if frame.caller_frame_pointer <= frame_pointer {
+        return STOP;
+    }
+    (walk.frame_pointer, walk.goes_on) = (frame.caller_frame_pointer, 1);
     CONTINUE
 }
 

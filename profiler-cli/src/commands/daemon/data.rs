@@ -6,19 +6,24 @@ use renderprof_daemon::{
     history::{History, Limits},
     key, supervisor,
 };
-use std::{fs, os::unix::fs::MetadataExt, path::Path};
-use tempfile::TempDir;
+use std::{
+    fs,
+    os::unix::fs::{DirBuilderExt, MetadataExt},
+    path::Path,
+};
+
+/// So many daemons of one user can run without `--data-dir`.
+const MAX_SPARE_FOLDERS: u32 = 16;
 
 pub struct Data {
     pub history: History,
     pub key: [u8; 16],
-    /// It is removed when this is dropped.
-    pub temporary: Option<TempDir>,
 }
 
 impl Data {
     /// If no folder is named and the usual one can't be had, as for a second daemon, it takes a
-    /// temporary one. A service does not, since nobody reads its warnings.
+    /// spare one, which it finds again after a restart. A service does not, since nobody reads its
+    /// warnings.
     pub fn open(folder: Option<&Path>, limits: Limits) -> anyhow::Result<Self> {
         if let Some(folder) = folder {
             return Self::open_in(folder, limits);
@@ -26,13 +31,19 @@ impl Data {
         let usual = sampling::own_folder("/var/lib", "XDG_STATE_HOME", ".local/state");
         let usual = usual.context("there is no home folder");
         usual.and_then(|folder| Self::open_usual(&folder, limits)).or_else(|cause| {
-            if supervisor::is_present() {
-                return Err(cause);
+            let user = rustix::process::geteuid().as_raw();
+            let numbers = (1..=MAX_SPARE_FOLDERS).filter(|_| !supervisor::is_present());
+            for folder in numbers.map(|number| format!("/var/tmp/renderprof-{user}-{number}")) {
+                // Anyone may have put something there, so it is made first and examined after.
+                let _ = fs::DirBuilder::new().mode(0o700).create(&folder);
+                let is_folder = fs::symlink_metadata(&folder).is_ok_and(|found| found.is_dir());
+                if let Some(Ok(data)) = is_folder.then(|| Self::open_usual(folder.as_ref(), limits))
+                {
+                    tracing::warn!("history is kept in {folder}: {cause:#}");
+                    return Ok(data);
+                }
             }
-            tracing::warn!("history will last only until the daemon stops: {cause:#}");
-            let folder = TempDir::with_prefix("renderprof-")?;
-            let data = Self::open_in(folder.path(), limits)?;
-            Ok(Self { temporary: Some(folder), ..data })
+            Err(cause)
         })
     }
 
@@ -51,6 +62,6 @@ impl Data {
         let history = History::open(&std::path::absolute(folder)?.join("history"), limits)?;
         let key =
             key::kept_in(folder).with_context(|| format!("cannot use {}", folder.display()))?;
-        Ok(Self { history, key, temporary: None })
+        Ok(Self { history, key })
     }
 }

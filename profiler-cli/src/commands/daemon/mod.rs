@@ -169,9 +169,10 @@ async fn serve(plan: Plan) -> anyhow::Result<()> {
     profiler::allow_many_descriptors();
     let (grpc, http) =
         (bind(&plan.addresses, &plan.access).await?, bind(&plan.http, &plan.access).await?);
-    let Data { history, key, temporary: _kept } =
+    let Data { mut history, key } =
         Data::open(plan.data_dir.as_deref(), plan.limits).map_err(lasting)?;
     settings.redactor = settings.redactor.rekeyed(key);
+    history.redactor = settings.redactor;
     settings.running_labels = history.ledger(|ledger| ledger.running_labels()).unwrap_or_default();
     let profiler = Profiler::start(frequency, trust, settings).await.map_err(lasting)?;
 

@@ -5,14 +5,14 @@ mod sides;
 
 use crate::{
     failure,
-    output::{file, note},
+    output::{self, file, note},
     source::Source,
 };
 use anyhow::bail;
 use renderprof_core::{
     analysis::{
         aligned,
-        diff::{Change, Comparison},
+        diff::{Comparison, Verdict},
         top::Grouping,
     },
     format::{firefox, flame},
@@ -39,7 +39,7 @@ pub struct Arguments {
     /// Compare the CPU time of each job, where each value of this label is one
     #[arg(long, value_name = "label:KEY", value_parser = job_label)]
     per: Option<String>,
-    /// Exit 3 if a row grew, beyond noise, by more than this share of BEFORE's CPU time
+    /// Exit 3 if a row grew, beyond noise, by more than this share of BEFORE's CPU time, and 1 if that can't be told
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     fail_above: Option<f64>,
     /// Draw a flame graph: red has grown, and blue has shrunk
@@ -117,37 +117,31 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         return Ok(printed.map(|()| ExitCode::SUCCESS)?);
     };
 
-    if sides.iter().flat_map(|side| &side.absent).any(|absent| !absent.is_empty()) {
-        bail!("a partial answer gives no verdict");
+    for (name, side) in ["before", "after"].into_iter().zip(&sides) {
+        if side.absent.as_ref().is_some_and(|absent| !absent.is_empty()) {
+            bail!("a partial answer gives no verdict: ask again when all hosts answer");
+        } else if let Some(gaps) = output::gaps(&side.gaps) {
+            bail!("no verdict: {name} has {gaps}; choose a range that was recorded whole");
+        } else if side.is_damaged {
+            bail!("no verdict: a file of {name} is damaged; record it again");
+        }
     }
     // A closed pipe must not hide the verdict.
-    if let Some(largest) = comparison.growth_above(percent / 100.0).next() {
-        let name = if std::ptr::eq(largest, &comparison.total) {
-            "the total"
-        } else {
-            largest.frame.row_name()
-        };
-        let share = 100.0 * largest.own_change / comparison.total.before;
-        note(format!(
-            "regression: {name} grew by {share:.1}% of the earlier total, and the limit is {percent}%"
-        ));
-        return Ok(ExitCode::from(REGRESSED));
-    } else if percent > 0.0 && 100.0 * comparison.resolution > percent {
-        bail!(
-            "there are too few samples to detect a change of {percent}%: record {:.1} times as many",
-            (1000.0 * comparison.resolution / percent).ceil() / 10.0
-        );
+    match comparison.verdict(
+        [&before.side, &after.side],
+        [before.lost, after.lost],
+        percent / 100.0,
+    ) {
+        Verdict::Pass => Ok(printed.map(|()| ExitCode::SUCCESS)?),
+        Verdict::Unknown(doubt) => bail!("no verdict: {doubt}"),
+        Verdict::Regression { name, share } => {
+            let share = 100.0 * share;
+            note(format!(
+                "regression: {name} grew by {share:.1}% of the earlier total, and the limit is {percent}%"
+            ));
+            Ok(ExitCode::from(REGRESSED))
+        }
     }
-    let is_over = |change: &&Change| {
-        percent > 0.0 && 100.0 * change.own_change > percent * comparison.total.before
-    };
-    if let Some(Change { frame, .. }) = comparison.most_doubtful.as_ref().filter(is_over) {
-        bail!(
-            "there are too few samples to tell whether {} grew by over {percent}%: record longer, or more runs",
-            frame.row_name()
-        );
-    }
-    Ok(printed.map(|()| ExitCode::SUCCESS)?)
 }
 
 fn write_files(arguments: &Arguments, sides: &[Read; 2]) -> anyhow::Result<()> {

@@ -5,7 +5,10 @@ use crate::output::{
     self, note, ranking,
     table::{self, Column},
 };
-use renderprof_core::analysis::diff::{Change, Comparison};
+use renderprof_core::{
+    analysis::diff::{Change, Comparison},
+    text::counted,
+};
 use serde_json::{Value, json};
 use std::io;
 
@@ -17,13 +20,18 @@ pub fn print(comparison: &Comparison, sides: &[Read; 2], arguments: &Arguments) 
             100.0 * (factor - 1.0)
         ));
     }
-    for (name, Read { side, lost, .. }) in ["before", "after"].into_iter().zip(sides) {
+    for (name, Read { side, lost, gaps, is_damaged, .. }) in
+        ["before", "after"].into_iter().zip(sides)
+    {
         for (count, what) in
-            [(*lost, "were lost"), (side.unlabelled_samples, "lack the label, and are left out")]
+            [(*lost, "lost"), (side.unlabelled_samples, "left out for want of the label")]
         {
             if count > 0 {
-                note(format!("{name}: {count} samples {what}"));
+                note(format!("{name}: {} {what}", counted(count, "sample")));
             }
+        }
+        if *is_damaged || !gaps.is_empty() {
+            note(format!("{name} is not whole, so it seems faster than it was"));
         }
     }
     match arguments.json {
@@ -64,9 +72,9 @@ fn print_tables(
             String::new()
         };
         output::print(format!(
-            "{name:7} {} {what}{each}, from {} samples",
+            "{name:7} {} {what}{each}, from {}",
             amount(mean),
-            side.all.samples
+            counted(side.all.samples, "sample")
         ))?;
     }
     let noise = if total.is_beyond_noise() { "" } else { ", within noise" };
@@ -128,9 +136,9 @@ pub fn to_json(comparison: &Comparison, sides: &[Read; 2], arguments: &Arguments
             "interval": interval,
         })
     };
-    let [before, after] = sides.each_ref().map(|Read { side, lost, .. }| {
+    let [before, after] = sides.each_ref().map(|Read { side, lost, gaps, is_damaged, .. }| {
         let jobs = arguments.per.as_ref().map(|_| side.unit_count());
-        json!({"runs": side.runs, "jobs": jobs, "samples": side.all.samples, "lost": lost})
+        json!({"runs": side.runs, "jobs": jobs, "samples": side.all.samples, "lost": lost, "gaps": output::gaps_json(gaps), "damaged": is_damaged})
     });
     let total = &comparison.total;
     let mut answer = json!({

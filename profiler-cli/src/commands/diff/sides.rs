@@ -12,6 +12,7 @@ use renderprof_core::{
     analysis::{Selection, diff::Side},
     profile::{Chunk, Marker, Profile, Sample, UnixNs},
 };
+use renderprof_proto::TimeRange;
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -67,6 +68,8 @@ pub struct Read {
     /// The marker of its only run.
     pub window: Option<Marker>,
     pub lost: u64,
+    pub gaps: Vec<TimeRange>,
+    pub is_damaged: bool,
     pub absent: Option<Vec<Absent>>,
 }
 
@@ -167,13 +170,14 @@ async fn read_side(
     arguments: &Arguments,
 ) -> anyhow::Result<Read> {
     let side = Side::new(arguments.by.clone(), arguments.per.clone());
-    let mut read = Read { side, profile: Profile::default(), window: None, lost: 0, absent: None };
+    let (profile, window, lost, gaps, is_damaged, absent) = Default::default();
+    let mut read = Read { side, profile, window, lost, gaps, is_damaged, absent };
     let (is_drawn, is_one_run) =
         (arguments.svg.is_some() || arguments.firefox.is_some(), runs.len() == 1);
     for mut run in runs {
         run.source_maps = maps.clone().or(run.source_maps);
         read.side.begin_run();
-        let known = read.side.all.samples;
+        let known = read.side.all;
         let has_rows = run.whereabouts.is_clickhouse() && !run.is_added_up_here();
         let mut reading = if has_rows && !is_drawn && arguments.per.is_none() {
             let (rows, reading) = run.remote().await?.top(&arguments.by, 0).await?;
@@ -182,13 +186,22 @@ async fn read_side(
         } else {
             read.add_samples(&run, is_drawn, arguments).await?
         };
-        if read.side.all.samples == known {
+        if read.side.all == known {
             let cause = match &arguments.per {
                 Some(key) if reading.totals.all.samples > 0 => format!("has the label {key}"),
+                _ if !reading.coverage.gaps.is_empty() => "was recorded in that range".to_owned(),
+                _ if reading.totals.all.samples > 0 => "has CPU time".to_owned(),
                 _ => "is selected".to_owned(),
             };
             bail!("{name}: no sample of {} {cause}", run.name());
         }
+        ensure!(
+            known.samples == 0 || (known.cpu_ns > 0) == (read.side.all.cpu_ns > known.cpu_ns),
+            "{name}: {} has CPU times, and an earlier run has only counts",
+            run.name()
+        );
+        read.gaps.append(&mut reading.coverage.gaps);
+        read.is_damaged |= reading.coverage.incomplete;
         read.lost = read.lost.saturating_add(reading.totals.lost);
         read.absent = reading.absent;
         read.window = reading.window.filter(|_| is_one_run);

@@ -100,7 +100,7 @@ async fn count_here(arguments: &Arguments) -> anyhow::Result<Counted> {
 async fn count_at_the_source(arguments: &Arguments) -> anyhow::Result<Counted> {
     let mut remote = arguments.source.remote().await?;
     let (rows, mut reading) = remote.top(&Grouping::Handler, 0).await?;
-    arguments.source.note_if_empty(&reading.totals)?;
+    arguments.source.note_if_empty(&reading)?;
     let mut steps = Vec::new();
     if let Some(step) = arguments.step {
         let intervals = remote.series(step, Split::Processes, &mut reading).await?;

@@ -8,6 +8,7 @@ use crate::{
 use renderprof_core::{
     analysis::series::{HandlerSeries, Interval},
     profile::UnixNs,
+    text::counted,
 };
 use renderprof_daemon::service::wire;
 use renderprof_proto::{
@@ -61,9 +62,10 @@ impl Step {
                 .map(|(handler, samples)| Count { handler, samples })
                 .collect(),
             heading: format!(
-                "{}  {host}{}  {samples} samples:",
+                "{}  {host}{}  {}:",
                 output::local_time(span.start),
-                process.title()
+                process.title(),
+                counted(samples, "sample")
             ),
         }
     }
@@ -101,7 +103,7 @@ async fn follow_one(query: &Query, arguments: &Arguments) -> anyhow::Result<()> 
     let show = |step: Step| if arguments.json { output::print_json(&step) } else { step.print() };
     let note_lost = |samples| {
         if samples > 0 {
-            query.note(format!("{samples} samples were lost"));
+            query.note(format!("lost: {}", counted(samples, "sample")));
         }
     };
 

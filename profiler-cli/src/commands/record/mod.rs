@@ -25,7 +25,7 @@ use renderprof_core::analysis::{
     Selection, Totals,
     top::{Grouping, Top},
 };
-use renderprof_core::{format::deopt_log, profile::Annotations};
+use renderprof_core::{format::deopt_log, profile::Annotations, text::counted};
 use renderprof_daemon::{
     pipeline::Report,
     process::Scope,
@@ -225,12 +225,15 @@ fn explain(Outcome { report, totals, .. }: &Outcome, arguments: &Arguments) {
     }
     output::note_cut_stacks(totals);
     if report.damaged_records > 0 {
-        note(format!("skipped {} damaged records in V8's files", report.damaged_records));
+        note(format!(
+            "skipped {} in V8's files",
+            counted(report.damaged_records, "damaged record")
+        ));
     }
     if report.lost_process_events > 0 {
         note(format!(
-            "{} process events were lost, so brief processes may be missing",
-            report.lost_process_events
+            "lost {}, so brief processes may be missing",
+            counted(report.lost_process_events, "process event")
         ));
     }
     if !report.met_renderer && totals.in_v8 == 0 {

@@ -2,6 +2,7 @@
 
 use crate::output::{self, note};
 use indicatif::{ProgressBar, ProgressFinish};
+use renderprof_core::text::counted;
 use renderprof_daemon::pipeline::Report;
 use std::time::Duration;
 
@@ -25,9 +26,9 @@ impl Progress {
         let renderers =
             report.processes.iter().filter(|report| report.process.runs_pages()).count();
         let text = format!(
-            "{} s: {} samples, {} lost, {} unnamed; processes: {}, renderers: {renderers}",
+            "{} s: {}, {} lost, {} unnamed; processes: {}, renderers: {renderers}",
             elapsed.as_secs(),
-            samples.stored,
+            counted(samples.stored, "sample"),
             samples.lost,
             output::percent(samples.unnamed, samples.stored),
             report.processes.len(),

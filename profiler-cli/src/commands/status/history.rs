@@ -2,6 +2,7 @@
 
 use crate::output::{self, print};
 use indicatif::HumanBytes;
+use renderprof_core::text::counted;
 use renderprof_daemon::service::wire;
 use renderprof_proto::{HistoryStatus, Timestamp};
 use serde_json::{Value, json};
@@ -38,8 +39,8 @@ pub fn print_lines(history: &HistoryStatus) -> io::Result<()> {
     }
     if history.unwritten_samples > 0 {
         print(format!(
-            "note      {} samples could not be put into history",
-            history.unwritten_samples
+            "note      {} could not be put into history",
+            counted(history.unwritten_samples, "sample")
         ))?;
     }
     for file in &history.set_aside_files {

@@ -10,6 +10,7 @@ use crate::{
     },
 };
 use indicatif::HumanBytes;
+use renderprof_core::text::counted;
 use renderprof_daemon::service::wire;
 use renderprof_proto::{GetStatusRequest, GetStatusResponse, ListProcessesRequest, ProcessStatus};
 use serde_json::{Value, json};
@@ -73,10 +74,10 @@ fn print_summary(status: &GetStatusResponse) -> io::Result<()> {
         let causes = [&push.skip_reason, &push.error].into_iter().filter(|cause| !cause.is_empty());
         let error: String = causes.map(|cause| format!("; {cause}")).collect();
         print(format!(
-            "push      {}: {} behind, {} samples sent, {} skipped{error}",
+            "push      {}: {} behind, {} sent, {} skipped{error}",
             push.url,
             output::length(duration(push.lag)),
-            push.pushed_samples,
+            counted(push.pushed_samples, "sample"),
             push.skipped_samples
         ))?;
     }
@@ -86,13 +87,13 @@ fn print_summary(status: &GetStatusResponse) -> io::Result<()> {
         samples.cpu_nanoseconds as f64 / 1e9,
         HumanBytes(status.resident_bytes)
     ))?;
-    for (count, what) in [
-        (samples.cut, "stacks were too deep, and are cut at the root"),
-        (status.damaged_records, "damaged records in V8's files were skipped"),
-        (status.lost_process_events, "process events were lost, and made up for from /proc"),
+    for (count, noun, what) in [
+        (samples.cut, "stack", "cut for being too deep"),
+        (status.damaged_records, "damaged record", "in V8's files skipped"),
+        (status.lost_process_events, "process event", "lost, and made up for from /proc"),
     ] {
         if count > 0 {
-            print(format!("note      {count} {what}"))?;
+            print(format!("note      {} {what}", counted(count, noun)))?;
         }
     }
     for diagnosis in &status.diagnoses {

@@ -44,8 +44,11 @@ fn function(subject: &Subject) -> Value {
             "place": ranking::place(frame),
             "isScript": frame.kind.is_guest_code(),
             "isNameless": frame.is_unnamed_native(),
+            "isCatchAll": frame.is_catch_all(),
         }),
-        _ => json!({"key": key, "name": subject.name(&Tally::default()), "place": ""}),
+        _ => {
+            json!({"key": key, "name": subject.name(&Tally::default()), "place": subject.meaning().unwrap_or_default()})
+        }
     }
 }
 
@@ -64,7 +67,7 @@ fn stall(stall: &Stall) -> Value {
         "span": span(&stall.span),
         "thread": thread(&stall.thread),
         "function": stall.function.row_name(),
-        "share": stall.function_samples as f64 / stall.count.samples.max(1) as f64,
+        "share": stall.function_share(),
     })
 }
 
@@ -85,7 +88,7 @@ fn of_samples(columns: &Columns) -> Value {
 fn of_sums(Sums { functions, threads, pages, intervals }: &Sums, contents: &Contents) -> Value {
     let row = |(subject, tally): &(Subject, Tally)| {
         let tiers = Tier::ALL.map(|tier| tally.tiers.get(&tier).copied().unwrap_or(0));
-        json!({"function": function(subject), "own": count(tally.own), "total": count(tally.total), "tiers": tiers})
+        json!({"function": function(subject), "own": count(tally.own), "total": count(subject.total(tally)), "tiers": tiers})
     };
     let counts = |counts: &HandlerCounts| {
         counts
@@ -133,11 +136,7 @@ pub fn of(contents: &mut Contents, max_stalls: usize) -> Value {
     header["span"] = json!(span(&contents.span));
     header["stalls"] = stalls.iter().take(max_stalls).map(stall).collect();
     header["markers"] = reading.annotations.markers.iter().take(MAX_MARKERS).map(marker).collect();
-    let held =
-        reading.coverage.held.map(wire::decode_range).filter(|_| reading.coverage.starts_early);
-    let before_history =
-        held.map(|held| contents.span.start..held.start).filter(|gap| !gap.is_empty());
-    let gaps = reading.coverage.gaps.iter().copied().map(wire::decode_range).chain(before_history);
+    let gaps = reading.coverage.gaps.iter().copied().map(wire::decode_range);
     header["gaps"] = gaps.map(|gap| json!(span(&gap))).collect();
     header["absent"] = json!(reading.absent.as_deref().unwrap_or_default());
     header

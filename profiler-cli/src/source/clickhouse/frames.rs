@@ -2,7 +2,10 @@
 
 use super::{Answer, Store, list};
 use crate::output::note;
-use renderprof_core::profile::{Frame, FrameId};
+use renderprof_core::{
+    profile::{Frame, FrameId},
+    text::counted,
+};
 use std::{collections::HashMap, sync::Arc};
 
 /// A query's text is at most 256 KiB.
@@ -38,13 +41,16 @@ impl Store {
             let rows = HashMap::<_, _>::from_iter(rows);
             for id in ids {
                 let frame = rows.get(id).and_then(|json| serde_json::from_str(json).ok());
-                missing += usize::from(frame.is_none());
-                self.frames.table.push(Arc::new(frame.unwrap_or_default()));
+                missing += u64::from(frame.is_none());
+                let mut frame: Frame = frame.unwrap_or_default();
+                self.redactor.stored_frame(&mut frame);
+                self.frames.table.push(Arc::new(frame.on_any_host()));
             }
         }
         if missing > 0 {
             note(format!(
-                "{missing} frames are missing from the table of frames, and show as [unknown]"
+                "the table of frames lacks {}, shown as [unknown]",
+                counted(missing, "frame")
             ));
         }
         Ok(())

@@ -9,9 +9,14 @@ use crate::output::{self, note};
 use anyhow::{Context, ensure};
 use renderprof_core::{
     analysis::{Count, Selection, Totals, rollup::MINUTE},
-    profile::{Process, Thread, UnixNs},
+    profile::{Process, Redactor, Thread, UnixNs},
 };
-use renderprof_daemon::fleet::clickhouse::{Answer, Database, literal};
+use renderprof_daemon::{
+    clock,
+    fleet::clickhouse::{Answer, Database, literal},
+    service::wire,
+};
+use renderprof_proto::Coverage;
 use std::{io, time::Duration};
 
 /// Up to so many samples, a range that cuts a minute is answered exactly, from stacks.
@@ -32,6 +37,8 @@ const THREAD: [&str; 9] = [
 pub struct Store {
     database: Database,
     selection: Selection,
+    /// For frames that earlier versions pushed.
+    redactor: Redactor,
     frames: frames::Frames,
 }
 
@@ -70,12 +77,21 @@ fn list<Item: ToString>(items: impl IntoIterator<Item = Item>) -> String {
     Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(", ")
 }
 
+/// As far as ClickHouse's `DateTime` reaches.
+fn seconds(time: UnixNs) -> i64 {
+    (time.0 / 1_000_000_000).clamp(0, i64::from(u32::MAX))
+}
+
 fn end_of_minute(time: UnixNs) -> UnixNs {
     time.plus(MINUTE - Duration::from_nanos(1)).floor(MINUTE)
 }
 
 impl Store {
-    pub fn open(database: Database, selection: Selection) -> anyhow::Result<Self> {
+    pub fn open(
+        database: Database,
+        selection: Selection,
+        redactor: Redactor,
+    ) -> anyhow::Result<Self> {
         let version = database
             .version()
             .with_context(|| format!("cannot use ClickHouse at {}", database.endpoint.name()))?;
@@ -84,7 +100,28 @@ impl Store {
             "ClickHouse has no tables of renderprof's in the database {}: start a daemon with --push clickhouse=URL",
             database.name
         );
-        Ok(Self { database, selection, frames: frames::Frames::default() })
+        Ok(Self { database, selection, redactor, frames: frames::Frames::default() })
+    }
+
+    /// A host that is idle sends nothing, like one that is down. So the only gap that is known is
+    /// the time before the first row.
+    pub fn coverage(&self) -> anyhow::Result<Coverage> {
+        let Selection { since, until, .. } = self.selection;
+        let Some(asked) = since.or(until) else { return Ok(Coverage::default()) };
+        let (rollups, seconds) = (format!("{}.rollups", self.database.name), seconds(asked));
+        let earlier =
+            format!("SELECT 1 FROM {rollups} WHERE minute <= toDateTime({seconds}) LIMIT 1");
+        if self.count(&format!("FROM ({earlier})"))? > 0 {
+            return Ok(Coverage::default());
+        }
+        let first = format!("SELECT toUInt64(toUInt32(min(minute))) FROM {rollups}");
+        let first = self.rows(&first, Answer::number)?.pop().filter(|first| *first > 0);
+        let first =
+            first.map_or_else(clock::wall_time, |it| UnixNs(0).plus(Duration::from_secs(it)));
+        let gap = since.unwrap_or_default()..until.map_or(first, |until| until.min(first));
+        let gaps = Vec::from_iter((!gap.is_empty()).then(|| wire::encode_range(&gap)));
+        output::note_gaps(&gaps, note);
+        Ok(Coverage { starts_early: !gaps.is_empty(), gaps, ..Coverage::default() })
     }
 
     fn select(&self, query: &str) -> anyhow::Result<Answer> {
@@ -105,9 +142,7 @@ impl Store {
 
     /// The conditions that a table's key can answer: the host, and the minutes that the range touches.
     fn within(&self) -> String {
-        let minute = |time: UnixNs| {
-            format!("toDateTime({})", (time.0 / 1_000_000_000).clamp(0, i64::from(u32::MAX)))
-        };
+        let minute = |time| format!("toDateTime({})", seconds(time));
         let Selection { since, until, labels, .. } = &self.selection;
         let since = since.map(|since| format!("minute >= {}", minute(since.floor(MINUTE))));
         let until = until.map(|until| format!("minute < {}", minute(end_of_minute(until))));

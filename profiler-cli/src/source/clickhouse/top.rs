@@ -57,7 +57,10 @@ impl Store {
             Grouping::Function | Grouping::Frame | Grouping::Line => self.functions(limit)?,
         };
         rows.into_iter().for_each(|(subject, tally)| _ = top.add_row(subject, tally));
-        Ok((top.first_rows(arguments::at_most(limit)), Reading { totals, ..Reading::default() }))
+        Ok((
+            top.first_rows(arguments::at_most(limit)),
+            Reading { totals, coverage: self.coverage()?, ..Reading::default() },
+        ))
     }
 
     fn named(&self, kind: &str, limit: usize) -> anyhow::Result<Rows> {

@@ -3,7 +3,7 @@
 use super::{idle_browser, spin, time};
 use crate::{
     count,
-    support::{daemon::Daemon, succeed, wait_for, web},
+    support::{daemon::Daemon, succeed, text, wait_for, web},
 };
 use jiff::Timestamp;
 use renderprof_core::profile::Chunk;
@@ -124,6 +124,28 @@ async fn the_seconds_that_come_all_at_once_after_a_hold_up_are_stored_and_stream
     assert!(seconds.len() > 18, "{seconds:?}");
 }
 
+#[test]
+fn time_that_was_not_recorded_is_said_to_be_and_passes_no_gate() {
+    let mut daemon = Daemon::start(&["--frequency=999"]);
+    let early = daemon.client(&["top", "--json", "--since=2h", "--until=1h"]).output().unwrap();
+    assert!(text(&early.stderr).contains("not recorded: a gap of 1h"), "{early:?}");
+    assert!(text(&early.stdout).contains("gaps"), "{early:?}");
+
+    let (mut browser, tab) = idle_browser(&[]);
+    daemon.ask(&["profile", "start", "whole"]);
+    browser.evaluate(&tab, &spin("work", 2000));
+    daemon.ask(&["profile", "stop", "whole"]);
+    daemon.ask(&["profile", "start", "broken"]);
+    browser.evaluate(&tab, &spin("work", 1000));
+    daemon.stop(Signal::TERM);
+    browser.evaluate(&tab, &spin("work", 1000));
+    daemon.start_again();
+    daemon.ask(&["profile", "stop", "broken"]);
+    let gate = |after| ["diff", "--before=whole", "--after", after, "--fail-above=20"];
+    succeed(&mut daemon.client(&gate("whole")));
+    assert!(daemon.refusal(&gate("broken")).contains("no verdict: after has a gap"));
+}
+
 struct SmallDisk(PathBuf);
 
 impl SmallDisk {
@@ -163,6 +185,10 @@ async fn a_full_disk_makes_a_gap_while_streams_and_queries_go_on_and_storing_res
     let unstored = watch(&daemon, Duration::from_secs(4)).await;
     assert!(unstored.len() > 1000 && daemon.process.log().contains("history has a gap"));
     assert!(daemon.ask(&["top"])["samples"].as_u64() >= Some(promised.len() as u64));
+    wait_for("word of the lag", || {
+        let notes = text(&succeed(&mut daemon.client(&["top", "--since", "3s"])).stderr);
+        (notes.contains("the daemon lags") && notes.contains("not recorded")).then_some(())
+    });
     assert!(daemon.ask(&["status"])["history"]["unwritten_samples"].as_u64() > Some(1000));
     daemon.stop(Signal::KILL);
     daemon.start_again();

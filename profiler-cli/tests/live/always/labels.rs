@@ -84,6 +84,38 @@ fn the_nearest_label_wins_from_now_or_from_the_start_and_outlasts_a_restart() {
 }
 
 #[test]
+fn a_label_from_the_start_leaves_each_earlier_job_its_time() {
+    let (mut daemon, (mut browser, tab)) = (Daemon::start(&[]), idle_browser(&[]));
+    let mut work = |name| browser.evaluate(&tab, &spin(name, 700));
+    work("warm");
+    work("loadingA");
+    let renderer = daemon.renderer();
+    let label = |daemon: &Daemon, words: &[&str]| {
+        succeed(&mut daemon.client(&[&["label", "--pid", &renderer], words].concat()));
+    };
+    label(&daemon, &["--from-start", "job=a"]);
+    work("inA");
+    label(&daemon, &["--from-start", "job=b"]);
+    work("inB");
+    label(&daemon, &["job="]);
+    work("loadingC");
+    label(&daemon, &["--from-start", "job=c"]);
+    work("inC");
+    daemon.stop(Signal::TERM);
+    daemon.start_again();
+    label(&daemon, &["--from-start", "job=d"]);
+    work("inD");
+    daemon.drain();
+
+    let functions = ["loadingA", "inA", "inB", "loadingC", "inC", "inD"];
+    for (job, expected) in [("a", 0..2), ("b", 2..3), ("c", 3..5), ("d", 5..6)] {
+        let top = daemon.ask(&["top", "--label", &format!("job={job}")]);
+        let found = functions.into_iter().filter(|name| self_samples(&top, name) > 0);
+        assert_eq!(Vec::from_iter(found), functions[expected], "{job}");
+    }
+}
+
+#[test]
 fn the_config_adds_node_and_leaves_out_other_users() {
     let config = "[processes]\nalso = ['node']\nexcept.user = ['nobody']";
     let (daemon, folder) = (Daemon::start_in(TempDir::new().unwrap(), config, &[]), open_folder());

@@ -4,9 +4,11 @@ mod access;
 mod faults;
 mod host;
 mod labels;
+mod overload;
 mod profiles;
 mod service;
 mod stalls;
+mod timers;
 
 use crate::support::{
     build::Build,

@@ -34,7 +34,8 @@ const CHECK: &str = "#!/bin/sh
 show() { systemctl show --value --property $1 renderprof; }
 systemd-sysusers
 systemctl start systemd-journald
-sed -i 's/^#also/also/' /etc/renderprof/config.toml
+sed -i 's/^#also/also/; s/^#free_v8_files.*/free_v8_files = true/' /etc/renderprof/config.toml
+mkdir -m 1777 /tmp-of-job
 
 systemctl start renderprof
 sleep 6
@@ -44,6 +45,8 @@ systemctl start renderprof
 echo started $(show ActiveState) $(stat -c '%U %G %a' /run/renderprof/renderprof.sock)
 
 systemctl start job
+for second in $(seq 60); do ls /tmp-of-job/perf-*.map >/dev/null 2>&1 && sleep 1; done
+echo maps $(ls /tmp-of-job | grep -c ^perf-)
 member='/usr/bin/setpriv --reuid=65534 --regid=65534 --groups=renderprof'
 systemctl stop renderprof
 echo stopped $(show Result)
@@ -61,11 +64,17 @@ echo finished
 poweroff -f
 ";
 
+/// What the config asks for, to free other users' files.
+const DROP_IN: &str = "[Service]
+AmbientCapabilities=CAP_DAC_OVERRIDE CAP_FOWNER
+CapabilityBoundingSet=CAP_DAC_OVERRIDE CAP_FOWNER
+";
+
 /// Its map lies in a `/tmp` that the daemon does not share.
 const JOB_UNIT: &str = "[Service]
 Type=oneshot
 User=nobody
-PrivateTmp=yes
+BindPaths=/tmp-of-job:/tmp
 WorkingDirectory=/tmp
 ExecStart=/node --perf-basic-prof --no-opt --no-sparkplug --interpreted-frames-native-stack /spin.js hot 3 4
 ";
@@ -100,6 +109,7 @@ fn systemd_starts_the_shipped_unit_and_a_member_of_its_group_gets_samples() {
         ("check", CHECK),
         ("etc/systemd/system/check.service", CHECK_UNIT),
         ("etc/systemd/system/job.service", JOB_UNIT),
+        ("etc/systemd/system/renderprof.service.d/free.conf", DROP_IN),
         ("etc/systemd/system/sysinit.target", "[Unit]\nDefaultDependencies=no"),
         ("etc/passwd", "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n"),
         ("etc/group", "root:x:0:\nnogroup:x:65534:\n"),
@@ -125,6 +135,7 @@ fn systemd_starts_the_shipped_unit_and_a_member_of_its_group_gets_samples() {
     // Not its samples: under emulation the daemon is over its budget, and lowers its rate.
     let seconds = support::rows(&top, "hot").filter_map(|row| row["self_seconds"].as_f64());
     assert!(seconds.sum::<f64>() > 2.0, "{log}");
+    assert!(said(&log, "maps") == "0" && !log.contains("cannot free"), "{log}");
     assert!(said(&log, "stranger").contains("socket's group"), "{log}");
 }
 

@@ -3,8 +3,13 @@
 use super::{HOSTILE, Host, counts, now};
 use crate::support::{
     daemon::Daemon,
-    engines::{ClickHouse, PASSWORD},
+    engines::{ClickHouse, PASSWORD, agent, serve},
     json, renderprof, self_samples, succeed, text, wait_for, web,
+};
+use axum::{
+    Router,
+    body::Bytes,
+    http::{HeaderMap, Uri},
 };
 use rustix::process::Signal;
 use serde_json::Value;
@@ -12,6 +17,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
     process::Command,
+    sync::{Arc, Mutex},
 };
 
 /// Their hashes put them on different shards.
@@ -203,4 +209,59 @@ fn a_server_that_is_of_no_use_says_why() {
     wait_for("the table", || (server.number("EXISTS TABLE renderprof.samples") == 1).then_some(()));
     server.sql("INSERT INTO renderprof.schema_versions VALUES (99)");
     assert!(refusal(&[]).contains("version 99"));
+}
+
+/// Passes requests on, but answers each insert into `samples` with the next of `failures`, while
+/// there is one.
+fn failing_proxy(server: String, failures: Vec<(HeaderMap, &'static str)>) -> String {
+    let failures = Arc::new(Mutex::new(failures));
+    serve(Router::new().fallback(async move |uri: Uri, headers: HeaderMap, body: Bytes| {
+        let is_insert =
+            uri.query().is_some_and(|it| it.contains("INSERT") && it.contains(".samples"));
+        if let Some((headers, text)) = failures.lock().unwrap().pop_if(|_| is_insert) {
+            return (headers, Vec::from(text));
+        }
+        let mut request = agent().post(format!("{server}{uri}"));
+        if let Some(encoding) = headers.get("content-encoding") {
+            request = request.header("content-encoding", encoding);
+        }
+        (HeaderMap::new(), request.send(&*body).unwrap().body_mut().read_to_vec().unwrap())
+    }))
+}
+
+#[test]
+fn an_insert_that_fails_under_status_200_is_sent_again() {
+    let [server] = ClickHouse::servers();
+    let code = ("x-clickhouse-exception-code".parse().unwrap(), "241".parse().unwrap());
+    let failures = vec![
+        (HeaderMap::from_iter([code]), ""),
+        (HeaderMap::new(), "Code: 241. DB::Exception: Memory limit (total) exceeded"),
+    ];
+    let proxy = failing_proxy(server.url.clone(), failures);
+    let mut host = Host::start("north", &format!("push.clickhouse.url = '{proxy}'"));
+    host.work("early", 1500);
+    let daemons = [retire(host)];
+    wait_for_all(&daemons, &server);
+    assert!(daemons[0].process.log().contains("241"));
+
+    let earlier = json(&mut server.client(&["top", "--since=2h", "--until=1h"]));
+    assert_eq!(earlier["gaps"].as_array().unwrap().len(), 1, "{earlier}");
+}
+
+#[test]
+fn secrets_that_were_pushed_are_redacted_as_they_are_read_and_the_changelog_deletes_them() {
+    let [server] = ClickHouse::servers();
+    let config = format!("redact = false\npush.clickhouse.url = '{}'", server.url);
+    let mut host = Host::start("north", &config);
+    host.work("early", 1000);
+    wait_for_all(&[retire(host)], &server);
+    let top = |options: &[&str]| json(server.client(&["top"]).args(options)).to_string();
+    assert!(top(&[]).contains("a.test/app.js") && !top(&[]).contains("secret"));
+    assert!(top(&["--no-redact"]).contains("app.js?secret"));
+
+    let changelog = include_str!("../../../../CHANGELOG.md");
+    let statement = changelog.lines().find(|line| line.starts_with("ALTER TABLE")).unwrap();
+    server.sql(&statement.replace("2027-01-31", &now()[..10]));
+    let secrets = "SELECT count() FROM renderprof.frames WHERE json LIKE '%secret%'";
+    wait_for("the deletion", || (server.number(secrets) == 0).then_some(()));
 }

@@ -6,9 +6,10 @@ use crate::support::{
     process::Running,
     repository, rows, succeed, text, wait_for,
 };
+use rustix::process::Signal;
 use serde_json::Value;
-use std::{fs, process::Command, thread};
-use tempfile::TempDir;
+use std::{fs, process::Command, thread, time::Duration};
+use tempfile::{NamedTempFile, TempDir};
 
 const TOKEN: &str = "0123456789abcdef";
 
@@ -118,4 +119,38 @@ fn prometheus_scrapes_the_daemon_and_pprof_pulls_from_it() {
         program("bin/promtool").args(["check", "metrics"]).stdin(fs::File::open(metrics).unwrap()),
     );
     succeed(program("bin/promtool").args(["check", "rules"]).arg(rules));
+}
+
+#[test]
+fn a_pull_spans_the_window_that_was_asked_for_whatever_ran_and_though_the_daemon_is_held_up() {
+    let (tokens, address) = (NamedTempFile::new().unwrap(), format!("127.0.0.1:{}", free_port()));
+    fs::write(&tokens, TOKEN).unwrap();
+    let config = format!("http = '{address}'\naccess.token_file = {:?}", tokens.path());
+    let mut host = Host::start("north", &config);
+    host.work("warm", 1000);
+    let pull = |seconds: u32, meanwhile: &mut dyn FnMut()| {
+        let (home, mut pprof) = (TempDir::new().unwrap(), Command::new("go"));
+        pprof.args("tool pprof -top -unit=ms -symbolize=none".split(' '));
+        pprof.arg(format!("http://any:{TOKEN}@{address}/debug/pprof/profile?seconds={seconds}"));
+        let mut pprof = Running::start(pprof.env("HOME", home.path()).env("NO_PROXY", "*"));
+        pprof.wait_for_log("Fetching");
+        meanwhile();
+        assert!(pprof.wait().success(), "{}", pprof.log());
+        pprof.log()
+    };
+    let report = pull(5, &mut || {
+        thread::sleep(Duration::from_secs(1));
+        host.work("burst", 100);
+    });
+    assert!(report.contains("Duration: 5s,") && report.contains("burst"), "{report}");
+
+    let report = pull(2, &mut || {
+        host.work("within", 500);
+        host.daemon.process.signal(Signal::STOP);
+        host.work("across", 2000);
+        host.work("after", 2000);
+        host.daemon.process.signal(Signal::CONT);
+    });
+    assert!(report.contains("Duration: 2s,") && report.contains("across"), "{report}");
+    assert!(!report.lines().any(|line| line.ends_with(" after")), "{report}");
 }

@@ -1,7 +1,10 @@
 //! Pushes to a stand-in that knows Pyroscope's published `push.v1` protocol.
 
 use super::{HOSTILE, Host};
-use crate::support::{engines::serve, succeed, text, wait_for};
+use crate::{
+    always::spin,
+    support::{engines::serve, succeed, text, wait_for},
+};
 use axum::{
     Router,
     body::Bytes,
@@ -65,7 +68,11 @@ fn pprof_reads_what_was_pushed_and_what_was_refused_is_counted() {
         "export_labels = ['job']\npush.pyroscope = {{ url = '{url}', tenant = 'farm', token_file = {token:?} }}"
     );
     let mut host = Host::start("north", &config);
-    host.work("burning", 1500);
+    let deep = format!(
+        "(function descend(n) {{ return n ? descend(n - 1) + 1 : {}; }})(1100)",
+        spin("burning", 1500)
+    );
+    host.browser.evaluate(&host.tab, &deep);
     drop(host.browser);
     host.daemon.drain();
     let count = |options: &[&str]| {
@@ -83,10 +90,7 @@ fn pprof_reads_what_was_pushed_and_what_was_refused_is_counted() {
     host.daemon.stop(Signal::TERM);
     assert!(all > of_renderers && !host.daemon.process.log().contains("sesame"));
 
-    let mut pprof = Command::new("go");
-    pprof
-        .args("tool pprof -top -symbolize=none -sample_index=samples".split(' '))
-        .env("HOME", folder.path());
+    let mut files = Vec::new();
     for (number, (headers, RawProfileSeries { labels, samples })) in
         received.lock().unwrap().iter().enumerate()
     {
@@ -100,9 +104,18 @@ fn pprof_reads_what_was_pushed_and_what_was_refused_is_counted() {
         );
         let file = folder.path().join(format!("{number}.pprof"));
         fs::write(&file, &samples[0].raw_profile).unwrap();
-        pprof.arg(file);
+        files.push(file);
     }
-    let report = text(&succeed(&mut pprof).stdout);
+    let [report, traces] = ["-top", "-traces"].map(|form| {
+        let mut pprof = Command::new("go");
+        pprof.args(["tool", "pprof", form, "-symbolize=none", "-sample_index=samples"]);
+        text(&succeed(pprof.args(&files).env("HOME", folder.path())).stdout)
+    });
+    // Pyroscope keeps only the 1,000 frames nearest the root.
+    let deep = traces.split("-----------+").filter(|trace| trace.contains("burning"));
+    let depths =
+        deep.map(|trace| trace.lines().skip(1).filter(|line| !line.contains(":  ")).count());
+    assert_eq!(depths.max(), Some(1000));
     assert!(
         report.contains(&format!("of {of_renderers} total")) && report.contains("burning"),
         "{report}"

@@ -2,7 +2,7 @@
 
 import { type Change, type ChangedRow, type Comparison, type Part, askDiff } from "../ask";
 import { advice, box, button, element, fill, menu, messageOf, span } from "../dom";
-import { length, spanText, whole } from "../format";
+import { length, samplesText, spanText, whole } from "../format";
 import type { Scene } from "../scene";
 import { change } from "../state";
 import { functionCell, table } from "./table";
@@ -54,8 +54,8 @@ function verdicts({
   return [
     box(
       "row facts",
-      fact("Before", amount(total.before), `${whole(before.samples)} samples, ${whole(before.lost)} lost`),
-      fact("After", amount(total.after), `${whole(after.samples)} samples, ${whole(after.lost)} lost`),
+      fact("Before", amount(total.before), `${samplesText(before.samples)}, ${whole(before.lost)} lost`),
+      fact("After", amount(total.after), `${samplesText(after.samples)}, ${whole(after.lost)} lost`),
       fact("Total", ratio(total), interval(total) + (isNoise ? ", within noise" : "")),
     ),
     Boolean(partial) && box("warning", "Some hosts failed or lag, so this answer is partial."),

@@ -1,10 +1,12 @@
 //! Compares the rows of two sides, and says which changed by more than noise.
 
+mod gate;
 mod matching;
 mod noise;
 mod side;
 mod speed;
 
+pub use gate::{Doubt, Verdict};
 pub use matching::stable_frame;
 pub use side::Side;
 
@@ -38,6 +40,10 @@ pub struct Change {
 }
 
 impl Change {
+    pub fn growth(&self) -> f64 {
+        self.after - self.before
+    }
+
     pub fn is_beyond_noise(&self) -> bool {
         self.interval[0] > 0.0 || self.interval[1] < 0.0
     }
@@ -49,14 +55,16 @@ pub struct Comparison {
     /// The largest first.
     pub regressions: Vec<Change>,
     pub improvements: Vec<Change>,
-    /// Of the rows within noise, the one that seems to have grown most.
-    pub most_doubtful: Option<Change>,
+    /// The row that seems to have grown most, within noise or not.
+    most_grown: Option<Change>,
     pub total: Change,
     pub has_several_runs: bool,
     /// With one run a side, the ratio that most rows share, if it is not 1.
     pub common_factor: Option<f64>,
     /// The least share of the total whose doubling would show.
-    pub resolution: f64,
+    resolution: f64,
+    /// The most that the total may have grown, by how much runs differ.
+    most_growth_of_total: f64,
 }
 
 fn critical_value(tests: usize, freedom: f64) -> f64 {
@@ -112,37 +120,29 @@ impl Comparison {
         let changes = tested.map(|(found, row)| {
             change(found.frame, found.functions, row, ratios.factor_for(&row), critical)
         });
-        let (mut changes, doubtful): (Vec<_>, Vec<_>) = changes.partition(Change::is_beyond_noise);
-        let most_doubtful =
-            doubtful.into_iter().max_by(|one, other| one.own_change.total_cmp(&other.own_change));
-        changes.sort_by(|one, other| {
-            (other.after - other.before).abs().total_cmp(&(one.after - one.before).abs())
-        });
+        let mut changes = Vec::from_iter(changes);
+        let most_grown =
+            changes.iter().max_by(|one, other| one.growth().total_cmp(&other.growth()));
+        let most_grown = most_grown.cloned();
+        changes.retain(Change::is_beyond_noise);
+        changes.sort_by(|one, other| other.growth().abs().total_cmp(&one.growth().abs()));
         let (regressions, improvements) =
             changes.into_iter().partition(|change| change.after > change.before);
 
         let [before, after] = total.map(|side| side.samples);
+        let spread = (total[0].variance_between_runs + total[1].variance_between_runs).sqrt();
         Self {
             is_in_seconds,
             regressions,
             improvements,
-            most_doubtful,
+            most_grown,
+            most_growth_of_total: total[1].mean - total[0].mean
+                + critical_value(1, freedom) * spread,
             total: change(Frame::default(), 0, total, 1.0, critical_value(1, freedom)),
             has_several_runs,
             common_factor: Some(ratios.common_factor())
                 .filter(|factor| (factor - 1.0).abs() >= 0.05),
             resolution: critical.powi(2) * (1.0 / before + 2.0 / after),
         }
-    }
-
-    /// The rows that grew beyond noise by more than this share of the earlier total, and with several
-    /// runs a side the total too.
-    pub fn growth_above(&self, share: f64) -> impl Iterator<Item = &Change> {
-        let total =
-            Some(&self.total).filter(|total| self.has_several_runs && total.is_beyond_noise());
-        self.regressions
-            .iter()
-            .chain(total)
-            .filter(move |change| change.own_change > share * self.total.before)
     }
 }

@@ -17,6 +17,8 @@ pub struct Estimate {
     pub mean: f64,
     /// Of that mean.
     pub variance: f64,
+    /// The same, by the differences between runs or jobs alone.
+    pub variance_between_runs: f64,
     /// How many there really were, in all.
     pub samples: f64,
 }
@@ -77,7 +79,7 @@ pub fn estimate(
             1 => of_sampling.max(between_units) + of_runs,
             _ => (of_sampling + of_runs).max(between_units),
         };
-        Estimate { mean, variance, samples }
+        Estimate { mean, variance, variance_between_runs: between_units.max(0.0), samples }
     });
     estimates.collect()
 }

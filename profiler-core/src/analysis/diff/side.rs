@@ -5,13 +5,16 @@ use crate::{
         Count, Selection,
         top::{Grouping, Subject, Tally, Top},
     },
-    profile::{Chunk, UnixNs},
+    profile::{Chunk, Frame, UnixNs},
 };
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 const FIRST_BLOCK_SAMPLES: u64 = 32;
-const SHORTEST_PERIOD_NS: u64 = 20_000;
+/// Those of 10,000 and of 4,000 samples a second. Between them, a round step is more likely a
+/// round count.
+const SHORTEST_PERIOD_NS: u64 = 100_000;
+const SHORTEST_ROUND_PERIOD_NS: u64 = 250_000;
 /// At this many, blocks are merged in pairs.
 const MAX_BLOCKS: usize = 256;
 
@@ -67,8 +70,17 @@ impl Side {
     }
 
     pub fn add(&mut self, chunk: &Chunk, selection: &Selection) {
+        let is_timed = self.all.cpu_ns > 0 || selection.samples(chunk).any(|it| it.weight_ns > 0);
+        if is_timed && self.all.cpu_ns == 0 && self.runs == 1 {
+            self.forget_samples();
+        }
         let mut units = vec![None; chunk.threads().len()];
         for sample in selection.samples(chunk) {
+            // A sample of a thread that waits is no evidence of what the work costs.
+            let is_idle = chunk.stack(&sample).next().is_some_and(Frame::is_idle);
+            if is_idle || is_timed && sample.weight_ns == 0 {
+                continue;
+            }
             let job = self.per.as_ref().map_or(Some(""), |key| sample.thread.process.label(key));
             let Some(job) = job else {
                 self.unlabelled_samples = self.unlabelled_samples.saturating_add(sample.count);
@@ -87,6 +99,12 @@ impl Side {
             self.is_in_order |= *self.first_time.get_or_insert(sample.time) != sample.time;
             self.add_to_block(row, count);
         }
+    }
+
+    /// For those that came before the first with CPU time, and so prove to have been idle.
+    fn forget_samples(&mut self) {
+        (self.units, self.blocks, self.all, self.count_step) = Default::default();
+        (self.block_samples, self.samples_in_last_block) = (FIRST_BLOCK_SAMPLES, u64::MAX);
     }
 
     /// Takes a run whose samples were added up elsewhere, and so have no order.
@@ -121,10 +139,16 @@ impl Side {
             .for_each(|block| *block.entry(row).or_default() += count);
     }
 
-    /// What one real sample counts for. Folded stacks often count it as its nanoseconds.
+    /// Folded stacks often count each sample as its nanoseconds, which then divide every count.
+    pub(super) fn period_in_counts(&self) -> Option<u64> {
+        let is_round = self.count_step.is_multiple_of(10_000);
+        let shortest = if is_round { SHORTEST_ROUND_PERIOD_NS } else { SHORTEST_PERIOD_NS };
+        Some(self.count_step).filter(|step| self.all.cpu_ns == 0 && *step >= shortest)
+    }
+
+    /// What one real sample counts for.
     pub(super) fn count_of_a_sample(&self) -> f64 {
-        let is_period = self.all.cpu_ns == 0 && self.count_step >= SHORTEST_PERIOD_NS;
-        if is_period { self.count_step as f64 } else { 1.0 }
+        self.period_in_counts().unwrap_or(1) as f64
     }
 
     /// How many runs or jobs its amounts are the mean of.

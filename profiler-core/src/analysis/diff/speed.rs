@@ -49,7 +49,7 @@ mod tests {
     #[test]
     fn a_row_has_no_say_in_its_own_factor() {
         let rows = [(1.0, 99.0), (4.0, 99.0), (9.0, 99.0), (50.0, 5.0)].map(|(after, samples)| {
-            [1.0, after].map(|mean| Estimate { mean, variance: 0.0, samples })
+            [1.0, after].map(|mean| Estimate { mean, samples, ..Estimate::default() })
         });
         let ratios = Ratios::of(&rows);
         assert_eq!(rows.map(|row| ratios.factor_for(&row)), [6.0, 3.0, 2.0, 4.0]);

@@ -2,6 +2,8 @@
 
 mod grouping;
 
+mod meaning;
+
 pub use grouping::Grouping;
 
 use super::{
@@ -16,6 +18,8 @@ use rustc_hash::FxHashMap;
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 const SMALL_ROWS: &str = "[small rows]";
+/// Without its text.
+const ROW_BYTES: usize = 512;
 
 /// What a row is about.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -46,6 +50,16 @@ impl Subject {
             (Self::Code(frame), _) => frame.row_name().to_owned(),
             (Self::Thread { tid, .. }, Some(thread)) => format!("{} {tid}", thread.name),
             (_, thread) => thread.as_ref().map(|thread| thread.process.title()).unwrap_or_default(),
+        }
+    }
+
+    /// The samples with it on their stack. Nearly all have some code with no name, so the row of
+    /// such code counts only its own.
+    pub fn total(&self, tally: &Tally) -> Count {
+        if matches!(self, Self::Code(frame) if frame.is_catch_all()) {
+            tally.own
+        } else {
+            tally.total
         }
     }
 
@@ -301,6 +315,11 @@ impl Top {
         let row = self.named_row(SMALL_ROWS);
         self.add_flat(row, small);
         true
+    }
+
+    /// Roughly the memory that it took at the last [`Self::keep_at_most`].
+    pub fn bytes(&self) -> usize {
+        ROW_BYTES * self.rows.len() + self.measured.1 + self.rows_of_frames.bytes()
     }
 
     /// The most own time first.

@@ -1,10 +1,11 @@
 //! Turns the nodes and samples that were read into a profile.
 
 use super::{
-    DeoptDetails, IDLE, LineTicks, ROOT,
+    DeoptDetails, IDLE, LineTicks, ROOT, Tasks,
     read::{CallFrame, CpuProfile, Entry},
 };
 use crate::{
+    analysis::stalls,
     format::{
         error::{Error, invalid},
         label,
@@ -115,6 +116,7 @@ impl CpuProfile {
         mut self,
         profile: &mut Profile,
         thread: Thread,
+        tasks: Option<&Tasks>,
         redactor: &Redactor,
     ) -> Result<(), Error> {
         let (frames, thread) = (self.frames(profile, redactor), profile.thread(thread));
@@ -166,7 +168,16 @@ impl CpuProfile {
                 *ticks = ticks.saturating_sub(1);
                 next_lines[place] += usize::from(*ticks == 0);
             }
-            let length = timed.get(index + 1).map_or(usual_length, |(next, _)| next - time);
+            let mut length = timed.get(index + 1).map_or(usual_length, |(next, _)| next - time);
+            let frame = &frames[entry.call_frame as usize];
+            match tasks.filter(|_| frame.may_be_idle()).map(|tasks| tasks.length_at(*time)) {
+                Some(None) => length = 0.0,
+                Some(Some(task)) if task >= stalls::USUAL_LENGTH.as_micros() as f64 => {
+                    let frame = profile.frame(Frame { hint: "RunTask".into(), ..frame.clone() });
+                    stack = Some(profile.stack(caller, frame)?);
+                }
+                _ => {}
+            }
             profile.push(tick(entry, *time, length, stack))?;
         }
         Ok(())

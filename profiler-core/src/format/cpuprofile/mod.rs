@@ -2,9 +2,11 @@
 
 mod convert;
 mod read;
+mod tasks;
 mod write;
 
 pub(super) use read::CpuProfile;
+pub(super) use tasks::Tasks;
 pub use write::write;
 
 use serde::{Deserialize, Serialize};

@@ -155,6 +155,13 @@ impl CpuProfile {
         !self.nodes.entries.is_empty()
     }
 
+    /// Whether it has samples, and every node that those refer to.
+    pub fn has_its_nodes(&self) -> bool {
+        let ids = foldhash::HashSet::from_iter(self.nodes.entries.iter().map(|entry| entry.id));
+        let parents = self.nodes.links.iter().map(|(_, parent)| parent);
+        !self.samples.is_empty() && self.samples.iter().chain(parents).all(|id| ids.contains(id))
+    }
+
     /// Goes on with the next part of a profile that came in parts.
     pub fn extend(&mut self, part: Self) {
         let call_frames = part.nodes.call_frames.into_iter();

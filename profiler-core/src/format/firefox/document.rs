@@ -113,6 +113,9 @@ impl Document {
                 in_strings.push(Any::Text(thread.text().to_owned()));
                 continue;
             };
+            if part.is_track_of_a_cpu() {
+                continue;
+            }
             let of_thread =
                 |cause| invalid(format!("thread {index} ({}): {cause}", part.name.text()));
             let tables = Tables::of(&part, &shared, &meta);
@@ -143,6 +146,13 @@ impl Document {
 }
 
 impl Part {
+    /// With `--per-cpu-threads`, samply repeats each thread's samples under the CPU that ran it.
+    fn is_track_of_a_cpu(&self) -> bool {
+        self.pid.id() == Some(0)
+            && self.process_name.text() == "CPU"
+            && self.name.text().starts_with("CPU")
+    }
+
     fn thread(&self, made_up_pid: u32, made_up_tid: u32) -> Thread {
         // samply writes `7.1` for the second process with a pid.
         let id = |id: &Any| id.id().or_else(|| id.text().split('.').next()?.parse().ok());
@@ -201,7 +211,10 @@ impl Part {
                 "tracing-ms" => (1.0, weight * 1e6),
                 other => return Err(invalid(format!("its samples count {other}, and not time"))),
             };
-            let measured = cpu.number(row).zip(cpu_unit_ns).map(|(cpu, unit)| cpu * unit);
+            // Cycles can't be turned into time, but none of them are no time.
+            let measured = cpu
+                .number(row)
+                .and_then(|cpu| cpu_unit_ns.map(|unit| cpu * unit).or((cpu == 0.0).then_some(0.0)));
             let weight_ns =
                 (measured.unwrap_or(if is_idle { 0.0 } else { wall_ns }) / count).round() as u32;
             profile.push(Tick {

@@ -2,10 +2,11 @@
 
 use crate::profile::{Frame, FrameKind, Redactor, UnixNs};
 
-/// `COMM PID[/TID] [CPU] SECONDS: PERIOD EVENT:`, where any field may be missing.
+/// `COMM [PID/]TID [CPU] SECONDS: PERIOD EVENT:`, where any field may be missing.
 #[derive(Debug, Default)]
 pub struct Header<'a> {
     pub name: &'a str,
+    /// Zero unless perf was asked for it.
     pub pid: u32,
     pub tid: u32,
     pub time: UnixNs,
@@ -58,7 +59,7 @@ impl<'a> Header<'a> {
 
         fields.pop_if(|(cpu, _)| cpu.starts_with('[') && is_number(cpu));
         if let Some((ids, _)) = fields.pop_if(|(ids, _)| is_number(ids)) {
-            let (pid, tid) = ids.split_once('/').unwrap_or((ids, ids));
+            let (pid, tid) = ids.split_once('/').unwrap_or(("", ids));
             (header.pid, header.tid) = (pid.parse().unwrap_or(0), tid.parse().unwrap_or(0));
         }
         header.name = &line[..fields.last().map_or(0, |(_, end)| *end)];
@@ -82,6 +83,8 @@ fn seconds(word: &str) -> Option<UnixNs> {
 /// `ADDRESS SYMBOL[+0xOFFSET] [(MODULE)]`
 #[derive(Debug)]
 pub struct FrameLine<'a> {
+    /// Words of other texts, such as `12 apples` or a line of a perf map, can pass for a frame too.
+    pub is_convincing: bool,
     in_kernel: bool,
     symbol: &'a str,
     module: &'a str,
@@ -90,7 +93,8 @@ pub struct FrameLine<'a> {
 impl<'a> FrameLine<'a> {
     pub fn parse(line: &'a str) -> Option<Self> {
         let (address, rest) = line.split_once([' ', '\t']).unwrap_or((line, ""));
-        let address = u64::from_str_radix(address.trim_start_matches("0x"), 16).ok()?;
+        let digits = address.trim_start_matches("0x");
+        let address = u64::from_str_radix(digits, 16).ok()?;
         let (symbol, module) = split_module(rest);
         let is_offset = |digits: &str| digits.bytes().all(|byte| byte.is_ascii_hexdigit());
         let symbol = match symbol.rsplit_once("+0x") {
@@ -98,7 +102,13 @@ impl<'a> FrameLine<'a> {
             _ => symbol,
         };
         let in_kernel = address >> 48 == 0xffff || module.starts_with("[kernel");
-        Some(Self { in_kernel, symbol: symbol.trim_ascii(), module })
+        let symbol = symbol.trim_ascii();
+        let has = |is_it: fn(&u8) -> bool| digits.as_bytes().iter().any(is_it);
+        let is_address =
+            has(u8::is_ascii_digit) && (digits.len() >= 5 || has(u8::is_ascii_alphabetic));
+        let has_size = symbol.split_once(' ').is_some_and(|(word, _)| is_offset(word));
+        let is_convincing = !module.is_empty() || is_address && !symbol.is_empty() && !has_size;
+        Some(Self { is_convincing, in_kernel, symbol, module })
     }
 
     pub fn frame(&self, redactor: &Redactor) -> Frame {

@@ -27,7 +27,7 @@ pub enum Error {
     LongLine(u64),
     #[error("line {line}: {cause}")]
     Sample { line: u64, cause: ChunkError },
-    #[error("line {0} is neither a sample's header nor `ADDRESS SYMBOL`, and no sample follows")]
+    #[error("line {0} is no part of a sample, and most other lines are none either")]
     Foreign(u64),
     #[error("its lines end in carriage returns alone; convert them to line feeds")]
     CarriageReturns,
@@ -40,6 +40,13 @@ pub enum Error {
 pub struct Damage {
     pub lines: u64,
     pub first_line: u64,
+}
+
+impl Damage {
+    fn add(&mut self, line_number: u64) {
+        self.first_line = if self.lines == 0 { line_number } else { self.first_line };
+        self.lines += 1;
+    }
 }
 
 pub fn read(
@@ -67,10 +74,12 @@ pub fn read(
         }
     }
     reader.close_sample();
-    match reader.damage {
-        _ if reader.seen_sample => sink(reader.take_chunk()?),
-        Damage { lines: 0, .. } => return Err(Error::Empty),
-        Damage { first_line, .. } => return Err(Error::Foreign(first_line)),
+    match reader.doubts {
+        Damage { lines, first_line } if lines > reader.convincing_lines => {
+            return Err(Error::Foreign(first_line));
+        }
+        _ if !reader.seen_sample => return Err(Error::Empty),
+        _ => sink(reader.take_chunk()?),
     }
     Ok(reader.damage)
 }
@@ -80,6 +89,9 @@ struct TextSample {
     weight_ns: u32,
     thread: Thread,
     has_header: bool,
+    /// Its header has a time, or the event of a clock.
+    is_convincing: bool,
+    line_number: u64,
     stack_start: usize,
     stack_end: usize,
 }
@@ -88,10 +100,13 @@ struct TextSample {
 struct Reader {
     line_number: u64,
     damage: Damage,
+    /// Those and the lines that may be of any text, as against those that only perf would write.
+    doubts: Damage,
+    convincing_lines: u64,
     seen_sample: bool,
     table: FrameTable,
     /// Most lines repeat, and parsing a name costs far more than finding it here.
-    known_lines: HashMap<String, FrameId>,
+    known_lines: HashMap<String, (FrameId, bool)>,
     processes: HashMap<u32, Arc<Process>>,
     open: Option<TextSample>,
     samples: Vec<TextSample>,
@@ -102,8 +117,8 @@ impl Reader {
     fn line(&mut self, line: &str, redactor: &Redactor) -> Result<(), Error> {
         if line.is_empty() {
             self.close_sample();
-        } else if let Some(&frame) = self.known_lines.get(line) {
-            self.push_frame(frame)?;
+        } else if let Some(&(frame, is_convincing)) = self.known_lines.get(line) {
+            self.push_frame(frame, is_convincing)?;
         } else if line.starts_with('#') {
             // A comment.
         } else if let Some(header) = Header::parse(line).filter(|_| self.can_be_header(line)) {
@@ -114,19 +129,17 @@ impl Reader {
                 self.open_sample(&header, true);
             }
             if let Some(frame) = FrameLine::parse(header.rest) {
-                let frame = self.table.intern(frame.frame(redactor));
-                self.push_frame(frame)?;
+                let id = self.table.intern(frame.frame(redactor));
+                self.push_frame(id, frame.is_convincing)?;
                 self.close_sample();
             }
         } else if let Some(frame) = FrameLine::parse(line) {
-            let frame = self.table.intern(frame.frame(redactor));
-            self.known_lines.insert(line.to_owned(), frame);
-            self.push_frame(frame)?;
+            let id = self.table.intern(frame.frame(redactor));
+            self.known_lines.insert(line.to_owned(), (id, frame.is_convincing));
+            self.push_frame(id, frame.is_convincing)?;
         } else {
-            if self.damage.lines == 0 {
-                self.damage.first_line = self.line_number;
-            }
-            self.damage.lines += 1;
+            self.damage.add(self.line_number);
+            self.doubts.add(self.line_number);
             if !self.seen_sample && self.damage.lines > MAX_LEADING_DAMAGE {
                 return Err(Error::Foreign(self.damage.first_line));
             }
@@ -147,7 +160,8 @@ impl Reader {
     fn open_sample(&mut self, header: &Header<'_>, has_header: bool) {
         let (pid, name) = (header.pid, header.name);
         let process = self.processes.entry(pid).or_insert_with(|| {
-            Arc::new(Process { pid, name: name.to_owned(), ..Process::default() })
+            let name = if pid == 0 { "" } else { name }.to_owned();
+            Arc::new(Process { pid, name, ..Process::default() })
         });
         self.open = Some(TextSample {
             time: header.time,
@@ -159,12 +173,19 @@ impl Reader {
                 page: String::new(),
             },
             has_header,
+            is_convincing: header.time != UnixNs::default() || header.event.contains("-clock"),
+            line_number: self.line_number,
             stack_start: self.stacks.len(),
             stack_end: 0,
         });
     }
 
-    fn push_frame(&mut self, frame: FrameId) -> Result<(), Error> {
+    fn push_frame(&mut self, frame: FrameId, is_convincing: bool) -> Result<(), Error> {
+        if is_convincing || self.open.as_ref().is_some_and(|open| open.is_convincing) {
+            self.convincing_lines += 1;
+        } else {
+            self.doubts.add(self.line_number);
+        }
         if self.open.is_none() {
             self.open_sample(&Header::default(), false);
         }
@@ -178,6 +199,11 @@ impl Reader {
 
     fn close_sample(&mut self) {
         if let Some(mut sample) = self.open.take() {
+            if sample.is_convincing && sample.weight_ns > 0 {
+                self.convincing_lines += 1;
+            } else if sample.stack_start == self.stacks.len() {
+                self.doubts.add(sample.line_number);
+            }
             if sample.stack_start == self.stacks.len() {
                 self.stacks.push(self.table.intern(Frame::unnamed(FrameKind::Unknown)));
             }

@@ -38,6 +38,8 @@ struct Pprof {
     period_type: Option<ValueType>,
     #[prost(int64, tag = "12")]
     period: i64,
+    #[prost(uint64, repeated, tag = "13")]
+    comments: Vec<u64>,
 }
 
 #[derive(Message)]

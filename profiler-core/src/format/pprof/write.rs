@@ -8,6 +8,7 @@ use crate::{
     analysis::Count,
     format::{error::Error, label, strings::Strings},
     profile::{Frame, FrameKind, Process, Profile, StackId, Thread},
+    text::counted,
 };
 use flate2::{Compression, write::GzEncoder};
 use indexmap::{IndexMap, IndexSet};
@@ -95,7 +96,9 @@ pub fn write(profile: &Profile, output: &mut impl Write) -> Result<(), Error> {
         let lines = vec![Line { function, line: line.into(), column: column.into() }];
         Location { id, mapping: 1 + modules.insert_full(frame.module.as_str()).0 as u64, lines }
     });
-    let (locations, span) = (locations.collect(), profile.span());
+    let (locations, span) =
+        (locations.collect(), profile.window.clone().unwrap_or_else(|| profile.span()));
+    let losses = (profile.lost > 0).then(|| format!("lost: {}", counted(profile.lost, "sample")));
     let mapping = |(id, module): (u64, &str)| Mapping {
         id,
         file: strings.index(module),
@@ -109,6 +112,7 @@ pub fn write(profile: &Profile, output: &mut impl Write) -> Result<(), Error> {
         duration_nanos: span.end.0.saturating_sub(span.start.0),
         period_type: is_timed.then(|| strings.value_type("cpu", "nanoseconds")),
         period: profile.ticks().first().map_or(0, |tick| tick.weight_ns.into()),
+        comments: losses.iter().map(|text| strings.index(text)).collect(),
         strings: strings.0.into_iter().map(String::into_bytes).collect(),
         ..Pprof::default()
     };

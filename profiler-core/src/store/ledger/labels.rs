@@ -7,15 +7,14 @@ use crate::{
 };
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, io};
+use std::{collections::BTreeMap, io, ops::Range};
 
-/// It holds for the process's samples from before `end`.
+/// It holds for those of the process's samples in `span` that have no value for the key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LateLabel {
     pub identity: (u32, i64),
-    pub end: UnixNs,
+    pub span: Range<UnixNs>,
     pub key: String,
-    /// Empty to remove the key.
     pub value: String,
 }
 
@@ -30,10 +29,18 @@ pub struct ProcessLabels {
 impl Ledger {
     pub fn add_late_labels(&mut self, labels: &[LateLabel]) -> Result<(), Error> {
         let transaction = self.database.transaction()?;
-        for LateLabel { identity: (pid, started_ns), end, key, value } in labels {
+        for LateLabel { identity: (pid, started_ns), span, key, value } in labels {
             transaction
-                .prepare_cached("INSERT INTO late_labels VALUES (?1, ?2, ?3, ?4, ?5, ?6)")?
-                .execute(params![pid, started_ns, end.0, key, value, Key::label(key, value).0])?;
+                .prepare_cached("INSERT INTO late_labels VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)")?
+                .execute(params![
+                    pid,
+                    started_ns,
+                    span.end.0,
+                    key,
+                    value,
+                    Key::label(key, value).0,
+                    span.start.0
+                ])?;
         }
         Ok(transaction.commit()?)
     }
@@ -41,15 +48,19 @@ impl Ledger {
     /// The process as it was up to `end`, if that differs from how it was stored.
     pub fn relabel(&self, stored: &Process, end: UnixNs) -> Result<Option<Process>, Error> {
         let mut query = self.database.prepare_cached(
-            "SELECT key, value FROM late_labels
+            "SELECT key, value, start_ns IS NULL FROM late_labels
              WHERE pid = ?1 AND started_ns BETWEEN ?2 - ?3 AND ?2 + ?3 AND end_ns >= ?4
-             ORDER BY rowid",
+             AND (start_ns IS NULL OR start_ns < ?4) ORDER BY rowid",
         )?;
         let mut rows =
             query.query(params![stored.pid, stored.started_ns, Process::START_SLACK_NS, end.0])?;
         let mut process = None;
         while let Some(row) = rows.next()? {
-            process.get_or_insert_with(|| stored.clone()).set_label(row.get(0)?, row.get(1)?);
+            // Rows of version 1 have no start, and replace any value.
+            let (key, replaces): (String, bool) = (row.get(0)?, row.get(2)?);
+            if replaces || !process.as_ref().unwrap_or(stored).labels.contains_key(&key) {
+                process.get_or_insert_with(|| stored.clone()).set_label(key, row.get(1)?);
+            }
         }
         Ok(process)
     }

@@ -25,7 +25,7 @@ const LATE_LABEL_BYTES: i64 = 120;
 
 const LEDGER: Format = Format {
     application_id: i32::from_be_bytes(*b"RPLE"),
-    version: 1,
+    version: 2,
     schema: "
     PRAGMA auto_vacuum = FULL;
     CREATE TABLE stalls (
@@ -47,11 +47,18 @@ const LEDGER: Format = Format {
         end_ns INTEGER NOT NULL,
         key TEXT NOT NULL,
         value TEXT NOT NULL,
-        hash INTEGER NOT NULL
+        hash INTEGER NOT NULL,
+        start_ns INTEGER
     );
     CREATE INDEX late_labels_by_process ON late_labels (pid, started_ns);
     CREATE INDEX late_labels_by_hash ON late_labels (hash);",
 };
+
+const FROM_VERSION_1: &str = "
+    BEGIN;
+    ALTER TABLE late_labels ADD COLUMN start_ns INTEGER;
+    PRAGMA user_version = 2;
+    COMMIT;";
 
 pub struct Ledger {
     database: Connection,
@@ -64,7 +71,11 @@ impl Ledger {
             LEDGER.create(path, &[])?;
         }
         LEDGER.check_file(path)?;
-        Ok(Self { database: database::open_to_write(path, Journal::Ahead)? })
+        let database = database::open_to_write(path, Journal::Ahead)?;
+        if database.pragma_query_value(None, "user_version", |row| row.get::<_, i32>(0))? == 1 {
+            database.execute_batch(FROM_VERSION_1)?;
+        }
+        Ok(Self { database })
     }
 
     /// Forgets the oldest few stalls or late labels, whichever take more room, if the ledger is

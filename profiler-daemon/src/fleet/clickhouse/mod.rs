@@ -8,10 +8,17 @@ pub mod schema;
 pub(super) use push::Push;
 pub use row_binary::Answer;
 
-use super::{Credentials, Endpoint, Failure, parse_url};
-use std::{fmt::Write, io, time::Duration};
+use super::{Credentials, Endpoint, Failure, endpoint::start_of_text, parse_url};
+use std::{
+    fmt::Write,
+    io::{self, Read},
+    time::Duration,
+};
 
 pub const USUAL_DATABASE: &str = "renderprof";
+const WAIT_FOR_ASYNC_INSERT: &str = "wait_for_async_insert";
+/// Otherwise an error that comes late is sent as if it were rows.
+const WAIT_FOR_THE_END: (&str, &str) = ("wait_end_of_query", "1");
 const INSERT_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
@@ -46,13 +53,26 @@ pub fn literal(text: &str) -> String {
     literal + "'"
 }
 
+/// An exception can follow the status 200, and so can a proxy's page.
+fn expect_nothing(reply: impl Read) -> Result<(), Failure> {
+    match &*start_of_text(reply)? {
+        "" | "Ok." => Ok(()),
+        text => Err(Failure::Passing(format!("HTTP 200, but then: {text}"))),
+    }
+}
+
 impl Database {
     /// The URL's `database` names it. Other parameters are settings, and go with each request.
     pub fn new(url: &str, credentials: &Credentials) -> io::Result<Self> {
         let mut url = parse_url(url)?;
-        let (names, settings): (Vec<_>, Vec<_>) =
+        let (names, mut settings): (Vec<_>, Vec<_>) =
             url.query_pairs().into_owned().partition(|(key, _)| key == "database");
         let name = plain_name(names.last().map_or(USUAL_DATABASE, |(_, name)| name))?;
+        // A daemon moves its cursor once the server has answered, so that must wait for the rows.
+        if settings.iter().any(|(key, _)| key.ends_with("async_insert")) {
+            settings.retain(|(key, _)| key != WAIT_FOR_ASYNC_INSERT);
+            settings.push((WAIT_FOR_ASYNC_INSERT.into(), "1".into()));
+        }
         url.set_query(None);
         if !settings.is_empty() {
             url.query_pairs_mut().extend_pairs(settings);
@@ -60,26 +80,29 @@ impl Database {
         Ok(Self { endpoint: Endpoint::new(url, credentials)?, name, timeout: INSERT_TIMEOUT })
     }
 
-    pub fn execute(&self, statement: &str) -> Result<Answer, Failure> {
-        // Otherwise an error that comes late is sent as if it were rows.
-        let whole = [("wait_end_of_query", "1")];
-        self.endpoint.post(&whole, &[], statement.as_bytes(), self.timeout).map(Answer::new)
+    fn send(&self, statement: &str) -> Result<impl Read + 'static, Failure> {
+        self.endpoint.post(&[WAIT_FOR_THE_END], &[], statement.as_bytes(), self.timeout)
+    }
+
+    /// For a statement that gives no rows.
+    pub fn execute(&self, statement: &str) -> Result<(), Failure> {
+        expect_nothing(self.send(statement)?)
     }
 
     pub fn select(&self, query: &str) -> Result<Answer, Failure> {
-        self.execute(&format!("{query} FORMAT RowBinary"))
+        self.send(&format!("{query} FORMAT RowBinary")).map(Answer::new)
     }
 
     fn insert(&self, statement: &str, gzipped_rows: &[u8]) -> Result<(), Failure> {
         // A Distributed table would otherwise accept rows that only its own disk has.
-        let parameters = [("query", statement), ("insert_distributed_sync", "1")];
+        let parameters = [("query", statement), ("insert_distributed_sync", "1"), WAIT_FOR_THE_END];
         let headers = [("content-encoding", "gzip")];
         let sent = self.endpoint.post(&parameters, &headers, gzipped_rows, self.timeout);
-        let mut reply = sent.map_err(|failure| match failure {
+        let reply = sent.map_err(|failure| match failure {
             // ClickHouse takes a body of any size, so that is the limit of a proxy, which can be raised.
             Failure::Refused(cause) if cause.starts_with("HTTP 413") => Failure::Passing(cause),
             failure => failure,
         })?;
-        Ok(io::copy(&mut reply, &mut io::sink()).map(drop)?)
+        expect_nothing(reply)
     }
 }

@@ -193,6 +193,6 @@ impl Database {
         let lacks_a_table = self.select(&tables)?.number()? < TABLES_OF_ONE_SERVER;
         let statements =
             migration(if lacks_a_table { 0 } else { version }, name, &Layout::default());
-        statements.iter().try_for_each(|statement| self.execute(statement).map(drop))
+        statements.iter().try_for_each(|statement| self.execute(statement))
     }
 }

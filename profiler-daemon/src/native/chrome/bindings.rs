@@ -71,7 +71,8 @@ pub fn functions(pointers: &Pointers<'_>) -> Result<Vec<NamedFunction>, TableFai
             continue;
         };
         // In some versions a row has the interface's name between the member's and the function.
-        let (interface, member) = match pointers.string_at(entry.wrapping_sub(8)) {
+        let before = entry.checked_sub(8).filter(|before| before >= table);
+        let (interface, member) = match before.and_then(|before| pointers.string_at(before)) {
             Some(member) => (interfaces.named_at(name), Some(member)),
             None => (interface.clone(), pointers.string_at(entry)),
         };

@@ -111,10 +111,15 @@ impl Namer {
             self.push_leaf(leaf, subject);
             self.push_callers(subject);
         }
-        if header.cut != 0 {
+        self.mark_cut_before(user.len(), sample);
+        subject.target.names.limit(&mut self.stack.frames, &mut self.table, subject.time);
+        &self.stack
+    }
+
+    fn mark_cut_before(&mut self, depth: usize, sample: &RawSample) {
+        if sample.is_cut_before(depth) {
             self.stack.frames.push(self.table.intern(Frame::unnamed(FrameKind::Cut)));
         }
-        &self.stack
     }
 
     fn push_callers(&mut self, subject: &mut Subject<'_>) {
@@ -128,9 +133,14 @@ impl Namer {
                 kept = addresses.len() - depth;
                 break;
             } else if self.stack.has_function {
-                let caller = (returns_to, function.map(|function| function.identity));
+                let caller = Caller {
+                    return_address: returns_to,
+                    function: function.map(|function| function.identity),
+                    follows_cut: sample.is_cut_before(depth),
+                };
                 self.fresh_callers.push((caller, self.stack.frames.len()));
             }
+            self.mark_cut_before(depth, sample);
             let address = call_site(returns_to);
             let named = self.user_frame(address, subject);
             self.push(Step { address, is_call: true, named, function }, subject);
@@ -146,10 +156,12 @@ impl Namer {
         &mut self,
         address: u64,
         time: MonotonicNs,
-        target: &Target,
+        target: &mut Target,
     ) -> Option<FrameId> {
         let frame = self.code_frame(target.files.find(address, time)?);
-        Some(self.table.intern(frame))
+        let mut id = [self.table.intern(frame)];
+        target.names.limit(&mut id, &mut self.table, time);
+        Some(id[0])
     }
 
     pub fn is_full(&self) -> bool {

@@ -6,7 +6,7 @@ use super::{
 use crate::history::{Coverage, Holdings, Limits};
 use renderprof_core::{
     analysis::{
-        Count, Selection, Totals,
+        Count, Totals,
         stalls::Stall,
         top::{Grouping, Subject, Tally},
     },
@@ -22,17 +22,14 @@ fn encode_gaps(gaps: &[Range<UnixNs>]) -> Vec<proto::TimeRange> {
     gaps[gaps.len().saturating_sub(MAX_GAPS)..].iter().map(encode_range).collect()
 }
 
-pub fn encode_coverage(coverage: &Coverage, selection: &Selection) -> proto::Coverage {
-    let Coverage { held, gaps, widened, incomplete, has_older_rollups } = coverage;
-    let starts_early = held
-        .as_ref()
-        .is_some_and(|held| selection.since.map_or(*has_older_rollups, |since| since < held.start));
+pub fn encode_coverage(coverage: &Coverage) -> proto::Coverage {
+    let Coverage { held, gaps, widened, incomplete, starts_early } = coverage;
     proto::Coverage {
         held: held.as_ref().map(encode_range),
         gaps: encode_gaps(gaps),
         widened: *widened,
         incomplete: *incomplete,
-        starts_early,
+        starts_early: *starts_early,
     }
 }
 
@@ -80,9 +77,9 @@ pub fn encode_row(subject: &Subject, tally: &Tally) -> proto::TopRow {
     proto::TopRow {
         name: subject.name(tally),
         self_samples: tally.own.samples,
-        total_samples: tally.total.samples,
+        total_samples: subject.total(tally).samples,
         self_nanoseconds: tally.own.cpu_ns,
-        total_nanoseconds: tally.total.cpu_ns,
+        total_nanoseconds: subject.total(tally).cpu_ns,
         frame: if let Subject::Code(frame) = subject { Some(encode_frame(frame)) } else { None },
         thread: tally.thread.as_deref().map(encode_thread),
         tiers: tiers.collect(),
@@ -111,6 +108,7 @@ pub fn encode_stall(stall: &Stall) -> proto::Stall {
         cpu_nanoseconds: stall.count.cpu_ns,
         function: Some(encode_frame(&stall.function)),
         function_samples: stall.function_samples,
+        function_cpu_nanoseconds: stall.function_cpu_ns,
     }
 }
 
@@ -120,6 +118,7 @@ pub fn decode_stall(stall: proto::Stall) -> Stall {
         thread: decode_thread(stall.thread.unwrap_or_default()),
         count: Count { samples: stall.samples, cpu_ns: stall.cpu_nanoseconds },
         function: decode_frame(stall.function.unwrap_or_default()),
+        function_cpu_ns: stall.function_cpu_nanoseconds,
         function_samples: stall.function_samples,
     }
 }

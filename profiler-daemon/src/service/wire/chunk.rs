@@ -7,11 +7,19 @@ use super::{
 use prost::Message;
 use renderprof_core::{
     analysis::Selection,
-    profile::{Chunk, ChunkBuilder, ChunkError, Frame, FrameId, FrameKind, Sample, ThreadId},
+    profile::{
+        Chunk, ChunkBuilder, ChunkError, Frame, FrameId, FrameKind, Sample, ThreadId, ends_to_keep,
+    },
 };
 use renderprof_proto::{self as proto, Timestamp};
 use rustc_hash::FxHashMap;
-use std::sync::Arc;
+use std::{borrow::Borrow, sync::Arc};
+
+/// A client that stops reading leaves a few messages waiting, so they are small. One sample alone
+/// may take more.
+const USUAL_BYTES: usize = 256 << 10;
+/// With at most so many frames, any stack fits in a message.
+const SHALLOWEST_CUT: usize = 16;
 
 /// One message being filled.
 #[derive(Default)]
@@ -23,9 +31,11 @@ struct Part {
 }
 
 impl Part {
-    /// Returns false if the sample does not fit. In an empty part it is made to, by cutting its root.
-    fn push(&mut self, chunk: &Chunk, sample: &Sample<'_>) -> bool {
+    /// Returns false if the sample does not fit with at most `depth` frames. Nothing more may then
+    /// be added.
+    fn push(&mut self, chunk: &Chunk, sample: &Sample<'_>, depth: usize) -> bool {
         let message = &mut self.message;
+        let room = if message.samples.is_empty() { MAX_LIST_BYTES } else { USUAL_BYTES };
         let (frames_before, threads_before) = (message.frames.len(), message.threads.len());
         let thread = *self.threads.entry(sample.thread_id).or_insert_with(|| {
             let thread = encode_thread(sample.thread);
@@ -39,26 +49,26 @@ impl Part {
         let mut encoded = proto::Sample { time, thread, frames, cpu_nanoseconds, category };
         self.bytes += 2 * FIELD_BYTES + encoded.encoded_len();
 
-        for (id, frame) in sample.stack.iter().zip(chunk.stack(sample)) {
+        let (stack, cut) = (sample.stack, FrameId(u32::MAX));
+        let ends = ends_to_keep(stack.len(), depth);
+        let (leaf, root) = ends.unwrap_or((stack.len(), 0));
+        let kept =
+            stack[..leaf].iter().chain(ends.map(|_| &cut)).chain(&stack[stack.len() - root..]);
+        for id in kept {
             let index = *self.frames.entry(*id).or_insert_with(|| {
-                let frame = encode_frame(frame);
+                let frame = match chunk.frames().get(id.index()) {
+                    Some(frame) => encode_frame(frame),
+                    None => encode_frame(&Frame::unnamed(FrameKind::Cut)),
+                };
                 self.bytes += FIELD_BYTES + frame.encoded_len();
                 message.frames.push(frame);
                 message.frames.len() as u32 - 1
             });
             self.bytes += prost::length_delimiter_len(index as usize);
-            if self.bytes > MAX_LIST_BYTES && !message.samples.is_empty() {
+            if self.bytes > room && depth > SHALLOWEST_CUT {
                 message.frames.truncate(frames_before);
                 message.threads.truncate(threads_before);
                 return false;
-            }
-            if self.bytes > MAX_LIST_BYTES {
-                message
-                    .frames
-                    .truncate(encoded.frames.iter().max().map_or(0, |last| *last as usize + 1));
-                encoded.frames.push(message.frames.len() as u32);
-                message.frames.push(encode_frame(&Frame::unnamed(FrameKind::Cut)));
-                break;
             }
             encoded.frames.push(index);
         }
@@ -67,28 +77,34 @@ impl Part {
     }
 }
 
-/// As many messages as the selected samples need: none if there is nothing to tell.
-pub fn encode_chunk(
-    chunk: &Chunk,
+/// As many messages as the selected samples need, each made as it is asked for. There is none if
+/// there is nothing to tell.
+pub fn encode_chunk<Held: Borrow<Chunk>>(
+    held: Held,
     selection: &Selection,
-    lost_samples: u64,
-) -> Vec<proto::ProfileChunk> {
-    let mut messages = Vec::new();
-    let mut part = Part::default();
-    part.message.lost_samples = lost_samples;
-    for sample in selection.samples(chunk) {
-        while part.bytes > MAX_LIST_BYTES || !part.push(chunk, &sample) {
-            messages.push(std::mem::take(&mut part).message);
+    mut lost_samples: u64,
+) -> impl Iterator<Item = proto::ProfileChunk> + use<Held> {
+    let (selection, mut sent) = (selection.clone(), 0);
+    std::iter::from_fn(move || {
+        let (chunk, mut part) = (held.borrow(), Part::default());
+        for sample in selection.samples(chunk).skip(sent) {
+            let (is_first, mut depth) = (part.message.samples.is_empty(), usize::MAX);
+            while is_first && !part.push(chunk, &sample, depth) {
+                (part, depth) = (Part::default(), depth.min(sample.stack.len()) * 3 / 4);
+            }
+            if !is_first && (part.bytes > USUAL_BYTES || !part.push(chunk, &sample, depth)) {
+                break;
+            }
         }
-    }
-    if !part.message.samples.is_empty() || part.message.lost_samples > 0 {
-        messages.push(part.message);
-    }
-    for message in &mut messages {
-        message.start_time = Some(timestamp(chunk.span.start));
-        message.end_time = Some(timestamp(chunk.span.end));
-    }
-    messages
+        sent += part.message.samples.len();
+        let message = proto::ProfileChunk {
+            start_time: Some(timestamp(chunk.span.start)),
+            end_time: Some(timestamp(chunk.span.end)),
+            lost_samples: std::mem::take(&mut lost_samples),
+            ..part.message
+        };
+        (!message.samples.is_empty() || message.lost_samples > 0).then_some(message)
+    })
 }
 
 pub fn decode_chunk(message: proto::ProfileChunk) -> Result<Chunk, ChunkError> {

@@ -1,17 +1,20 @@
 //! Reads a DevTools trace: its CPU profiles, which come in parts, and its user timings.
 
+mod pages;
+mod profiles;
+
 use super::{
-    cpuprofile::CpuProfile,
+    cpuprofile::{CpuProfile, Tasks},
     error::{Error, invalid},
-    json::{Any, each},
+    json::{Any, Objects, each},
 };
 use crate::profile::{Marker, Process, Profile, Redactor, Thread, UnixNs};
 use foldhash::HashMap;
 use indexmap::IndexMap;
+use pages::{FrameOfPage, Pages};
+use profiles::{Profiles, Start};
 use serde::{Deserialize, Deserializer, de::DeserializeSeed};
 use std::sync::Arc;
-
-const MAX_SPANS_OF_A_THREAD: usize = 256;
 
 /// Any event may have a field of any of these names, with any shape.
 #[derive(Default, Deserialize)]
@@ -49,26 +52,21 @@ struct Data {
     cpu_profile: Option<Box<CpuProfile>>,
     time_deltas: Vec<f64>,
     start_time: Any,
-}
-
-#[derive(Default)]
-struct Parts {
-    tid: u32,
-    start_time: f64,
-    /// Each with its event's time.
-    parts: Vec<(f64, Box<CpuProfile>)>,
-}
-
-impl Parts {
-    fn length(&self) -> f64 {
-        self.parts.iter().flat_map(|(_, part)| &part.time_deltas).sum()
-    }
+    frames: Objects<FrameOfPage>,
+    url: Any,
+    #[serde(rename = "documentLoaderURL")]
+    document_loader_url: Any,
+    process_id: Any,
+    parent: Any,
+    is_loading_main_frame: Any,
 }
 
 #[derive(Default)]
 pub struct Trace {
-    /// By pid and id.
-    profiles: IndexMap<(u32, String), Parts>,
+    profiles: Profiles,
+    pages: Pages,
+    /// By pid and thread.
+    tasks: HashMap<(u32, u32), Tasks>,
     thread_names: HashMap<(u32, u32), String>,
     process_names: HashMap<u32, String>,
     markers: Vec<Marker>,
@@ -96,6 +94,13 @@ impl Trace {
                     _ => String::new(),
                 }
         };
+        // `navigationStart` is a user timing too.
+        if let Any::Object(Arguments { data: Any::Object(data), .. }) = &event.args
+            && data.is_loading_main_frame.number() == Some(1.0)
+        {
+            let url = data.document_loader_url.clone();
+            self.pages.add(&FrameOfPage { url, ..FrameOfPage::default() }, pid);
+        }
         if event
             .cat
             .text()
@@ -120,24 +125,37 @@ impl Trace {
             }
             return;
         }
+        if let Some(length) = event.dur.number().filter(|_| name.ends_with("RunTask")) {
+            return self.tasks.entry((pid, tid)).or_default().add(time..time + length);
+        }
         let id = if name.contains("Profile") { id() } else { String::new() };
         let Some(Arguments { name: given, data }) = event.args.object() else { return };
         match (name, data.object()) {
             ("thread_name", _) => _ = self.thread_names.insert((pid, tid), given.text().to_owned()),
             ("process_name", _) => _ = self.process_names.insert(pid, given.text().to_owned()),
             ("Profile", Some(data)) => {
-                let profile = self.profiles.entry((pid, id)).or_default();
-                (profile.tid, profile.start_time) = (tid, data.start_time.number().unwrap_or(time));
+                let start_time = data.start_time.number().unwrap_or(time);
+                self.profiles.start((pid, id), time, Start { tid, start_time });
             }
             ("ProfileChunk", Some(data)) => {
                 let mut part = data.cpu_profile.unwrap_or_default();
                 part.time_deltas = data.time_deltas;
-                self.profiles.entry((pid, id)).or_default().parts.push((time, part));
+                self.profiles.add_part((pid, id), time, part);
             }
             // Before profiles came in parts.
             ("CpuProfile", Some(Data { cpu_profile: Some(whole), .. })) => {
-                let parts = Parts { tid, start_time: whole.start_time, parts: vec![(time, whole)] };
-                self.profiles.insert((pid, format!("whole {}", self.profiles.len())), parts);
+                let id = (pid, format!("at {time} on thread {tid}"));
+                self.profiles.start(id.clone(), time, Start { tid, start_time: whole.start_time });
+                self.profiles.add_part(id, time, whole);
+            }
+            ("TracingStartedInBrowser" | "TracingStartedInPage", Some(data)) => {
+                data.frames.0.iter().for_each(|frame| self.pages.add(frame, pid));
+            }
+            (
+                "FrameCommittedInBrowser" | "CommitLoad",
+                Some(Data { url, process_id, parent, .. }),
+            ) => {
+                self.pages.add(&FrameOfPage { url, process_id, parent }, pid);
             }
             _ => {}
         }
@@ -148,37 +166,23 @@ impl Trace {
         let process_type = if name == "Renderer" { Process::RENDERER } else { "" }.to_owned();
         let process = Arc::new(Process { pid, name, process_type, ..Process::default() });
         let name = self.thread_names.get(&(pid, tid)).cloned().unwrap_or_default();
-        Thread { process, tid, name, page: String::new() }
+        Thread { process, tid, name, page: self.pages.of_process(pid) }
     }
 
     pub fn add_to(mut self, profile: &mut Profile, redactor: &Redactor) -> Result<(), Error> {
-        if self.profiles.is_empty() {
+        let profiles = std::mem::take(&mut self.profiles).join();
+        if profiles.is_empty() {
             return Err(invalid(
                 "the trace has no samples; record it with the category disabled-by-default-v8.cpu_profiler",
             ));
         }
-        let mut profiles = Vec::from_iter(std::mem::take(&mut self.profiles));
-        profiles.sort_by(|(_, one), (_, other)| other.length().total_cmp(&one.length()));
-        let mut spans = HashMap::<_, Vec<(f64, f64)>>::default();
-        // Two profilers that ran at once on one thread saw the same time.
-        profiles.retain(|((pid, _), parts)| {
-            let (kept, start, end) = (
-                spans.entry((*pid, parts.tid)).or_default(),
-                parts.start_time,
-                parts.start_time + parts.length(),
-            );
-            let is_new = kept.iter().all(|(from, to)| end <= *from || *to <= start);
-            kept.extend((is_new && kept.len() < MAX_SPANS_OF_A_THREAD).then_some((start, end)));
-            is_new
-        });
-        for ((pid, id), Parts { tid, start_time, mut parts }) in profiles {
-            parts.sort_by(|one, other| one.0.total_cmp(&other.0));
-            let mut whole = CpuProfile::default();
-            whole.start_time = start_time;
-            parts.into_iter().for_each(|(_, part)| whole.extend(*part));
-            let added = whole.add_to(profile, self.thread(pid, tid), redactor);
+        self.tasks.values_mut().for_each(Tasks::merge);
+        for ((pid, id), tid, whole) in profiles {
+            let tasks = self.tasks.get(&(pid, tid));
+            let added = whole.add_to(profile, self.thread(pid, tid), tasks, redactor);
             added.map_err(|cause| invalid(format!("profile {id} of process {pid}: {cause}")))?;
         }
+
         let mut markers = std::mem::take(&mut self.markers);
         for mut sides in std::mem::take(&mut self.measures).into_values() {
             sides.iter_mut().for_each(|side| side.sort_by_key(|marker| marker.span.start));
