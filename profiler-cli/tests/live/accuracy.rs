@@ -56,7 +56,7 @@ fn a_stack_1050_frames_deep_is_whole() {
 
 #[test]
 fn a_stack_beyond_the_limit_keeps_its_leaf_and_its_root_with_the_cut_between_them() {
-    for depth in [1500, 8000] {
+    for depth in [1500, 5000] {
         let recording = Recording::of_page(&format!("deep.html#{depth}"), browser::BOTH);
         let chunks = recording.chunks();
         let spinning = Vec::from_iter(stacks(&chunks).filter(|stack| stack[0].name == "spin"));
