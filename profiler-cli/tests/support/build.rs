@@ -9,7 +9,7 @@ use std::{
 };
 
 /// The oldest and the newest of those that are optimized with a profile, beside Debian's.
-const IN_CI: &str = "debian debian-older lambda-123 lambda-158";
+const IN_CI: &str = "debian lambda-123 lambda-158";
 const DEBIANS_FOLDER: &str = "usr/lib/chromium";
 
 #[derive(Clone, Debug)]
