@@ -60,6 +60,8 @@ fn tokens_and_email_addresses_are_removed_from_paths() {
         "ada@example.com",
         "ada.l+shop%40mail.example.co.uk",
         "ada@example.com.js",
+        "ada@126.com.cn",
+        "ada@1und1.co.uk",
         "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln",
         "3f2a9c1b-7d4e-4a55-9e01-123456789012",
         "9f86d081884c7d659a2feaa0c55ad015",
@@ -74,6 +76,10 @@ fn tokens_and_email_addresses_are_removed_from_paths() {
     }
     assert_shown_as(&[
         ("https://a.test/session/a1b2c3/a.js", "https://a.test/session/[redacted]/a.js"),
+        ("https://a.test/token/abc.def123/a.js", "https://a.test/token/[redacted]/a.js"),
+        ("https://a.test/api_key/abcdefghijkl/a.js", "https://a.test/api_key/[redacted]/a.js"),
+        ("https://a.test/auth/a1b2c3/a.js", "https://a.test/auth/[redacted]/a.js"),
+        ("https://a.test/password:hunter2/a.js", "https://a.test/password:[redacted]/a.js"),
         ("https://a.test/v=2,apiKey=s/a.js", "https://a.test/v=2,apiKey=[redacted]/a.js"),
     ]);
 }
@@ -87,6 +93,11 @@ fn home_folders_are_removed_however_they_are_spelled() {
         ("webpack://app/../../home/ada/a.js", "webpack://app/../../~/a.js"),
         ("http://localhost/@fs/home/ada/a.js", "http://localhost/@fs/~/a.js"),
         ("http://localhost/get/%2Fhome%2Fada%2Fa.js", "http://localhost/get//~/a.js"),
+        ("http://localhost/absolute/home/ada/a.js", "http://localhost/absolute/~/a.js"),
+        ("https://file+.r.vscode-cdn.net/home/ada/a.js", "https://file+.r.vscode-cdn.net/~/a.js"),
+        ("file://wsl.localhost/Ubuntu/home/ada/a.js", "file://wsl.localhost/Ubuntu/~/a.js"),
+        ("/mnt/d/Users/ada/a.js", "~/a.js"),
+        ("/nfs/home/ada/a.js", "~/a.js"),
         ("/root/a.js", "~/a.js"),
         ("py::main:/home/ada/a.py", "py::main:~/a.py"),
         (r"C:\Users\ada\a.js", r"C:~\a.js"),
@@ -118,6 +129,14 @@ fn ordinary_paths_and_the_hashed_names_of_bundles_stay() {
         "chrome-extension://aapocclcgogkmnckokdopfmhonfmgoek/a.js",
         "pptr:evaluate;run%20(%2Fsrv%2Fa.js%3A1%3A2)",
         "pptr:internal",
+        "https://a.test/auth/oauth2/hockey/a1b2c3/keys/ed25519/sessions/2024-keynote/a.js",
+        "https://a.test/token/refresh/password/forgot-password/a.js",
+        "https://a.test/9f86d081884c7d659a2feaa0c55ad015.wasm.br",
+        "https://a.test/9f86d081884c7d659a2feaa0c55ad015.framework.js.unityweb",
+        "https://a.test//home/index.js",
+        "https://a.test/c%23-guide/foo@v1.2.3-beta.rc/a.js",
+        "webpack://app/home/components/Banner.js",
+        "/srv/app/home/components/Banner.js",
     ] {
         assert_eq!(redactor().url(url), (url.to_owned(), 0));
     }

@@ -45,7 +45,8 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     stalls.sort_by_key(|stall| Reverse(stall.span.start));
     stalls.truncate(arguments::at_most(*limit));
     stalls.reverse();
-    let end = coverage.held.map(|held| wire::decode_range(held).end);
+    let end =
+        coverage.held.filter(|_| source.file.is_none()).map(|held| wire::decode_range(held).end);
     let is_ongoing =
         |stall: &Stall| end.is_some_and(|end| stall.span.end.plus(stalls::PAUSE) > end);
     if arguments.json {
@@ -77,7 +78,11 @@ async fn find_in_stacks(
         None => Selection { pages: Vec::new(), ..selection.clone() },
     };
     let mut stalls = Stalls::new(source, longer_than);
-    let reading = source.read_only(wider, &mut |chunk, _| stalls.add(chunk)).await?;
+    let mut reading = source.read_only(wider, &mut |chunk, _| stalls.add(chunk)).await?;
+    if source.file.is_some() {
+        let gaps = reading.annotations.extent.gaps_between(selection.since, selection.until);
+        reading.coverage.gaps = gaps.iter().map(wire::encode_range).collect();
+    }
     if reading.totals.all.samples > 0 && reading.totals.all.cpu_ns == 0 {
         anyhow::bail!("the file does not say how much CPU time its samples stand for");
     }

@@ -25,6 +25,8 @@ pub struct Ranking {
     gaps: Vec<serde_json::Value>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     damaged: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    widened: bool,
     #[serde(flatten)]
     partial: serde_json::Map<String, serde_json::Value>,
 }
@@ -182,6 +184,7 @@ impl Ranking {
             rows: rows.map(row).collect(),
             gaps: super::gaps_json(&coverage.gaps),
             damaged: coverage.incomplete,
+            widened: coverage.widened,
             partial: super::partial_json(absent.as_deref()),
         }
     }

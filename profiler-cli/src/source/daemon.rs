@@ -12,7 +12,7 @@ use renderprof_core::{
 };
 use renderprof_daemon::{
     clock,
-    service::{Address, wire},
+    service::{Address, LONGEST_USUAL_LAG, wire},
 };
 use renderprof_proto::{self as proto, Coverage, Selector, Timestamp};
 use std::time::Duration;
@@ -213,8 +213,10 @@ impl Query {
         output::note_gaps(&coverage.gaps, |text| self.note(text));
         let last_gap = coverage.gaps.last().copied().map(wire::decode_range);
         let end = coverage.held.map(|held| wire::decode_range(held).end);
-        if let Some(end) = end.filter(|end| last_gap.is_some_and(|gap| gap.end > *end)) {
-            let lag = output::length(clock::wall_time().since(end));
+        let lag = end.filter(|end| last_gap.is_some_and(|gap| gap.end > *end));
+        let lag =
+            lag.map(|end| clock::wall_time().since(end)).filter(|lag| *lag > LONGEST_USUAL_LAG);
+        if let Some(lag) = lag.map(output::length) {
             self.note(format!(
                 "the daemon lags: its history is {lag} behind; see `renderprof status`"
             ));

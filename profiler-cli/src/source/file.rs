@@ -1,7 +1,7 @@
 //! A file, or standard input, as a source.
 
 use super::Reading;
-use crate::output::note;
+use crate::output::{self, note};
 use anyhow::bail;
 use renderprof_core::{
     analysis::Selection,
@@ -14,6 +14,7 @@ use renderprof_core::{
     store,
     text::counted,
 };
+use renderprof_daemon::service::wire;
 use std::{
     fs::File,
     io::{self, BufRead, Read},
@@ -84,6 +85,17 @@ impl OpenFile {
         sink: &mut dyn FnMut(Chunk),
     ) -> anyhow::Result<Reading> {
         let mut reading = Reading { annotations: self.annotations, ..Reading::default() };
+        let extent = &reading.annotations.extent;
+        let gaps = extent.gaps_between(selection.since, selection.until);
+        reading.coverage.held = extent.span.as_ref().map(wire::encode_range);
+        reading.coverage.gaps = gaps.iter().map(wire::encode_range).collect();
+        reading.coverage.incomplete = extent.is_partial;
+        output::note_gaps(&reading.coverage.gaps, note);
+        if extent.is_partial {
+            note("the file was exported from a source that was damaged, or lacked a host");
+        } else if extent.may_be_cut_short {
+            note("the trace has no closing bracket, so its end may be missing");
+        }
         match self.samples {
             Samples::Whole(profile) => profile.chunks(profile.frames(), sink),
             Samples::PerfScript(text, redactor) => {

@@ -38,7 +38,6 @@ pub type Rows = Vec<(Subject, Tally)>;
 #[derive(Default)]
 pub struct Reading {
     pub totals: Totals,
-    /// For a file, it says only whether that is damaged.
     pub coverage: Coverage,
     pub annotations: Annotations,
     /// The marker that was asked for.
@@ -264,6 +263,14 @@ impl Source {
         let start = selection.since.max(held.as_ref().map(|held| held.start)).unwrap_or(span.start);
         let end = selection.until.into_iter().chain(held.map(|held| held.end)).min();
         profile.window = Some(start..end.unwrap_or(span.end));
+        let extent = &mut reading.annotations.extent;
+        // Other tools' files don't say when they began and ended.
+        let is_known = self.file.is_none() || extent.span.is_some();
+        let asked = selection.since.unwrap_or(start)..selection.until.or(end).unwrap_or(span.end);
+        extent.span = is_known.then_some(asked);
+        extent.gaps = reading.coverage.gaps.iter().copied().map(wire::decode_range).collect();
+        extent.is_partial =
+            reading.coverage.incomplete || reading.absent.iter().flatten().next().is_some();
         let times = if self.file.is_some() { selection.times() } else { span };
         reading
             .annotations

@@ -70,6 +70,8 @@ fn lost_samples_and_damage_are_no_pass() {
     let database = rusqlite::Connection::open(desk.path("damaged")).unwrap();
     database.execute("UPDATE chunks SET stacks = x'00' WHERE sequence % 3 = 0", []).unwrap();
     assert_no_verdict(&desk, "a damaged", "is damaged");
+    desk.run("export damaged --format rprof -o exported");
+    assert_no_verdict(&desk, "a exported", "is damaged");
 }
 
 #[test]
@@ -97,6 +99,10 @@ fn idle_samples_are_no_evidence() {
     let deltas = vec![1000; samples.len()];
     desk.put("a", json!({"nodes": nodes, "samples": samples, "timeDeltas": deltas}).to_string());
     assert_no_verdict(&desk, "a a", "too few samples");
+    for idle in ["(program)", "swapper;do_idle;default_idle"] {
+        desk.put("b", format!("main;work 101\n{idle} 70000\n"));
+        assert_no_verdict(&desk, "b b", "too few samples");
+    }
 }
 
 #[test]
@@ -106,7 +112,10 @@ fn sides_with_different_units_are_no_pass() {
     desk.put("counts", "a 2001\nb 1999\n");
     put(&desk, "timed", &[USUAL]);
     desk.run("export timed --format folded -o untimed");
-    for sides in ["nanoseconds counts", "counts nanoseconds", "timed untimed"] {
+    desk.put("microseconds", "a 100050\nb 99951\n");
+    for sides in
+        ["nanoseconds counts", "microseconds counts", "counts nanoseconds", "timed untimed"]
+    {
         assert_no_verdict(&desk, sides, "different units");
     }
 }

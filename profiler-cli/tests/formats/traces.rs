@@ -56,6 +56,8 @@ fn leftover_chunks_no_closing_bracket_and_half_a_character_cost_no_sample() {
         desk.put("in", &contents);
         assert_eq!(desk.own("in"), rows([("brief", 1), ("long", 2)]), "{contents}");
     }
+    desk.put("in", format!("[{inside}"));
+    assert!(desk.outcome("diff in in --fail-above 5").1.contains("cut short"));
     desk.put("in", &clean[..clean.len() - 20]);
     assert!(desk.outcome("top in").1.contains("cut short"));
 }
@@ -75,7 +77,13 @@ fn samples_outside_scripts_make_a_stall_only_within_a_long_task() {
     let desk = Desk::new();
     let samples = trace(&[[(PROGRAM, 1000); 3000], [(PROGRAM, 1000); 3000]].concat());
     let short_tasks = Vec::from_iter((0..25).map(|index| task(210_000 * index, 209_000)));
-    for (tasks, stalls) in [(vec![], 0), (short_tasks, 0), (vec![task(5000, 2_000_000)], 1)] {
+    let unfinished = json!({"name": "RunTask", "ph": "B", "pid": 7, "tid": 7, "ts": 3_000_000});
+    for (tasks, stalls) in [
+        (vec![], 0),
+        (short_tasks, 0),
+        (vec![task(5000, 9000), unfinished], 1),
+        (vec![task(5000, 2_000_000)], 1),
+    ] {
         desk.put("in", json!([samples.clone(), tasks].concat()).to_string());
         assert_eq!(desk.ask("stalls in")["stalls"].as_array().unwrap().len(), stalls);
     }

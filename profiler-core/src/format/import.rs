@@ -56,6 +56,10 @@ pub fn read(mut input: Box<dyn Read>, redactor: &Redactor) -> Result<Contents, E
     }
     let (is_recording, is_json) = (head.starts_with(store::MAGIC), starts_like_json(&head));
     let is_pprof = pprof::starts_like_it(&head);
+    let is_text = is_folded && !is_recording && !is_json && !is_pprof;
+    if let Some(what) = is_text.then(|| folded::lookalike(&head)).flatten() {
+        return Err(invalid(format!("line 1 is no folded stack, but {what}")));
+    }
     let input = BufReader::with_capacity(BUFFER_BYTES, Cursor::new(head).chain(input));
     let mut profile = match () {
         () if is_recording => return Ok(Contents::Recording(all_of(input)?)),
@@ -148,8 +152,9 @@ impl<'de> Visitor<'de> for Document {
 }
 
 fn from_json(input: impl Read, redactor: &Redactor) -> Result<Profile, Error> {
-    let Document { v8, trace, firefox, is_source_map } = super::json::read(input)?;
+    let (Document { v8, trace, firefox, is_source_map }, is_open) = super::json::read(input)?;
     let mut profile = Profile::default();
+    profile.annotations.extent.may_be_cut_short = is_open;
     match trace {
         Some(trace) => trace.add_to(&mut profile, redactor)?,
         None if v8.has_nodes() => v8.add_to(&mut profile, Default::default(), None, redactor)?,

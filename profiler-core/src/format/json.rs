@@ -25,16 +25,19 @@ thread_local! {
 }
 
 /// Every type that holds itself must do so through [`Deep`]. What is skipped takes no stack.
-pub fn read<Value: DeserializeOwned>(input: impl Read) -> serde_json::Result<Value> {
+/// It also says whether the text lacked its closing bracket.
+pub fn read<Value: DeserializeOwned>(input: impl Read) -> serde_json::Result<(Value, bool)> {
     let mut input = Mended::new(input);
     let mut source = serde_json::Deserializer::from_reader(BufReader::new(&mut input));
     LARGE_VALUES.set(0);
     source.disable_recursion_limit();
     let value = Value::deserialize(&mut source).and_then(|value| source.end().map(|()| value));
     drop(source);
-    value.map_err(|cause| match input.has_closed_the_list && cause.is_syntax() {
-        true => Error::custom(format!("its JSON is cut short in line {}", cause.line())),
-        false => cause,
+    value.map(|value| (value, input.has_closed_the_list)).map_err(|cause| {
+        match input.has_closed_the_list && cause.is_syntax() {
+            true => Error::custom(format!("its JSON is cut short in line {}", cause.line())),
+            false => cause,
+        }
     })
 }
 

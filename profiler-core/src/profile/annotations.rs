@@ -12,6 +12,39 @@ const REOPTIMIZING: u32 = 5;
 pub struct Annotations {
     pub markers: Vec<Marker>,
     pub deopts: Vec<Deopts>,
+    pub extent: Extent,
+}
+
+/// What its samples cover.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Extent {
+    /// The time that was recorded, if that is known.
+    pub span: Option<Range<UnixNs>>,
+    /// The parts of it that were not.
+    pub gaps: Vec<Range<UnixNs>>,
+    /// Its source was damaged, or lacked a host.
+    pub is_partial: bool,
+    /// Its file ended without saying that it was complete.
+    pub may_be_cut_short: bool,
+}
+
+impl Extent {
+    /// The parts of a range that were not recorded. An end that is not given is the extent's own.
+    pub fn gaps_between(&self, since: Option<UnixNs>, until: Option<UnixNs>) -> Vec<Range<UnixNs>> {
+        let (first, last) = (UnixNs(i64::MIN), UnixNs(i64::MAX));
+        let span = self.span.clone().unwrap_or(first..last);
+        let start = since.unwrap_or(if until.is_some_and(|it| it <= span.start) {
+            UnixNs(0)
+        } else {
+            span.start
+        });
+        let end = until.unwrap_or(span.end);
+        let all = [first..span.start].into_iter().chain(self.gaps.clone()).chain([span.end..last]);
+        all.map(|gap| gap.start.max(start)..gap.end.min(end))
+            .filter(|gap| !gap.is_empty())
+            .collect()
+    }
 }
 
 /// A named window of time, or an instant.

@@ -13,7 +13,7 @@ mod redact;
 mod time;
 mod whole;
 
-pub use annotations::{Annotations, Deopts, Marker};
+pub use annotations::{Annotations, Deopts, Extent, Marker};
 pub use category::Category;
 pub use chunk::{
     Chunk, ChunkBuilder, ChunkError, MAX_DEPTH, MAX_STACK_ENTRIES, Sample, Thread, ThreadId,

@@ -25,7 +25,8 @@ pub fn native_context(context_map: Object<'_>, field: u32) -> Option<Object<'_>>
 
 /// Blink gives each context a security token: its origin and its agent cluster's id. A page
 /// with no origin has an object there, and an isolated world has more after its page's token.
-pub fn in_token(token: Object<'_>, table: Option<StringTable>) -> Option<String> {
+/// The inner `None` is for a page with no host, such as a file that may read other files.
+pub fn in_token(token: Object<'_>, table: Option<StringTable>) -> Option<Option<String>> {
     let token = HeapString::of(token).filter(|token| token.length <= MAX_TOKEN_UNITS)?;
     let token = token.text(table)?.start(MAX_TOKEN_UNITS)?;
     let is_digit = |byte: &u8| matches!(byte, b'0'..=b'9' | b'A'..=b'F');
@@ -37,7 +38,12 @@ pub fn in_token(token: Object<'_>, table: Option<StringTable>) -> Option<String>
         let origin = token.get(..end + digits.saturating_sub(CLUSTER_DIGITS));
         end += run.len();
         let is_id = digits >= CLUSTER_DIGITS && run.get(digits).is_none_or(u8::is_ascii_lowercase);
-        origin_of(origin.filter(|_| is_id)?).filter(|plain| Some(&**plain) == origin)
+        let origin = origin.filter(|_| is_id)?;
+        let is_scheme = |text: &str| text.bytes().all(|byte| byte.is_ascii_lowercase());
+        match origin.strip_suffix("://") {
+            Some(scheme) => is_scheme(scheme).then_some(None),
+            None => origin_of(origin).filter(|plain| plain == origin).map(Some),
+        }
     })
 }
 
@@ -48,7 +54,7 @@ pub fn of_context(
     table: Option<StringTable>,
 ) -> Option<Option<String>> {
     let context = native_context(context_map, layout.native_context)?;
-    Some(in_token(context.field(layout.security_token)?, table))
+    Some(in_token(context.field(layout.security_token)?, table).flatten())
 }
 
 /// The pages that Chrome lists in its crash keys, with `None` for one that has no origin. In a

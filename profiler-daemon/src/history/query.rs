@@ -4,12 +4,12 @@ use super::{Coverage, History, folder::Kind, slice::Slice};
 use renderprof_core::{
     analysis::{
         Selection, Totals,
-        rollup::Rollup,
+        rollup::{Group, Rollup},
         stalls::Stall,
         top::{Grouping, Top},
     },
     profile::{Chunk, Frame, Process, Thread, UnixNs},
-    store::{self, Damage, Key, Reader, RollupEntry, RollupReader},
+    store::{self, Damage, Key, Reader, RollupEntry, RollupReader, ledger::Ledger},
 };
 use rustc_hash::FxHashMap;
 use std::{
@@ -27,6 +27,8 @@ const MAX_LATE_PIDS: u32 = 256;
 pub enum Detail {
     Stacks,
     Functions,
+    /// The counts of threads, with the labels that each sample had.
+    Labels,
     /// Those of handlers, categories, tiers and threads: in all, or for each step of time.
     Counts {
         step: Option<Duration>,
@@ -39,6 +41,7 @@ impl Detail {
         match grouping {
             _ if grouping.needs_stacks() => Self::Stacks,
             Grouping::Function => Self::Functions,
+            Grouping::Label(_) => Self::Labels,
             _ => Self::Counts { step: None },
         }
     }
@@ -218,14 +221,30 @@ impl Query<'_> {
             };
         if self.detail != Detail::Stacks && (fits || !self.open_stacks(slice)) {
             let rollup = reader.read(entry, self.detail == Detail::Functions);
-            if let Some(mut rollup) = self.check(slice, Kind::Rollups, rollup) {
+            let rollup = self.check(slice, Kind::Rollups, rollup);
+            let is_split =
+                rollup.as_ref().is_some_and(|rollup| self.is_split_by_a_label(rollup, span));
+            if let Some(mut rollup) = rollup.filter(|_| !is_split || !self.open_stacks(slice)) {
                 let threads = rollup.groups.iter_mut().map(|group| &mut group.thread);
                 self.coverage.incomplete |= self.history.relabel(threads, span.end).is_err();
-                self.coverage.widened |= !fits;
+                self.coverage.widened |= !fits || is_split;
                 return (self.sink)(Part::Rollup(rollup));
             }
         }
         self.read_stacks(slice, sequences.clone(), span.clone())
+    }
+
+    /// Whether the answer depends on a late label that holds for only some of a group's samples.
+    fn is_split_by_a_label(&self, rollup: &Rollup, span: &Range<UnixNs>) -> bool {
+        let is_split = |ledger: &mut Ledger| {
+            let mut groups = rollup.groups.iter();
+            let is_in_part = |group: &Group| {
+                ledger.is_labelled_in_part(&group.thread.process, span).unwrap_or(true)
+            };
+            Ok(ledger.has_late_labels()? && groups.any(is_in_part))
+        };
+        (self.detail == Detail::Labels || !self.selection.labels.is_empty())
+            && self.history.ledger(is_split).unwrap_or(false)
     }
 
     /// Says whether they can be read.

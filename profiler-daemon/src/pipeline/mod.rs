@@ -10,6 +10,7 @@ mod namer;
 mod open_second;
 mod pages;
 mod report;
+mod stack_allowance;
 mod target;
 
 pub use diagnosis::is_normal;
@@ -21,7 +22,7 @@ use crate::{
     event::{Batch, Change, Event, Labelling, Pace, RawSample},
     heap::PageClue,
     native::{Binaries, SymbolFolder},
-    process::{Backing, LifeId, Mapping, Policy, ProcessTable},
+    process::{Backing, LifeId, Mapping, Policy, ProcessTable, Scope},
 };
 use layouts::Layouts;
 use namer::Namer;
@@ -90,10 +91,13 @@ pub struct Pipeline {
 
 impl Pipeline {
     pub fn new(settings: Settings) -> Self {
+        let is_for_history = matches!(settings.policy.scope, Scope::Host);
         let mut processes = ProcessTable::new(settings.policy, settings.proc_root);
         settings.running_labels.into_iter().for_each(|labels| processes.family.restore(labels));
         let layouts = settings.reads_heap.then(|| Layouts::new(settings.cache.clone()));
-        let namer = Namer::new(Binaries::new(settings.symbols, settings.cache), settings.redactor);
+        let mut namer =
+            Namer::new(Binaries::new(settings.symbols, settings.cache), settings.redactor);
+        namer.limits_stacks = is_for_history;
         let (targets, timeline, early, totals) = Default::default();
         Self {
             processes,

@@ -26,6 +26,8 @@ pub struct Report {
     pub descendants: Vec<u32>,
     /// Whether any process, running or not, was one that runs pages.
     pub met_renderer: bool,
+    /// The first failure of each check in such a process, whether or not it has cost a name.
+    pub failed_checks: Vec<FailedCheck>,
     pub damaged_records: u64,
     pub lost_process_events: u64,
     /// Present if they have changed since the previous report.
@@ -87,6 +89,7 @@ pub struct Totals {
     cut: u64,
     cpu_nanoseconds: u64,
     met_renderer: bool,
+    failed_checks: BTreeMap<&'static str, FailedCheck>,
     /// In the files of processes that are gone.
     past_damage: u64,
 }
@@ -131,6 +134,9 @@ impl Totals {
         {
             let Some(process) = life.described_at(MonotonicNs::MAX) else { continue };
             self.met_renderer |= process.runs_pages();
+            for failure in target.failures().filter(|_| process.runs_pages()) {
+                self.failed_checks.entry(failure.check()).or_insert_with(|| failure.report());
+            }
             if life.ended.is_none() {
                 let mut diagnoses = target.findings.diagnoses();
                 let harmless = Problem::standing(life, target)
@@ -165,6 +171,7 @@ impl Totals {
             processes,
             descendants: table.descendants(),
             met_renderer: self.met_renderer,
+            failed_checks: self.failed_checks.values().cloned().collect(),
             damaged_records: self.past_damage + targets.values().map(damage).sum::<u64>(),
             lost_process_events: self.lost_process_events,
             running_labels: None,

@@ -2,7 +2,7 @@
 
 use super::{
     address_cache::AddressCache, heap_source::HeapSource, name_allowance::NameAllowance,
-    report::Findings,
+    report::Findings, stack_allowance::StackAllowance,
 };
 use crate::{
     clock::MonotonicNs,
@@ -33,6 +33,7 @@ pub struct Target {
     pub heap_refusal: Option<io::Error>,
     pub cache: AddressCache,
     pub names: NameAllowance,
+    pub stacks: StackAllowance,
     pub findings: Findings,
     /// A sample has met generated code with no name since the last search for files.
     pub met_unnamed_code: bool,

@@ -106,6 +106,10 @@ impl Calls {
         let selection = Selection { since, until, ..selection(selector)? };
         let (history, asked) = (Arc::clone(&self.hub.history), clock::wall_time());
         self.hub.catch_up().await;
+        // A range with an end is answered whole, and one without has at least its start.
+        if let Some(time) = until.or(since.map(|since| since.plus(SECOND))) {
+            self.hub.catch_up_to(time).await;
+        }
         let past = Past { stored_until: history.end(), history, selection, records_samples, asked };
         self.streams.answer(caller, move |outlet| _ = query(&past, outlet)).map(Response::new)
     }

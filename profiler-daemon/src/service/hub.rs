@@ -185,6 +185,15 @@ impl Hub {
         }
     }
 
+    /// Waits a few seconds at the most for all samples from before `time`, or from before now.
+    pub async fn catch_up_to(&self, time: UnixNs) {
+        let time = MonotonicNs::now().minus(clock::wall_time().since(time));
+        if self.keeper.progress.borrow().stored_until < time {
+            self.controls.nudge();
+            self.wait_until_stored(time, LONGEST_USUAL_LAG).await;
+        }
+    }
+
     /// Returns the interval that was wanted before, and what tells when the new one holds.
     pub fn set_interval(&self, interval: Duration) -> (Duration, oneshot::Receiver<()>) {
         let budget = &mut self.state().budget;

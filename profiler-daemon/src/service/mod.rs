@@ -18,6 +18,7 @@ mod streams;
 pub mod wire;
 
 pub use address::Address;
+pub use hub::LONGEST_USUAL_LAG;
 pub use listener::Listener;
 
 use crate::{

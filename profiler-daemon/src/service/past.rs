@@ -44,12 +44,15 @@ fn at_most(limit: u32) -> usize {
 }
 
 impl Past {
-    /// The last few seconds are never stored yet. If more are missing, the daemon lags.
+    /// A range with no end of its own ends with history, unless the daemon lags.
     fn encode(&self, mut coverage: Coverage) -> Option<proto::Coverage> {
         let since = self.selection.since.unwrap_or(self.asked);
         let stored_until = self.stored_until.unwrap_or(since);
-        if self.asked.since(stored_until) > LONGEST_USUAL_LAG {
-            coverage.add_gap(stored_until..self.asked, &self.selection);
+        let lags = self.asked.since(stored_until) > LONGEST_USUAL_LAG;
+        let is_unstored = self.selection.since.is_some_and(|since| since >= stored_until);
+        let end = (lags || is_unstored).then(|| self.asked.max(since.plus(Duration::from_secs(1))));
+        if let Some(end) = self.selection.until.or(end) {
+            coverage.add_gap(stored_until..end, &self.selection);
         }
         Some(wire::encode_coverage(&coverage))
     }

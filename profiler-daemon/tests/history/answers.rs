@@ -92,9 +92,11 @@ fn secrets_that_were_stored_are_redacted_as_they_are_read() {
     let (sums, stacks) = (ask(&history, "function", &all), ask(&history, "frame", &all));
     assert!(sums.rollups > 0 && stacks.rollups == 0);
     let stalls = crate::ledger::stalls(&history, &all);
-    for shown in
-        [format!("{:?}", sums.ranking), format!("{:?}", stacks.ranking), format!("{stalls:?}")]
-    {
+    for shown in [
+        format!("{:?}", sums.ranking.rows()),
+        format!("{:?}", stacks.ranking.rows()),
+        format!("{stalls:?}"),
+    ] {
         assert!(
             shown.contains("https://a.test/[redacted]/app.js\"") && !shown.contains("ada"),
             "{shown}"

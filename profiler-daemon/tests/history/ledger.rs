@@ -80,17 +80,20 @@ fn a_late_label_holds_in_stacks_rollups_and_stalls_within_its_span_and_replaces_
     let history = open(&folder, ROOMY);
     let labels = ["customer", "job"].map(|key| LateLabel {
         identity: (load::STALLING_PID, time(0).0),
-        span: time(60)..time(120),
+        span: time(45)..time(120),
         key: key.to_owned(),
         value: "late".to_owned(),
     });
     history.ledger(|ledger| ledger.add_late_labels(&labels)).unwrap();
     let [customer, job] = labels
         .map(|label| Selection { labels: vec![(label.key, label.value)], ..Selection::default() });
-    let of_pid = Selection { pids: vec![load::STALLING_PID], ..between(60..120) };
+    let of_pid = Selection { pids: vec![load::STALLING_PID], ..between(45..120) };
     for by in ["function", "frame"] {
         assert_eq!(ask(&history, by, &customer).ranking, truth(0..180, by, &of_pid));
         assert_eq!(ask(&history, by, &job).ranking.totals.all.samples, 0);
     }
+    let by_label = ask(&history, "label:customer", &Selection::default()).ranking;
+    let samples = truth(0..180, "function", &of_pid).totals.all.samples;
+    assert!(format!("{by_label:?}").contains(&format!("(\"late\", {samples},")), "{by_label:?}");
     assert_eq!(stalls(&history, &customer).len(), 1);
 }

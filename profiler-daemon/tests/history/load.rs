@@ -95,7 +95,7 @@ impl Ranking {
         part.add_to(&mut self.top, &mut self.totals, selection);
     }
 
-    fn rows(&self) -> HashMap<&Subject, (Count, Count, &BTreeMap<Tier, u64>)> {
+    pub fn rows(&self) -> HashMap<&Subject, (Count, Count, &BTreeMap<Tier, u64>)> {
         let rows = self.top.rows().into_iter();
         rows.map(|(subject, tally)| (subject, (tally.own, tally.total, &tally.tiers))).collect()
     }

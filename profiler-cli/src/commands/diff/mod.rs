@@ -123,7 +123,9 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         } else if let Some(gaps) = output::gaps(&side.gaps) {
             bail!("no verdict: {name} has {gaps}; choose a range that was recorded whole");
         } else if side.is_damaged {
-            bail!("no verdict: a file of {name} is damaged; record it again");
+            bail!("no verdict: some of {name} is damaged, cut short or expired; record it again");
+        } else if side.is_widened {
+            bail!("no verdict: {name} was rounded outward; choose a range of whole minutes");
         }
     }
     // A closed pipe must not hide the verdict.

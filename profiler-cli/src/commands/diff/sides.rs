@@ -12,15 +12,20 @@ use renderprof_core::{
     analysis::{Selection, diff::Side},
     profile::{Chunk, Marker, Profile, Sample, UnixNs},
 };
+use renderprof_daemon::{clock, service::wire};
 use renderprof_proto::TimeRange;
 use std::{
     fs,
+    ops::Range,
     path::{Path, PathBuf},
     str::FromStr,
     thread,
+    time::Duration,
 };
 
 const MAX_RUNS: usize = 10_000;
+/// Jobs that have had no sample for so long are taken to be over.
+const LONGEST_PAUSE_OF_A_JOB: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub enum Narrowing {
@@ -70,6 +75,10 @@ pub struct Read {
     pub lost: u64,
     pub gaps: Vec<TimeRange>,
     pub is_damaged: bool,
+    /// Its range was rounded outward to minutes.
+    pub is_widened: bool,
+    /// From the start of its first process to its last sample.
+    lifetime: Option<Range<UnixNs>>,
     pub absent: Option<Vec<Absent>>,
 }
 
@@ -83,6 +92,11 @@ impl Read {
         let mut copied = Ok(());
         let mut add = |chunk: &Chunk, selection: &Selection| {
             self.side.add(chunk, selection);
+            for Sample { thread, time, .. } in selection.samples(chunk) {
+                let start = UnixNs(thread.process.started_ns).min(time);
+                let known = self.lifetime.get_or_insert(start..time);
+                *known = known.start.min(start)..known.end.max(time);
+            }
             // A marker of all threads is compared on the main ones.
             let is_kept = |sample: &Sample<'_>| {
                 arguments.firefox.is_none()
@@ -170,12 +184,20 @@ async fn read_side(
     arguments: &Arguments,
 ) -> anyhow::Result<Read> {
     let side = Side::new(arguments.by.clone(), arguments.per.clone());
-    let (profile, window, lost, gaps, is_damaged, absent) = Default::default();
-    let mut read = Read { side, profile, window, lost, gaps, is_damaged, absent };
+    let (profile, window, lost, gaps, is_damaged, is_widened, lifetime, absent) =
+        Default::default();
+    let mut read =
+        Read { side, profile, window, lost, gaps, is_damaged, is_widened, lifetime, absent };
     let (is_drawn, is_one_run) =
         (arguments.svg.is_some() || arguments.firefox.is_some(), runs.len() == 1);
     for mut run in runs {
         run.source_maps = maps.clone().or(run.source_maps);
+        let is_chosen_by_time = run.since.is_some() || run.until.is_some() || run.marker.is_some();
+        // The newest seconds are waited for only if the range has an end.
+        if run.file.is_none() && !run.whereabouts.is_clickhouse() {
+            run.until =
+                run.until.or(Some(End::at(clock::wall_time().max(run.since.unwrap_or_default()))));
+        }
         read.side.begin_run();
         let known = read.side.all;
         let has_rows = run.whereabouts.is_clickhouse() && !run.is_added_up_here();
@@ -200,8 +222,16 @@ async fn read_side(
             "{name}: {} has CPU times, and an earlier run has only counts",
             run.name()
         );
+        if let Some(lifetime) = read.lifetime.take().filter(|_| !is_chosen_by_time) {
+            let could_hide_samples = |gap: Range<UnixNs>| {
+                gap.end > lifetime.start && gap.start < lifetime.end.plus(LONGEST_PAUSE_OF_A_JOB)
+            };
+            reading.coverage.gaps.retain(|gap| could_hide_samples(wire::decode_range(*gap)));
+        }
         read.gaps.append(&mut reading.coverage.gaps);
-        read.is_damaged |= reading.coverage.incomplete;
+        read.is_damaged |=
+            reading.coverage.incomplete || reading.annotations.extent.may_be_cut_short;
+        read.is_widened |= reading.coverage.widened;
         read.lost = read.lost.saturating_add(reading.totals.lost);
         read.absent = reading.absent;
         read.window = reading.window.filter(|_| is_one_run);

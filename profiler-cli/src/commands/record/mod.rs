@@ -25,13 +25,19 @@ use renderprof_core::analysis::{
     Selection, Totals,
     top::{Grouping, Top},
 };
-use renderprof_core::{format::deopt_log, profile::Annotations, text::counted};
+use renderprof_core::{
+    format::deopt_log,
+    profile::{Annotations, Extent},
+    text::counted,
+};
 use renderprof_daemon::{
+    clock,
     pipeline::Report,
     process::Scope,
     profiler::{self, Profiler},
     v8::PROFILING_FLAGS,
 };
+use renderprof_proto::FailedCheck;
 use rustix::io::Errno;
 use std::{ffi::OsString, io, path::PathBuf, pin::pin, process::ExitCode, time::Duration};
 use target::Target;
@@ -150,11 +156,13 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
             () = tokio::time::sleep(arguments.duration.unwrap_or(Duration::MAX)) => Ok(None),
         }
     };
+    let started = profiler.started;
     let collected = collect(profiler, end, &mut recording, &mut outcome).await;
     // Whatever went wrong, what was written so far is kept and the command is ended.
     let annotations = Annotations {
         deopts: deopts.map(DeoptReader::finish).unwrap_or_default(),
         markers: Vec::new(),
+        extent: Extent { span: Some(started..clock::wall_time()), ..Extent::default() },
     };
     let bytes = recording.finish(&annotations).with_context(cannot_write);
     if outcome.status.is_none() {
@@ -220,10 +228,20 @@ fn print_top(outcome: &Outcome, annotations: Annotations) -> io::Result<()> {
 }
 
 fn explain(Outcome { report, totals, .. }: &Outcome, arguments: &Arguments) {
+    output::note_caveats(totals);
     for diagnosis in &report.diagnoses {
-        note(format!("names are missing in {}", output::diagnosis(diagnosis, totals.all.samples)));
+        note(format!(
+            "a detail is missing in {}",
+            output::diagnosis(diagnosis, totals.all.samples)
+        ));
     }
-    output::note_cut_stacks(totals);
+    for FailedCheck { layer, check, .. } in &report.failed_checks {
+        if !report.diagnoses.iter().any(|told| told.message.contains(check)) {
+            note(format!(
+                "the layer {layer} failed (check {check}): `renderprof doctor` says more"
+            ));
+        }
+    }
     if report.damaged_records > 0 {
         note(format!(
             "skipped {} in V8's files",

@@ -21,6 +21,8 @@ use std::{io, time::Duration};
 
 /// Up to so many samples, a range that cuts a minute is answered exactly, from stacks.
 const MAX_EXACT_SAMPLES: u64 = 300_000;
+/// Daemons push every 10 s what they have stored by then.
+const PUSH_DELAY: Duration = Duration::from_secs(14);
 /// In the order in which [`read_thread`] takes them.
 const THREAD: [&str; 9] = [
     "toUInt64(pid)",
@@ -40,6 +42,9 @@ pub struct Store {
     /// For frames that earlier versions pushed.
     redactor: Redactor,
     frames: frames::Frames,
+    is_widened: bool,
+    /// Stacks were asked for, and some have expired.
+    lacks_stacks: bool,
 }
 
 fn read_thread(row: &mut Answer) -> io::Result<Thread> {
@@ -100,28 +105,43 @@ impl Store {
             "ClickHouse has no tables of renderprof's in the database {}: start a daemon with --push clickhouse=URL",
             database.name
         );
-        Ok(Self { database, selection, redactor, frames: frames::Frames::default() })
+        Ok(Self {
+            database,
+            selection,
+            redactor,
+            frames: frames::Frames::default(),
+            is_widened: false,
+            lacks_stacks: false,
+        })
     }
 
-    /// A host that is idle sends nothing, like one that is down. So the only gap that is known is
-    /// the time before the first row.
+    /// A host that is idle sends nothing, like one that is down. So the only gaps that are known are
+    /// the time before the first row, and the time that can't have been pushed yet.
     pub fn coverage(&self) -> anyhow::Result<Coverage> {
         let Selection { since, until, .. } = self.selection;
-        let Some(asked) = since.or(until) else { return Ok(Coverage::default()) };
+        let (since, unpushed) = (since.unwrap_or_default(), clock::wall_time().minus(PUSH_DELAY));
+        let early = self.later_start()?.map(|first| since..until.map_or(first, |it| it.min(first)));
+        let late = until
+            .map(|until| since.max(unpushed).max(early.clone().unwrap_or_default().end)..until);
+        let gaps = early.iter().chain(&late).filter(|gap| !gap.is_empty());
+        let gaps = Vec::from_iter(gaps.map(wire::encode_range));
+        output::note_gaps(&gaps, note);
+        let (widened, incomplete) = (self.is_widened, self.lacks_stacks);
+        Ok(Coverage { starts_early: early.is_some(), gaps, widened, incomplete, held: None })
+    }
+
+    /// The time of the first row, if the range begins before it.
+    fn later_start(&self) -> anyhow::Result<Option<UnixNs>> {
+        let Some(asked) = self.selection.since.or(self.selection.until) else { return Ok(None) };
         let (rollups, seconds) = (format!("{}.rollups", self.database.name), seconds(asked));
         let earlier =
             format!("SELECT 1 FROM {rollups} WHERE minute <= toDateTime({seconds}) LIMIT 1");
         if self.count(&format!("FROM ({earlier})"))? > 0 {
-            return Ok(Coverage::default());
+            return Ok(None);
         }
         let first = format!("SELECT toUInt64(toUInt32(min(minute))) FROM {rollups}");
         let first = self.rows(&first, Answer::number)?.pop().filter(|first| *first > 0);
-        let first =
-            first.map_or_else(clock::wall_time, |it| UnixNs(0).plus(Duration::from_secs(it)));
-        let gap = since.unwrap_or_default()..until.map_or(first, |until| until.min(first));
-        let gaps = Vec::from_iter((!gap.is_empty()).then(|| wire::encode_range(&gap)));
-        output::note_gaps(&gaps, note);
-        Ok(Coverage { starts_early: !gaps.is_empty(), gaps, ..Coverage::default() })
+        Ok(Some(first.map_or_else(clock::wall_time, |it| UnixNs(0).plus(Duration::from_secs(it)))))
     }
 
     fn select(&self, query: &str) -> anyhow::Result<Answer> {
@@ -242,6 +262,7 @@ impl Store {
         if all <= MAX_EXACT_SAMPLES && self.count(&self.samples_of_whole_minutes())? >= all {
             return Ok(false);
         }
+        self.is_widened = true;
         let Selection { since, until, .. } = &mut self.selection;
         (*since, *until) = (since.map(|since| since.floor(MINUTE)), until.map(end_of_minute));
         let [since, until] =

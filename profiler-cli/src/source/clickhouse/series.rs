@@ -12,7 +12,7 @@ use std::{collections::BTreeMap, time::Duration};
 const MAX_ROWS: usize = 1_000_000;
 
 impl Store {
-    pub fn series(&self, step: Duration, split: Split) -> anyhow::Result<Vec<Interval>> {
+    pub fn series(&mut self, step: Duration, split: Split) -> anyhow::Result<Vec<Interval>> {
         let step_ns = i64::try_from(step.as_nanos())?;
         let has_rollups =
             step.as_nanos().is_multiple_of(MINUTE.as_nanos()) && !self.cuts_a_minute();

@@ -23,9 +23,10 @@ struct Row {
 
 impl Store {
     /// With the number of samples that still have their stacks and times.
-    pub(super) fn totals_and_stacks(&self) -> anyhow::Result<(Totals, u64)> {
+    pub(super) fn totals_and_stacks(&mut self) -> anyhow::Result<(Totals, u64)> {
         let (totals, held) = (self.totals()?, self.count(&self.samples_of_whole_minutes())?);
         if held < totals.all.samples {
+            self.lacks_stacks = true;
             note(format!(
                 "ClickHouse holds the stacks and times of only {held} of {} samples, and of the rest only sums of whole minutes",
                 totals.all.samples

@@ -3,7 +3,7 @@
 use super::{idle_browser, spin, time};
 use crate::{
     count,
-    support::{daemon::Daemon, succeed, text, wait_for, web},
+    support::{daemon::Daemon, json, renderprof, succeed, text, wait_for, web},
 };
 use jiff::Timestamp;
 use renderprof_core::profile::Chunk;
@@ -144,6 +144,25 @@ fn time_that_was_not_recorded_is_said_to_be_and_passes_no_gate() {
     let gate = |after| ["diff", "--before=whole", "--after", after, "--fail-above=20"];
     succeed(&mut daemon.client(&gate("whole")));
     assert!(daemon.refusal(&gate("broken")).contains("no verdict: after has a gap"));
+
+    let file = daemon.folder.path().join("all.rprof");
+    succeed(daemon.client(&["export", "--format=rprof", "-o"]).arg(&file));
+    let of_file = renderprof().args(gate("broken")).arg(&file).output().unwrap();
+    assert!(text(&of_file.stderr).contains("no verdict: after has a gap"), "{of_file:?}");
+    let before_it = json(renderprof().args(["top", "--since=2h", "--until=1h"]).arg(&file));
+    assert_eq!(before_it["gaps"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_range_that_ends_now_is_answered_whole_and_the_future_is_a_gap() {
+    let (daemon, (mut browser, tab)) = (Daemon::start(&[]), idle_browser(&[]));
+    browser.evaluate(&tab, &spin("work", 1500));
+    let now = Timestamp::now();
+    let ask = |until: Timestamp| daemon.ask(&["top", "--until", &until.to_string()]);
+    let at_once = ask(now);
+    daemon.drain();
+    assert!(at_once["gaps"].is_null() && at_once["samples"] == ask(now)["samples"], "{at_once}");
+    assert!(ask(now + Duration::from_secs(600))["gaps"].is_array());
 }
 
 struct SmallDisk(PathBuf);

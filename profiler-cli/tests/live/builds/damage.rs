@@ -154,6 +154,12 @@ fn without_trace_labels_cpp_has_no_category_and_doctor_counts_it_as_top_does() {
 }
 
 #[test]
+fn without_runtime_functions_record_says_that_the_layer_failed() {
+    let damaged = Damaged::run(&[(b"LoadIC_Miss", b"LoadIC_Mist")], &[]);
+    damaged.assert_fails_alone("categories", "runtime-functions", "no-categories");
+}
+
+#[test]
 fn without_translations_optimized_code_keeps_its_tier_and_says_what_it_lacks() {
     // The counts of the first four opcodes. The last is of a frame that these scripts never have.
     let counts = |last: u32| [6, 4, 3, last, 2, 1].map(u32::to_le_bytes).concat();

@@ -121,3 +121,20 @@ async fn the_daemon_streams_counts_of_handlers_for_a_build_that_reorders_them() 
     let second = timeout(Duration::from_secs(60), busy_second).await.unwrap();
     assert_eq!(second.process.unwrap().process_type, "renderer");
 }
+
+#[test]
+fn a_file_that_may_read_other_files_has_no_origin_and_fails_no_check() {
+    let folder = crate::open_folder();
+    let page = folder.path().join("graph.html");
+    std::fs::write(&page, include_str!("../../pages/graph.html")).unwrap();
+    for_each_build(|build| {
+        let mut browser = Stock::start(build, &["--allow-file-access-from-files"]);
+        browser.open(&format!("file://{}", page.display()));
+        let pid = browser.process.pid().to_string();
+        let findings = json(renderprof().args(["doctor", "--duration=2s", "--pid", &pid]));
+        let processes = findings["processes"].as_array().unwrap().iter();
+        let renderer = processes.max_by_key(|process| process["samples"].as_u64()).unwrap();
+        let page = format!("(no origin) pid {}", renderer["pid"]);
+        assert_eq!([&renderer["pages"], &renderer["failed_checks"]], [&json!([page]), &json!([])]);
+    });
+}

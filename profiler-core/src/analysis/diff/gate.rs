@@ -1,13 +1,14 @@
 //! Whether a comparison shows a regression, shows that there is none, or shows neither.
 
 use super::{Change, Comparison, Side};
+use std::ops::Range;
 
 /// Lost samples may be this part of the limit, since they can't say whose they were.
 const LOSS_WITHIN_LIMIT: f64 = 0.2;
 /// Where the limit is zero, what must at least be detectable.
 const LIMIT_FOR_EVIDENCE: f64 = 0.05;
-/// Totals that differ so much have different units.
-const UNLIKELY_RATIO: f64 = 1000.0;
+/// Counts with no unit whose ratio is outside this have different ones. Growth fails in either case.
+const LIKELY_RATIOS: Range<f64> = 0.1..1000.0;
 const THE_TOTAL: &str = "the total";
 
 /// Shares are of the earlier total.
@@ -88,7 +89,7 @@ impl Comparison {
     fn unfit_sides(&self, sides: [&Side; 2], lost: [u64; 2], limit: f64) -> Option<Doubt> {
         let [before, after] = sides.map(|it| (it.all.cpu_ns > 0, it.period_in_counts().is_some()));
         let ratio = self.total.after / self.total.before;
-        let is_unlikely = !(1.0 / UNLIKELY_RATIO..UNLIKELY_RATIO).contains(&ratio);
+        let is_unlikely = !LIKELY_RATIOS.contains(&ratio);
         if before != after || !self.is_in_seconds && is_unlikely {
             return Some(Doubt::DifferentUnits);
         }
@@ -101,8 +102,9 @@ impl Comparison {
     fn lack_of_evidence(&self, sides: [&Side; 2], limit: f64) -> Option<Doubt> {
         let is_over = |change: &&Change| self.share(change.growth()) > limit;
         let grown = Some(&self.total).filter(is_over);
-        if self.resolution > limit {
-            let times = (10.0 * self.resolution / limit).ceil() / 10.0;
+        let resolution = self.resolution / sides[0].share_at_work().min(sides[1].share_at_work());
+        if resolution > limit {
+            let times = (10.0 * resolution / limit).ceil() / 10.0;
             Some(Doubt::TooFewSamples { limit, times, period_ns: sides[0].period_in_counts() })
         } else if let Some(total) =
             grown.filter(|it| !self.has_several_runs && it.is_beyond_noise())

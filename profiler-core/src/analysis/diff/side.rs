@@ -5,7 +5,7 @@ use crate::{
         Count, Selection,
         top::{Grouping, Subject, Tally, Top},
     },
-    profile::{Chunk, Frame, UnixNs},
+    profile::{Chunk, Frame, FrameKind, UnixNs},
 };
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
@@ -40,10 +40,17 @@ pub struct Side {
     pub all: Count,
     /// Those that were left out for want of the label.
     pub unlabelled_samples: u64,
+    samples_that_may_be_idle: u64,
 }
 
 fn greatest_common_divisor(one: u64, other: u64) -> u64 {
     if other == 0 { one } else { greatest_common_divisor(other, one % other) }
+}
+
+/// Linux's idle loop, in its old and its present form, and V8's word for a thread that waits.
+fn is_idling(frame: &Frame) -> bool {
+    let is_native = matches!(frame.kind, FrameKind::Kernel | FrameKind::Native);
+    frame.is_idle() || is_native && ["cpu_idle", "cpu_idle_loop", "do_idle"].contains(&&*frame.name)
 }
 
 impl Side {
@@ -62,6 +69,7 @@ impl Side {
             count_step: 0,
             all,
             unlabelled_samples: 0,
+            samples_that_may_be_idle: 0,
         }
     }
 
@@ -74,12 +82,17 @@ impl Side {
         if is_timed && self.all.cpu_ns == 0 && self.runs == 1 {
             self.forget_samples();
         }
+        let has_idle_frames = chunk.frames().iter().any(|frame| is_idling(frame));
         let mut units = vec![None; chunk.threads().len()];
         for sample in selection.samples(chunk) {
             // A sample of a thread that waits is no evidence of what the work costs.
-            let is_idle = chunk.stack(&sample).next().is_some_and(Frame::is_idle);
+            let is_idle = has_idle_frames && chunk.stack(&sample).any(is_idling);
             if is_idle || is_timed && sample.weight_ns == 0 {
                 continue;
+            }
+            if chunk.stack(&sample).next().is_some_and(Frame::may_be_idle) {
+                self.samples_that_may_be_idle =
+                    self.samples_that_may_be_idle.saturating_add(sample.count);
             }
             let job = self.per.as_ref().map_or(Some(""), |key| sample.thread.process.label(key));
             let Some(job) = job else {
@@ -99,6 +112,12 @@ impl Side {
             self.is_in_order |= *self.first_time.get_or_insert(sample.time) != sample.time;
             self.add_to_block(row, count);
         }
+    }
+
+    /// The share of its samples that are known not to be of a thread that waited.
+    pub(super) fn share_at_work(&self) -> f64 {
+        self.all.samples.saturating_sub(self.samples_that_may_be_idle).max(1) as f64
+            / self.all.samples.max(1) as f64
     }
 
     /// For those that came before the first with CPU time, and so prove to have been idle.

@@ -40,7 +40,9 @@ fn meaning_of_group(name: &str) -> Option<&'static str> {
     Some(match name {
         "[gc]" => "garbage collection",
         "[compile]" => "parsing and compiling scripts",
-        "[javascript]" | "[wasm]" | "[regexp]" => "V8's code, under no function",
+        "[javascript]" => "V8's code, under no function",
+        "[wasm]" => "V8's code for wasm",
+        "[regexp]" => "the code of RegExps",
         "[runtime]" => "V8's C++, under no function",
         "[dom]" => "DOM work, under no function",
         "[style]" => "styles, under no function",

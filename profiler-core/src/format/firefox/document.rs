@@ -135,8 +135,11 @@ impl Document {
         for child in in_strings.into_iter().chain(processes) {
             let child: Self = match child {
                 Any::Object(Deep(Large(child))) => *child,
-                Any::Text(text) if !text.is_empty() => json::read(text.as_bytes())
-                    .map_err(|cause| invalid(format!("in a child process's text: {cause}")))?,
+                Any::Text(text) if !text.is_empty() => {
+                    json::read(text.as_bytes())
+                        .map_err(|cause| invalid(format!("in a child process's text: {cause}")))?
+                        .0
+                }
                 _ => continue,
             };
             child.add_generation(generation + 1, profile, redactor)?;

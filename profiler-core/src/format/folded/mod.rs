@@ -30,6 +30,41 @@ fn split(line: &str) -> Option<(&str, u64)> {
     Some((stack.trim_end(), count.parse::<f64>().ok().filter(|_| is_number)?.round() as u64))
 }
 
+/// What the text is, if its lines end in numbers though it has no stacks.
+pub(super) fn lookalike(head: &[u8]) -> Option<&'static str> {
+    let text = String::from_utf8_lossy(head);
+    let lines = text.lines().map(str::trim).filter(|line| !line.starts_with('#'));
+    let stacks = Vec::from_iter(lines.filter_map(split).take(LINES_TO_JUDGE_BY).map(|it| it.0));
+    let all = |is_it: fn(&str) -> bool| !stacks.is_empty() && stacks.iter().all(|it| is_it(it));
+    let has_a_clock_time = |stack: &str| {
+        let root = stack.split(';').next().unwrap_or_default().as_bytes();
+        root.array_windows().any(|it| {
+            matches!(
+                it,
+                [
+                    b'0'..=b'2',
+                    b'0'..=b'9',
+                    b':',
+                    b'0'..=b'5',
+                    b'0'..=b'9',
+                    b':',
+                    b'0'..=b'5',
+                    b'0'..=b'9'
+                ]
+            )
+        })
+    };
+    let is_a_metric = |stack: &str| stack.ends_with("\"}");
+    match () {
+        () if all(has_a_clock_time) => Some("a line of a log"),
+        () if text.contains("# TYPE ") || all(is_a_metric) => Some("a metric of Prometheus"),
+        () if stacks.len() > 1 && all(|stack| split(stack).is_some()) => {
+            Some("a line with two counts")
+        }
+        () => None,
+    }
+}
+
 pub(super) fn starts_like_it(head: &[u8]) -> bool {
     let text = String::from_utf8_lossy(head);
     let lines = text

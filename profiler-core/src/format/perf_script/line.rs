@@ -107,7 +107,12 @@ impl<'a> FrameLine<'a> {
         let is_address =
             has(u8::is_ascii_digit) && (digits.len() >= 5 || has(u8::is_ascii_alphabetic));
         let has_size = symbol.split_once(' ').is_some_and(|(word, _)| is_offset(word));
-        let is_convincing = !module.is_empty() || is_address && !symbol.is_empty() && !has_size;
+        // So begin the lines of `nm` and kallsyms, and a commit's title.
+        let words =
+            symbol.split(' ').take_while(|it| it.bytes().all(|byte| byte.is_ascii_alphabetic()));
+        let is_other_text = symbol.find(' ') == Some(1) || words.take(3).count() == 3;
+        let is_convincing =
+            !module.is_empty() || is_address && !symbol.is_empty() && !has_size && !is_other_text;
         Some(Self { is_convincing, in_kernel, symbol, module })
     }
 

@@ -125,8 +125,13 @@ impl Trace {
             }
             return;
         }
-        if let Some(length) = event.dur.number().filter(|_| name.ends_with("RunTask")) {
-            return self.tasks.entry((pid, tid)).or_default().add(time..time + length);
+        if name.ends_with("RunTask") {
+            let tasks = self.tasks.entry((pid, tid)).or_default();
+            return match event.ph.text() {
+                "B" => tasks.begin(time),
+                "E" => tasks.end(time),
+                _ => tasks.add(time..time + event.dur.number().unwrap_or(0.0)),
+            };
         }
         let id = if name.contains("Profile") { id() } else { String::new() };
         let Some(Arguments { name: given, data }) = event.args.object() else { return };

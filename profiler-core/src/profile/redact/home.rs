@@ -1,35 +1,43 @@
 //! Finds a user's home folder in a path.
 
-use super::url::SLASHES;
-
-/// The folders that hold a folder for each user, from the root on.
-const HOME_PARENTS: [&[&str]; 10] = [
-    &["home"],
-    &["Users"],
-    &["Documents and Settings"],
-    &["var", "home"],
-    &["usr", "home"],
-    &["data", "home"],
-    &["export", "home"],
-    &["host", "home"],
-    &["mnt", "c", "Users"],
-    &["c", "Users"],
+pub const SLASHES: [char; 2] = ['/', '\\'];
+/// The folders that hold a folder for each user.
+const HOME_PARENTS: [&str; 3] = ["home", "Users", "Documents and Settings"];
+/// Such a folder lies at the root, or in one of these, or one level further down.
+const MOUNTS: [&str; 14] = [
+    "var", "usr", "data", "export", "host", "mnt", "media", "nfs", "net", "afs", "Volumes",
+    "cygdrive", "c", "d",
 ];
 
-/// Takes a path without its first slash, and returns what follows the home folder that it begins
-/// with. Unless the path is known to start at the root, `home/Banner.js` is a file of a project.
-pub fn after_home(path: &str, is_at_root: bool) -> Option<&str> {
-    let after = |folders: &[&str]| {
-        folders.iter().try_fold(path, |path, folder| {
-            let (name, rest) = path.split_once(SLASHES)?;
-            let is_it = name == *folder || is_at_root && name.eq_ignore_ascii_case(folder);
-            is_it.then(|| rest.trim_start_matches(SLASHES))
-        })
-    };
+/// Where a path is thought to begin.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Start {
+    AtTheRoot,
+    /// Then `home/Banner.js` is a file of a project.
+    PerhapsAtTheRoot,
+}
+
+/// Takes a path without its first slash, and returns what follows the home folder that it begins with.
+pub fn after_home(path: &str, start: Start) -> Option<&str> {
+    let is_at_root = start == Start::AtTheRoot;
     if is_at_root && let Some(rest) = path.strip_prefix("root").filter(|it| it.starts_with('/')) {
         return Some(rest);
     }
-    let user_and_rest = HOME_PARENTS.into_iter().find_map(after)?;
-    let rest = user_and_rest.find(SLASHES).map(|slash| &user_and_rest[slash..]);
-    rest.or(is_at_root.then_some("/"))
+    let is_one_of = |name: &str, folders: &[&str]| {
+        folders.iter().any(|it| name == *it || is_at_root && name.eq_ignore_ascii_case(it))
+    };
+    let mut rest = path;
+    for depth in 0..3 {
+        let (name, after) = rest.split_once(SLASHES)?;
+        rest = after.trim_start_matches(SLASHES);
+        if is_one_of(name, &HOME_PARENTS) {
+            return rest
+                .find(SLASHES)
+                .map(|slash| &rest[slash..])
+                .or((is_at_root && depth == 0).then_some("/"));
+        } else if depth == 0 && !is_one_of(name, &MOUNTS) {
+            break;
+        }
+    }
+    None
 }

@@ -63,7 +63,7 @@ impl Redactor {
         }
     }
 
-    pub fn stored_annotations(&self, Annotations { markers, deopts }: &mut Annotations) {
+    pub fn stored_annotations(&self, Annotations { markers, deopts, .. }: &mut Annotations) {
         markers.iter_mut().for_each(|marker| marker.name = self.words(&marker.name));
         deopts.iter_mut().for_each(|deopts| self.stored_frame(&mut deopts.function));
     }

@@ -1,12 +1,16 @@
 //! Takes a URL or a path apart, however it is spelled, and leaves out the parts that are secret.
 
-use super::{home, words};
+use super::{
+    home::{self, SLASHES, Start},
+    words,
+};
 use percent_encoding::percent_decode_str;
 
 /// A URL inside another's query inside a tool's own URL is encoded three times.
 const MAX_ENCODINGS: usize = 8;
 const WEB_SCHEMES: [&str; 5] = ["http", "https", "ws", "wss", "ftp"];
-pub(super) const SLASHES: [char; 2] = ['/', '\\'];
+/// Vite, Karma and Nuxt serve files by their whole paths under these.
+const FILE_ROUTES: [&str; 3] = ["@fs", "absolute", "_nuxt"];
 
 /// A URL keeps its spelling, unless a secret shows only once it is decoded.
 pub fn without_secrets(url: &str) -> String {
@@ -26,8 +30,10 @@ pub fn without_secrets(url: &str) -> String {
 }
 
 fn without_visible_secrets(url: &str) -> String {
-    // A folder may be called `C#`.
-    let is_fragment = |(start, _): &(usize, &str)| !url[start + 1..].starts_with(['/', '.']);
+    // A folder may be called `C#` or `c#-guide`.
+    let is_fragment = |(start, _): &(usize, &str)| {
+        url[*start..].contains('=') || !url[start + 1..].starts_with(['/', '.', '-'])
+    };
     let fragment = url.match_indices('#').find(is_fragment).map(|(start, _)| start);
     let url = &url[..url.find('?').into_iter().chain(fragment).min().unwrap_or(url.len())];
     let (url, body_scheme) = split_body(url);
@@ -64,7 +70,7 @@ fn scheme_ending(segment: &str) -> Option<&str> {
 /// URLs nest, so a host or the root of a file system can come after any segment.
 fn without_secret_segments(url: &str) -> String {
     let (mut shown, mut rest) = (String::with_capacity(url.len()), url);
-    let (mut previous, mut is_on_the_web) = ("", false);
+    let (mut previous, mut is_on_the_web, mut is_after_host_of_files) = ("", false, false);
     let is_blob = url.starts_with("blob:");
     while !rest.is_empty() {
         let slashes = &rest[..rest.len() - rest.trim_start_matches(SLASHES).len()];
@@ -75,13 +81,20 @@ fn without_secret_segments(url: &str) -> String {
             || slashes.len() == 2
                 && (previous.is_empty() || scheme.as_ref().is_some_and(|it| it.len() > 1));
         let starts_a_path = previous.is_empty() || previous.ends_with([':', '(', ' ', ';', '=']);
-        // On a web server `/home/` is a page like any other; Vite serves files under `/@fs`.
-        let is_at_root = !slashes.is_empty()
-            && !is_web_scheme
-            && (starts_a_path || slashes.len() > 1 || previous == "@fs");
-        let may_be_at_root =
-            is_at_root || !is_on_the_web && !slashes.is_empty() && previous == "..";
-        if let Some(in_home) = home::after_home(rest, is_at_root).filter(|_| may_be_at_root) {
+        // On a web server `/home/` is a page like any other.
+        let start = match () {
+            () if slashes.is_empty() || is_web_scheme => None,
+            () if is_on_the_web && (slashes.len() > 1 || FILE_ROUTES.contains(&previous)) => {
+                Some(Start::PerhapsAtTheRoot)
+            }
+            () if starts_a_path || slashes.len() > 1 || is_after_host_of_files => {
+                Some(Start::AtTheRoot)
+            }
+            () => (!is_on_the_web && previous == "..").then_some(Start::PerhapsAtTheRoot),
+        };
+        // A host of WSL has a folder for each distribution.
+        is_after_host_of_files = previous.starts_with("wsl");
+        if let Some(in_home) = start.and_then(|start| home::after_home(rest, start)) {
             shown += if starts_a_path && slashes.len() == 1 { "" } else { slashes };
             shown.push('~');
             (previous, rest, is_on_the_web) = ("~", in_home, false);
@@ -94,8 +107,9 @@ fn without_secret_segments(url: &str) -> String {
             is_on_the_web = is_web_scheme;
             let host = segment.rsplit('@').next().unwrap_or_default();
             shown += host.split(';').next().unwrap_or_default();
-            // Bundlers put a file's whole path after a made-up host.
-            if is_on_the_web { host } else { ".." }
+            is_after_host_of_files =
+                scheme.is_none_or(|it| it == "file") || host.ends_with(".vscode-cdn.net");
+            host
         } else {
             let has_parameters = |(_, rest): &(&str, &str)| is_on_the_web || rest.contains('=');
             let name = segment.split_once(';').filter(has_parameters).map_or(segment, |it| it.0);

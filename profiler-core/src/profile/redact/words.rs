@@ -4,25 +4,25 @@ use std::borrow::Cow;
 
 const REDACTED: &str = "[redacted]";
 /// A bundler puts a hash into the name of such a file.
-const CODE_ENDINGS: [&str; 12] =
-    ["js", "mjs", "cjs", "jsx", "ts", "mts", "tsx", "vue", "svelte", "wasm", "css", "map"];
-/// A folder or a key with such a name is followed by a secret.
-const SECRET_NAMES: [&str; 14] = [
+const CODE_ENDINGS: [&str; 13] = [
+    "js", "mjs", "cjs", "jsx", "ts", "mts", "tsx", "vue", "svelte", "wasm", "css", "map", "bundle",
+];
+/// A folder or a key whose name ends so is followed by a secret.
+const SECRET_NAMES: [&str; 11] = [
     "token",
     "secret",
     "session",
     "sessid",
-    "sid",
-    "key",
-    "auth",
+    "sessionid",
     "password",
     "passwd",
-    "pwd",
-    "sig",
+    "apikey",
+    "accesskey",
     "signature",
-    "jwt",
     "hmac",
 ];
+/// These are also ordinary folders, and the ends of other words.
+const SHORT_SECRET_NAMES: [&str; 6] = ["sid", "key", "auth", "pwd", "sig", "jwt"];
 /// JSON Web Tokens begin with the first. The others are those of well-known services.
 const TOKEN_PREFIXES: [&str; 11] = [
     "eyJ",
@@ -39,18 +39,27 @@ const TOKEN_PREFIXES: [&str; 11] = [
 ];
 const SHORTEST_TOKEN: usize = 16;
 const SHORTEST_ANNOUNCED_TOKEN: usize = 6;
+/// With no digit, a shorter one is taken for a word, as in `/token/refresh`.
+const SHORTEST_ANNOUNCED_LETTERS: usize = 12;
+
+/// How surely a name is followed by a secret.
+#[derive(PartialEq, PartialOrd)]
+enum Announcement {
+    None,
+    Weak,
+    Strong,
+}
 
 /// `previous` is the segment before it.
 pub fn without_secrets<'a>(segment: &'a str, previous: &str) -> Cow<'a, str> {
-    let is_announced = is_secret_name(previous)
-        && segment.len() >= SHORTEST_ANNOUNCED_TOKEN
-        && segment.contains(|sign: char| sign.is_ascii_digit())
-        && !segment.contains(['.', '%', ':']);
-    if is_announced {
+    if is_announced(segment, announcement(previous)) {
         return REDACTED.into();
     }
-    let mut equals = segment.match_indices('=').map(|(place, _)| place);
-    let value = equals.find(|place| is_secret_name(&segment[..*place])).map(|place| place + 1);
+    let is_assignment = |(place, sign): &(usize, &str)| {
+        let (name, value) = (announcement(&segment[..*place]), &segment[place + 1..]);
+        if *sign == "=" { name > Announcement::None } else { is_announced(value, name) }
+    };
+    let value = segment.match_indices(['=', ':']).find(is_assignment).map(|(place, _)| place + 1);
     let (plain, value) = segment.split_at(value.unwrap_or(segment.len()));
     let is_boundary = |sign: char| !sign.is_alphanumeric() && !"-_.+@%".contains(sign);
     if value.is_empty() && !plain.split(is_boundary).any(is_secret) {
@@ -63,19 +72,56 @@ pub fn without_secrets<'a>(segment: &'a str, previous: &str) -> Cow<'a, str> {
     words.chain((!value.is_empty()).then_some(REDACTED)).collect()
 }
 
-fn is_secret_name(name: &str) -> bool {
-    let name = name.strip_suffix('s').unwrap_or(name).as_bytes();
-    let ends_with = |ending: &&str| {
-        let start = name.len().checked_sub(ending.len());
-        start.is_some_and(|start| name[start..].eq_ignore_ascii_case(ending.as_bytes()))
+fn announcement(name: &str) -> Announcement {
+    let end = name.floor_char_boundary(name.len().saturating_sub(SHORTEST_TOKEN));
+    let (name, singular) = (&name[end..], name[end..].trim_end_matches('s'));
+    let letters = singular.replace(['-', '_'], "").to_ascii_lowercase();
+    let ends_with_word = |word: &&str| {
+        let before = singular.get(..singular.len().wrapping_sub(word.len()));
+        before.filter(|_| letters.ends_with(word)).is_some_and(|before| {
+            !before.ends_with(char::is_lowercase)
+                || singular[before.len()..].starts_with(char::is_uppercase)
+        })
     };
-    SECRET_NAMES.iter().any(ends_with)
+    match SECRET_NAMES.iter().any(|ending| letters.ends_with(ending)) {
+        true if name == singular => Announcement::Strong,
+        is_plural if is_plural || SHORT_SECRET_NAMES.iter().any(ends_with_word) => {
+            Announcement::Weak
+        }
+        _ => Announcement::None,
+    }
+}
+
+/// After a weak announcement, `oauth2` and `2024-keynote` stay, and `a1b2c3` does not.
+fn is_announced(value: &str, announcement: Announcement) -> bool {
+    let is_plain = |sign: char| sign.is_ascii_alphanumeric() || "-_.+~".contains(sign);
+    let has_digit = || value.contains(|sign: char| sign.is_ascii_digit());
+    let may_be_one = announcement > Announcement::None && value.len() >= SHORTEST_ANNOUNCED_TOKEN;
+    may_be_one
+        && value.chars().all(is_plain)
+        && code_stem(value).is_none()
+        && !value.ends_with(".html")
+        && match announcement {
+            Announcement::Strong => {
+                has_digit()
+                    || value.len() >= SHORTEST_ANNOUNCED_LETTERS && !value.contains(['-', '_'])
+            }
+            _ => changes(value) >= 2 && has_digit(),
+        }
+}
+
+/// The name of a file of code, without endings such as `.wasm.br`.
+fn code_stem(word: &str) -> Option<&str> {
+    let is_code = |(dot, _): &(usize, &str)| {
+        word[dot + 1..].split('.').next().is_some_and(|ending| CODE_ENDINGS.contains(&ending))
+    };
+    word.match_indices('.').find(is_code).map(|(dot, _)| &word[..dot])
 }
 
 /// A word that is still encoded is judged once it is decoded.
 fn is_secret(word: &str) -> bool {
-    let code = word.rsplit_once('.').filter(|(_, ending)| CODE_ENDINGS.contains(ending));
-    let stem = code.map_or(word, |(stem, _)| stem);
+    let code = code_stem(word);
+    let stem = code.unwrap_or(word);
     let is_token = || {
         TOKEN_PREFIXES.iter().any(|prefix| stem.starts_with(prefix)) && stem.len() > SHORTEST_TOKEN
             || code.is_none() && word.split(['.', '@']).any(looks_random)
@@ -89,8 +135,16 @@ fn is_email_address(word: &str) -> bool {
         return false;
     };
     let Some((host, ending)) = domain.rsplit_once('.') else { return false };
-    let is_version = host.starts_with(|first: char| first.is_ascii_digit())
-        && (host.len() <= 2 || host.contains('.'));
+    let after_number =
+        host.trim_start_matches('v').strip_prefix(|first: char| first.is_ascii_digit());
+    let is_version = after_number
+        .map(|rest| rest.trim_start_matches(|it: char| it.is_ascii_digit()))
+        .is_some_and(|rest| {
+            rest == "x"
+                || rest.strip_prefix('.').is_some_and(|minor| {
+                    minor.starts_with(|it: char| it.is_ascii_digit() || it == 'x')
+                })
+        });
     !is_version && ending != "min" && ending.len() >= 2 && ending.starts_with(char::is_alphabetic)
 }
 
@@ -101,16 +155,21 @@ fn looks_random(text: &str) -> bool {
     let count = |is_it: fn(&u8) -> bool| bytes.iter().filter(|byte| is_it(byte)).count();
     let (letters, digits) = (count(u8::is_ascii_alphabetic), count(u8::is_ascii_digit));
     let vowels = count(|byte| b"aeiouAEIOU".contains(byte));
-    let changes = bytes.array_windows().filter(|[one, next]| {
-        one.is_ascii_alphanumeric()
-            && next.is_ascii_alphanumeric()
-            && (one.is_ascii_digit() != next.is_ascii_digit()
-                || one.is_ascii_lowercase() && next.is_ascii_uppercase())
-    });
     let longest_run = text.split(['-', '_', '+']).map(str::len).max().unwrap_or(0);
     let is_hexadecimal = count(u8::is_ascii_hexdigit) == letters + digits && letters + digits >= 24;
     letters + digits >= SHORTEST_TOKEN
         && (is_hexadecimal
-            || 4 * changes.count() >= letters + digits
+            || 4 * changes(text) >= letters + digits
             || longest_run >= 20 && (4 * vowels < letters || 4 * digits >= letters))
+}
+
+/// How often it changes between digits and letters, or begins a capital.
+fn changes(text: &str) -> usize {
+    let is_change = |[one, next]: &&[u8; 2]| {
+        one.is_ascii_alphanumeric()
+            && next.is_ascii_alphanumeric()
+            && (one.is_ascii_digit() != next.is_ascii_digit()
+                || one.is_ascii_lowercase() && next.is_ascii_uppercase())
+    };
+    text.as_bytes().array_windows().filter(is_change).count()
 }

@@ -65,6 +65,29 @@ impl Ledger {
         Ok(process)
     }
 
+    /// Whether the process gets a label that holds for only the later part of this span.
+    pub fn is_labelled_in_part(
+        &self,
+        stored: &Process,
+        span: &Range<UnixNs>,
+    ) -> Result<bool, Error> {
+        let mut query = self.database.prepare_cached(
+            "SELECT key FROM late_labels
+             WHERE pid = ?1 AND started_ns BETWEEN ?2 - ?3 AND ?2 + ?3
+             AND start_ns > ?4 AND start_ns < ?5 AND end_ns >= ?5",
+        )?;
+        let values = params![
+            stored.pid,
+            stored.started_ns,
+            Process::START_SLACK_NS,
+            span.start.0,
+            span.end.0
+        ];
+        let keys: Vec<String> =
+            query.query_map(values, |row| row.get(0))?.collect::<Result<_, _>>()?;
+        Ok(keys.iter().any(|key| !stored.labels.contains_key(key)))
+    }
+
     /// The pids that may have got this label late: at most `most` of them.
     pub fn pids_labelled_late(&self, label: Key, most: u32) -> Result<Vec<u32>, Error> {
         let mut query =

@@ -5,8 +5,9 @@ use super::{
     functions,
     pointers::{self, Pointers, is_identifier},
 };
+use crate::clock;
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::cell::OnceCell;
+use std::{cell::OnceCell, time::Duration};
 
 /// Where a description has its fields.
 const INSTALL_FUNCTION: u64 = 8;
@@ -14,6 +15,9 @@ const NAME: u64 = 24;
 const PARENT: u64 = 32;
 /// Chromium has a fifth of that.
 const MAX_DESCRIPTIONS: usize = 1 << 16;
+/// For the calls of all install functions. Chromium takes a small part of each.
+const MAX_CPU_TIME: Duration = Duration::from_secs(2);
+const MAX_CALLEES: usize = 1 << 18;
 const MAX_REFERENCES_IN_AN_INSTALLER: usize = 4096;
 
 pub struct Interfaces<'a> {
@@ -75,7 +79,12 @@ impl<'a> Interfaces<'a> {
 
     fn callees(&self) -> FxHashMap<u64, Option<u64>> {
         let mut names = FxHashMap::default();
+        let deadline = clock::thread_cpu_time() + MAX_CPU_TIME;
         for (description, &name) in &self.descriptions {
+            // With some callers left out, a shared installer could pass for one interface's.
+            if names.len() > MAX_CALLEES || clock::thread_cpu_time() > deadline {
+                return FxHashMap::default();
+            }
             let function = self.pointers.function_at(description + INSTALL_FUNCTION);
             let function = function.filter(|_| self.name_at(name).is_some());
             let Some((start, code)) = function.and_then(|it| self.function_holding(it)) else {

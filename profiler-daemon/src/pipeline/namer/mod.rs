@@ -54,6 +54,8 @@ struct Subject<'a> {
 pub struct Namer {
     pub binaries: Binaries,
     pub kernel_symbol: Box<dyn Fn(u64) -> Option<String>>,
+    /// Only history needs that, and a recording does not.
+    pub limits_stacks: bool,
     kernel_cache: AddressCache,
     redactor: Redactor,
     table: FrameTable,
@@ -69,6 +71,7 @@ impl Namer {
         Self {
             binaries,
             kernel_symbol: Box::new(|_| None),
+            limits_stacks: false,
             kernel_cache,
             redactor,
             table,
@@ -113,6 +116,11 @@ impl Namer {
         }
         self.mark_cut_before(user.len(), sample);
         subject.target.names.limit(&mut self.stack.frames, &mut self.table, subject.time);
+        if self.limits_stacks
+            && subject.target.stacks.limit(&mut self.stack.frames, &mut self.table)
+        {
+            self.stack.waiting.clear();
+        }
         &self.stack
     }
 
