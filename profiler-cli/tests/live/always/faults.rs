@@ -146,7 +146,7 @@ fn time_that_was_not_recorded_is_said_to_be_and_passes_no_gate() {
     assert!(daemon.refusal(&gate("broken")).contains("no verdict: after has a gap"));
 
     let file = daemon.folder.path().join("all.rprof");
-    succeed(daemon.client(&["export", "--format=rprof", "-o"]).arg(&file));
+    succeed(daemon.client(&["export", "--format=rprof"]).arg("-o").arg(&file));
     let of_file = renderprof().args(gate("broken")).arg(&file).output().unwrap();
     assert!(text(&of_file.stderr).contains("no verdict: after has a gap"), "{of_file:?}");
     let before_it = json(renderprof().args(["top", "--since=2h", "--until=1h"]).arg(&file));
