@@ -6,7 +6,7 @@ use renderprof_core::{
     source_maps::SourceMaps,
 };
 use renderprof_daemon::{
-    fleet::clickhouse::Answer,
+    fleet::clickhouse::RowReader,
     process::{CommandLine, Mapping, Mappings},
 };
 use std::{fs, io::Cursor};
@@ -49,5 +49,5 @@ pub fn names(bytes: &[u8]) {
     }
     let ranges = Vec::from_iter(mappings.iter().map(|mapping| &mapping.range));
     assert!(ranges.is_sorted_by(|lower, higher| lower.end <= higher.start));
-    _ = Answer::new(Cursor::new(bytes.to_vec())).array(Answer::text);
+    _ = RowReader::new(Cursor::new(bytes.to_vec())).array(RowReader::text);
 }

@@ -26,10 +26,6 @@ pub struct End {
 }
 
 impl End {
-    pub fn at(time: UnixNs) -> Self {
-        Self { time, is_time_of_day: false }
-    }
-
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         Ok(Self { time: time(text)?, is_time_of_day: text.contains(':') && !text.contains('-') })
     }
@@ -68,11 +64,6 @@ pub fn page(text: &str) -> Result<String, &'static str> {
         "a page is an origin such as https://example.com, or a row of `top --by page` such as \
          '(no origin) pid 42'",
     )
-}
-
-/// A limit of 0 stands for none.
-pub fn at_most(limit: usize) -> usize {
-    if limit == 0 { usize::MAX } else { limit }
 }
 
 pub fn label(text: &str) -> Result<(String, String), &'static str> {

@@ -1,6 +1,7 @@
 //! Turns an error into a message and an exit status.
 
 use crate::{logging, output::note};
+use renderprof_query::WrongRequest;
 use std::{fmt, io, process::ExitCode};
 
 pub const WRONG_USAGE: u8 = 2;
@@ -38,5 +39,6 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     // Config errors and the verifier's log come in several lines.
     let priority = if logging::goes_to_journal() { "<3>" } else { "" };
     format!("error: {error:#}").lines().for_each(|line| note(format!("{priority}{line}")));
-    ExitCode::from(error.downcast_ref::<Failure>().map_or(1, |failure| failure.status))
+    let usual = if error.is::<WrongRequest>() { WRONG_USAGE } else { 1 };
+    ExitCode::from(error.downcast_ref::<Failure>().map_or(usual, |failure| failure.status))
 }

@@ -1,6 +1,5 @@
 //! The log, on standard error.
 
-use crate::failure;
 use std::{env, fmt, io};
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::{
@@ -14,14 +13,11 @@ use tracing_subscriber::{
 const LEVEL_VARIABLE: &str = "RENDERPROF_LOG";
 
 /// The libraries' own details would drown renderprof's, so theirs stop at `info`.
-pub fn start() -> anyhow::Result<()> {
+pub fn start() -> Result<(), String> {
     let asked = env::var(LEVEL_VARIABLE).ok().filter(|level| !level.is_empty());
-    let level = asked.map_or(Ok(Level::INFO), |level| level.parse()).map_err(|_| {
-        failure::with_status(
-            failure::WRONG_USAGE,
-            format!("{LEVEL_VARIABLE} takes error, warn, info or debug"),
-        )
-    })?;
+    let level = asked
+        .map_or(Ok(Level::INFO), |level| level.parse())
+        .map_err(|_| format!("{LEVEL_VARIABLE} takes error, warn, info or debug"))?;
     let filter =
         Targets::new().with_target("renderprof", level).with_default(level.min(Level::INFO));
     let log = tracing_subscriber::fmt()

@@ -1,23 +1,22 @@
 //! The `renderprof` command.
 
 mod arguments;
-mod client;
 mod commands;
 mod failure;
 mod logging;
 mod output;
 mod sampling;
+mod server;
 mod signals;
 mod source;
+mod view;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
     clickhouse_schema, daemon, diff, doctor, export, handlers, label, manuals, profile, record,
-    stalls, status, top, view,
+    stalls, status, top,
 };
 use std::process::ExitCode;
-
-const NAME_AND_VERSION: &str = concat!("renderprof ", env!("CARGO_PKG_VERSION"));
 
 /// An always-on CPU profiler for Chrome renderers
 #[derive(Parser)]
@@ -44,7 +43,7 @@ enum Command {
     /// Compare two profiles, groups of runs or ranges of time, and say what got slower
     Diff(Box<diff::Arguments>),
     /// Look at a profile in the browser, from its timeline down to the handlers
-    View(Box<view::Arguments>),
+    View(Box<commands::view::Arguments>),
     /// Name a range of a daemon's time, or change its rate
     Profile(profile::Arguments),
     /// Label a running process and its descendants
@@ -62,28 +61,19 @@ enum Command {
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
-    logging::start().and_then(|()| run(command)).unwrap_or_else(|error| failure::report(&error))
-}
-
-/// With as much stack as a main thread has, for deep files.
-fn reader_thread() -> std::thread::Builder {
-    std::thread::Builder::new().stack_size(8 << 20)
-}
-
-fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    // The unit limits threads, and calls beyond these wait for one.
-    tokio::runtime::Builder::new_current_thread().max_blocking_threads(64).enable_all().build()
+    let logs = logging::start().map_err(|fix| failure::with_status(failure::WRONG_USAGE, fix));
+    logs.and_then(|()| run(command)).unwrap_or_else(|error| failure::report(&error))
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
-    let runtime = runtime()?;
+    let runtime = renderprof_query::threads::runtime()?;
     let outcome = runtime.block_on(async {
         match command {
             Command::Record(arguments) => return record::run(arguments).await,
             Command::Doctor(arguments) => return doctor::run(arguments).await,
             Command::Diff(arguments) => return diff::run(*arguments),
             Command::Export(arguments) => export::run(arguments).await?,
-            Command::View(arguments) => view::run(*arguments).await?,
+            Command::View(arguments) => commands::view::run(*arguments).await?,
             Command::Daemon(arguments) => daemon::run(arguments).await?,
             Command::Top(arguments) => top::run(arguments).await?,
             Command::Handlers(arguments) => handlers::run(arguments).await?,

@@ -1,6 +1,8 @@
-//! Code generated from `renderprof/v1/profiler.proto`.
+//! Code generated from `renderprof/v1/profiler.proto`, and in [`wire`] the conversion of its messages.
 //!
 //! Internal to renderprof: the `.proto` file is the stable interface, and this crate is not.
+
+pub mod wire;
 
 pub use prost_types::{Duration, Timestamp};
 

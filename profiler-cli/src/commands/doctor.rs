@@ -2,11 +2,11 @@
 
 use crate::{
     arguments,
-    output::{self, percent, print},
+    output::{self, print},
     sampling,
 };
 use anyhow::Context;
-use renderprof_core::text::counted;
+use renderprof_core::text::{counted, percent};
 use renderprof_daemon::{
     capture::{self, Verdict},
     pipeline::{ProcessReport, Report},

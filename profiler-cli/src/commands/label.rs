@@ -1,10 +1,8 @@
 //! `renderprof label`
 
-use crate::{
-    arguments,
-    client::{Server, call_failed},
-};
+use crate::{arguments, server::Server};
 use renderprof_proto::SetLabelsRequest;
+use renderprof_query::client::call_failed;
 
 #[derive(clap::Args)]
 pub struct Arguments {

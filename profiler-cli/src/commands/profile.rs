@@ -2,15 +2,17 @@
 
 use crate::{
     arguments,
-    client::{Client, Server, call_failed},
     output::{
         self, note,
         table::{self, Column},
     },
+    server::Server,
 };
 use renderprof_core::profile::UnixNs;
-use renderprof_daemon::service::wire;
+use renderprof_proto::wire;
 use renderprof_proto::{self as proto, Profile, Retention};
+use renderprof_query::client::{Client, call_failed};
+use renderprof_query::time_text;
 use serde_json::{Value, json};
 use std::{io, time::Duration};
 
@@ -133,7 +135,7 @@ fn print_table(profiles: &[Profile]) -> io::Result<()> {
     let rows = profiles.iter().map(|profile| {
         [
             profile.title.clone(),
-            output::local_second(start(profile)),
+            time_text::local_second(start(profile)),
             seconds(profile).map_or("running".to_owned(), |seconds| format!("{seconds:.2} s")),
             held(profile).to_owned(),
         ]
@@ -145,8 +147,8 @@ fn print_table(profiles: &[Profile]) -> io::Result<()> {
 fn to_json(profile: &Profile) -> Value {
     json!({
         "title": profile.title,
-        "start_time": output::rfc3339(start(profile)),
-        "end_time": profile.end_time.map(wire::time).map(output::rfc3339),
+        "start_time": time_text::rfc3339(start(profile)),
+        "end_time": profile.end_time.map(wire::time).map(time_text::rfc3339),
         "seconds": seconds(profile),
         "held": held(profile),
     })

@@ -6,18 +6,16 @@ use crate::{
         self, note,
         table::{self, Column},
     },
-    source::{Reading, Remote, Source, Stalls},
+    source::SourceOptions,
 };
 use renderprof_core::{
-    analysis::{
-        Selection,
-        stalls::{self, Stall},
-    },
+    analysis::stalls::{self, Stall},
     profile::FrameKind,
 };
-use renderprof_daemon::service::wire;
+use renderprof_query::Summary;
+use renderprof_query::time_text;
 use serde_json::{Value, json};
-use std::{cmp::Reverse, io, time::Duration};
+use std::{io, time::Duration};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -31,33 +29,27 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    source: Source,
+    source: SourceOptions,
 }
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let Arguments { longer_than, limit, source, .. } = &arguments;
-    let are_stored = !source.is_added_up_here() && *longer_than >= stalls::USUAL_LENGTH;
-    let remote = if are_stored { Some(source.remote().await?) } else { None };
-    let (mut stalls, Reading { coverage, absent, .. }) = match remote {
-        Some(Remote::Hosts(mut hosts)) => hosts.stalls(*longer_than, *limit).await?,
-        _ => find_in_stacks(source, *longer_than).await?,
-    };
-    stalls.sort_by_key(|stall| Reverse(stall.span.start));
-    stalls.truncate(arguments::at_most(*limit));
-    stalls.reverse();
-    let end =
-        coverage.held.filter(|_| source.file.is_none()).map(|held| wire::decode_range(held).end);
+    let source = source.source()?;
+    let (stalls, Summary { coverage, .. }) =
+        renderprof_query::stalls::list(&source, *longer_than, *limit).await?;
+    let end = coverage.held.as_ref().filter(|_| source.file().is_none()).map(|held| held.end);
     let is_ongoing =
         |stall: &Stall| end.is_some_and(|end| stall.span.end.plus(stalls::PAUSE) > end);
     if arguments.json {
         let stalls: Value = stalls.iter().map(|stall| to_json(stall, is_ongoing(stall))).collect();
-        let mut answer = output::partial_json(absent.as_deref());
+        let mut answer = output::partial_json(&coverage);
         answer.insert("stalls".into(), stalls);
         answer.insert("gaps".into(), output::gaps_json(&coverage.gaps).into());
         output::print_json(&answer)?;
     } else {
         print_table(&stalls, is_ongoing)?;
     }
+    output::note_coverage(&coverage);
     if stalls.is_empty() {
         note(format!(
             "in what is held and selected, no renderer's main thread stayed on the CPU for over \
@@ -65,28 +57,6 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         ));
     }
     Ok(())
-}
-
-async fn find_in_stacks(
-    source: &Source,
-    longer_than: Duration,
-) -> anyhow::Result<(Vec<Stall>, Reading)> {
-    let selection = source.selection()?;
-    // Leaving out some of a thread's samples would cut its stalls. A file is short enough to read whole.
-    let wider = match source.file {
-        Some(_) => Selection::default(),
-        None => Selection { pages: Vec::new(), ..selection.clone() },
-    };
-    let mut stalls = Stalls::new(source, longer_than);
-    let mut reading = source.read_only(wider, &mut |chunk, _| stalls.add(chunk)).await?;
-    if source.file.is_some() {
-        let gaps = reading.annotations.extent.gaps_between(selection.since, selection.until);
-        reading.coverage.gaps = gaps.iter().map(wire::encode_range).collect();
-    }
-    if reading.totals.all.samples > 0 && reading.totals.all.cpu_ns == 0 {
-        anyhow::bail!("the file does not say how much CPU time its samples stand for");
-    }
-    Ok((stalls.finish(selection, &reading), reading))
 }
 
 fn print_table(stalls: &[Stall], is_ongoing: impl Fn(&Stall) -> bool) -> io::Result<()> {
@@ -105,7 +75,7 @@ fn print_table(stalls: &[Stall], is_ongoing: impl Fn(&Stall) -> bool) -> io::Res
     let rows = stalls.iter().map(|stall| {
         let so_far = if is_ongoing(stall) { " so far" } else { "" };
         [
-            output::local_second(stall.span.start),
+            time_text::local_second(stall.span.start),
             format!("{:.2} s{so_far}", stall.length().as_secs_f64()),
             host(stall.thread.process.host()),
             stall.thread.process.pid.to_string(),
@@ -123,8 +93,8 @@ fn to_json(stall: &Stall, is_ongoing: bool) -> Value {
     let Stall { span, thread, count, function, function_samples, .. } = stall;
     let known = |number: u32| Some(number).filter(|number| *number > 0);
     json!({
-        "start_time": output::rfc3339(span.start),
-        "end_time": output::rfc3339(span.end),
+        "start_time": time_text::rfc3339(span.start),
+        "end_time": time_text::rfc3339(span.end),
         "seconds": stall.length().as_secs_f64(),
         "ongoing": is_ongoing,
         "pid": thread.process.pid,

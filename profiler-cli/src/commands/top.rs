@@ -1,11 +1,11 @@
 //! `renderprof top`
 
 use crate::{
-    arguments,
     output::{self, ranking::Ranking},
-    source::Source,
+    source::SourceOptions,
 };
 use renderprof_core::analysis::top::Grouping;
+use renderprof_query::at_most;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -20,21 +20,22 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    source: Source,
+    source: SourceOptions,
 }
 
 pub async fn run(Arguments { by, limit, json, source }: Arguments) -> anyhow::Result<()> {
-    let (rows, reading) = source.top(&by, limit).await?;
-    let ranking = Ranking::new(&reading, rows.iter().map(|(subject, tally)| (subject, tally)));
+    let (rows, mut summary) = source.source()?.top(&by, limit).await?;
+    let ranking = Ranking::new(&summary, rows.iter().map(|(subject, tally)| (subject, tally)));
     if json {
         output::print_json(&ranking)?;
     } else {
-        output::print(output::summary(&reading))?;
+        output::print(output::summary(&summary))?;
         ranking.print_top(&by)?;
         if by.is_of_code() {
-            output::deopts::print(&reading.annotations.deopts, arguments::at_most(limit))?;
+            output::deopts::print(&summary.annotations.deopts, at_most(limit))?;
         }
     }
-    output::note_caveats(&reading.totals);
+    summary.note_missing_names();
+    output::note_coverage(&summary.coverage);
     Ok(())
 }

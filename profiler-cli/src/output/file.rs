@@ -9,6 +9,9 @@ use std::{
 };
 use tempfile::NamedTempFile;
 
+/// What a recording says has made it.
+pub const WRITER: &str = concat!("renderprof ", env!("CARGO_PKG_VERSION"));
+
 /// `make` fills a new file, which then takes the path's name. `-` is standard output, and gets a
 /// copy, as does a pipe or a device.
 pub fn make(

@@ -1,44 +1,33 @@
 //! How results look: on standard output as tables or JSON, with notes on standard error.
 
+pub mod comparison;
 pub mod deopts;
 pub mod file;
+pub mod formats;
 pub mod ranking;
 pub mod table;
 
-use crate::source::{Absent, Reading};
-use indexmap::IndexSet;
-use jiff::{Timestamp, tz::TimeZone};
 use renderprof_core::{
-    analysis::Totals,
     profile::UnixNs,
-    text::{counted, printable},
+    text::{counted, percent, printable},
 };
-use renderprof_daemon::service::wire;
-use renderprof_proto::{Build, Diagnosis, FailedCheck, NameSource, TimeRange};
+use renderprof_proto::{Build, Diagnosis, FailedCheck, NameSource};
+use renderprof_query::{Coverage, Summary, time_text::rfc3339};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 use std::{
-    cell::RefCell,
     collections::BTreeSet,
     io::{self, Write},
-    time::Duration,
+    ops::Range,
 };
-
-tokio::task_local! {
-    static COLLECTED: RefCell<IndexSet<String>>;
-}
 
 /// A line on standard error. Unlike `eprintln!`, it survives that being closed.
 pub fn note(text: impl AsRef<str>) {
-    if COLLECTED.try_with(|notes| notes.borrow_mut().insert(text.as_ref().to_owned())).is_err() {
-        let _ = writeln!(io::stderr(), "{}", printable(text.as_ref()));
-    }
+    let _ = writeln!(io::stderr(), "{}", printable(text.as_ref()));
 }
 
-/// Returns the distinct notes of the work, and does not print them.
-pub async fn collect_notes<Outcome>(work: impl Future<Output = Outcome>) -> (Outcome, Vec<String>) {
-    let with_notes = async { (work.await, Vec::from_iter(COLLECTED.with(RefCell::take))) };
-    COLLECTED.scope(RefCell::default(), with_notes).await
+pub fn note_coverage(coverage: &Coverage) {
+    coverage.notes.iter().for_each(note);
 }
 
 pub fn print(text: impl AsRef<str>) -> io::Result<()> {
@@ -59,10 +48,6 @@ pub fn print_json(value: &impl Serialize) -> io::Result<()> {
     writeln!(io::stdout(), "{line}")
 }
 
-pub fn percent(part: u64, whole: u64) -> String {
-    format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
-}
-
 /// A dash when the source does not say how long its samples are.
 pub fn cpu_time(nanoseconds: u64) -> String {
     match nanoseconds {
@@ -72,64 +57,19 @@ pub fn cpu_time(nanoseconds: u64) -> String {
     }
 }
 
-pub fn rfc3339(time: UnixNs) -> String {
-    timestamp(time).to_string()
-}
-
-pub fn local_second(time: UnixNs) -> String {
-    local_time(time.floor(Duration::from_secs(1)))
-}
-
-pub fn local_time(time: UnixNs) -> String {
-    timestamp(time)
-        .to_zoned_datetime(TimeZone::system())
-        .strftime("%Y-%m-%d %H:%M:%S%.f")
-        .to_string()
-}
-
-fn timestamp(time: UnixNs) -> Timestamp {
-    // Every `i64` of nanoseconds is within jiff's range.
-    Timestamp::from_nanosecond(time.0.into()).unwrap_or_default()
-}
-
-/// Such as `2h 5m`.
-pub fn length(duration: Duration) -> String {
-    let unit = if duration < Duration::from_secs(10) { 100 } else { 1000 };
-    let rounded = (duration.as_millis() as i64 + unit / 2) / unit * unit;
-    format!("{:#}", jiff::SignedDuration::from_millis(rounded))
-}
-
-/// `None` if there are none.
-pub fn gaps(gaps: &[TimeRange]) -> Option<String> {
-    let gaps: Vec<_> = gaps.iter().copied().map(wire::decode_range).collect();
-    let (last, all) = (gaps.last()?, gaps.iter().map(|gap| gap.end.since(gap.start)).sum());
-    let [start, end] = [last.start, last.end].map(local_second);
-    Some(match gaps.len() {
-        1 if last.start == UnixNs(0) => format!("all time before {end}"),
-        1 => format!("a gap of {}, from {start} to {end}", length(all)),
-        count => format!("{count} gaps of {} in all, the last from {start} to {end}", length(all)),
-    })
-}
-
-pub fn note_gaps(unrecorded: &[TimeRange], note: impl FnOnce(String)) {
-    if let Some(gaps) = gaps(unrecorded) {
-        note(format!("not recorded: {gaps}"));
-    }
-}
-
 /// The field names are a stable interface.
-pub fn gaps_json(gaps: &[TimeRange]) -> Vec<Value> {
-    let gaps = gaps.iter().copied().map(wire::decode_range);
-    gaps.map(|gap| json!({"start_time": rfc3339(gap.start), "end_time": rfc3339(gap.end)}))
+pub fn gaps_json(gaps: &[Range<UnixNs>]) -> Vec<Value> {
+    gaps.iter()
+        .map(|gap| json!({"start_time": rfc3339(gap.start), "end_time": rfc3339(gap.end)}))
         .collect()
 }
 
 /// Whether an answer of several daemons is whole. The field names are a stable interface.
-pub fn partial_json(absent: Option<&[Absent]>) -> Map<String, Value> {
-    let fields = |absent: &[Absent]| {
-        [("partial", json!(!absent.is_empty())), ("missing_hosts", json!(absent))]
-    };
-    absent.into_iter().flat_map(fields).map(|(name, value)| (name.to_owned(), value)).collect()
+pub fn partial_json(coverage: &Coverage) -> Map<String, Value> {
+    let fields =
+        |hosts| [("partial", json!(coverage.lacks_a_host())), ("missing_hosts", json!(hosts))];
+    let fields = coverage.missing_hosts.iter().flat_map(fields);
+    fields.map(|(name, value)| (name.to_owned(), value)).collect()
 }
 
 /// Makes the cells of a column of hosts, which is empty if they are all one.
@@ -139,9 +79,9 @@ pub fn hosts_if_several<'a>(hosts: impl Iterator<Item = &'a str>) -> impl Fn(&st
 }
 
 /// The line above a table.
-pub fn summary(Reading { totals, absent, coverage, .. }: &Reading) -> String {
+pub fn summary(Summary { totals, coverage, .. }: &Summary) -> String {
     let gaps = if coverage.gaps.is_empty() { "" } else { "; some of the range was not recorded" };
-    let partial = match absent.as_ref().map_or(0, Vec::len) {
+    let partial = match coverage.missing_hosts.as_ref().map_or(0, Vec::len) {
         0 => String::new(),
         hosts => format!("; partial, as {hosts} of the hosts failed or lag"),
     };
@@ -150,32 +90,6 @@ pub fn summary(Reading { totals, absent, coverage, .. }: &Reading) -> String {
         nanoseconds => format!(", {} of CPU", cpu_time(nanoseconds)),
     };
     format!("{}{cpu}, {} lost{partial}{gaps}", counted(totals.all.samples, "sample"), totals.lost)
-}
-
-/// Says what limits the trust in a result.
-pub fn note_caveats(totals: &Totals) {
-    let share = |samples| percent(samples, totals.all.samples);
-    if totals.all.samples > 0 && totals.in_v8 == 0 {
-        note("no sample has a V8 frame with a name");
-    }
-    if totals.unnamed > 0 {
-        note(format!(
-            "unnamed: {} ({}), whose function or code is not known",
-            counted(totals.unnamed, "sample"),
-            share(totals.unnamed)
-        ));
-    }
-    note_cut_stacks(totals);
-}
-
-pub fn note_cut_stacks(totals: &Totals) {
-    if totals.cut > 0 {
-        let share = percent(totals.cut, totals.all.samples);
-        note(format!(
-            "too deep: {} ({share}), with [stack cut] in place of the frames left out",
-            counted(totals.cut, "stack")
-        ));
-    }
 }
 
 pub fn diagnosis(diagnosis: &Diagnosis, all_samples: u64) -> String {

@@ -4,11 +4,11 @@ use super::{
     cpu_time, percent,
     table::{self, Column},
 };
-use crate::source::Reading;
 use renderprof_core::{
     analysis::top::{Grouping, Subject, Tally},
     profile::{Frame, FrameKind},
 };
+use renderprof_query::Summary;
 use serde::Serialize;
 use std::{cmp::Reverse, collections::BTreeMap, io};
 
@@ -161,7 +161,7 @@ pub fn place(frame: &Frame) -> String {
 
 impl Ranking {
     pub fn new<'a>(
-        Reading { totals, coverage, annotations, absent, .. }: &Reading,
+        Summary { totals, coverage, annotations, .. }: &Summary,
         rows: impl Iterator<Item = (&'a Subject, &'a Tally)>,
     ) -> Self {
         let deopts = annotations.deopts_by_function();
@@ -183,9 +183,9 @@ impl Ranking {
             cut_samples: totals.cut,
             rows: rows.map(row).collect(),
             gaps: super::gaps_json(&coverage.gaps),
-            damaged: coverage.incomplete,
-            widened: coverage.widened,
-            partial: super::partial_json(absent.as_deref()),
+            damaged: coverage.is_damaged,
+            widened: coverage.is_widened,
+            partial: super::partial_json(coverage),
         }
     }
 

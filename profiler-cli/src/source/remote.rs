@@ -1,16 +1,15 @@
-//! The sources that add up by themselves: one daemon, many, or ClickHouse.
+//! The options for a source that is no file: one daemon, many, or ClickHouse.
 
-use super::{Reading, Rows, clickhouse::Store, hosts::Hosts};
-use crate::{arguments, client::Keys, failure};
-use anyhow::{Context, anyhow, ensure};
-use renderprof_core::{
-    analysis::{Selection, series::Interval, top::Grouping},
-    profile::{Chunk, Redactor},
+use crate::{
+    arguments,
+    server::{self, Keys},
 };
+use anyhow::{Context, anyhow, ensure};
 use renderprof_daemon::{
     fleet::{Credentials, clickhouse::Database},
     service::Address,
 };
+use renderprof_query::{Daemons, Origin};
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
@@ -23,8 +22,8 @@ const CLICKHOUSE_TIMEOUT: Duration = Duration::from_mins(5);
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Daemon")]
-pub struct Whereabouts {
-    /// A daemon's address: unix:PATH or HOST:PORT (repeatable) [default: unix:/run/renderprof/renderprof.sock]
+pub struct RemoteOptions {
+    /// A daemon's address: unix:PATH or HOST:PORT (repeatable) [default: $RENDERPROF_SERVER, or else unix:/run/renderprof/renderprof.sock]
     #[arg(long, value_name = "ADDR")]
     server: Vec<Address>,
     /// A file of such addresses, one to a line
@@ -72,22 +71,21 @@ fn read_addresses(path: &Path) -> anyhow::Result<Vec<Address>> {
     Ok(addresses)
 }
 
-impl Whereabouts {
-    pub fn is_clickhouse(&self) -> bool {
-        self.clickhouse.is_some()
-    }
-
-    pub fn is_fleet(&self) -> bool {
-        self.is_clickhouse() || self.server.len() > 1 || self.servers.is_some()
-    }
-
-    /// For messages.
-    pub fn name(&self) -> &'static str {
-        match () {
-            () if self.is_clickhouse() => "ClickHouse",
-            () if self.is_fleet() => "the fleet",
-            () => "the daemon",
-        }
+impl RemoteOptions {
+    pub fn origin(&self) -> anyhow::Result<Origin> {
+        let Some(url) = &self.clickhouse else {
+            return Ok(Origin::Daemons(Daemons {
+                addresses: self.addresses()?,
+                are_a_fleet: self.server.len() > 1 || self.servers.is_some(),
+                credentials: self.keys.credentials(),
+                timeout: self.timeout.unwrap_or(HOST_TIMEOUT),
+            }));
+        };
+        let (user, password_file) =
+            (self.clickhouse_user.clone(), self.clickhouse_password_file.clone());
+        let database = Database::new(url, &Credentials { user, password_file, token_file: None });
+        let timeout = self.timeout.unwrap_or(CLICKHOUSE_TIMEOUT);
+        Ok(Origin::ClickHouse(Database { timeout, ..database.context("--clickhouse")? }.into()))
     }
 
     /// One that is given twice counts once.
@@ -100,102 +98,9 @@ impl Whereabouts {
         }));
         ensure!(distinct.len() <= MAX_HOSTS, "at most {MAX_HOSTS} daemons can be asked at once");
         Ok(if distinct.is_empty() {
-            vec![Address::default()]
+            vec![server::address_in_the_environment()?.unwrap_or_default()]
         } else {
             distinct.into_values().collect()
         })
-    }
-
-    pub async fn open(
-        &self,
-        selection: Selection,
-        marker: Option<String>,
-        redactor: Redactor,
-    ) -> anyhow::Result<Remote> {
-        let wrong = |cause: anyhow::Error| failure::with_status(failure::WRONG_USAGE, cause);
-        let Some(url) = &self.clickhouse else {
-            let (addresses, timeout) =
-                (self.addresses().map_err(wrong)?, self.timeout.unwrap_or(HOST_TIMEOUT));
-            let hosts = Hosts::connect(
-                (addresses, self.is_fleet()),
-                &self.keys,
-                timeout,
-                selection,
-                marker,
-            );
-            return hosts.await.map(Remote::Hosts);
-        };
-        if marker.is_some() {
-            return Err(wrong(anyhow!("ClickHouse holds no markers: select by time or label")));
-        }
-        let (user, password_file) =
-            (self.clickhouse_user.clone(), self.clickhouse_password_file.clone());
-        let database = Database::new(url, &Credentials { user, password_file, token_file: None });
-        let database = database.context("--clickhouse").map_err(wrong)?;
-        let timeout = self.timeout.unwrap_or(CLICKHOUSE_TIMEOUT);
-        Store::open(Database { timeout, ..database }, selection, redactor)
-            .map(|store| Remote::ClickHouse(store.into()))
-    }
-}
-
-pub enum Remote {
-    Hosts(Hosts),
-    ClickHouse(Box<Store>),
-}
-
-/// What a series counts apart, besides its steps.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Split {
-    Processes,
-    /// It then counts categories too.
-    Nothing,
-}
-
-impl Remote {
-    /// Later calls cover the same time as this one.
-    pub async fn top(
-        &mut self,
-        grouping: &Grouping,
-        limit: usize,
-    ) -> anyhow::Result<(Rows, Reading)> {
-        match self {
-            Self::Hosts(hosts) => hosts.top(grouping, limit).await,
-            Self::ClickHouse(store) => store.top(grouping, limit),
-        }
-    }
-
-    /// Each host's come in order of time, if times are needed. The reading has no totals.
-    pub async fn chunks(
-        &mut self,
-        needs_times: bool,
-        sink: &mut dyn FnMut(Chunk),
-    ) -> anyhow::Result<Reading> {
-        match self {
-            Self::Hosts(hosts) => hosts.chunks(sink).await,
-            Self::ClickHouse(store) => {
-                store.chunks(needs_times, sink)?;
-                Ok(Reading { coverage: store.coverage()?, ..Reading::default() })
-            }
-        }
-    }
-
-    /// In order of time. With several hosts, each may have its own interval for a step. The reading
-    /// learns of the hosts that fail meanwhile.
-    pub async fn series(
-        &mut self,
-        step: Duration,
-        split: Split,
-        reading: &mut Reading,
-    ) -> anyhow::Result<Vec<Interval>> {
-        let mut intervals = match self {
-            Self::Hosts(hosts) => {
-                let intervals = hosts.series(step, split).await?;
-                reading.absent = hosts.absent();
-                intervals
-            }
-            Self::ClickHouse(store) => store.series(step, split)?,
-        };
-        intervals.sort_by_key(|interval| (interval.span.start, interval.process.identity()));
-        Ok(intervals)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{json, process::Running, renderprof, self_samples, wait_for};
 use renderprof_core::profile::Chunk;
-use renderprof_daemon::service::wire;
+use renderprof_proto::wire;
 use renderprof_proto::{GetProfileRequest, profiler_service_client::ProfilerServiceClient};
 use rustix::process::Signal;
 use serde_json::Value;

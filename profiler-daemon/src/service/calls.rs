@@ -8,7 +8,6 @@ use super::{
     profiles,
     query_budget::Lane,
     streams::{Messages, Outlet, Streams, blocking},
-    wire,
 };
 use crate::{
     capture,
@@ -19,6 +18,7 @@ use renderprof_core::{
     analysis::{Selection, series::HandlerSeries, stalls, top::Grouping},
     profile::UnixNs,
 };
+use renderprof_proto::wire;
 use renderprof_proto::{self as proto, Timestamp, profiler_service_server::ProfilerService};
 use std::{
     ops::{ControlFlow, RangeInclusive},

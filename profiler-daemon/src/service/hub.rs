@@ -1,6 +1,6 @@
 //! What the calls share: the live feed of chunks, history, the rate and the latest report.
 
-use super::{metrics::Metrics, query_budget::QueryBudget, wire};
+use super::{metrics::Metrics, query_budget::QueryBudget};
 use crate::{
     budget::Budget,
     capture::frequency_of,
@@ -15,6 +15,7 @@ use renderprof_core::{
     profile::{Chunk, UnixNs},
 };
 use renderprof_proto as proto;
+use renderprof_proto::wire;
 use std::{
     collections::VecDeque,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -221,7 +222,8 @@ impl Hub {
 
     /// It reads files.
     pub fn status(&self) -> proto::GetStatusResponse {
-        let history = wire::encode_holdings(self.history.holdings(), self.history.limits);
+        let history =
+            super::coverage::encode_holdings(self.history.holdings(), self.history.limits);
         let memory = procfs::process::Process::myself().and_then(|process| process.statm());
         let State { report, budget, .. } = &*self.state();
         proto::GetStatusResponse {

@@ -4,6 +4,7 @@ pub mod access;
 mod address;
 mod calls;
 mod connection;
+mod coverage;
 mod http;
 mod hub;
 mod labelling;
@@ -15,7 +16,6 @@ mod pull;
 mod query_budget;
 mod spare_descriptor;
 mod streams;
-pub mod wire;
 
 pub use address::Address;
 pub use hub::LONGEST_USUAL_LAG;

@@ -3,7 +3,6 @@
 use super::{
     hub::LONGEST_USUAL_LAG,
     streams::{Batches, Outlet},
-    wire,
 };
 use crate::history::{Coverage, Detail, History, Part};
 use renderprof_core::{
@@ -16,6 +15,7 @@ use renderprof_core::{
     profile::UnixNs,
 };
 use renderprof_proto as proto;
+use renderprof_proto::wire;
 use std::{ops::ControlFlow, sync::Arc, time::Duration};
 use tonic::Status;
 
@@ -54,7 +54,7 @@ impl Past {
         if let Some(end) = self.selection.until.or(end) {
             coverage.add_gap(stored_until..end, &self.selection);
         }
-        Some(wire::encode_coverage(&coverage))
+        Some(super::coverage::encode_coverage(&coverage))
     }
 
     pub fn profile(

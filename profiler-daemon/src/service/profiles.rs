@@ -1,6 +1,5 @@
 //! The calls on named profiles.
 
-use super::wire;
 use crate::history::History;
 use renderprof_core::{
     analysis::Selection,
@@ -10,6 +9,7 @@ use renderprof_core::{
         ledger::{MAX_RUNNING_PROFILES, NamedProfile, Start},
     },
 };
+use renderprof_proto::wire;
 use renderprof_proto::{self as proto, Retention};
 use std::ops::Range;
 use tonic::Status;

@@ -4,10 +4,10 @@ use super::{
     connection::Peer,
     hub::Subscription,
     query_budget::{Lane, QueryBudget, Share},
-    wire::{FIELD_BYTES, MAX_LIST_BYTES},
 };
 use crate::clock;
 use renderprof_core::profile::Chunk;
+use renderprof_proto::wire::{FIELD_BYTES, MAX_LIST_BYTES};
 use std::{
     ops::ControlFlow,
     pin::Pin,

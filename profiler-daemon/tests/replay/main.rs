@@ -7,4 +7,3 @@ mod lives;
 mod naming;
 mod outside;
 mod records;
-mod wire;

@@ -1,23 +1,19 @@
 //! `renderprof diff`
 
-mod report;
 mod sides;
 
 use crate::{
     failure,
-    output::{self, file, note},
-    source::Source,
+    output::{self, comparison, file, note},
+    source::SourceOptions,
 };
 use anyhow::bail;
 use renderprof_core::{
-    analysis::{
-        aligned,
-        diff::{Comparison, Verdict},
-        top::Grouping,
-    },
+    analysis::{aligned, diff::Verdict, top::Grouping},
     format::{firefox, flame},
 };
-use sides::{Narrowing, Read};
+use renderprof_query::compare::{KeptSamples, Question, ReadSide};
+use sides::Narrowing;
 use std::{path::PathBuf, process::ExitCode};
 
 const REGRESSED: u8 = 3;
@@ -58,7 +54,7 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    source: Source,
+    source: SourceOptions,
     /// A second file to compare with FILE. Each may be a folder of runs
     #[arg(value_name = "AFTER", conflicts_with = "before", help_heading = "Source")]
     second: Option<PathBuf>,
@@ -76,64 +72,32 @@ fn percent(text: &str) -> Result<f64, &'static str> {
         .ok_or("a percentage is a number such as 5")
 }
 
-/// What `--json` prints for two sources.
-pub fn as_json(sources: [Source; 2], by: Grouping) -> anyhow::Result<serde_json::Value> {
-    let (before, after, per, fail_above, svg, firefox, second) = Default::default();
-    let (before_source_maps, after_source_maps, source) = (None, None, sources[0].clone());
-    let arguments = Arguments {
-        before,
-        after,
-        by,
-        per,
-        fail_above,
-        svg,
-        firefox,
-        before_source_maps,
-        after_source_maps,
-        json: true,
-        source,
-        second,
-    };
-    let sides = sides::read(sources.map(|source| vec![source]), &arguments)?;
-    Ok(report::to_json(
-        &Comparison::of(sides.each_ref().map(|read| &read.side)),
-        &sides,
-        &arguments,
-    ))
-}
-
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    let sides = sides::read(sides::sources(&arguments)?, &arguments)?;
-    let [before, after] = &sides;
-    if (before.side.all.cpu_ns == 0) != (after.side.all.cpu_ns == 0) {
-        note(
-            "one side does not say how much CPU time its samples stand for, so samples are compared",
-        );
+    let parts = arguments.before.as_ref().zip(arguments.after.as_ref());
+    let mut sides = sides::runs(&arguments.source, arguments.second.as_deref(), parts)?;
+    for (runs, maps) in
+        sides.iter_mut().zip([&arguments.before_source_maps, &arguments.after_source_maps])
+    {
+        runs.iter_mut().for_each(|run| run.source_maps = maps.clone().or(run.source_maps.take()));
     }
-    let comparison = Comparison::of([&before.side, &after.side]);
-    write_files(&arguments, &sides)?;
-    let printed = report::print(&comparison, &sides, &arguments);
+    let kept = match (&arguments.firefox, &arguments.svg) {
+        (Some(_), _) => KeptSamples::OfMainThreads,
+        (None, Some(_)) => KeptSamples::All,
+        (None, None) => KeptSamples::None,
+    };
+    let answer =
+        Question { by: arguments.by.clone(), per: arguments.per.clone(), kept }.answer(sides)?;
+    output::note_coverage(&answer.coverage);
+    write_files(&arguments, &answer.sides)?;
+    let printed = match arguments.json {
+        true => output::print_json(&comparison::to_json(&answer)),
+        false => comparison::print(&answer),
+    };
     let Some(percent) = arguments.fail_above else {
         return Ok(printed.map(|()| ExitCode::SUCCESS)?);
     };
-
-    for (name, side) in ["before", "after"].into_iter().zip(&sides) {
-        if side.absent.as_ref().is_some_and(|absent| !absent.is_empty()) {
-            bail!("a partial answer gives no verdict: ask again when all hosts answer");
-        } else if let Some(gaps) = output::gaps(&side.gaps) {
-            bail!("no verdict: {name} has {gaps}; choose a range that was recorded whole");
-        } else if side.is_damaged {
-            bail!("no verdict: some of {name} is damaged, cut short or expired; record it again");
-        } else if side.is_widened {
-            bail!("no verdict: {name} was rounded outward; choose a range of whole minutes");
-        }
-    }
     // A closed pipe must not hide the verdict.
-    match comparison.verdict(
-        [&before.side, &after.side],
-        [before.lost, after.lost],
-        percent / 100.0,
-    ) {
+    match answer.verdict(percent / 100.0)? {
         Verdict::Pass => Ok(printed.map(|()| ExitCode::SUCCESS)?),
         Verdict::Unknown(doubt) => bail!("no verdict: {doubt}"),
         Verdict::Regression { name, share } => {
@@ -146,10 +110,10 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     }
 }
 
-fn write_files(arguments: &Arguments, sides: &[Read; 2]) -> anyhow::Result<()> {
+fn write_files(arguments: &Arguments, sides: &[ReadSide; 2]) -> anyhow::Result<()> {
     if let Some(path) = &arguments.firefox {
         let [Some(first), Some(second)] =
-            sides.each_ref().map(|side| Some((&side.profile, side.window.as_ref()?.span.start)))
+            sides.each_ref().map(|side| Some((&side.kept, side.window.as_ref()?.span.start)))
         else {
             return Err(failure::with_status(
                 failure::WRONG_USAGE,
@@ -160,7 +124,7 @@ fn write_files(arguments: &Arguments, sides: &[Read; 2]) -> anyhow::Result<()> {
         file::write(path, |output| firefox::write(&profile, output))?;
     }
     if let Some(path) = &arguments.svg {
-        let sides = sides.each_ref().map(|read| (&read.profile, read.side.unit_count() as f64));
+        let sides = sides.each_ref().map(|read| (&read.kept, read.side.unit_count() as f64));
         file::write(path, |output| flame::write_difference(sides, output))?;
     }
     Ok(())

@@ -1,30 +1,30 @@
 //! `renderprof handlers`
 
-mod steps;
+mod shown;
 
 use crate::{
     arguments,
     output::{self, note, ranking::Ranking},
-    source::{Reading, Rows, Source, Split},
+    source::SourceOptions,
 };
 use anyhow::bail;
-use renderprof_core::{
-    analysis::{
-        Totals,
-        handlers::{Bucket, is_shown_by_default},
-        series::HandlerSeries,
-        top::{Grouping, Top},
-    },
-    format::folded::HandlerStacks,
-    profile::UnixNs,
+use renderprof_core::analysis::{
+    Totals,
+    handlers::{Bucket, is_shown_by_default},
+    top::Grouping,
+};
+use renderprof_core::text::percent;
+use renderprof_query::{
+    follow::{self, News},
+    handlers::{self, Counts, Extra},
 };
 use serde::Serialize;
+use shown::{Shown, Step};
 use std::{
     cmp::Reverse,
     io::{self, Write},
     time::Duration,
 };
-use steps::Step;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -48,20 +48,7 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    source: Source,
-}
-
-impl Arguments {
-    fn shown<Count>(
-        &self,
-        rows: impl IntoIterator<Item = (impl AsRef<str>, Count)>,
-    ) -> impl Iterator<Item = (String, Count)> {
-        let rows = rows
-            .into_iter()
-            .filter(|(name, _)| self.show_all || is_shown_by_default(name.as_ref()));
-        rows.map(|(name, count)| (name.as_ref().to_owned(), count))
-            .take(arguments::at_most(self.limit))
-    }
+    source: SourceOptions,
 }
 
 #[derive(Serialize)]
@@ -72,59 +59,37 @@ struct Answer {
     steps: Option<Vec<Step>>,
 }
 
-#[derive(Default)]
-struct Counted {
-    rows: Rows,
-    reading: Reading,
-    stacks: HandlerStacks,
-    steps: Vec<Step>,
-}
-
-async fn count_here(arguments: &Arguments) -> anyhow::Result<Counted> {
-    let (mut top, mut stacks) = (Top::new(Grouping::Handler), HandlerStacks::default());
-    let mut series = arguments.step.map(HandlerSeries::new);
-    let reading = (arguments.source)
-        .read(&mut |chunk, selection| {
-            top.add(chunk, selection);
-            for sample in selection.samples(chunk).take_while(|_| arguments.folded) {
-                stacks.add(chunk, &sample, arguments.show_all);
+pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let source = arguments.source.source()?;
+    let shown =
+        Shown { all_buckets: arguments.show_all, limit: arguments.limit, hosts: source.is_fleet() };
+    if arguments.follow {
+        let show = |news| match news {
+            News::Counts(interval) if arguments.json => output::print_json(&shown.step(&interval)),
+            News::Counts(interval) => shown.step(&interval).print(),
+            News::Note(text) => {
+                note(text);
+                Ok(())
             }
-            series.iter_mut().for_each(|series| series.add(chunk, selection));
-        })
-        .await?;
-    let intervals = series.into_iter().flat_map(|mut series| series.take_until(UnixNs(i64::MAX)));
-    let steps = intervals.map(|interval| Step::of(&interval, arguments)).collect();
-    Ok(Counted { rows: top.first_rows(usize::MAX), reading, stacks, steps })
-}
-
-async fn count_at_the_source(arguments: &Arguments) -> anyhow::Result<Counted> {
-    let mut remote = arguments.source.remote().await?;
-    let (rows, mut reading) = remote.top(&Grouping::Handler, 0).await?;
-    arguments.source.note_if_empty(&reading)?;
-    let mut steps = Vec::new();
-    if let Some(step) = arguments.step {
-        let intervals = remote.series(step, Split::Processes, &mut reading).await?;
-        steps.extend(intervals.iter().map(|interval| Step::of(interval, arguments)));
+        };
+        return follow::handler_counts(&source, arguments.step, &show).await;
     }
-    Ok(Counted { rows, reading, steps, ..Counted::default() })
-}
-
-pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
-    arguments.source.needs_no_times = arguments.step.is_none();
-    let Counted { rows, reading, stacks, steps } = match () {
-        () if arguments.follow => return steps::follow(&arguments).await,
-        () if arguments.folded || arguments.source.file.is_some() => count_here(&arguments).await?,
-        () => count_at_the_source(&arguments).await?,
+    let extra = match arguments.step {
+        Some(step) => Extra::Steps(step),
+        None if arguments.folded => Extra::Stacks { also_outside_handlers: arguments.show_all },
+        None => Extra::Nothing,
     };
+    let (Counts { rows, steps, stacks }, mut summary) = handlers::count(&source, extra).await?;
     let mut rows: Vec<_> =
         rows.iter().map(|(subject, tally)| (subject.name(tally), (subject, tally))).collect();
     rows.sort_by(|(one, (_, its)), (other, (_, theirs))| {
         (Reverse(its.own), one).cmp(&(Reverse(theirs.own), other))
     });
-    let shown: Vec<_> = arguments.shown(rows.iter().map(|(name, row)| (name, *row))).collect();
-    let (is_empty, totals) = (shown.is_empty(), reading.totals);
-    let ranking = Ranking::new(&reading, shown.into_iter().map(|(_, row)| row));
-    let steps = arguments.step.map(|_| steps);
+    let shown_rows: Vec<_> = shown.rows(rows.iter().map(|(name, row)| (name, *row))).collect();
+    let (is_empty, totals) = (shown_rows.is_empty(), summary.totals);
+    let ranking = Ranking::new(&summary, shown_rows.into_iter().map(|(_, row)| row));
+    let steps =
+        arguments.step.map(|_| Vec::from_iter(steps.iter().map(|interval| shown.step(interval))));
     if arguments.json {
         output::print_json(&Answer { ranking, steps })?;
     } else if arguments.folded {
@@ -132,13 +97,15 @@ pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
         stacks.write(&mut output)?;
         output.flush()?;
     } else {
-        output::print(output::summary(&reading))?;
+        output::print(output::summary(&summary))?;
         match steps {
             Some(steps) => steps.iter().try_for_each(Step::print)?,
             None => ranking.print_top(&Grouping::Handler)?,
         }
     }
 
+    summary.note_missing_names();
+    output::note_coverage(&summary.coverage);
     if is_empty && totals.all.samples > 0 {
         let has = |bucket: Bucket<'_>| rows.iter().any(|(name, _)| name == bucket.name());
         let cause = cause_of_no_handlers(&totals, has);
@@ -153,7 +120,6 @@ pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
             &totals,
         );
     }
-    output::note_caveats(&totals);
     Ok(())
 }
 
@@ -183,7 +149,7 @@ fn cause_of_no_handlers(totals: &Totals, has: impl Fn(Bucket<'_>) -> bool) -> &'
 fn note_hidden<'a>(rows: impl Iterator<Item = (&'a str, u64)>, totals: &Totals) {
     let hidden = rows.filter(|(name, _)| !is_shown_by_default(name));
     let shares: Vec<_> = hidden
-        .map(|(name, samples)| format!("{name} {}", output::percent(samples, totals.all.samples)))
+        .map(|(name, samples)| format!("{name} {}", percent(samples, totals.all.samples)))
         .collect();
     if !shares.is_empty() {
         note(format!("hidden without --show-all: {}", shares.join(", ")));

@@ -13,7 +13,6 @@ use crate::{
     output::{self, note, ranking::Ranking},
     sampling,
     signals::StopSignals,
-    source::Reading,
 };
 use anyhow::Context;
 use caller::Caller;
@@ -38,6 +37,7 @@ use renderprof_daemon::{
     v8::PROFILING_FLAGS,
 };
 use renderprof_proto::FailedCheck;
+use renderprof_query::Summary;
 use rustix::io::Errno;
 use std::{ffi::OsString, io, path::PathBuf, pin::pin, process::ExitCode, time::Duration};
 use target::Target;
@@ -220,15 +220,17 @@ async fn collect(
 }
 
 fn print_top(outcome: &Outcome, annotations: Annotations) -> io::Result<()> {
-    let reading = Reading { totals: outcome.totals, annotations, ..Reading::default() };
-    output::print(output::summary(&reading))?;
-    Ranking::new(&reading, outcome.top.rows().into_iter().take(TOP_ROWS))
+    let summary = Summary { totals: outcome.totals, annotations, ..Summary::default() };
+    output::print(output::summary(&summary))?;
+    Ranking::new(&summary, outcome.top.rows().into_iter().take(TOP_ROWS))
         .print_top(&Grouping::Function)?;
-    output::deopts::print(&reading.annotations.deopts, TOP_ROWS)
+    output::deopts::print(&summary.annotations.deopts, TOP_ROWS)
 }
 
 fn explain(Outcome { report, totals, .. }: &Outcome, arguments: &Arguments) {
-    output::note_caveats(totals);
+    let mut summary = Summary { totals: *totals, ..Summary::default() };
+    summary.note_missing_names();
+    output::note_coverage(&summary.coverage);
     for diagnosis in &report.diagnoses {
         note(format!(
             "a detail is missing in {}",

@@ -1,8 +1,9 @@
 //! Shows how a recording is going: a live line on a terminal, or else a line now and then.
 
-use crate::output::{self, note};
+use crate::output::note;
 use indicatif::{ProgressBar, ProgressFinish};
 use renderprof_core::text::counted;
+use renderprof_core::text::percent;
 use renderprof_daemon::pipeline::Report;
 use std::time::Duration;
 
@@ -30,7 +31,7 @@ impl Progress {
             elapsed.as_secs(),
             counted(samples.stored, "sample"),
             samples.lost,
-            output::percent(samples.unnamed, samples.stored),
+            percent(samples.unnamed, samples.stored),
             report.processes.len(),
         );
         if !self.line.is_hidden() {

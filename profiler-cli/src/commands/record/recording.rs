@@ -37,7 +37,7 @@ impl Recording {
             .tempfile_in(folder)?;
         let mut writer = Writer::create(partial.path())?;
         caller.map(|caller| caller.give(partial.path())).transpose()?;
-        writer.set_meta("writer", crate::NAME_AND_VERSION)?;
+        writer.set_meta("writer", crate::output::file::WRITER)?;
         writer.set_meta("frequency_hz", &frequency.to_string())?;
         writer
             .set_meta("boot_id", fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim())?;

@@ -3,16 +3,18 @@
 mod history;
 
 use crate::{
-    client::{self, Server},
     output::{
-        self, percent, print,
+        self, print,
         table::{self, Column},
     },
+    server::Server,
 };
 use indicatif::HumanBytes;
-use renderprof_core::text::counted;
-use renderprof_daemon::service::wire;
+use renderprof_core::text::{counted, percent};
+use renderprof_proto::wire;
 use renderprof_proto::{GetStatusRequest, GetStatusResponse, ListProcessesRequest, ProcessStatus};
+use renderprof_query::client;
+use renderprof_query::time_text;
 use serde_json::{Value, json};
 use std::{io, time::Duration};
 
@@ -48,7 +50,7 @@ fn duration(sent: Option<renderprof_proto::Duration>) -> Duration {
 }
 
 fn print_summary(status: &GetStatusResponse) -> io::Result<()> {
-    let time = |time| output::local_second(wire::time(time));
+    let time = |time| time_text::local_second(wire::time(time));
     let samples = status.samples.clone().unwrap_or_default();
     let reasons = samples.lost_by_reason.iter().filter(|(_, count)| **count > 0);
     let reasons: String = reasons.map(|(reason, count)| format!(", {count} by {reason}")).collect();
@@ -76,7 +78,7 @@ fn print_summary(status: &GetStatusResponse) -> io::Result<()> {
         print(format!(
             "push      {}: {} behind, {} sent, {} skipped{error}",
             push.url,
-            output::length(duration(push.lag)),
+            time_text::length(duration(push.lag)),
             counted(push.pushed_samples, "sample"),
             push.skipped_samples
         ))?;
@@ -137,7 +139,7 @@ fn print_processes(processes: &[ProcessStatus]) -> io::Result<()> {
 
 /// The field names are a stable interface.
 fn to_json(status: &GetStatusResponse, processes: &[ProcessStatus]) -> Value {
-    let time = |time| output::rfc3339(wire::time(time));
+    let time = |time| time_text::rfc3339(wire::time(time));
     let processes = processes.iter().map(|status| {
         let process = status.process.clone().unwrap_or_default();
         let sources = (status.name_sources.iter())

@@ -7,8 +7,8 @@ use crate::{
 };
 use jiff::Timestamp;
 use renderprof_core::profile::Chunk;
-use renderprof_daemon::service::wire;
 use renderprof_proto::WatchProfileRequest;
+use renderprof_proto::wire;
 use rustix::process::Signal;
 use std::{
     collections::HashSet,

@@ -6,7 +6,7 @@ mod rows;
 pub mod schema;
 
 pub(super) use push::Push;
-pub use row_binary::Answer;
+pub use row_binary::RowReader;
 
 use super::{Credentials, Endpoint, Failure, endpoint::start_of_text, parse_url};
 use std::{
@@ -89,8 +89,8 @@ impl Database {
         expect_nothing(self.send(statement)?)
     }
 
-    pub fn select(&self, query: &str) -> Result<Answer, Failure> {
-        self.send(&format!("{query} FORMAT RowBinary")).map(Answer::new)
+    pub fn select(&self, query: &str) -> Result<RowReader, Failure> {
+        self.send(&format!("{query} FORMAT RowBinary")).map(RowReader::new)
     }
 
     fn insert(&self, statement: &str, gzipped_rows: &[u8]) -> Result<(), Failure> {

@@ -40,9 +40,9 @@ pub(super) fn put(row: &mut Vec<u8>, fields: &[&dyn Field]) {
 }
 
 /// Rows, to be read field by field. The query casts each number to 64 bits.
-pub struct Answer(BufReader<Box<dyn Read>>);
+pub struct RowReader(BufReader<Box<dyn Read>>);
 
-impl Answer {
+impl RowReader {
     pub fn new(rows: impl Read + 'static) -> Self {
         Self(BufReader::with_capacity(1 << 16, Box::new(rows)))
     }
@@ -103,8 +103,8 @@ mod tests {
             let mut row = Vec::new();
             put(&mut row, &[&Vec::from_iter(texts.iter().map(String::as_str)), &number]);
             let read = |row: &[u8]| {
-                let mut answer = Answer::new(io::Cursor::new(row.to_vec()));
-                io::Result::Ok((answer.array(Answer::text)?, answer.number()?, answer.has_row()?))
+                let mut answer = RowReader::new(io::Cursor::new(row.to_vec()));
+                io::Result::Ok((answer.array(RowReader::text)?, answer.number()?, answer.has_row()?))
             };
             prop_assert_eq!(read(&row).unwrap(), (texts, number, false));
             prop_assert!(read(&row[..row.len() - cut]).is_err());

@@ -1,0 +1,207 @@
+//! Where samples come from, and which of them are wanted.
+
+use crate::{
+    Coverage, Daemons, Remote, Rows, Summary, WrongRequest, at_most, clickhouse::Store,
+    file::OpenFile, hosts::Hosts,
+};
+use anyhow::{Context, bail};
+use renderprof_core::{
+    analysis::{
+        Selection, Totals,
+        top::{Grouping, Top},
+    },
+    profile::{Chunk, Frame, Marker, Profile, Redactor},
+    source_maps::SourceMaps,
+};
+use renderprof_daemon::fleet::clickhouse::Database;
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+#[derive(Clone)]
+pub enum Origin {
+    /// `-` is standard input.
+    File(PathBuf),
+    Daemons(Daemons),
+    ClickHouse(Box<Database>),
+}
+
+#[derive(Clone)]
+pub struct Source {
+    pub origin: Origin,
+    pub selection: Selection,
+    /// The name of a daemon's named profile, or of a file's marker. It narrows the selection.
+    pub marker: Option<String>,
+    pub source_maps: Option<PathBuf>,
+    pub redactor: Redactor,
+    /// Otherwise the source may merge samples that have the same stack.
+    pub needs_times: bool,
+}
+
+/// It must apply the selection that comes with each chunk.
+type Sink<'a> = &'a mut dyn FnMut(&Chunk, &Selection);
+
+impl Source {
+    pub fn file(&self) -> Option<&Path> {
+        if let Origin::File(path) = &self.origin { Some(path) } else { None }
+    }
+
+    pub fn with_file(&self, file: PathBuf) -> Self {
+        Self { origin: Origin::File(file), ..self.clone() }
+    }
+
+    /// Whether its samples may be of several hosts.
+    pub fn is_fleet(&self) -> bool {
+        match &self.origin {
+            Origin::File(_) => false,
+            Origin::Daemons(daemons) => daemons.are_a_fleet,
+            Origin::ClickHouse(_) => true,
+        }
+    }
+
+    /// For messages.
+    pub fn name(&self) -> String {
+        match &self.origin {
+            Origin::File(path) if path == Path::new("-") => "standard input".to_owned(),
+            Origin::File(path) => path.display().to_string(),
+            Origin::Daemons(_) if self.is_fleet() => "the fleet".to_owned(),
+            Origin::Daemons(_) => "the daemon".to_owned(),
+            Origin::ClickHouse(_) => "ClickHouse".to_owned(),
+        }
+    }
+
+    /// Otherwise the source can answer by itself.
+    pub(crate) fn is_added_up_here(&self) -> bool {
+        self.file().is_some() || self.source_maps.is_some()
+    }
+
+    pub async fn remote(&self) -> anyhow::Result<Remote> {
+        let (selection, marker) = (self.selection.clone(), self.marker.clone());
+        match &self.origin {
+            Origin::File(_) => bail!("{} is a file, and this needs a daemon", self.name()),
+            Origin::Daemons(daemons) => {
+                Hosts::connect(daemons, selection, marker).await.map(Remote::Hosts)
+            }
+            Origin::ClickHouse(_) if marker.is_some() => {
+                bail!(WrongRequest("ClickHouse holds no markers: select by time or label".into()))
+            }
+            Origin::ClickHouse(database) => {
+                let store = Store::open(Database::clone(database), selection, self.redactor)?;
+                Ok(Remote::ClickHouse(store.into()))
+            }
+        }
+    }
+
+    fn open(&self, path: &Path) -> anyhow::Result<OpenFile> {
+        let opened = OpenFile::open(path, self.marker.as_deref(), self.redactor);
+        opened.with_context(|| format!("cannot read {}", self.name()))
+    }
+
+    /// `None` unless it has both a file and a marker.
+    pub(crate) fn marker_in_file(&self) -> anyhow::Result<Option<Marker>> {
+        Ok(self
+            .file()
+            .map(|path| self.open(path))
+            .transpose()?
+            .and_then(|file| file.summary.window))
+    }
+
+    /// Shows each chunk to `sink`. If there are no samples, the coverage says why that may be.
+    pub async fn read(&self, sink: Sink<'_>) -> anyhow::Result<Summary> {
+        let mut summary = self.read_even_if_empty(sink).await?;
+        self.explain_if_empty(&mut summary).map(|()| summary)
+    }
+
+    pub(crate) async fn read_even_if_empty(&self, sink: Sink<'_>) -> anyhow::Result<Summary> {
+        match &self.source_maps {
+            Some(folder) => self.read_mapped(folder, sink).await,
+            None => Ok(self.read_as_stored(sink).await?.0),
+        }
+    }
+
+    /// Also returns the selection as the marker narrows it.
+    async fn read_as_stored(&self, sink: Sink<'_>) -> anyhow::Result<(Summary, Selection)> {
+        let (mut selection, mut totals) = (self.selection.clone(), Totals::default());
+        let file = self.file().map(|path| self.open(path)).transpose()?;
+        file.iter().flat_map(|file| &file.summary.window).for_each(|it| selection.narrow_to(it));
+        let mut add = |chunk: Chunk| {
+            totals.add(&chunk, &selection);
+            sink(&chunk, &selection);
+        };
+        let summary = if let Some(file) = file {
+            file.read(&selection, &mut add)
+                .with_context(|| format!("cannot read {}", self.name()))?
+        } else {
+            let summary = self.remote().await?.chunks(self.needs_times, &mut add).await?;
+            let mut markers = summary.annotations.markers.iter();
+            let window = markers.rfind(|marker| Some(&marker.name) == self.marker.as_ref());
+            Summary { window: window.cloned(), ..summary }
+        };
+        Ok((Summary { totals, ..summary }, selection))
+    }
+
+    async fn read_mapped(&self, folder: &Path, sink: Sink<'_>) -> anyhow::Result<Summary> {
+        let maps = SourceMaps::index(folder).map_err(|cause| {
+            WrongRequest(format!("cannot use the source maps in {}: {cause}", folder.display()))
+        })?;
+        let (mut profile, mut copied) = (Profile::default(), Ok(()));
+        let mut copy = |chunk: &Chunk, selection: &Selection| {
+            copied = copied.and_then(|()| profile.add(chunk, selection.samples(chunk)))
+        };
+        let (mut summary, selection) = self.read_as_stored(&mut copy).await?;
+        copied.with_context(|| {
+            format!("source maps need all of {} in memory: select less", self.name())
+        })?;
+
+        let mut frames = Vec::from_iter(profile.frames().iter().map(|frame| Frame::clone(frame)));
+        let deoptimized = summary.annotations.deopts.iter_mut().map(|deopts| &mut deopts.function);
+        let outcome = maps.apply(frames.iter_mut().chain(deoptimized), &self.redactor);
+        if outcome.scripts_mapped == 0 && outcome.complaints.is_empty() {
+            summary.coverage.note(format!(
+                "{} has no map for any script that was sampled: that of app.js is app.js.map",
+                folder.display()
+            ));
+        }
+        summary.coverage.notes.extend(outcome.complaints);
+        let frames = Vec::from_iter(frames.into_iter().map(Arc::new));
+        profile.chunks(&frames, &mut |chunk| sink(&chunk, &selection));
+        Ok(summary)
+    }
+
+    pub async fn top(&self, grouping: &Grouping, limit: usize) -> anyhow::Result<(Rows, Summary)> {
+        if !self.is_added_up_here() {
+            let (rows, mut summary) = self.remote().await?.top(grouping, limit).await?;
+            return self.explain_if_empty(&mut summary).map(|()| (rows, summary));
+        }
+        let mut top = Top::new(grouping.clone());
+        let summary = self.read(&mut |chunk, selection| top.add(chunk, selection)).await?;
+        Ok((top.first_rows(at_most(limit)), summary))
+    }
+
+    pub(crate) fn explain_if_empty(&self, summary: &mut Summary) -> anyhow::Result<()> {
+        let (totals, Coverage { gaps, .. }) = (summary.totals, &summary.coverage);
+        let is_selection = self.selection != Selection::default() || self.marker.is_some();
+        let cause = match &self.origin {
+            _ if totals.all.samples > 0 => return Ok(()),
+            _ if !gaps.is_empty() => {
+                "there are no samples, which says nothing of the time that was not recorded"
+            }
+            _ if is_selection && totals.lost > 0 => {
+                "no samples match the selection, but some were lost in its range"
+            }
+            _ if is_selection => {
+                "no samples match the selection: check its times, pids, pages and labels; a process \
+                 that is blocked or idle has none"
+            }
+            Origin::File(_) => return Err(summary.coverage.explain("the file holds no samples")),
+            Origin::ClickHouse(_) => "ClickHouse holds no such samples",
+            Origin::Daemons(_) => &format!(
+                "{} holds no samples: no Chrome process has used the CPU lately",
+                self.name()
+            ),
+        };
+        summary.coverage.note(cause);
+        Ok(())
+    }
+}

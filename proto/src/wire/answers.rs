@@ -1,0 +1,84 @@
+//! What is worked out from history.
+
+use super::{decode_frame, decode_thread, encode_frame, encode_thread, time, timestamp};
+use crate as proto;
+use renderprof_core::{
+    analysis::{
+        Count, Totals,
+        stalls::Stall,
+        top::{Grouping, Subject, Tally},
+    },
+    profile::Tier,
+};
+
+pub fn encode_totals(totals: &Totals) -> proto::Totals {
+    proto::Totals {
+        samples: totals.all.samples,
+        cpu_nanoseconds: totals.all.cpu_ns,
+        lost_samples: totals.lost,
+        v8_samples: totals.in_v8,
+        unnamed_samples: totals.unnamed,
+        cut_samples: totals.cut,
+    }
+}
+
+pub fn decode_totals(totals: proto::Totals) -> Totals {
+    Totals {
+        all: Count { samples: totals.samples, cpu_ns: totals.cpu_nanoseconds },
+        lost: totals.lost_samples,
+        in_v8: totals.v8_samples,
+        unnamed: totals.unnamed_samples,
+        cut: totals.cut_samples,
+    }
+}
+
+pub fn encode_row(subject: &Subject, tally: &Tally) -> proto::TopRow {
+    let tiers = tally.tiers.iter().map(|(tier, samples)| (tier.word().to_owned(), *samples));
+    proto::TopRow {
+        name: subject.name(tally),
+        self_samples: tally.own.samples,
+        total_samples: subject.total(tally).samples,
+        self_nanoseconds: tally.own.cpu_ns,
+        total_nanoseconds: subject.total(tally).cpu_ns,
+        frame: if let Subject::Code(frame) = subject { Some(encode_frame(frame)) } else { None },
+        thread: tally.thread.as_deref().map(encode_thread),
+        tiers: tiers.collect(),
+    }
+}
+
+pub fn decode_row(row: proto::TopRow, grouping: &Grouping) -> (Subject, Tally) {
+    let tiers = Tier::ALL.into_iter().filter_map(|tier| Some((tier, *row.tiers.get(tier.word())?)));
+    let tally = Tally {
+        own: Count { samples: row.self_samples, cpu_ns: row.self_nanoseconds },
+        total: Count { samples: row.total_samples, cpu_ns: row.total_nanoseconds },
+        tiers: tiers.collect(),
+        thread: row.thread.map(decode_thread).map(Box::new),
+    };
+    let code = row.frame.map(|frame| Subject::Code(Box::new(decode_frame(frame))));
+    let subject = code.or_else(|| Subject::of_thread(grouping, tally.thread.as_ref()?));
+    (subject.unwrap_or(Subject::Group(row.name)), tally)
+}
+
+pub fn encode_stall(stall: &Stall) -> proto::Stall {
+    proto::Stall {
+        start_time: Some(timestamp(stall.span.start)),
+        end_time: Some(timestamp(stall.span.end)),
+        thread: Some(encode_thread(&stall.thread)),
+        samples: stall.count.samples,
+        cpu_nanoseconds: stall.count.cpu_ns,
+        function: Some(encode_frame(&stall.function)),
+        function_samples: stall.function_samples,
+        function_cpu_nanoseconds: stall.function_cpu_ns,
+    }
+}
+
+pub fn decode_stall(stall: proto::Stall) -> Stall {
+    Stall {
+        span: time(stall.start_time.unwrap_or_default())..time(stall.end_time.unwrap_or_default()),
+        thread: decode_thread(stall.thread.unwrap_or_default()),
+        count: Count { samples: stall.samples, cpu_ns: stall.cpu_nanoseconds },
+        function: decode_frame(stall.function.unwrap_or_default()),
+        function_cpu_ns: stall.function_cpu_nanoseconds,
+        function_samples: stall.function_samples,
+    }
+}
