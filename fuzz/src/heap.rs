@@ -7,7 +7,7 @@ mod memory;
 pub mod snapshot;
 
 use memory::Replayed;
-use renderprof_daemon::heap::Layout;
+use renderprof_daemon::names::heap::Layout;
 use snapshot::SNAPSHOTS;
 use std::sync::LazyLock;
 

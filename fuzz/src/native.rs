@@ -2,8 +2,10 @@
 
 use crate::file_with;
 use renderprof_daemon::{
-    build_cache::BuildCache,
-    native::{Build, Elf, Symbols, holds_chrome},
+    names::{
+        build_cache::BuildCache,
+        native::{Build, Elf, Symbols, holds_chrome},
+    },
     process::FileId,
 };
 use std::{fs, process::Command, rc::Rc};

@@ -6,7 +6,7 @@ mod records;
 use crate::file_with;
 use renderprof_daemon::{
     clock::MonotonicNs,
-    v8::{Code, jitdump::Jitdump, perf_map::PerfMap},
+    names::v8_files::{LoggedCode, jitdump::Jitdump, perf_map::PerfMap},
 };
 use std::fs::File;
 
@@ -14,15 +14,15 @@ use std::fs::File;
 fn follow<Reader>(
     bytes: &[u8],
     new: fn(File) -> Reader,
-    advance: impl Fn(&mut Reader, MonotonicNs, &mut dyn FnMut(&Code)),
-) -> (Reader, Vec<Code>) {
+    advance: impl Fn(&mut Reader, MonotonicNs, &mut dyn FnMut(&LoggedCode)),
+) -> (Reader, Vec<LoggedCode>) {
     let file = file_with(b"");
     let (mut reader, mut codes) = (new(file.reopen().unwrap()), Vec::new());
     for half in bytes.chunks(bytes.len() / 2 + 1) {
         records::append(file.path(), half);
         advance(&mut reader, MonotonicNs::MAX, &mut |code| codes.push(code.clone()));
     }
-    assert!(codes.iter().all(Code::is_plausible));
+    assert!(codes.iter().all(LoggedCode::is_plausible));
     (reader, codes)
 }
 

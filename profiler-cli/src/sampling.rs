@@ -3,10 +3,9 @@
 use crate::{arguments, failure};
 use renderprof_core::profile::{Process, Redactor};
 use renderprof_daemon::{
-    build_cache::BuildCache,
     capture::{self, KernelTrust},
     key,
-    native::SymbolFolder,
+    names::{build_cache::BuildCache, native::SymbolFolder},
     pipeline::Settings,
     process::{Policy, Scope},
 };

@@ -1,9 +1,13 @@
 //! The options that say which daemon to call.
 
 use crate::failure;
-use renderprof_daemon::service::Address;
-use renderprof_query::client::{Client, Credentials};
-use std::{env, path::PathBuf, time::Duration};
+use renderprof_daemon::service::{Address, USUAL_LABEL_SOCKET};
+use renderprof_query::client::{Client, DaemonCredentials};
+use std::{
+    env,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 const ADDRESS_VARIABLE: &str = "RENDERPROF_SERVER";
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -51,16 +55,30 @@ pub fn address_in_the_environment() -> anyhow::Result<Option<Address>> {
 }
 
 impl Server {
+    fn given_address(&self) -> anyhow::Result<Option<Address>> {
+        self.server.clone().map_or_else(address_in_the_environment, |address| Ok(Some(address)))
+    }
+
     pub async fn connect(&self) -> anyhow::Result<Client> {
-        let address =
-            self.server.clone().map_or_else(address_in_the_environment, |it| Ok(Some(it)))?;
-        self.keys.credentials().connect(&address.unwrap_or_default(), TIMEOUT).await
+        self.keys.credentials().connect(&self.given_address()?.unwrap_or_default(), TIMEOUT).await
+    }
+
+    /// Unless an address is given, a caller that can't have the full socket takes that for labels.
+    pub async fn connect_to_label(&self) -> anyhow::Result<Client> {
+        let full = self.connect().await;
+        if full.is_ok()
+            || self.given_address()?.is_some()
+            || !Path::new(USUAL_LABEL_SOCKET).exists()
+        {
+            return full;
+        }
+        self.keys.credentials().connect(&Address::Unix(USUAL_LABEL_SOCKET.into()), TIMEOUT).await
     }
 }
 
 impl Keys {
-    pub fn credentials(&self) -> Credentials {
+    pub fn credentials(&self) -> DaemonCredentials {
         let Self { token_file, tls_ca, tls_certificate, tls_key } = self.clone();
-        Credentials { token_file, tls_ca, tls_certificate, tls_key }
+        DaemonCredentials { token_file, tls_ca, tls_certificate, tls_key }
     }
 }

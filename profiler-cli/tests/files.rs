@@ -201,3 +201,16 @@ fn a_closed_pipe_is_a_quiet_exit() {
         assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
     }
 }
+
+#[test]
+fn the_variable_for_the_server_gives_way_to_a_file_and_to_the_option() {
+    let top = |variable: &str, arguments: &[&str]| {
+        let output =
+            renderprof().env("RENDERPROF_SERVER", variable).arg("top").args(arguments).output();
+        output.map(|output| (output.status.code().unwrap(), text(&output.stderr))).unwrap()
+    };
+    assert!(top("unix:/no/one", &[]).1.contains("at unix:/no/one"));
+    assert!(top("unix:/no/one", &["--server=unix:/no/other"]).1.contains("at unix:/no/other"));
+    assert_eq!(top("unix:/no/one", &[version_1().to_str().unwrap()]).0, 0);
+    assert!(matches!(top("nonsense", &[]), (2, message) if message.contains("RENDERPROF_SERVER")));
+}

@@ -165,7 +165,7 @@ pub enum Pace {
     Drowsy,
     /// As the second ends.
     Relaxed,
-    /// Soon, but only to glance at the perf maps.
-    Glancing,
+    /// Soon, but only to note the sizes of perf maps.
+    WatchingPerfMaps,
     Prompt,
 }

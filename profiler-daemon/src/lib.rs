@@ -3,20 +3,16 @@
 //! Internal to renderprof: nothing here is stable between releases.
 
 pub mod budget;
-pub mod build_cache;
 pub mod capture;
 pub mod clock;
 pub mod credentials;
 pub mod event;
 pub mod fleet;
-pub mod heap;
 pub mod history;
 pub mod key;
-pub mod layer;
-pub mod native;
+pub mod names;
 pub mod pipeline;
 pub mod process;
 pub mod profiler;
 pub mod service;
 pub mod supervisor;
-pub mod v8;

@@ -145,7 +145,7 @@ fn name_batches(
     let (mut is_last, mut pace) = (false, Pace::Prompt);
     while !is_last {
         let Some(mut batch) = capture.next_batch(pace) else {
-            pipeline.glance();
+            pipeline.note_sizes_of_maps();
             continue;
         };
         is_last = batch.is_last;

@@ -18,7 +18,7 @@ pub type Client = ProfilerServiceClient<InterceptedService<Channel, Bearer>>;
 
 /// What a daemon over TCP asks of its clients.
 #[derive(Clone, Default)]
-pub struct Credentials {
+pub struct DaemonCredentials {
     pub token_file: Option<PathBuf>,
     /// Turns TLS on.
     pub tls_ca: Option<PathBuf>,
@@ -38,7 +38,7 @@ impl Interceptor for Bearer {
     }
 }
 
-impl Credentials {
+impl DaemonCredentials {
     /// `timeout` is for connecting, and for the start of each reply.
     pub async fn connect(&self, address: &Address, timeout: Duration) -> anyhow::Result<Client> {
         let connection = tokio::time::timeout(timeout, self.open(address, timeout));

@@ -1,6 +1,6 @@
 //! Reads two sides, each of one run or several, and compares them.
 
-use crate::{Coverage, Origin, Source, Summary, threads, time_text};
+use crate::{Backend, Coverage, Source, Summary, threads, time_text};
 use anyhow::{Context, anyhow, bail, ensure};
 use renderprof_core::{
     analysis::{
@@ -123,7 +123,7 @@ impl Question {
     }
 
     async fn read_run(&self, run: &Source, read: &mut ReadSide) -> anyhow::Result<Summary> {
-        let has_rows = matches!(run.origin, Origin::ClickHouse(_)) && !run.is_added_up_here();
+        let has_rows = matches!(run.backend, Backend::ClickHouse(_)) && !run.is_added_up_here();
         if has_rows && self.kept == KeptSamples::None && self.per.is_none() {
             let (rows, summary) = run.remote().await?.top(&self.by, 0).await?;
             read.side.add_rows(rows);
@@ -149,7 +149,7 @@ impl Question {
         };
         let Selection { since, until, .. } = run.selection;
         let mut with_an_end = run.clone();
-        if let Origin::Daemons(_) = run.origin {
+        if let Backend::Daemons(_) = run.backend {
             // A daemon waits for its newest seconds only if the range has an end.
             with_an_end.selection.until = until.or(since.max(Some(clock::wall_time())));
         }

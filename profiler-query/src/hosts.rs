@@ -2,7 +2,7 @@
 
 use crate::{
     Coverage, MissingHost, Rows, Split, Summary, at_most,
-    client::{Credentials, call_failed},
+    client::{DaemonCredentials, call_failed},
     daemon::Host,
 };
 use futures_util::{StreamExt, stream};
@@ -27,7 +27,7 @@ pub struct Daemons {
     pub addresses: Vec<Address>,
     /// One that fails then makes the answer partial, and is no error.
     pub are_a_fleet: bool,
-    pub credentials: Credentials,
+    pub credentials: DaemonCredentials,
     /// For each message.
     pub timeout: Duration,
 }

@@ -29,5 +29,5 @@ pub use coverage::{Coverage, MissingHost};
 pub use error::WrongRequest;
 pub use hosts::Daemons;
 pub use remote::Remote;
-pub use source::{Origin, Source};
+pub use source::{Backend, Source};
 pub use summary::{Rows, Split, Summary, at_most};

@@ -20,7 +20,7 @@ use std::{
 };
 
 #[derive(Clone)]
-pub enum Origin {
+pub enum Backend {
     /// `-` is standard input.
     File(PathBuf),
     Daemons(Daemons),
@@ -29,7 +29,7 @@ pub enum Origin {
 
 #[derive(Clone)]
 pub struct Source {
-    pub origin: Origin,
+    pub backend: Backend,
     pub selection: Selection,
     /// The name of a daemon's named profile, or of a file's marker. It narrows the selection.
     pub marker: Option<String>,
@@ -44,30 +44,30 @@ type Sink<'a> = &'a mut dyn FnMut(&Chunk, &Selection);
 
 impl Source {
     pub fn file(&self) -> Option<&Path> {
-        if let Origin::File(path) = &self.origin { Some(path) } else { None }
+        if let Backend::File(path) = &self.backend { Some(path) } else { None }
     }
 
     pub fn with_file(&self, file: PathBuf) -> Self {
-        Self { origin: Origin::File(file), ..self.clone() }
+        Self { backend: Backend::File(file), ..self.clone() }
     }
 
     /// Whether its samples may be of several hosts.
     pub fn is_fleet(&self) -> bool {
-        match &self.origin {
-            Origin::File(_) => false,
-            Origin::Daemons(daemons) => daemons.are_a_fleet,
-            Origin::ClickHouse(_) => true,
+        match &self.backend {
+            Backend::File(_) => false,
+            Backend::Daemons(daemons) => daemons.are_a_fleet,
+            Backend::ClickHouse(_) => true,
         }
     }
 
     /// For messages.
     pub fn name(&self) -> String {
-        match &self.origin {
-            Origin::File(path) if path == Path::new("-") => "standard input".to_owned(),
-            Origin::File(path) => path.display().to_string(),
-            Origin::Daemons(_) if self.is_fleet() => "the fleet".to_owned(),
-            Origin::Daemons(_) => "the daemon".to_owned(),
-            Origin::ClickHouse(_) => "ClickHouse".to_owned(),
+        match &self.backend {
+            Backend::File(path) if path == Path::new("-") => "standard input".to_owned(),
+            Backend::File(path) => path.display().to_string(),
+            Backend::Daemons(_) if self.is_fleet() => "the fleet".to_owned(),
+            Backend::Daemons(_) => "the daemon".to_owned(),
+            Backend::ClickHouse(_) => "ClickHouse".to_owned(),
         }
     }
 
@@ -78,15 +78,15 @@ impl Source {
 
     pub async fn remote(&self) -> anyhow::Result<Remote> {
         let (selection, marker) = (self.selection.clone(), self.marker.clone());
-        match &self.origin {
-            Origin::File(_) => bail!("{} is a file, and this needs a daemon", self.name()),
-            Origin::Daemons(daemons) => {
+        match &self.backend {
+            Backend::File(_) => bail!("{} is a file, and this needs a daemon", self.name()),
+            Backend::Daemons(daemons) => {
                 Hosts::connect(daemons, selection, marker).await.map(Remote::Hosts)
             }
-            Origin::ClickHouse(_) if marker.is_some() => {
+            Backend::ClickHouse(_) if marker.is_some() => {
                 bail!(WrongRequest("ClickHouse holds no markers: select by time or label".into()))
             }
-            Origin::ClickHouse(database) => {
+            Backend::ClickHouse(database) => {
                 let store = Store::open(Database::clone(database), selection, self.redactor)?;
                 Ok(Remote::ClickHouse(store.into()))
             }
@@ -182,7 +182,7 @@ impl Source {
     pub(crate) fn explain_if_empty(&self, summary: &mut Summary) -> anyhow::Result<()> {
         let (totals, Coverage { gaps, .. }) = (summary.totals, &summary.coverage);
         let is_selection = self.selection != Selection::default() || self.marker.is_some();
-        let cause = match &self.origin {
+        let cause = match &self.backend {
             _ if totals.all.samples > 0 => return Ok(()),
             _ if !gaps.is_empty() => {
                 "there are no samples, which says nothing of the time that was not recorded"
@@ -194,9 +194,9 @@ impl Source {
                 "no samples match the selection: check its times, pids, pages and labels; a process \
                  that is blocked or idle has none"
             }
-            Origin::File(_) => return Err(summary.coverage.explain("the file holds no samples")),
-            Origin::ClickHouse(_) => "ClickHouse holds no such samples",
-            Origin::Daemons(_) => &format!(
+            Backend::File(_) => return Err(summary.coverage.explain("the file holds no samples")),
+            Backend::ClickHouse(_) => "ClickHouse holds no such samples",
+            Backend::Daemons(_) => &format!(
                 "{} holds no samples: no Chrome process has used the CPU lately",
                 self.name()
             ),

@@ -8,7 +8,7 @@ use crate::{
 use anyhow::Context;
 use renderprof_core::text::{counted, percent};
 use renderprof_daemon::{
-    capture::{self, Verdict},
+    capture::{self, CheckOutcome},
     pipeline::{ProcessReport, Report},
     process::Scope,
     profiler::{self, Profiler},
@@ -173,11 +173,11 @@ fn examine(report: Report, mut pages: PagesByPid) -> Vec<Examined> {
 }
 
 impl Check {
-    fn of((name, verdict): (&'static str, Verdict)) -> Self {
+    fn of((name, verdict): (&'static str, CheckOutcome)) -> Self {
         let (status, message) = match verdict {
-            Verdict::Good(found) => (Status::Ok, found),
-            Verdict::Limited(cause) => (Status::Warning, cause),
-            Verdict::Bad(error) => (Status::Failed, error.to_string()),
+            CheckOutcome::Good(found) => (Status::Ok, found),
+            CheckOutcome::Limited(cause) => (Status::Warning, cause),
+            CheckOutcome::Bad(error) => (Status::Failed, error.to_string()),
         };
         Self { name, status, message }
     }

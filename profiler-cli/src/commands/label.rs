@@ -21,6 +21,6 @@ pub struct Arguments {
 
 pub async fn run(Arguments { pid, from_start, labels, server }: Arguments) -> anyhow::Result<()> {
     let request = SetLabelsRequest { pid, labels: labels.into_iter().collect(), from_start };
-    server.connect().await?.set_labels(request).await.map_err(call_failed)?;
+    server.connect_to_label().await?.set_labels(request).await.map_err(call_failed)?;
     Ok(())
 }

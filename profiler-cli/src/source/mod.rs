@@ -5,7 +5,7 @@ mod remote;
 use crate::{arguments, failure, sampling};
 use remote::RemoteOptions;
 use renderprof_core::{analysis::Selection, profile::UnixNs};
-use renderprof_query::{Origin, Source};
+use renderprof_query::{Backend, Source};
 use std::path::PathBuf;
 
 #[derive(Clone, clap::Args)]
@@ -49,9 +49,9 @@ impl SourceOptions {
         let wrong = |cause| failure::with_status(failure::WRONG_USAGE, cause);
         Ok(Source {
             selection: self.selection()?,
-            origin: match &self.file {
-                Some(path) => Origin::File(path.clone()),
-                None => self.remote.origin().map_err(wrong)?,
+            backend: match &self.file {
+                Some(path) => Backend::File(path.clone()),
+                None => self.remote.backend().map_err(wrong)?,
             },
             marker: self.marker.clone(),
             source_maps: self.source_maps.clone(),

@@ -9,7 +9,7 @@ use renderprof_daemon::{
     fleet::{Credentials, clickhouse::Database},
     service::Address,
 };
-use renderprof_query::{Daemons, Origin};
+use renderprof_query::{Backend, Daemons};
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
@@ -72,9 +72,9 @@ fn read_addresses(path: &Path) -> anyhow::Result<Vec<Address>> {
 }
 
 impl RemoteOptions {
-    pub fn origin(&self) -> anyhow::Result<Origin> {
+    pub fn backend(&self) -> anyhow::Result<Backend> {
         let Some(url) = &self.clickhouse else {
-            return Ok(Origin::Daemons(Daemons {
+            return Ok(Backend::Daemons(Daemons {
                 addresses: self.addresses()?,
                 are_a_fleet: self.server.len() > 1 || self.servers.is_some(),
                 credentials: self.keys.credentials(),
@@ -85,7 +85,7 @@ impl RemoteOptions {
             (self.clickhouse_user.clone(), self.clickhouse_password_file.clone());
         let database = Database::new(url, &Credentials { user, password_file, token_file: None });
         let timeout = self.timeout.unwrap_or(CLICKHOUSE_TIMEOUT);
-        Ok(Origin::ClickHouse(Database { timeout, ..database.context("--clickhouse")? }.into()))
+        Ok(Backend::ClickHouse(Database { timeout, ..database.context("--clickhouse")? }.into()))
     }
 
     /// One that is given twice counts once.

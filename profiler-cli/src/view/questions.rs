@@ -25,7 +25,7 @@ const FIRST_WINDOW: Duration = Duration::from_mins(15);
 /// Narrows one of the sources.
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Part {
+pub struct Filter {
     side: usize,
     /// In microseconds. The end is not included.
     span: Option<[i64; 2]>,
@@ -38,9 +38,9 @@ pub struct Part {
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Question {
-    Data(Part),
-    Diff { before: Part, after: Part, by: String },
-    Export { part: Part, format: String },
+    Data(Filter),
+    Diff { before: Filter, after: Filter, by: String },
+    Export { part: Filter, format: String },
 }
 
 pub struct Subjects {
@@ -54,13 +54,16 @@ impl Subjects {
     pub async fn open(sources: Vec<Source>) -> anyhow::Result<Self> {
         let mut subjects = Self { sources, wholes: Vec::new() };
         for side in 0..subjects.sources.len() {
-            let whole = subjects.data(Part { side, ..Part::default() }).await?;
+            let whole = subjects.data(Filter { side, ..Filter::default() }).await?;
             subjects.wholes.extend(subjects.sources[side].file().is_some().then_some(whole));
         }
         Ok(subjects)
     }
 
-    fn source(&self, Part { side, span, page, pid, tid, labels }: Part) -> anyhow::Result<Source> {
+    fn source(
+        &self,
+        Filter { side, span, page, pid, tid, labels }: Filter,
+    ) -> anyhow::Result<Source> {
         let mut source = self.sources.get(side).context("there is no second file")?.clone();
         let is_file = source.file().is_some();
         let selection = &mut source.selection;
@@ -83,8 +86,8 @@ impl Subjects {
         Ok(source)
     }
 
-    async fn data(&self, part: Part) -> anyhow::Result<Bytes> {
-        let is_whole = part == Part { side: part.side, ..Part::default() };
+    async fn data(&self, part: Filter) -> anyhow::Result<Bytes> {
+        let is_whole = part == Filter { side: part.side, ..Filter::default() };
         if let Some(whole) = self.wholes.get(part.side).filter(|_| is_whole) {
             return Ok(whole.clone());
         }

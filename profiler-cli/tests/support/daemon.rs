@@ -20,7 +20,15 @@ pub struct Daemon {
 }
 
 fn launch(folder: &TempDir, options: &[String]) -> Running {
-    let own = ["daemon", "--config", "config.toml", "--data-dir", "data"];
+    let own = [
+        "daemon",
+        "--config",
+        "config.toml",
+        "--data-dir",
+        "data",
+        "--label-socket",
+        "labels/api.sock",
+    ];
     let mut process = Running::start(renderprof().current_dir(folder).args(own).args(options));
     process.wait_for_log("listening on");
     process

@@ -16,7 +16,7 @@ use renderprof_core::{
     store::Reader,
 };
 use renderprof_daemon::{
-    build_cache::BuildCache,
+    names::build_cache::BuildCache,
     pipeline::Settings,
     process::{Policy, Scope},
 };
@@ -38,7 +38,7 @@ pub fn renderprof() -> Command {
     let program = std::env::var_os("RENDERPROF").unwrap_or(env!("CARGO_BIN_EXE_renderprof").into());
     let mut command = Command::new(program);
     // The tests may run under sudo, but their browsers stay root's.
-    command.env_remove("SUDO_UID").env_remove("COLUMNS");
+    command.env_remove("SUDO_UID").env_remove("COLUMNS").env_remove("RENDERPROF_SERVER");
     command.env("RENDERPROF_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"));
     command
 }

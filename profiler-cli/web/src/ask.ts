@@ -23,10 +23,10 @@ export interface Comparison {
   improvements: ChangedRow[];
   unit: "cpu_seconds" | "samples";
   total: Change;
-  common_factor: number | null;
   before: { samples: number; lost: number };
   after: { samples: number; lost: number };
-  partial?: boolean;
+  /** What limits the trust in it, such as gaps and hosts that did not answer. */
+  notes: string[];
 }
 
 const KEPT_ANSWERS = 4;

@@ -1,7 +1,7 @@
 //! A run of chunks added up by thread. It gives the same totals and rankings as its stacks, but
 //! for those of frames and lines, and is far quicker to read.
 
-use super::{Count, Selection, handlers, memo::FrameMemo, owner::Owner, totals::Marks};
+use super::{Count, Selection, Totals, handlers, memo::FrameMemo, owner::Owner, totals::Marks};
 use crate::profile::{Chunk, Frame, FrameId, FrameTable, Thread, Tier, UnixNs};
 use indexmap::{IndexMap, map::Entry};
 use prost::Message;
@@ -183,5 +183,17 @@ impl RollupBuilder {
         });
         let span = self.span.clone().unwrap_or_default();
         Rollup { span, lost: self.lost, groups: groups.collect() }
+    }
+}
+
+impl Totals {
+    pub fn add_rollup(&mut self, rollup: &Rollup, selection: &Selection) {
+        self.lost = self.lost.saturating_add(rollup.lost);
+        for group in rollup.selected(selection) {
+            self.all += group.count(group.counts.samples);
+            self.in_v8 += u64::from(group.counts.in_v8);
+            self.unnamed += u64::from(group.counts.unnamed);
+            self.cut += u64::from(group.counts.cut);
+        }
     }
 }

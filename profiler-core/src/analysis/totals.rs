@@ -1,6 +1,6 @@
 //! How many samples there are, and how far they can be trusted.
 
-use super::{Owner, Selection, rollup::Rollup};
+use super::{Owner, Selection};
 use crate::profile::{Chunk, FrameKind, Sample};
 use serde::{Deserialize, Serialize};
 use std::ops::AddAssign;
@@ -90,15 +90,5 @@ impl Totals {
         }
         let marks = Marks::of(chunk);
         selection.samples(chunk).for_each(|sample| *self += marks.totals(&sample));
-    }
-
-    pub fn add_rollup(&mut self, rollup: &Rollup, selection: &Selection) {
-        self.lost = self.lost.saturating_add(rollup.lost);
-        for group in rollup.selected(selection) {
-            self.all += group.count(group.counts.samples);
-            self.in_v8 += u64::from(group.counts.in_v8);
-            self.unnamed += u64::from(group.counts.unnamed);
-            self.cut += u64::from(group.counts.cut);
-        }
     }
 }

@@ -34,13 +34,13 @@ const MAX_REASON_BYTES: usize = 256;
 const CODE_AT_ONE_ADDRESS: usize = 16;
 
 /// A function, and the start of the heap that it lies in, which tells isolates apart.
-type Code = (usize, u64);
+type CodeId = (usize, u64);
 
 pub struct DeoptLog {
     redactor: Redactor,
     functions: indexmap::IndexSet<Frame, foldhash::fast::RandomState>,
     /// Renderers are forks, so they put their code at the same addresses.
-    optimized: HashMap<u64, Vec<Code>>,
+    optimized: HashMap<u64, Vec<CodeId>>,
     /// `None` if several functions have the name.
     by_name: HashMap<String, Option<usize>>,
     bytes: usize,
@@ -144,7 +144,7 @@ impl DeoptLog {
             unescape(place.rsplit(" inlined at ").next()?.strip_prefix('<')?.strip_suffix('>')?);
         let place = Frame::from_name_and_place(&format!(" {outermost}"), &self.redactor);
         let codes = self.optimized.get(&address(start)?)?;
-        let start_of = |(function, _): &&Code| {
+        let start_of = |(function, _): &&CodeId| {
             (self.functions[*function].line, self.functions[*function].column)
         };
         let code = match place {

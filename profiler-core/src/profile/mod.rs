@@ -2,6 +2,7 @@
 
 mod annotations;
 mod category;
+mod category_of_stack;
 mod chunk;
 pub(crate) mod code_name;
 mod frame;

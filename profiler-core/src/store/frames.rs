@@ -3,7 +3,7 @@
 use super::{
     Damage, Error,
     codec::{FRAMES_PER_BLOB, Packer, unpack_frames},
-    reader::{blob, next_row},
+    damage::{blob, next_row},
 };
 use crate::profile::{Frame, FrameId, FrameTable};
 use rusqlite::{Connection, params};

@@ -2,6 +2,7 @@
 //! `docs/rprof.md` and `docs/history.md`.
 
 mod codec;
+mod damage;
 mod database;
 mod frames;
 mod keys;
@@ -10,9 +11,10 @@ mod reader;
 mod rollups;
 mod writer;
 
+pub use damage::Damage;
 pub use database::{Format, SIDECARS, UNFINISHED, bytes_on_disk, remove, settle, with_ending};
 pub use keys::{Key, Keys};
-pub use reader::{Damage, Reader};
+pub use reader::Reader;
 pub use rollups::{ROLLUPS, RollupEntry, RollupReader, RollupWriter};
 pub use writer::Writer;
 

@@ -1,6 +1,6 @@
 //! Why sampling can't start, each cause with its fix.
 
-use super::kernel::{self, Version};
+use super::kernel_facts::{Version, has_btf};
 use rustix::io::Errno;
 use std::io;
 
@@ -56,7 +56,7 @@ pub enum Error {
 impl Error {
     /// Keeps the whole chain of causes, which ends in the verifier's log.
     pub(super) fn load(error: impl std::error::Error) -> Self {
-        if !kernel::has_btf() {
+        if !has_btf() {
             return Self::NoBtf;
         }
         let chain =

@@ -7,12 +7,13 @@ mod clocks;
 mod error;
 mod host;
 mod kernel;
+mod kernel_facts;
 mod perf;
 
 pub use backlog::Backlog;
 pub use bpf::Filter;
 pub use error::Error;
-pub use host::{Verdict, checks, refuse_an_unfit_host, require_a_fit_host};
+pub use host::{CheckOutcome, checks, refuse_an_unfit_host, require_a_fit_host};
 pub use kernel::KernelTrust;
 
 use crate::{
@@ -49,7 +50,9 @@ const CPU_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 /// The highest frequency that can be asked for on this host.
 pub fn max_frequency() -> u32 {
-    host::kernel_setting("perf_event_max_sample_rate").unwrap_or(u32::MAX).min(FREQUENCY_LIMIT)
+    kernel_facts::kernel_setting("perf_event_max_sample_rate")
+        .unwrap_or(u32::MAX)
+        .min(FREQUENCY_LIMIT)
 }
 
 struct Buffers {
@@ -185,7 +188,7 @@ impl Capture {
     }
 
     /// Waits for the next batch. It comes early when a process forks, execs, exits or runs a new
-    /// script, or the ring fills up. At a glancing pace this returns `None` now and then in between.
+    /// script, or the ring fills up. While perf maps are watched, this returns `None` now and then in between.
     pub fn next_batch(&self, pace: Pace) -> Option<Batch> {
         let mut buffers = lock(&self.buffers);
         let (offset, horizon) = (WallOffset::now(), buffers.drained.minus(DELIVERY_SLACK));
@@ -193,7 +196,7 @@ impl Capture {
         let last_stir = buffers.last_sample.max(MonotonicNs(self.last_nudge_ns.load(Relaxed)));
         match (pace, second_ends.plus(2 * DELIVERY_SLACK).since(MonotonicNs::now())) {
             (Pace::Prompt, _) => {}
-            (Pace::Glancing, left) if left > PROMPT_INTERVAL * 3 / 2 => {
+            (Pace::WatchingPerfMaps, left) if left > PROMPT_INTERVAL * 3 / 2 => {
                 self.alarms.wait(PROMPT_INTERVAL).then_some(())?
             }
             (Pace::Drowsy, left) if horizon.since(last_stir) >= QUIET => {

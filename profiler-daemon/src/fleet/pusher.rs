@@ -22,7 +22,7 @@ use tokio::sync::watch;
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 /// Between full batches, so that catching up leaves the host's CPU to the browsers.
-const BREATH: Duration = Duration::from_millis(200);
+const BETWEEN_FULL_BATCHES: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Default)]
 struct Progress {
@@ -92,14 +92,14 @@ impl Worker {
         if let Some(time) = self.follower.time_of_next() {
             self.progress.send_modify(|progress| progress.sent_until = time);
         }
-        let _ = self.insist(|_| Ok(()))?;
+        let _ = self.retry_until_taken(|_| Ok(()))?;
         // Hosts that start together must not push together.
         self.wait(self.engine.interval().mul_f64(fastrand::f64()))?;
         loop {
             let began = clock::uptime();
             match self.push_a_batch()? {
                 Backlog::Remains if self.is_stopping => {}
-                Backlog::Remains => self.wait(BREATH)?,
+                Backlog::Remains => self.wait(BETWEEN_FULL_BATCHES)?,
                 Backlog::None => {
                     self.wait((began + self.engine.interval()).saturating_sub(clock::uptime()))?
                 }
@@ -145,7 +145,7 @@ impl Worker {
     }
 
     fn deliver(&mut self, delivery: &Delivery) -> ControlFlow<()> {
-        let outcome = self.insist(|engine| engine.deliver(delivery))?;
+        let outcome = self.retry_until_taken(|engine| engine.deliver(delivery))?;
         let outcome = self.earlier_refusal.take().map_or(outcome, Err);
         match outcome {
             Err(cause) if delivery.samples == 0 => self.earlier_refusal = Some(cause),
@@ -158,7 +158,7 @@ impl Worker {
     }
 
     /// Tries until the engine takes the request, or gives its reason why it never will.
-    fn insist(
+    fn retry_until_taken(
         &mut self,
         request: impl Fn(&mut dyn Engine) -> Result<(), Failure>,
     ) -> ControlFlow<(), Result<(), String>> {

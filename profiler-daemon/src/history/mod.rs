@@ -1,21 +1,23 @@
 //! The daemon's past, in a folder of slices of time. See `docs/history.md`.
 
 mod coverage;
+mod error;
 mod folder;
 mod follower;
-mod keeper;
 mod query;
 mod recorder;
 mod retention;
 mod rolling;
 mod slice;
+mod writer;
 
 pub use coverage::Coverage;
+pub use error::Error;
 pub use follower::{Cursor, Follower};
-pub use keeper::Keeper;
-pub use query::{Detail, Part};
+pub use query::{ChunkOrRollup, Detail};
 pub use recorder::{Recorder, StallCounts};
 pub use retention::Limits;
+pub use writer::HistoryWriter;
 
 use folder::{Folder, Kind};
 use renderprof_core::{
@@ -28,29 +30,16 @@ use renderprof_core::{
 use slice::Slice;
 use std::{
     collections::BTreeMap,
-    io,
     ops::Range,
     path::{Path, PathBuf},
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("another daemon keeps its history in {0}; give this one its own --data-dir")]
-    InUse(PathBuf),
-    #[error(
-        "cannot keep history in {0}: {1}; the daemon's user must own it and be able to write there"
-    )]
-    Folder(PathBuf, io::Error),
-    #[error("cannot use {0}: {1}")]
-    Ledger(PathBuf, store::Error),
-}
-
 #[derive(Default)]
 struct State {
     /// Oldest first.
     slices: Vec<Slice>,
-    /// The files that a query found damaged, with the causes, for the keeper to set aside.
+    /// The files that a query found damaged, with the causes, for the writer to set aside.
     suspects: BTreeMap<(u64, Kind), String>,
     /// Why nothing is being stored.
     write_error: Option<String>,

@@ -48,12 +48,12 @@ impl Detail {
 }
 
 /// Whoever gets one must still apply the selection.
-pub enum Part {
+pub enum ChunkOrRollup {
     Chunk(Chunk),
     Rollup(Rollup),
 }
 
-impl Part {
+impl ChunkOrRollup {
     /// Roughly the memory that it takes.
     pub fn bytes(&self) -> usize {
         match self {
@@ -78,7 +78,7 @@ impl Part {
     }
 }
 
-type Sink<'a> = dyn FnMut(Part) -> ControlFlow<()> + 'a;
+type Sink<'a> = dyn FnMut(ChunkOrRollup) -> ControlFlow<()> + 'a;
 
 struct Query<'a> {
     history: &'a History,
@@ -98,7 +98,7 @@ impl History {
         &self,
         selection: &Selection,
         detail: Detail,
-        mut sink: impl FnMut(Part) -> ControlFlow<()>,
+        mut sink: impl FnMut(ChunkOrRollup) -> ControlFlow<()>,
     ) -> Coverage {
         let coverage = self.coverage(selection, detail == Detail::Stacks);
         let mut slices = self.state().slices.clone();
@@ -228,7 +228,7 @@ impl Query<'_> {
                 let threads = rollup.groups.iter_mut().map(|group| &mut group.thread);
                 self.coverage.incomplete |= self.history.relabel(threads, span.end).is_err();
                 self.coverage.widened |= !fits || is_split;
-                return (self.sink)(Part::Rollup(rollup));
+                return (self.sink)(ChunkOrRollup::Rollup(rollup));
             }
         }
         self.read_stacks(slice, sequences.clone(), span.clone())
@@ -285,7 +285,7 @@ impl Query<'_> {
                 wholly_lost.extend((chunk.samples().len() == 0).then(|| chunk.span.clone()));
                 self.coverage.incomplete |=
                     self.history.relabel(chunk.threads_mut().iter_mut(), span.start).is_err();
-                (self.sink)(Part::Chunk(chunk))
+                (self.sink)(ChunkOrRollup::Chunk(chunk))
             },
         );
         let unread = (read.is_err() || damage.rest_unreadable).then_some(span);

@@ -1,7 +1,7 @@
 //! The frames already worked out for one process's addresses.
 
 use super::known_root::KnownRoot;
-use crate::v8::Code;
+use crate::names::v8_files::LoggedCode;
 use renderprof_core::profile::{Frame, FrameId, FrameKind, FrameTable, Tier};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
@@ -68,7 +68,7 @@ impl AddressCache {
         self.frames.entry(address).and_modify(|named| named.with_position = Some(with_position));
     }
 
-    pub fn make_way_for(&mut self, code: &Code) {
+    pub fn make_way_for(&mut self, code: &LoggedCode) {
         if code.is_permanent() {
             return self.clear();
         }

@@ -1,7 +1,11 @@
 //! Why a sample lacks V8's names, and what would fix that.
 
+use super::findings::Problem;
 use super::target::Target;
-use crate::{heap::Obstacle, layer::Layer, process::Life, v8::PROFILING_FLAGS};
+use crate::{
+    names::{heap::Obstacle, layer::Layer, v8_files::PROFILING_FLAGS},
+    process::Life,
+};
 use renderprof_core::{
     analysis::Owner,
     profile::{Category, Frame, FrameKind, Tier},
@@ -63,30 +67,6 @@ impl Evidence {
             may_be_unnamed: self.may_be_unnamed | more.may_be_unnamed,
         }
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Problem {
-    NoFlags,
-    MisplacedNoSandbox,
-    Sandboxed,
-    RefusedFile,
-    NoFiles,
-    NoHandlers,
-    SharedTrampoline,
-    NoOwnFrame,
-    BufferedJitdump,
-    UnsureCode,
-    UnreadableMemory,
-    UnknownLayout,
-    OverAllowance,
-    Unidentified,
-    UnnamedWasm,
-    NoInlining,
-    NoBuiltins,
-    NoCategories,
-    NoPages,
-    TooManyNames,
 }
 
 impl Problem {

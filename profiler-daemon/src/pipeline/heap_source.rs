@@ -4,9 +4,11 @@ use super::{layouts::Layouts, pages::Pages};
 use crate::{
     clock::MonotonicNs,
     event::{FunctionId, RawSample},
-    heap::{CodeSpace, Heap, PageClue, Place, is_whole_code_range},
-    layer::{Failure, Layer},
-    native::Build,
+    names::{
+        heap::{CodeSpace, Heap, PageClue, Place, is_whole_code_range},
+        layer::{Failure, Layer},
+        native::Build,
+    },
     process::{Backing, Life, Mapping, Mappings},
 };
 use renderprof_core::profile::FrameId;

@@ -1,6 +1,6 @@
 //! What is known of each build's heap.
 
-use crate::{
+use crate::names::{
     build_cache::{BuildCache, BuildKey},
     heap::Layout,
 };

@@ -2,6 +2,7 @@
 
 mod address_cache;
 mod diagnosis;
+mod findings;
 mod heap_source;
 mod known_root;
 mod layouts;
@@ -17,11 +18,13 @@ pub use diagnosis::is_normal;
 pub use report::{ProcessReport, Report};
 
 use crate::{
-    build_cache::BuildCache,
     clock::{MonotonicNs, WallOffset},
     event::{Batch, Change, Event, Labelling, Pace, RawSample},
-    heap::PageClue,
-    native::{Binaries, SymbolFolder},
+    names::{
+        build_cache::BuildCache,
+        heap::PageClue,
+        native::{Binaries, SymbolFolder},
+    },
     process::{Backing, LifeId, Mapping, Policy, ProcessTable, Scope},
 };
 use layouts::Layouts;
@@ -83,7 +86,7 @@ pub struct Pipeline {
     timeline: Timeline,
     /// Events past the horizon, before which others may still arrive.
     early: Vec<Event>,
-    totals: report::Totals,
+    counters: report::Counters,
     needs_scan: bool,
     frees_v8_files: bool,
     seconds_sealed: u64,
@@ -98,7 +101,7 @@ impl Pipeline {
         let mut namer =
             Namer::new(Binaries::new(settings.symbols, settings.cache), settings.redactor);
         namer.limits_stacks = is_for_history;
-        let (targets, timeline, early, totals) = Default::default();
+        let (targets, timeline, early, counters) = Default::default();
         Self {
             processes,
             targets,
@@ -106,7 +109,7 @@ impl Pipeline {
             layouts,
             timeline,
             early,
-            totals,
+            counters,
             needs_scan: false,
             frees_v8_files: settings.frees_v8_files,
             seconds_sealed: 0,
@@ -115,7 +118,9 @@ impl Pipeline {
 
     /// Does slow work before sampling begins, since what a sample points at can move while it waits.
     pub fn prepare(&mut self) {
-        self.processes.read_builds(&mut self.namer.binaries);
+        for life in self.processes.preview(&mut self.namer.binaries) {
+            self.namer.binaries.build(&life);
+        }
     }
 
     /// Without this, the kernel's frames have no names.
@@ -132,7 +137,7 @@ impl Pipeline {
         let now = batch.horizon;
         let mut output = Output::default();
         self.timeline.set_wall_offset(batch.wall_offset);
-        self.totals.lost_process_events += batch.lost_process_events;
+        self.counters.lost_process_events += batch.lost_process_events;
         self.needs_scan |= batch.lost_process_events > 0;
 
         let mut events = std::mem::take(&mut self.early);
@@ -190,9 +195,9 @@ impl Pipeline {
     }
 
     /// For the time between two batches.
-    pub fn glance(&mut self) {
+    pub fn note_sizes_of_maps(&mut self) {
         let now = MonotonicNs::now();
-        self.targets.values_mut().for_each(|target| target.glance(now));
+        self.targets.values_mut().for_each(|target| target.note_sizes_of_maps(now));
     }
 
     fn apply(&mut self, pid: u32, change: Change, time: MonotonicNs, wall_offset: WallOffset) {
@@ -319,7 +324,7 @@ impl Pipeline {
                 self.namer.frames_with_evidence(),
                 &self.processes,
                 &mut self.targets,
-                &mut self.totals,
+                &mut self.counters,
             );
             output.chunks.push(chunk);
             self.seconds_sealed += 1;
@@ -339,7 +344,7 @@ impl Pipeline {
             let running_labels = self.processes.family.take_running_labels();
             output.report = Some(Report {
                 running_labels,
-                ..self.totals.report(&self.processes, &self.targets)
+                ..self.counters.report(&self.processes, &self.targets)
             });
         }
     }
@@ -357,7 +362,7 @@ impl Pipeline {
         }
         self.processes.reap(self.timeline.sealed_until().minus(AFTERLIFE));
         for (_, mut target) in self.targets.extract_if(|id, _| self.processes.get(*id).is_none()) {
-            self.totals.retire(&target);
+            self.counters.retire(&target);
             target.files.delete(target.ended);
         }
         let sources = self.targets.values_mut().filter_map(|target| target.heap.as_mut());

@@ -26,7 +26,7 @@ const SECOND: Duration = Duration::from_secs(1);
 const BETWEEN_RETRIES: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Verdict {
+enum Admission {
     Open,
     Admitted,
     Refused,
@@ -37,7 +37,7 @@ enum Verdict {
 pub struct NameAllowance {
     spent_bytes: f64,
     /// By the id of the frame. It saves hashing the frames of every sample.
-    verdicts: Vec<Verdict>,
+    admissions: Vec<Admission>,
     hasher: RandomState,
     known: HashSet<u64>,
     known_long: HashSet<u64>,
@@ -54,14 +54,14 @@ impl NameAllowance {
     /// Replaces the frames that are past the allowance with one that says so.
     pub fn limit(&mut self, stack: &mut [FrameId], table: &mut FrameTable, time: MonotonicNs) {
         self.refill(time);
-        self.verdicts.resize(table.frames().len(), Verdict::Open);
+        self.admissions.resize(table.frames().len(), Admission::Open);
         for id in stack {
             let frame = &table.frames()[id.index()];
-            if self.verdicts[id.index()] == Verdict::Open {
-                self.verdicts[id.index()] =
-                    if self.admits(frame) { Verdict::Admitted } else { Verdict::Refused };
+            if self.admissions[id.index()] == Admission::Open {
+                self.admissions[id.index()] =
+                    if self.admits(frame) { Admission::Admitted } else { Admission::Refused };
             }
-            if self.verdicts[id.index()] == Verdict::Refused {
+            if self.admissions[id.index()] == Admission::Refused {
                 let stand_in = Frame::named(FrameKind::Javascript, Frame::TOO_MANY_NAMES);
                 *id = table.intern(Frame { tier: frame.tier, ..stand_in });
             }
@@ -82,7 +82,7 @@ impl NameAllowance {
 
     /// For when the ids of frames are void.
     pub fn forget_frames(&mut self) {
-        self.verdicts.clear();
+        self.admissions.clear();
     }
 
     fn refill(&mut self, time: MonotonicNs) {
@@ -95,8 +95,9 @@ impl NameAllowance {
         }
         if time.since(self.retried) >= BETWEEN_RETRIES {
             self.retried = time;
-            let refused = self.verdicts.iter_mut().filter(|verdict| **verdict == Verdict::Refused);
-            refused.for_each(|verdict| *verdict = Verdict::Open);
+            let refused =
+                self.admissions.iter_mut().filter(|admission| **admission == Admission::Refused);
+            refused.for_each(|admission| *admission = Admission::Open);
         }
     }
 
@@ -137,7 +138,7 @@ impl NameAllowance {
         self.known_long_bytes += name_bytes;
         if self.known_long_bytes > MAX_KNOWN_LONG_BYTES {
             (self.known_long, self.known_long_bytes) = Default::default();
-            self.verdicts.fill(Verdict::Open);
+            self.admissions.fill(Admission::Open);
         }
         self.known_long.insert(hash);
     }

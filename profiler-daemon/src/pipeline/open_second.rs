@@ -1,11 +1,11 @@
 //! The seconds that are not yet sealed, in which a frame can still get its name.
 
-use super::{diagnosis::Evidence, namer::NamedStack, report::Totals, target::Target};
+use super::{diagnosis::Evidence, namer::NamedStack, report::Counters, target::Target};
 use crate::{
     capture::DOZE,
     clock::{MonotonicNs, WallOffset},
     event::{Losses, SampleHeader, thread_name},
-    heap::PageClue,
+    names::heap::PageClue,
     process::{Life, LifeId, ProcessTable},
 };
 use indexmap::IndexSet;
@@ -178,7 +178,7 @@ impl OpenSecond {
         (frames, evidence): (&[Arc<Frame>], &[Evidence]),
         processes: &ProcessTable,
         targets: &mut FxHashMap<LifeId, Target>,
-        totals: &mut Totals,
+        counters: &mut Counters,
     ) -> Chunk {
         let mut builder = ChunkBuilder::new(frames);
         // A thread is listed once for each set of labels that it had.
@@ -189,14 +189,14 @@ impl OpenSecond {
         let label_changes: Vec<_> = self.threads.iter().map(label_changes).collect();
         let mut thread_ids = FxHashMap::default();
         self.samples.sort_by_key(|sample| sample.time);
-        totals.taken += self.losses.total();
+        counters.taken += self.losses.total();
         for sample in self.samples {
             let key @ (id, ..) = &self.threads[sample.thread];
             let life = processes.get(*id);
             if life.is_some_and(|life| life.description.is_none()) {
                 continue;
             }
-            totals.taken += 1;
+            counters.taken += 1;
             // Files keep microseconds, and a stream should give the same times as a file.
             let offset = Duration::from_micros(sample.time.since(self.start).as_micros() as u64);
             let stack = &self.stacks[sample.stack];
@@ -217,12 +217,12 @@ impl OpenSecond {
                     Owner::of_stack(stack, &thread_name(&key.2))
                 };
                 let is_unnamed = evidence.may_be_unnamed && owner().is_unnamed();
-                totals.add_sample(evidence, is_unnamed, sample.weight_ns, life, target);
+                counters.add_sample(evidence, is_unnamed, sample.weight_ns, life, target);
                 Some(())
             });
             self.losses.backlog += u64::from(stored.is_none());
         }
-        totals.losses += self.losses;
+        counters.losses += self.losses;
         let mut chunk =
             builder.finish(self.wall_start..self.wall_start.plus(SECOND), self.losses.total());
         chunk.monotonic_start_ns = self.start.0;

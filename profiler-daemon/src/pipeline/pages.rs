@@ -1,6 +1,6 @@
 //! Which page a renderer's sample is for, when its own stack does not say.
 
-use crate::{clock::MonotonicNs, heap::PageClue};
+use crate::{clock::MonotonicNs, names::heap::PageClue};
 use renderprof_core::profile::Nameless;
 use std::{sync::Arc, time::Duration};
 

@@ -1,19 +1,20 @@
 //! What became of the samples, and why names are missing.
 
 use super::{
-    diagnosis::{Evidence, Problem},
+    diagnosis::Evidence,
+    findings::{Findings, Problem},
     target::Target,
 };
 use crate::{
     clock::MonotonicNs,
     event::Losses,
-    layer::Failure,
+    names::layer::Failure,
     process::{Life, LifeId, ProcessTable},
 };
 use renderprof_core::{profile::Process, store::ledger::ProcessLabels};
 use renderprof_proto::{Build, Diagnosis, FailedCheck, NameSource, SampleCounts};
 use rustc_hash::FxHashMap;
-use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 /// The state of a pipeline, up to its last sealed second.
 #[derive(Clone, Debug, Default)]
@@ -47,14 +48,6 @@ pub struct ProcessReport {
     pub diagnoses: Vec<Diagnosis>,
 }
 
-/// How well the samples of one process, or of all, were named.
-#[derive(Default)]
-pub struct Findings {
-    samples: u64,
-    unnamed: u64,
-    diagnoses: BTreeMap<Problem, Diagnosis>,
-}
-
 fn diagnosis(problem: Problem, life: &Life, target: &Target) -> Diagnosis {
     Diagnosis {
         code: problem.code().to_owned(),
@@ -63,25 +56,8 @@ fn diagnosis(problem: Problem, life: &Life, target: &Target) -> Diagnosis {
     }
 }
 
-impl Findings {
-    fn add(&mut self, is_unnamed: bool, problem: Option<Problem>, life: &Life, target: &Target) {
-        self.samples += 1;
-        self.unnamed += u64::from(is_unnamed);
-        if let Some(problem) = problem {
-            let new = || diagnosis(problem, life, target);
-            self.diagnoses.entry(problem).or_insert_with(new).samples += 1;
-        }
-    }
-
-    fn diagnoses(&self) -> Vec<Diagnosis> {
-        let mut diagnoses: Vec<_> = self.diagnoses.values().cloned().collect();
-        diagnoses.sort_by_key(|diagnosis| Reverse(diagnosis.samples));
-        diagnoses
-    }
-}
-
 #[derive(Default)]
-pub struct Totals {
+pub struct Counters {
     pub taken: u64,
     pub losses: Losses,
     pub lost_process_events: u64,
@@ -105,7 +81,7 @@ fn build(life: &Life, target: &Target) -> Option<Build> {
     Some(Build { version, id: build.id.clone(), file_name: mapping.file_name() })
 }
 
-impl Totals {
+impl Counters {
     pub fn add_sample(
         &mut self,
         evidence: Evidence,
@@ -115,9 +91,9 @@ impl Totals {
         target: &mut Target,
     ) {
         let problem = Problem::of(evidence, life, target);
-        self.stored.add(is_unnamed, problem, life, target);
+        self.stored.add(is_unnamed, problem, |problem| diagnosis(problem, life, target));
         let mut findings = std::mem::take(&mut target.findings);
-        findings.add(is_unnamed, problem, life, target);
+        findings.add(is_unnamed, problem, |problem| diagnosis(problem, life, target));
         target.findings = findings;
         self.cut += u64::from(evidence.cut);
         self.cpu_nanoseconds += u64::from(weight_ns);
@@ -140,7 +116,7 @@ impl Totals {
             if life.ended.is_none() {
                 let mut diagnoses = target.findings.diagnoses();
                 let harmless = Problem::standing(life, target)
-                    .filter(|problem| !target.findings.diagnoses.contains_key(problem));
+                    .filter(|problem| !target.findings.has(*problem));
                 diagnoses.extend(harmless.map(|problem| diagnosis(problem, life, target)));
                 processes.push(ProcessReport {
                     process,

@@ -1,16 +1,18 @@
 //! What the pipeline keeps for each profiled process.
 
 use super::{
-    address_cache::AddressCache, heap_source::HeapSource, name_allowance::NameAllowance,
-    report::Findings, stack_allowance::StackAllowance,
+    address_cache::AddressCache, findings::Findings, heap_source::HeapSource,
+    name_allowance::NameAllowance, stack_allowance::StackAllowance,
 };
 use crate::{
     clock::MonotonicNs,
     event::Pace,
-    layer::{Failure, Layer},
-    native::{Binaries, Build},
+    names::{
+        layer::{Failure, Layer},
+        native::{Binaries, Build},
+        v8_files::CodeFiles,
+    },
     process::Life,
-    v8::CodeFiles,
 };
 use renderprof_core::profile::UnixNs;
 use renderprof_ebpf::IdentityLayout;
@@ -53,7 +55,7 @@ impl Target {
     }
 
     pub fn find_build(&mut self, life: &Life, binaries: &mut Binaries) {
-        self.build = self.build.take().or_else(|| life.build(binaries));
+        self.build = self.build.take().or_else(|| binaries.build(life));
     }
 
     /// If it can't be opened, returns what keeps the sampler out of it.
@@ -135,16 +137,16 @@ impl Target {
         match () {
             () if self.heap.as_ref().is_some_and(|source| source.is_hasty(now)) => Pace::Prompt,
             () if is_new || is_running && self.files.is_behind(self.last_sample) => Pace::Prompt,
-            () if is_running && self.files.lone_map().is_some() => Pace::Glancing,
+            () if is_running && self.files.lone_map().is_some() => Pace::WatchingPerfMaps,
             () => Pace::Drowsy,
         }
     }
 
-    pub fn glance(&mut self, now: MonotonicNs) {
+    pub fn note_sizes_of_maps(&mut self, now: MonotonicNs) {
         if self.is_running(now)
             && let Some(map) = self.files.lone_map()
         {
-            map.glance();
+            map.note_sizes_of_maps();
         }
     }
 

@@ -7,7 +7,6 @@ use super::{
 use crate::{
     clock::MonotonicNs,
     event::{RawSample, thread_name},
-    native::{Binaries, Build},
 };
 use renderprof_core::profile::{Process, UnixNs};
 use std::{rc::Rc, sync::Arc, time::Duration};
@@ -17,7 +16,7 @@ const TITLE_WAIT: Duration = Duration::from_secs(2);
 const BETWEEN_DOUBTS: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Origin {
+pub(super) enum Beginning {
     Fork,
     Exec,
     /// It was already running when first met.
@@ -37,7 +36,7 @@ pub struct Life {
     pub member: Rc<Member>,
     /// Present while the process is profiled. It lacks the labels of its family.
     pub description: Option<Arc<Process>>,
-    pub(super) origin: Origin,
+    pub(super) beginning: Beginning,
     pub(super) name: String,
     pub browser_version: Option<Rc<str>>,
     pub(super) placement: Labels,
@@ -51,17 +50,11 @@ pub struct Life {
 impl Life {
     /// Whether `started` is the moment of the last exec too.
     pub fn start_is_exact(&self) -> bool {
-        self.origin != Origin::Adoption
+        self.beginning != Beginning::Adoption
     }
 
     pub fn runs_pages(&self) -> bool {
         self.description.as_ref().is_some_and(|process| process.runs_pages())
-    }
-
-    /// Its build of Chrome, whose tables are read if this is the first process to have it.
-    pub fn build(&self, binaries: &mut Binaries) -> Option<Rc<Build>> {
-        let mut mappings = self.is_chrome.then(|| self.mappings.iter())?;
-        mappings.find_map(|mapping| binaries.build(&self.dir, mapping))
     }
 
     pub fn described_at(&self, time: MonotonicNs) -> Option<Arc<Process>> {
@@ -101,7 +94,7 @@ impl Life {
     ) {
         let current = self.ended.is_none().then(|| self.dir.command_line()).flatten();
         let may_be_child =
-            |line: &CommandLine| line.is_of_a_zygote() && self.origin != Origin::Exec;
+            |line: &CommandLine| line.is_of_a_zygote() && self.beginning != Beginning::Exec;
         if current.as_ref().is_some_and(may_be_child) {
             self.type_by_threads = threads::type_of_zygotes_child(&self.dir.thread_names());
         } else if current.as_ref().is_some_and(|line| line.child_type.is_some()) {
@@ -118,7 +111,7 @@ impl Life {
             _ if let Some(found) = self.type_by_threads => found,
             Some(CommandLine { child_type: Some(child_type), .. }) => child_type,
             // The browser's copy on its way to exec.
-            Some(_) if self.origin == Origin::Fork => "other",
+            Some(_) if self.beginning == Beginning::Fork => "other",
             Some(CommandLine { single_process: true, .. }) => Process::SINGLE_PROCESS,
             Some(_) => "browser",
             None => "other",
@@ -141,7 +134,7 @@ impl Life {
         }));
         if let Some(current) = current {
             // A fork's command line is its parent's, whose labels it has anyway.
-            if self.origin != Origin::Fork {
+            if self.beginning != Beginning::Fork {
                 self.member.set_switch_labels(current.labels.clone());
             }
             self.command_line = current;

@@ -1,6 +1,7 @@
 //! Which processes are profiled: their identity, their type and their mappings.
 
 mod command_line;
+mod executables;
 mod family;
 pub mod labels;
 mod life;
@@ -13,6 +14,7 @@ mod table;
 mod threads;
 
 pub use command_line::CommandLine;
+pub use executables::{Executables, MIN_CHROME_CODE_BYTES};
 pub use life::Life;
 pub use mappings::{Backing, FileId, Mapping, Mappings};
 pub use policy::{Choice, Policy, Scope};

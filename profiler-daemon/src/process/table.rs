@@ -1,16 +1,16 @@
 //! Follows processes through fork, exec and exit, and decides which of them are profiled.
 
 use super::{
-    Backing, CommandLine, Life, Mapping, Mappings, Policy, ProcDir, Scope,
+    Backing, CommandLine, Executables, Life, MIN_CHROME_CODE_BYTES, Mapping, Mappings, Policy,
+    ProcDir, Scope,
     family::{Family, Labelled, Member, START_TIME_SLACK},
     labels::{Backfill, Labels},
-    life::Origin,
+    life::Beginning,
     placement::Placements,
 };
 use crate::{
     clock::{MonotonicNs, WallOffset},
     event::{Change, RawSample},
-    native::{Binaries, MIN_CHROME_CODE_BYTES},
 };
 use renderprof_core::{profile::UnixNs, store::ledger::LateLabel};
 use rustc_hash::FxHashMap;
@@ -60,10 +60,14 @@ impl ProcessTable {
     }
 
     /// The life that a sample belongs to, if it is profiled.
-    pub fn sampled(&mut self, sample: &RawSample, binaries: &mut Binaries) -> Option<LifeId> {
+    pub fn sampled(
+        &mut self,
+        sample: &RawSample,
+        executables: &mut dyn Executables,
+    ) -> Option<LifeId> {
         let (pid, now) = (sample.header.pid, MonotonicNs(sample.header.time_ns));
         if self.policy.scope == Scope::Host && !self.by_pid.contains_key(&pid) {
-            self.adopt(pid, now, binaries);
+            self.adopt(pid, now, executables);
         }
         let id = *self.by_pid.get(&pid)?;
         let life = self.lives.get_mut(&id).filter(|life| life.description.is_some())?;
@@ -91,7 +95,7 @@ impl ProcessTable {
         change: Change,
         time: MonotonicNs,
         wall_offset: WallOffset,
-        binaries: &mut Binaries,
+        executables: &mut dyn Executables,
     ) -> Option<LifeId> {
         let started = wall_offset.wall(time);
         match change {
@@ -102,19 +106,19 @@ impl ProcessTable {
                 let inherited =
                     (Rc::clone(&parent.mappings), parent.is_chrome, parent.name.clone());
                 let labels = (parent.browser_version.clone(), parent.placement.clone());
-                let (id, life) = self.begin(pid, Origin::Fork, started, time);
+                let (id, life) = self.begin(pid, Beginning::Fork, started, time);
                 (life.browser_version, life.placement) = labels;
                 (life.mappings, life.is_chrome, life.name) = inherited;
                 self.profile_if_wanted(id, time);
             }
             Change::Executed => {
                 if self.retire(pid, time) || self.policy.scope == Scope::Host {
-                    let (id, _) = self.begin(pid, Origin::Exec, started, time);
+                    let (id, _) = self.begin(pid, Beginning::Exec, started, time);
                     self.profile_if_wanted(id, time);
                 }
             }
             Change::Mapped(mapping) => {
-                self.add_mapping(*self.by_pid.get(&pid)?, *mapping, time, binaries)
+                self.add_mapping(*self.by_pid.get(&pid)?, *mapping, time, executables)
             }
             Change::Labelled(_) => {}
             // It keeps the pid a while: tearing down its memory is sampled too.
@@ -153,10 +157,10 @@ impl ProcessTable {
     }
 
     /// Learns from `/proc` what events have not told: at the start, and after some were lost.
-    pub fn scan(&mut self, now: MonotonicNs, binaries: &mut Binaries) {
+    pub fn scan(&mut self, now: MonotonicNs, executables: &mut dyn Executables) {
         self.family.verify();
         for pid in self.by_pid.keys().copied().collect::<Vec<_>>() {
-            self.verify(pid, now, binaries);
+            self.verify(pid, now, executables);
         }
         let mut unknown = ProcDir::all_pids(&self.proc_root);
         unknown.retain(|pid| !self.by_pid.contains_key(pid));
@@ -169,7 +173,7 @@ impl ProcessTable {
                 unknown.retain(|pid| {
                     dir(*pid).executable_bytes() >= MIN_CHROME_CODE_BYTES || is_child(dir(*pid))
                 });
-                return unknown.into_iter().for_each(|pid| self.adopt(pid, now, binaries));
+                return unknown.into_iter().for_each(|pid| self.adopt(pid, now, executables));
             }
             Scope::Tree { root } | Scope::Descendants { parent: root, .. } => root,
         };
@@ -180,26 +184,24 @@ impl ProcessTable {
             }
         }
         if self.next_id == 0 {
-            self.adopt(root, now, binaries);
+            self.adopt(root, now, executables);
         }
         let mut parents: Vec<u32> = self.by_pid.keys().copied().collect();
         while let Some(parent) = parents.pop() {
             for child in children.remove(&parent).unwrap_or_default() {
                 if !self.by_pid.contains_key(&child) {
-                    self.adopt(child, now, binaries);
+                    self.adopt(child, now, executables);
                     parents.push(child);
                 }
             }
         }
     }
 
-    /// Reads the tables of each Chrome that runs in scope, and takes no note of its processes.
-    pub fn read_builds(&self, binaries: &mut Binaries) {
+    /// Those that run in scope now. This table takes no note of them.
+    pub fn preview(&self, executables: &mut dyn Executables) -> Vec<Life> {
         let mut table = Self::new(self.policy.clone(), self.proc_root.clone());
-        table.scan(MonotonicNs::now(), binaries);
-        for life in table.lives.values() {
-            life.build(binaries);
-        }
+        table.scan(MonotonicNs::now(), executables);
+        table.lives.into_values().collect()
     }
 
     /// Looks again at the processes whose type is not yet known.
@@ -249,7 +251,7 @@ impl ProcessTable {
     fn begin(
         &mut self,
         pid: u32,
-        origin: Origin,
+        beginning: Beginning,
         started: UnixNs,
         now: MonotonicNs,
     ) -> (LifeId, &mut Life) {
@@ -267,7 +269,7 @@ impl ProcessTable {
             command_line: CommandLine::default(),
             member: self.family.member(pid).unwrap_or_default(),
             description: None,
-            origin,
+            beginning,
             name: String::new(),
             browser_version: None,
             placement: Labels::new(),
@@ -278,17 +280,17 @@ impl ProcessTable {
         (id, self.lives.entry(id).or_insert(life))
     }
 
-    fn adopt(&mut self, pid: u32, now: MonotonicNs, binaries: &mut Binaries) {
+    fn adopt(&mut self, pid: u32, now: MonotonicNs, executables: &mut dyn Executables) {
         let dir = ProcDir::new(&self.proc_root, pid);
         let Some(stat) = dir.stat() else { return };
-        let (id, life) = self.begin(pid, Origin::Adoption, ProcDir::start_time(&stat), now);
+        let (id, life) = self.begin(pid, Beginning::Adoption, ProcDir::start_time(&stat), now);
         let executable = dir.executable().unwrap_or_else(|| stat.comm.into());
         let name = executable.file_name().unwrap_or_default().to_string_lossy();
         life.name = name.trim_end_matches(" (deleted)").to_owned();
         life.mappings = Rc::new(dir.mappings());
-        life.is_chrome = binaries.examine_all(&dir, &life.mappings);
+        life.is_chrome = executables.examine_all(&dir, &life.mappings);
         life.browser_version =
-            life.mappings.iter().find_map(|mapping| binaries.browser_version(&dir, mapping));
+            life.mappings.iter().find_map(|mapping| executables.browser_version(&dir, mapping));
         if let Some(member) = life.is_chrome.then(|| Rc::clone(&life.member)) {
             self.family.read_switches_above(&member);
         }
@@ -296,12 +298,12 @@ impl ProcessTable {
     }
 
     /// Checks that the pid is still the process we know, and rereads its mappings.
-    fn verify(&mut self, pid: u32, now: MonotonicNs, binaries: &mut Binaries) {
+    fn verify(&mut self, pid: u32, now: MonotonicNs, executables: &mut dyn Executables) {
         let Some(life) = self.current(pid).filter(|life| life.ended.is_none()) else { return };
         let Some(stat) = life.dir.stat() else { return life.ended = Some(now) };
         let mappings = life.dir.mappings();
         let same_process = ProcDir::start_time(&stat) <= life.started.plus(START_TIME_SLACK);
-        let is_chrome = binaries.examine_all(&life.dir, &mappings);
+        let is_chrome = executables.examine_all(&life.dir, &mappings);
         // Exec would have put the vDSO at a new address.
         let vdso = |mappings: &Mappings| {
             mappings.iter().find(|mapping| mapping.backing == Backing::Vdso).cloned()
@@ -309,7 +311,7 @@ impl ProcessTable {
         if same_process && is_chrome == life.is_chrome && vdso(&mappings) == vdso(&life.mappings) {
             life.mappings = Rc::new(mappings);
         } else if self.retire(pid, now) && same_process {
-            self.adopt(pid, now, binaries);
+            self.adopt(pid, now, executables);
         }
     }
 
@@ -318,7 +320,7 @@ impl ProcessTable {
         id: LifeId,
         mapping: Mapping,
         time: MonotonicNs,
-        binaries: &mut Binaries,
+        executables: &mut dyn Executables,
     ) {
         let Some(life) = self.lives.get_mut(&id) else { return };
         let was = (life.name.is_empty(), life.is_chrome);
@@ -326,9 +328,9 @@ impl ProcessTable {
         if life.name.is_empty() {
             life.name = mapping.file_name();
         }
-        if binaries.examine(&life.dir, &mapping) {
+        if executables.examine(&life.dir, &mapping) {
             life.is_chrome = true;
-            life.browser_version = binaries.browser_version(&life.dir, &mapping);
+            life.browser_version = executables.browser_version(&life.dir, &mapping);
         }
         Rc::make_mut(&mut life.mappings).insert(mapping);
         if was != (life.name.is_empty(), life.is_chrome) {

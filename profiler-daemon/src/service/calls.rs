@@ -2,10 +2,9 @@
 
 use super::{
     connection::Peer,
+    history_query::HistoryQuery,
     hub::{self, Hub},
-    labelling,
-    past::Past,
-    profiles,
+    labelling, profiles,
     query_budget::Lane,
     streams::{Messages, Outlet, Streams, blocking},
 };
@@ -90,7 +89,7 @@ impl Calls {
         caller: (Option<Peer>, Lane),
         selector: Option<proto::Selector>,
         range: [Option<Timestamp>; 2],
-        query: impl FnOnce(&Past, &mut Outlet<Message>) -> ControlFlow<()> + Send + 'static,
+        query: impl FnOnce(&HistoryQuery, &mut Outlet<Message>) -> ControlFlow<()> + Send + 'static,
     ) -> Reply<Messages<Message>> {
         let [mut since, mut until] = range.map(|time| time.map(wire::time));
         if since.zip(until).is_some_and(|(since, until)| since > until) {
@@ -110,8 +109,16 @@ impl Calls {
         if let Some(time) = until.or(since.map(|since| since.plus(SECOND))) {
             self.hub.catch_up_to(time).await;
         }
-        let past = Past { stored_until: history.end(), history, selection, records_samples, asked };
-        self.streams.answer(caller, move |outlet| _ = query(&past, outlet)).map(Response::new)
+        let history_query = HistoryQuery {
+            stored_until: history.end(),
+            history,
+            selection,
+            records_samples,
+            asked,
+        };
+        self.streams
+            .answer(caller, move |outlet| _ = query(&history_query, outlet))
+            .map(Response::new)
     }
 }
 
@@ -159,7 +166,8 @@ impl ProfilerService for Calls {
         let caller = (peer(&request), Lane::Stacks);
         let proto::GetProfileRequest { selector, start_time, end_time, with_coverage } =
             request.into_inner();
-        let query = move |past: &Past, outlet: &mut _| past.profile(with_coverage, outlet);
+        let query =
+            move |history: &HistoryQuery, outlet: &mut _| history.profile(with_coverage, outlet);
         self.answer(caller, selector, [start_time, end_time], query).await
     }
 
@@ -170,8 +178,8 @@ impl ProfilerService for Calls {
         let (caller, mut request) = ((peer(&request), Lane::Sums), request.into_inner());
         let step = duration("step", request.step, Duration::from_millis(1)..=Duration::MAX)?;
         let (selector, range) = (request.selector.take(), [request.start_time, request.end_time]);
-        let query = move |past: &Past, outlet: &mut _| {
-            past.handler_counts(step.unwrap_or(SECOND), &request, outlet)
+        let query = move |history: &HistoryQuery, outlet: &mut _| {
+            history.handler_counts(step.unwrap_or(SECOND), &request, outlet)
         };
         self.answer(caller, selector, range, query).await
     }
@@ -183,8 +191,9 @@ impl ProfilerService for Calls {
         let grouping = if by.is_empty() { Ok(Grouping::Function) } else { by.parse() };
         let grouping = grouping.map_err(|fix| Status::invalid_argument(format!("by: {fix}")))?;
         let caller = (peer, if grouping.needs_stacks() { Lane::Stacks } else { Lane::Sums });
-        let query =
-            move |past: &Past, outlet: &mut _| past.top(grouping, (limit, with_all_rows), outlet);
+        let query = move |history: &HistoryQuery, outlet: &mut _| {
+            history.top(grouping, (limit, with_all_rows), outlet)
+        };
         self.answer(caller, selector, [start_time, end_time], query).await
     }
 
@@ -195,7 +204,8 @@ impl ProfilerService for Calls {
         let caller = (peer(&request), Lane::Stacks);
         let proto::GetCallTreeRequest { selector, start_time, end_time, record_samples } =
             request.into_inner();
-        let query = move |past: &Past, outlet: &mut _| past.call_tree(record_samples, outlet);
+        let query =
+            move |history: &HistoryQuery, outlet: &mut _| history.call_tree(record_samples, outlet);
         self.answer(caller, selector, [start_time, end_time], query).await
     }
 
@@ -207,8 +217,8 @@ impl ProfilerService for Calls {
         let proto::GetStallsRequest { selector, start_time, end_time, longer_than, limit } =
             request.into_inner();
         let length = duration("longer_than", longer_than, stalls::USUAL_LENGTH..=Duration::MAX)?;
-        let query = move |past: &Past, outlet: &mut _| {
-            past.stalls(length.unwrap_or(stalls::USUAL_LENGTH), limit, outlet)
+        let query = move |history: &HistoryQuery, outlet: &mut _| {
+            history.stalls(length.unwrap_or(stalls::USUAL_LENGTH), limit, outlet)
         };
         self.answer(caller, selector, [start_time, end_time], query).await
     }
@@ -282,7 +292,7 @@ impl ProfilerService for Calls {
         &self,
         request: Request<proto::SetLabelsRequest>,
     ) -> Reply<proto::SetLabelsResponse> {
-        let caller = Peer::of(request.extensions()).and_then(|peer| peer.pid);
+        let caller = Peer::of(request.extensions()).and_then(|peer| peer.local);
         labelling::set_labels(&self.hub, request.into_inner(), caller).await.map(Response::new)
     }
 

@@ -22,17 +22,25 @@ use tonic::{
 /// A stranger's connection is closed after this, so that its place comes free.
 const TIME_TO_AUTHENTICATE: Duration = Duration::from_secs(10);
 
+#[derive(Clone, Copy)]
+pub struct LocalCaller {
+    pub pid: u32,
+    pub uid: u32,
+    /// It has called the socket for labels, which anyone may.
+    pub may_only_label: bool,
+}
+
 #[derive(Clone)]
 pub struct Peer {
     /// On a unix socket.
-    pub pid: Option<u32>,
+    pub local: Option<LocalCaller>,
     is_trusted: Arc<AtomicBool>,
     is_unwanted: Arc<Notify>,
 }
 
 impl Peer {
-    pub fn new(pid: Option<u32>, is_trusted: bool) -> Self {
-        Self { pid, is_trusted: Arc::new(is_trusted.into()), is_unwanted: Arc::default() }
+    pub fn new(local: Option<LocalCaller>, is_trusted: bool) -> Self {
+        Self { local, is_trusted: Arc::new(is_trusted.into()), is_unwanted: Arc::default() }
     }
 
     pub fn of(request: &Extensions) -> Option<&Self> {

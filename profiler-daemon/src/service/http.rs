@@ -1,21 +1,19 @@
 //! The daemon's HTTP: metrics, health, and profiles for Parca and Alloy to pull.
 
-use super::{hub::Hub, pull};
+use super::{
+    http_reply::{Reply, broken},
+    hub::Hub,
+    pull,
+};
 use axum::{
     Router,
     extract::State,
     http::{StatusCode, header},
-    response::{IntoResponse, Response},
+    response::IntoResponse,
     routing::get,
 };
 use std::sync::Arc;
 use tokio::task::spawn_blocking;
-
-pub type Reply = Result<Response, (StatusCode, String)>;
-
-pub fn broken(cause: impl ToString) -> (StatusCode, String) {
-    (StatusCode::INTERNAL_SERVER_ERROR, cause.to_string() + "\n")
-}
 
 pub fn routes(hub: Arc<Hub>) -> Router {
     Router::new()
@@ -30,7 +28,7 @@ pub fn routes(hub: Arc<Hub>) -> Router {
 
 async fn metrics(State(hub): State<Arc<Hub>>) -> Reply {
     let text = spawn_blocking(move || {
-        let (status, stalls) = (hub.status(), hub.keeper.progress.borrow().stalls);
+        let (status, stalls) = (hub.status(), hub.writer.progress.borrow().stalls);
         hub.with_metrics(|metrics| metrics.render(&status, stalls)).transpose()
     });
     let text = text.await.map_err(broken)?.map_err(broken)?.unwrap_or_default();

@@ -6,7 +6,7 @@ use crate::{
     capture::frequency_of,
     clock::{self, MonotonicNs},
     fleet::Pusher,
-    history::{History, Keeper},
+    history::{History, HistoryWriter},
     pipeline::{self, Report},
     profiler::{Controls, Update},
 };
@@ -49,7 +49,7 @@ struct State {
 
 pub struct Hub {
     pub history: Arc<History>,
-    pub keeper: Arc<Keeper>,
+    pub writer: Arc<HistoryWriter>,
     pub controls: Controls,
     pub labelling: Arc<Semaphore>,
     pub queries: Arc<QueryBudget>,
@@ -79,7 +79,7 @@ fn run_id() -> u64 {
 impl Hub {
     pub fn new(
         history: Arc<History>,
-        keeper: Keeper,
+        writer: HistoryWriter,
         controls: Controls,
         budget: Budget,
         pushers: Vec<Pusher>,
@@ -88,7 +88,7 @@ impl Hub {
         let feed = Some(broadcast::Sender::new(FEED_SECONDS));
         Self {
             history,
-            keeper: Arc::new(keeper),
+            writer: Arc::new(writer),
             controls,
             labelling: Arc::new(Semaphore::new(MAX_CALLS_TO_LABEL)),
             queries: Arc::default(),
@@ -139,17 +139,17 @@ impl Hub {
         let sealed_until = chunks.last().map(|last| {
             MonotonicNs(last.monotonic_start_ns).plus(last.span.end.since(last.span.start))
         });
-        self.keeper.store(chunks);
+        self.writer.store(chunks);
         if let Some(feed) = state.feed.as_ref().filter(|_| !numbered.is_empty()) {
             // It fails only when nobody is watching.
             let _ = feed.send(numbered);
         }
         sealed_until.into_iter().for_each(|time| _ = self.sealed_until.send_replace(time));
         if let Some(labels) = report.running_labels.take() {
-            self.keeper.set_running_labels(labels);
+            self.writer.set_running_labels(labels);
         }
         state.report = report;
-        self.keep_to(&mut state.budget, cpu + self.keeper.progress.borrow().cpu);
+        self.keep_to(&mut state.budget, cpu + self.writer.progress.borrow().cpu);
     }
 
     /// Queries are left out of the budget, since they must never cost samples.
@@ -171,7 +171,7 @@ impl Hub {
 
     /// Says whether all samples from before `time` were stored within the timeout.
     pub async fn wait_until_stored(&self, time: MonotonicNs, timeout: Duration) -> bool {
-        let mut progress = self.keeper.progress.clone();
+        let mut progress = self.writer.progress.clone();
         let stored = progress.wait_for(|progress| progress.stored_until >= time);
         tokio::time::timeout(timeout, stored).await.is_ok()
     }
@@ -179,7 +179,7 @@ impl Hub {
     /// On a quiet host, history's end lags until someone asks. After a hold-up it soon catches up.
     pub async fn catch_up(&self) {
         let usual_end = MonotonicNs::now().minus(USUAL_LAG);
-        let lag = MonotonicNs::now().since(self.keeper.progress.borrow().stored_until);
+        let lag = MonotonicNs::now().since(self.writer.progress.borrow().stored_until);
         if self.controls.dozed_after(usual_end) || lag > LONGEST_USUAL_LAG {
             self.controls.nudge();
             self.wait_until_stored(usual_end, USUAL_LAG).await;
@@ -189,7 +189,7 @@ impl Hub {
     /// Waits a few seconds at the most for all samples from before `time`, or from before now.
     pub async fn catch_up_to(&self, time: UnixNs) {
         let time = MonotonicNs::now().minus(clock::wall_time().since(time));
-        if self.keeper.progress.borrow().stored_until < time {
+        if self.writer.progress.borrow().stored_until < time {
             self.controls.nudge();
             self.wait_until_stored(time, LONGEST_USUAL_LAG).await;
         }

@@ -1,9 +1,10 @@
 //! The call that labels a process.
 
-use super::{hub::Hub, profiles::unavailable, streams::blocking};
+use super::{connection::LocalCaller, hub::Hub, profiles::unavailable, streams::blocking};
 use crate::{
     event::Labelling,
     process::{
+        ProcDir,
         labels::{self, LabelError},
         namespace,
     },
@@ -22,11 +23,16 @@ fn refusal(cause: LabelError, pid: u32) -> Status {
     }
 }
 
-/// `caller` is the pid of a local client.
+/// Of the processes that the caller can see, root owns all, and any other user those that it may signal.
+fn is_its_own(caller: LocalCaller, host_pid: u32) -> bool {
+    let status = ProcDir::new(Path::new("/proc"), host_pid).status();
+    caller.uid == 0 || status.is_some_and(|status| [status.ruid, status.suid].contains(&caller.uid))
+}
+
 pub async fn set_labels(
     hub: &Arc<Hub>,
     proto::SetLabelsRequest { pid, labels, from_start }: proto::SetLabelsRequest,
-    caller: Option<u32>,
+    caller: Option<LocalCaller>,
 ) -> Result<proto::SetLabelsResponse, Status> {
     if labels.contains_key("") || labels.contains_key(Process::TYPE_LABEL) {
         return Err(Status::invalid_argument("a label's key can't be empty, nor process_type"));
@@ -35,23 +41,30 @@ pub async fn set_labels(
     }
     // It is held until the labels are stored, so that callers who give up can't pile them up.
     let place = Arc::clone(&hub.labelling).acquire_owned().await;
-    let viewer = caller.unwrap_or(std::process::id());
+    let viewer = caller.map_or(std::process::id(), |caller| caller.pid);
+    let confined = caller.filter(|caller| caller.may_only_label);
     let host_pid = blocking(move || {
         let host_pid = namespace::host_pid(Path::new("/proc"), viewer, pid);
-        host_pid.ok_or_else(|| refusal(LabelError::NoSuchProcess, pid))
+        let host_pid = host_pid.ok_or_else(|| refusal(LabelError::NoSuchProcess, pid))?;
+        match confined.is_none_or(|caller| is_its_own(caller, host_pid)) {
+            true => Ok(host_pid),
+            false => Err(Status::permission_denied(format!(
+                "process {pid} is another user's, and this socket labels only the caller's own"
+            ))),
+        }
     });
     let host_pid = host_pid.await?;
 
-    let ((reply, outcome), keeper) = (oneshot::channel(), Arc::clone(&hub.keeper));
+    let ((reply, outcome), writer) = (oneshot::channel(), Arc::clone(&hub.writer));
     let finish = move |outcome| {
         drop(place);
         let _ = reply.send(outcome);
     };
     let done = Box::new(move |late: Result<_, _>| match late {
-        Ok(late) => keeper.add_late_labels(late, move |stored| finish(stored.map_err(unavailable))),
+        Ok(late) => writer.add_late_labels(late, move |stored| finish(stored.map_err(unavailable))),
         Err(cause) => finish(Err(refusal(cause, pid))),
     });
     hub.controls.label(host_pid, Labelling { labels, from_start, done });
     outcome.await.map_err(|_| super::hub::stopping())??;
-    Ok(proto::SetLabelsResponse { host_pid })
+    Ok(proto::SetLabelsResponse { host_pid: if confined.is_some() { 0 } else { host_pid } })
 }

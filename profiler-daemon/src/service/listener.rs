@@ -3,7 +3,7 @@
 use super::{
     Address, Error,
     access::{self, Access, Gate},
-    connection::{Connection, Peer},
+    connection::{Connection, LocalCaller, Peer},
     spare_descriptor::SpareDescriptor,
 };
 use rustix::{fs::Mode, process::umask};
@@ -37,7 +37,7 @@ const MAX_CALLS_PER_CONNECTION: u32 = 128;
 const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(20);
 
 enum Socket {
-    Unix(UnixListener),
+    Unix { listener: UnixListener, is_for_labels: bool },
     Tcp(TcpListener, Gate, Option<ServerTlsConfig>),
 }
 
@@ -74,19 +74,36 @@ impl Listener {
 
     pub async fn bind(address: &Address, access: &Access) -> Result<Self, Error> {
         let bound = match address {
-            Address::Unix(path) => bind_unix(path, access),
+            Address::Unix(path) => bind_for_the_group(path, access),
             Address::Tcp(host_and_port) => bind_tcp(host_and_port, access).await,
         };
         bound.map_err(|cause| Error::Listen { address: address.clone(), cause })
     }
 
+    /// Any user may connect, in any container that is given its folder.
+    pub fn bind_for_labels(path: &Path) -> Result<Self, Error> {
+        let bind = || {
+            if let Some(folder) =
+                path.parent().filter(|folder| !folder.as_os_str().is_empty() && !folder.exists())
+            {
+                fs::create_dir_all(folder)?;
+                fs::set_permissions(folder, fs::Permissions::from_mode(0o755))?;
+            }
+            let listener = bind_unix(path, true)?;
+            fs::set_permissions(path, fs::Permissions::from_mode(0o666)).map(|()| listener)
+        };
+        bind().map_err(|cause| Error::Listen { address: Address::Unix(path.to_owned()), cause })
+    }
+
     pub(super) async fn serve(self, protocol: Protocol, shutdown: impl Future<Output = ()>) {
         let Self { address, socket, _file } = self;
         let served = match socket {
-            Socket::Unix(listener) => {
+            Socket::Unix { listener, is_for_labels } => {
                 let peer = |socket: &tokio::net::UnixStream| {
-                    let pid = socket.peer_cred().ok().and_then(|caller| caller.pid());
-                    Peer::new(Some(pid.unwrap_or(0) as u32), true)
+                    let caller = socket.peer_cred().ok();
+                    let pid = caller.and_then(|caller| caller.pid()).unwrap_or(0) as u32;
+                    let uid = caller.map_or(u32::MAX, |caller| caller.uid());
+                    Peer::new(Some(LocalCaller { pid, uid, may_only_label: is_for_labels }), true)
                 };
                 serve(
                     UnixListenerStream::new(listener),
@@ -154,7 +171,14 @@ fn give_to_group(path: &Path, access: &Access) -> io::Result<()> {
     })
 }
 
-fn bind_unix(path: &Path, access: &Access) -> io::Result<Listener> {
+fn bind_for_the_group(path: &Path, access: &Access) -> io::Result<Listener> {
+    let listener = bind_unix(path, false)?;
+    give_to_group(path, access)?;
+    fs::set_permissions(path, fs::Permissions::from_mode(0o660)).map(|()| listener)
+}
+
+/// Only its owner may connect as yet.
+fn bind_unix(path: &Path, is_for_labels: bool) -> io::Result<Listener> {
     if let Some(folder) = path.parent() {
         fs::create_dir_all(folder)?;
     }
@@ -170,13 +194,11 @@ fn bind_unix(path: &Path, access: &Access) -> io::Result<Listener> {
             Err(cause) => return Err(cause),
         }
     }
-    // For the owner only, until it has its group.
     let usual = umask(Mode::from_raw_mode(0o177));
     let listener = UnixListener::bind(path);
     umask(usual);
-    let (socket, file) = (Socket::Unix(listener?), OwnFile(path.to_owned()));
-    give_to_group(path, access)?;
-    fs::set_permissions(path, fs::Permissions::from_mode(0o660))?;
+    let (socket, file) =
+        (Socket::Unix { listener: listener?, is_for_labels }, OwnFile(path.to_owned()));
     Ok(Listener { address: Address::Unix(path.to_owned()), socket, _file: Some(file) })
 }
 

@@ -5,12 +5,15 @@ mod address;
 mod calls;
 mod connection;
 mod coverage;
+mod error;
+mod history_query;
 mod http;
+mod http_reply;
 mod hub;
+mod label_socket;
 mod labelling;
 mod listener;
 mod metrics;
-mod past;
 mod profiles;
 mod pull;
 mod query_budget;
@@ -18,13 +21,15 @@ mod spare_descriptor;
 mod streams;
 
 pub use address::Address;
+pub use error::Error;
 pub use hub::LONGEST_USUAL_LAG;
+pub use label_socket::USUAL_LABEL_SOCKET;
 pub use listener::Listener;
 
 use crate::{
     budget::Budget,
     fleet::{Destination, ExportedLabels},
-    history::{History, Keeper},
+    history::{History, HistoryWriter},
     profiler::{self, Profiler},
     supervisor,
 };
@@ -41,24 +46,6 @@ use tonic::service::Routes;
 const MAX_REQUEST_BYTES: usize = 256 << 10;
 /// How long clients get to read the last messages, and engines to take the last batch.
 const FAREWELL: Duration = Duration::from_secs(2);
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cannot listen on {address}: {cause}")]
-    Listen { address: Address, cause: io::Error },
-    #[error(transparent)]
-    Profiler(#[from] profiler::Error),
-    #[error("cannot set up reflection: {0}")]
-    Reflection(#[from] tonic_reflection::server::Error),
-}
-
-impl Error {
-    /// As when the network is not up yet.
-    pub fn may_pass(&self) -> bool {
-        use io::ErrorKind::{AddrInUse, AddrNotAvailable};
-        matches!(self, Self::Listen { cause, .. } if matches!(cause.kind(), AddrInUse | AddrNotAvailable))
-    }
-}
 
 async fn routes(hub: Arc<Hub>) -> Result<Routes, Error> {
     let (health, health_service) = tonic_health::server::health_reporter();
@@ -81,13 +68,14 @@ async fn routes(hub: Arc<Hub>) -> Result<Routes, Error> {
 pub struct Outlets {
     pub grpc: Vec<Listener>,
     pub http: Vec<Listener>,
+    pub label_socket: Option<Listener>,
     pub labels: ExportedLabels,
     pub destinations: Vec<Destination>,
 }
 
 /// Serves until `shutdown` completes and all that was sampled has been stored and sent.
 pub async fn serve(
-    Outlets { grpc, http, labels, destinations }: Outlets,
+    Outlets { grpc, http, label_socket, labels, destinations }: Outlets,
     mut profiler: Profiler,
     history: Arc<History>,
     budget: Budget,
@@ -96,13 +84,15 @@ pub async fn serve(
     let pushers =
         destinations.into_iter().map(|destination| destination.start(Arc::clone(&history)));
     let pushers = pushers.collect::<io::Result<_>>().map_err(profiler::Error::Thread)?;
-    let keeper =
-        Keeper::start(Arc::clone(&history), profiler.started).map_err(profiler::Error::Thread)?;
+    let writer = HistoryWriter::start(Arc::clone(&history), profiler.started)
+        .map_err(profiler::Error::Thread)?;
     let metrics = (!http.is_empty()).then(|| Metrics::new(labels));
     let hub =
-        Arc::new(Hub::new(history, keeper, profiler.controls.clone(), budget, pushers, metrics));
+        Arc::new(Hub::new(history, writer, profiler.controls.clone(), budget, pushers, metrics));
+    let routes = routes(Arc::clone(&hub)).await?;
     let protocols = [
-        (grpc, Protocol::Grpc(routes(Arc::clone(&hub)).await?)),
+        (grpc, Protocol::Grpc(routes.clone())),
+        (Vec::from_iter(label_socket), Protocol::Grpc(label_socket::for_labels_alone(routes))),
         (http, Protocol::Http(http::routes(Arc::clone(&hub)))),
     ];
     let (stop_servers, mut servers) = (watch::Sender::new(()), JoinSet::new());
@@ -138,7 +128,7 @@ pub async fn serve(
         }
     };
     hub.end_streams();
-    hub.keeper.close().await;
+    hub.writer.close().await;
     drop(stop_servers);
     hub.pushers.iter().for_each(|pusher| _ = servers.spawn(pusher.finish()));
     // A client that never reads is not waited for, nor an engine: the next run sends it the rest.

@@ -1,7 +1,7 @@
 //! The pprof profile that Parca, Alloy and `go tool pprof` pull over HTTP.
 
 use super::{
-    http::{Reply, broken},
+    http_reply::{Reply, broken},
     hub::{Hub, LONGEST_USUAL_LAG},
     query_budget::{Lane, Share},
 };

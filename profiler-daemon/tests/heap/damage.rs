@@ -2,7 +2,7 @@
 
 use crate::{SNAPSHOTS, memory::Replayed, reading::intact, snapshot::Snapshot};
 use proptest::{prelude::*, sample::Index};
-use renderprof_daemon::heap::{Layout, Obstacle};
+use renderprof_daemon::names::heap::{Layout, Obstacle};
 use serde_json::json;
 use std::sync::LazyLock;
 

@@ -7,7 +7,7 @@ mod reading;
 mod snapshot;
 
 use renderprof_core::profile::{Frame, FrameKind};
-use renderprof_daemon::layer::Failure;
+use renderprof_daemon::names::layer::Failure;
 use snapshot::{Outcome, SNAPSHOTS, Snapshot};
 
 impl Outcome {

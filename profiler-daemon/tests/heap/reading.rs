@@ -5,7 +5,7 @@ use crate::{
     memory::Replayed,
     snapshot::{Outcome, Snapshot},
 };
-use renderprof_daemon::heap::{Layout, PageClue};
+use renderprof_daemon::names::heap::{Layout, PageClue};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 

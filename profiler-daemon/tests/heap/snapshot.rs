@@ -5,7 +5,7 @@ use renderprof_core::profile::{Frame, Redactor};
 use renderprof_daemon::{
     clock::MonotonicNs,
     event::{HeapState, Identity, LeafState, RawSample, SampleHeader, SampledFunction},
-    heap::{CodeSpace, Heap, Layout, Memory, PageClue, Place},
+    names::heap::{CodeSpace, Heap, Layout, Memory, PageClue, Place},
 };
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, ops::Range, sync::LazyLock, time::Duration};

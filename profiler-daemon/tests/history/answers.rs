@@ -10,7 +10,7 @@ use renderprof_core::{
     analysis::{Selection, series::HandlerSeries},
     profile::{ChunkBuilder, Frame, FrameId, FrameKind, Redactor},
 };
-use renderprof_daemon::history::{Detail, History, Part};
+use renderprof_daemon::history::{ChunkOrRollup, Detail, History};
 use std::{ops::ControlFlow, path::Path, sync::Arc, time::Duration};
 use tempfile::TempDir;
 
@@ -112,8 +112,8 @@ fn handler_counts_are_the_same_at_any_step() {
         let [mut read, mut direct] = [(); 2].map(|()| HandlerSeries::new(step));
         history.read(&all, Detail::Counts { step: Some(step) }, |part| {
             match &part {
-                Part::Chunk(chunk) => read.add(chunk, &all),
-                Part::Rollup(rollup) => read.add_rollup(rollup, &all),
+                ChunkOrRollup::Chunk(chunk) => read.add(chunk, &all),
+                ChunkOrRollup::Rollup(rollup) => read.add_rollup(rollup, &all),
             }
             ControlFlow::Continue(())
         });

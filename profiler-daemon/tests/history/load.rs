@@ -8,7 +8,7 @@ use renderprof_core::{
     },
     profile::{Category, Chunk, ChunkBuilder, Frame, FrameId, FrameKind, Process, Thread, Tier},
 };
-use renderprof_daemon::history::Part;
+use renderprof_daemon::history::ChunkOrRollup;
 use std::{
     collections::{BTreeMap, HashMap},
     fmt,
@@ -91,7 +91,7 @@ impl Ranking {
         Self { top: Top::new(by.parse().unwrap()), totals: Totals::default() }
     }
 
-    pub fn add(&mut self, part: &Part, selection: &Selection) {
+    pub fn add(&mut self, part: &ChunkOrRollup, selection: &Selection) {
         part.add_to(&mut self.top, &mut self.totals, selection);
     }
 

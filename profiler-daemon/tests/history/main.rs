@@ -13,7 +13,7 @@ use renderprof_core::{
     analysis::{Selection, top::Grouping},
     profile::UnixNs,
 };
-use renderprof_daemon::history::{Coverage, Detail, History, Limits, Part, Recorder};
+use renderprof_daemon::history::{ChunkOrRollup, Coverage, Detail, History, Limits, Recorder};
 use std::{
     ops::{ControlFlow, Range},
     path::{Path, PathBuf},
@@ -80,7 +80,7 @@ fn ask(history: &History, by: &str, selection: &Selection) -> Answer {
     let grouping: Grouping = by.parse().unwrap();
     let (mut ranking, mut rollups) = (Ranking::new(by), 0);
     let coverage = history.read(selection, Detail::of(&grouping), |part| {
-        rollups += usize::from(matches!(part, Part::Rollup(_)));
+        rollups += usize::from(matches!(part, ChunkOrRollup::Rollup(_)));
         ranking.add(&part, selection);
         ControlFlow::Continue(())
     });
@@ -90,6 +90,6 @@ fn ask(history: &History, by: &str, selection: &Selection) -> Answer {
 /// The answer from these seconds themselves, never stored.
 fn truth(seconds: impl Iterator<Item = i64>, by: &str, selection: &Selection) -> Ranking {
     let mut ranking = Ranking::new(by);
-    seconds.for_each(|number| ranking.add(&Part::Chunk(second(number)), selection));
+    seconds.for_each(|number| ranking.add(&ChunkOrRollup::Chunk(second(number)), selection));
     ranking
 }

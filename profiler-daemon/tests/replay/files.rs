@@ -4,14 +4,14 @@ use crate::records::{append, header, load, record};
 use proptest::prelude::*;
 use renderprof_daemon::{
     clock::MonotonicNs,
-    v8::{Code, CodeMap, Lookup, jitdump::Jitdump, perf_map::PerfMap},
+    names::v8_files::{CodeMap, LoggedCode, Lookup, jitdump::Jitdump, perf_map::PerfMap},
 };
 use std::fs::File;
 use tempfile::NamedTempFile;
 
 const EARLY: MonotonicNs = MonotonicNs(1);
 
-fn entry(code: &Code) -> (u64, String) {
+fn entry(code: &LoggedCode) -> (u64, String) {
     (code.start, String::from_utf8_lossy(&code.name).into_owned())
 }
 
@@ -120,8 +120,8 @@ fn a_huge_file_is_read_a_share_at_a_time() {
     assert!(map.is_behind());
 }
 
-fn code(start: u64, size: u64, name: &str) -> Code {
-    Code { start, size, name: name.as_bytes().into(), line_table: None }
+fn code(start: u64, size: u64, name: &str) -> LoggedCode {
+    LoggedCode { start, size, name: name.as_bytes().into(), line_table: None }
 }
 
 #[test]
@@ -162,7 +162,7 @@ proptest! {
         let mut map = CodeMap::default();
         codes.iter().enumerate().for_each(|(index, code)| map.insert(code.clone(), MonotonicNs(index as u64)));
         let covering: Vec<_> = (0..codes.len()).filter(|index| codes[*index].range().contains(&address)).collect();
-        let overlap = |one: &Code, other: &Code| one.start < other.range().end && other.start < one.range().end;
+        let overlap = |one: &LoggedCode, other: &LoggedCode| one.start < other.range().end && other.start < one.range().end;
         let alive = |index: usize, time: usize| !codes.iter().take(time + 1).skip(index + 1).any(|later| overlap(later, &codes[index]));
         // The owner at that time, or with none, the next one.
         let owner = covering.iter().find(|index| alive(**index, time)).map(|index| &codes[*index]);

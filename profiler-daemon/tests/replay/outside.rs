@@ -4,7 +4,7 @@
 use renderprof_core::{format::perf_script, profile::Redactor};
 use renderprof_daemon::{
     clock::MonotonicNs,
-    v8::{Code, Lookup, jitdump::Jitdump, perf_map::PerfMap},
+    names::v8_files::{LoggedCode, Lookup, jitdump::Jitdump, perf_map::PerfMap},
 };
 use std::{
     env,
@@ -21,7 +21,7 @@ fn path(name: &str) -> PathBuf {
     .join(name)
 }
 
-fn loads(file: File) -> (Vec<Code>, Jitdump) {
+fn loads(file: File) -> (Vec<LoggedCode>, Jitdump) {
     let (mut dump, mut loads) = (Jitdump::new(file), Vec::new());
     dump.advance(MonotonicNs::MAX, &mut |code| loads.push(code.clone()));
     assert_eq!(dump.damaged, 0);
@@ -70,7 +70,7 @@ fn parcas_node_jitdump() {
 fn parcas_php_jitdump() {
     let listed: serde_json::Value =
         serde_json::from_slice(&fs::read(path("jitdump/php.json")).unwrap()).unwrap();
-    let to_code = |load: &serde_json::Value| Code {
+    let to_code = |load: &serde_json::Value| LoggedCode {
         start: load["CodeAddr"].as_u64().unwrap(),
         size: load["CodeSize"].as_u64().unwrap(),
         name: load["Name"].as_str().unwrap().as_bytes().into(),

@@ -23,14 +23,14 @@ const SHALLOWEST_CUT: usize = 16;
 
 /// One message being filled.
 #[derive(Default)]
-struct Part {
+struct MessageBuilder {
     message: proto::ProfileChunk,
     bytes: usize,
     frames: FxHashMap<FrameId, u32>,
     threads: FxHashMap<ThreadId, u32>,
 }
 
-impl Part {
+impl MessageBuilder {
     /// Returns false if the sample does not fit with at most `depth` frames. Nothing more may then
     /// be added.
     fn push(&mut self, chunk: &Chunk, sample: &Sample<'_>, depth: usize) -> bool {
@@ -86,11 +86,11 @@ pub fn encode_chunk<Held: Borrow<Chunk>>(
 ) -> impl Iterator<Item = proto::ProfileChunk> + use<Held> {
     let (selection, mut sent) = (selection.clone(), 0);
     std::iter::from_fn(move || {
-        let (chunk, mut part) = (held.borrow(), Part::default());
+        let (chunk, mut part) = (held.borrow(), MessageBuilder::default());
         for sample in selection.samples(chunk).skip(sent) {
             let (is_first, mut depth) = (part.message.samples.is_empty(), usize::MAX);
             while is_first && !part.push(chunk, &sample, depth) {
-                (part, depth) = (Part::default(), depth.min(sample.stack.len()) * 3 / 4);
+                (part, depth) = (MessageBuilder::default(), depth.min(sample.stack.len()) * 3 / 4);
             }
             if !is_first && (part.bytes > USUAL_BYTES || !part.push(chunk, &sample, depth)) {
                 break;

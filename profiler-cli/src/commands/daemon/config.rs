@@ -21,6 +21,7 @@ pub struct Config {
     pub listen: Vec<Address>,
     #[serde(deserialize_with = "addresses")]
     pub http: Vec<Address>,
+    pub label_socket: Option<PathBuf>,
     pub export_labels: Vec<String>,
     pub push: Destinations,
     pub socket_group: Option<String>,

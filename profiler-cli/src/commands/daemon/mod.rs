@@ -16,10 +16,14 @@ use renderprof_daemon::{
     pipeline::Settings,
     process::Scope,
     profiler::{self, Profiler},
-    service::{self, Address, Listener, Outlets, access::Access},
+    service::{self, Address, Listener, Outlets, USUAL_LABEL_SOCKET, access::Access},
     supervisor,
 };
-use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 const DEFAULT_FREQUENCY: u32 = 99;
 const DEFAULT_CPU_BUDGET_PERCENT: f64 = 25.0;
@@ -38,6 +42,10 @@ pub struct Arguments {
     /// Serve /metrics, /healthz and /debug/pprof/profile there, under the same rules (repeatable)
     #[arg(long, value_name = "ADDR")]
     http: Vec<Address>,
+    /// Where any user may label their own processes, and do nothing else [default:
+    /// /run/renderprof/labels/api.sock]
+    #[arg(long, value_name = "PATH")]
+    label_socket: Option<PathBuf>,
     /// Push history to clickhouse=URL or pyroscope=URL (repeatable); credentials go in the config
     #[arg(long, value_name = "KIND=URL")]
     push: Vec<String>,
@@ -52,6 +60,7 @@ pub struct Arguments {
 struct Plan {
     addresses: Vec<Address>,
     http: Vec<Address>,
+    label_socket: Option<PathBuf>,
     labels: ExportedLabels,
     destinations: Vec<Destination>,
     access: Access,
@@ -65,7 +74,7 @@ struct Plan {
 
 impl Plan {
     fn of(
-        Arguments { config, listen, http, push, data_dir, mut sampling, .. }: Arguments,
+        Arguments { config, listen, http, label_socket, push, data_dir, mut sampling, .. }: Arguments,
     ) -> anyhow::Result<Self> {
         let config = config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
         let limits = config.limits();
@@ -101,6 +110,7 @@ impl Plan {
         Ok(Self {
             addresses,
             http,
+            label_socket: label_socket.or(config.label_socket),
             labels,
             destinations,
             access,
@@ -163,12 +173,26 @@ async fn bind(addresses: &[Address], access: &Access) -> anyhow::Result<Vec<List
     Ok(listeners)
 }
 
+/// A daemon that is started by hand goes on without the usual socket, which another may have.
+fn bind_for_labels(path: Option<&Path>) -> anyhow::Result<Option<Listener>> {
+    match Listener::bind_for_labels(path.unwrap_or(USUAL_LABEL_SOCKET.as_ref())) {
+        Err(cause) if path.is_none() && !supervisor::is_present() => {
+            tracing::info!(
+                "there is no socket for labels alone, unless --label-socket names one: {cause}"
+            );
+            Ok(None)
+        }
+        bound => bound.map(Some).map_err(lasting),
+    }
+}
+
 async fn serve(plan: Plan) -> anyhow::Result<()> {
     let Plan { frequency, trust, mut settings, .. } = plan;
     let mut signals = StopSignals::new()?;
     profiler::allow_many_descriptors();
     let (grpc, http) =
         (bind(&plan.addresses, &plan.access).await?, bind(&plan.http, &plan.access).await?);
+    let label_socket = bind_for_labels(plan.label_socket.as_deref())?;
     let Data { mut history, key } =
         Data::open(plan.data_dir.as_deref(), plan.limits).map_err(lasting)?;
     settings.redactor = settings.redactor.rekeyed(key);
@@ -185,7 +209,8 @@ async fn serve(plan: Plan) -> anyhow::Result<()> {
     tracing::info!("{state}");
     supervisor::status(&state);
     let budget = Budget::new(plan.cpu_budget_percent / 100.0, capture::period_of(frequency));
-    let outlets = Outlets { grpc, http, labels: plan.labels, destinations: plan.destinations };
+    let outlets =
+        Outlets { grpc, http, label_socket, labels: plan.labels, destinations: plan.destinations };
     service::serve(outlets, profiler, Arc::new(history), budget, signals.received()).await?;
     tracing::info!("stopped");
     Ok(())

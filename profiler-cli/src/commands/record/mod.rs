@@ -31,10 +31,10 @@ use renderprof_core::{
 };
 use renderprof_daemon::{
     clock,
+    names::v8_files::PROFILING_FLAGS,
     pipeline::Report,
     process::Scope,
     profiler::{self, Profiler},
-    v8::PROFILING_FLAGS,
 };
 use renderprof_proto::FailedCheck;
 use renderprof_query::Summary;

@@ -3,7 +3,7 @@
 use super::{caller::Caller, v8_folder::V8Folder};
 use crate::{failure, output::note};
 use anyhow::{Context, ensure};
-use renderprof_daemon::{native::holds_chrome, v8::PROFILING_FLAGS};
+use renderprof_daemon::names::{native::holds_chrome, v8_files::PROFILING_FLAGS};
 use std::{
     env,
     ffi::{OsStr, OsString},

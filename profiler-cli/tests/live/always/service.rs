@@ -55,6 +55,8 @@ echo top $($member renderprof top --label unit=job.service --label user=nobody -
 echo kernel $($member renderprof top --by frame --json --limit 0 | grep -c '\"kernel\"') \
   $($member renderprof status --json | grep -c /var/lib/renderprof/history)
 echo stranger $(/usr/bin/setpriv --reuid=65534 --regid=65534 --clear-groups renderprof status 2>&1)
+echo labeller $(/usr/bin/setpriv --reuid=65534 --regid=65534 --clear-groups \
+  sh -c 'renderprof label --pid $$ job=1; echo $?' 2>&1)
 
 first=$(show WatchdogTimestampMonotonic)
 until [ $(show WatchdogTimestampMonotonic) != $first ]; do sleep 1; done
@@ -136,6 +138,7 @@ fn systemd_starts_the_shipped_unit_and_a_member_of_its_group_gets_samples() {
     let seconds = support::rows(&top, "hot").filter_map(|row| row["self_seconds"].as_f64());
     assert!(seconds.sum::<f64>() > 2.0, "{log}");
     assert!(said(&log, "maps") == "0" && !log.contains("cannot free"), "{log}");
+    assert_eq!(said(&log, "labeller"), "0", "{log}");
     assert!(said(&log, "stranger").contains("socket's group"), "{log}");
 }
 

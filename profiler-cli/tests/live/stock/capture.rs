@@ -12,7 +12,7 @@ use crate::{
 use renderprof_daemon::{
     capture::Capture,
     event::{Event, Identity, Pace, RawSample},
-    heap::{Layout, Memory},
+    names::heap::{Layout, Memory},
     process::{Backing, ProcDir},
 };
 use rustix::process::{Pid, Signal, kill_process};

@@ -19,8 +19,7 @@ function verdicts({
   unit,
   before,
   after,
-  common_factor: factor,
-  partial,
+  notes,
 }: Comparison): (HTMLElement | false)[] {
   const amount = (number: number): string => (unit === "samples" ? whole(number) : length(number * 1e6));
   const signed = (number: number): string => (number < 0 ? "−" : "+") + amount(Math.abs(number));
@@ -58,12 +57,7 @@ function verdicts({
       fact("After", amount(total.after), `${samplesText(after.samples)}, ${whole(after.lost)} lost`),
       fact("Total", ratio(total), interval(total) + (isNoise ? ", within noise" : "")),
     ),
-    Boolean(partial) && box("warning", "Some hosts failed or lag, so this answer is partial."),
-    factor !== null &&
-      box(
-        "warning",
-        `Most rows changed by about ${(100 * (factor - 1)).toFixed(0)}%. That may be the machine's speed or the amount of work, so it is no row's own change.`,
-      ),
+    ...notes.map((note) => box("warning", note)),
     list("Slower", regressions),
     list("Faster", improvements),
     regressions.length + improvements.length === 0 &&

@@ -1,6 +1,12 @@
 //! Reads a profile of either format, with its threads and child processes.
 
-use super::{MILLISECOND, frames::Tables, markers, table::Table, time_after};
+use super::{
+    MILLISECOND,
+    frames::Tables,
+    markers,
+    sections::{Meta, ThreadTables},
+    time_after,
+};
 use crate::{
     format::{
         error::{Error, invalid},
@@ -15,54 +21,11 @@ use std::sync::Arc;
 const MAX_GENERATIONS: u32 = 4;
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Meta {
-    start_time: Any,
-    interval: Any,
-    pub categories: Option<Vec<CategoryName>>,
-    sample_units: Option<SampleUnits>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct CategoryName {
-    pub name: String,
-    pub subcategories: Vec<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct SampleUnits {
-    #[serde(rename = "threadCPUDelta")]
-    cpu: String,
-}
-
-/// A thread, or the tables that all threads share.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Part {
-    name: Any,
-    process_name: Any,
-    process_type: Any,
-    pid: Any,
-    tid: Any,
-    samples: Table,
-    markers: Table,
-    pub stack_table: Option<Table>,
-    pub frame_table: Table,
-    pub func_table: Option<Table>,
-    pub resource_table: Table,
-    pub sources: Table,
-    #[serde(alias = "stringTable")]
-    pub string_array: Option<Vec<String>>,
-}
-
-#[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Document {
     meta: Meta,
-    shared: Part,
-    threads: Vec<Any<Large<Part>>>,
+    shared: ThreadTables,
+    threads: Vec<Any<Large<ThreadTables>>>,
     processes: Vec<Any<Deep<Large<Document>, 64>>>,
 }
 
@@ -148,7 +111,7 @@ impl Document {
     }
 }
 
-impl Part {
+impl ThreadTables {
     /// With `--per-cpu-threads`, samply repeats each thread's samples under the CPU that ran it.
     fn is_track_of_a_cpu(&self) -> bool {
         self.pid.id() == Some(0)

@@ -2,7 +2,7 @@
 
 use super::{
     CATEGORIES,
-    document::{CategoryName, Meta, Part},
+    sections::{CategoryName, Meta, ThreadTables},
     table::Table,
 };
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
 
 pub struct Tables<'a> {
     /// The thread, or from version 60 on what the threads share.
-    part: &'a Part,
+    part: &'a ThreadTables,
     sources: &'a Table,
     pub strings: &'a [String],
     categories: &'a [CategoryName],
@@ -36,7 +36,7 @@ fn gecko_function(text: &str, redactor: &Redactor) -> Option<Frame> {
 }
 
 impl<'a> Tables<'a> {
-    pub fn of(thread: &'a Part, shared: &'a Part, meta: &'a Meta) -> Self {
+    pub fn of(thread: &'a ThreadTables, shared: &'a ThreadTables, meta: &'a Meta) -> Self {
         Self {
             part: if thread.stack_table.is_some() { thread } else { shared },
             sources: &shared.sources,

@@ -4,6 +4,7 @@
 mod document;
 mod frames;
 mod markers;
+mod sections;
 mod table;
 mod write;
 

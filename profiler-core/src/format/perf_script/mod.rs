@@ -54,7 +54,7 @@ pub fn read(
     redactor: &Redactor,
     sink: &mut dyn FnMut(Chunk),
 ) -> Result<Damage, Error> {
-    let mut reader = Reader::default();
+    let mut reader = TextParser::default();
     let mut bytes = Vec::new();
     loop {
         bytes.clear();
@@ -97,7 +97,7 @@ struct TextSample {
 }
 
 #[derive(Default)]
-struct Reader {
+struct TextParser {
     line_number: u64,
     damage: Damage,
     /// Those and the lines that may be of any text, as against those that only perf would write.
@@ -113,7 +113,7 @@ struct Reader {
     stacks: Vec<FrameId>,
 }
 
-impl Reader {
+impl TextParser {
     fn line(&mut self, line: &str, redactor: &Redactor) -> Result<(), Error> {
         if line.is_empty() {
             self.close_sample();

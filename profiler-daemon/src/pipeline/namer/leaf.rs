@@ -1,8 +1,7 @@
 //! The innermost frames of a stack. The leaf may have no frame of its own: the frame pointer is
 //! then a caller's, and so is the function that the sampler read there.
 
-use super::{Namer, Subject, call_site, script::Step};
-use crate::v8;
+use super::{Namer, Subject, WalkedFrame, call_site};
 use renderprof_core::profile::{FrameKind, Tier};
 
 impl Namer {
@@ -17,7 +16,7 @@ impl Namer {
         };
         // V8's code is called from V8's code, but for its few entry points.
         let mut may_return_to_native = matches!(leaf.kind, FrameKind::Native | FrameKind::Regexp);
-        let mut skipped = v8::skipped_callers(leaf, &sample.header.leaf);
+        let mut skipped = super::repair::skipped_callers(leaf, &sample.header.leaf);
 
         let frames_function = subject.function_of(own);
         let is_anothers_frame = frames_function.is_some_and(|function| match &code {
@@ -37,7 +36,7 @@ impl Namer {
             && sample.header.leaf.frame_marker & 1 == 1
             && sample.functions.iter().any(|it| subject.function_of(Some(it)).is_some());
 
-        let mut step = Step { address, is_call: false, named, function: None };
+        let mut walked = WalkedFrame { address, is_call: false, named, function: None };
         let mut is_leaf = true;
         for address in skipped.iter().copied().map(call_site) {
             let named = self.user_frame(address, subject);
@@ -47,11 +46,12 @@ impl Namer {
             {
                 break;
             }
-            self.push(step, subject);
-            (step, is_leaf) = (Step { address, is_call: true, named, function: None }, false);
+            self.push(walked, subject);
+            (walked, is_leaf) =
+                (WalkedFrame { address, is_call: true, named, function: None }, false);
         }
-        let has_the_frame = step.named.runs_script && !(is_leaf && is_anothers_frame);
-        self.push(Step { function: own.filter(|_| has_the_frame), ..step }, subject);
+        let has_the_frame = walked.named.runs_script && !(is_leaf && is_anothers_frame);
+        self.push(WalkedFrame { function: own.filter(|_| has_the_frame), ..walked }, subject);
 
         // A C++ frame can hold a function too, but then C++ called it.
         if let Some(own) = own.filter(|_| !has_the_frame && frames_function.is_some())

@@ -1,6 +1,7 @@
 //! Names the addresses of a sample, from whichever source knows them.
 
 mod leaf;
+mod repair;
 mod script;
 
 use super::{
@@ -11,15 +12,13 @@ use super::{
 };
 use crate::{
     clock::MonotonicNs,
-    event::RawSample,
-    native::Binaries,
+    event::{RawSample, SampledFunction},
+    names::{native::Binaries, v8_files::LoggedCode},
     process::{Backing, Life},
-    v8::Code,
 };
 use renderprof_core::profile::{
     Category, Frame, FrameId, FrameKind, FrameTable, Position, Redactor, Tier,
 };
-use script::Step;
 use std::sync::Arc;
 
 /// Pages make new functions without end, so past this size the table starts afresh.
@@ -41,6 +40,15 @@ impl NamedStack {
         self.has_guest_code |= kind.is_guest_code();
         self.has_function |= kind.is_guest_code() && kind != FrameKind::Regexp;
     }
+}
+
+/// One frame of the stack.
+#[derive(Clone, Copy)]
+struct WalkedFrame<'a> {
+    address: u64,
+    is_call: bool,
+    named: Named,
+    function: Option<&'a SampledFunction>,
 }
 
 /// Whose stack is being named, and as of when.
@@ -151,7 +159,7 @@ impl Namer {
             self.mark_cut_before(depth, sample);
             let address = call_site(returns_to);
             let named = self.user_frame(address, subject);
-            self.push(Step { address, is_call: true, named, function }, subject);
+            self.push(WalkedFrame { address, is_call: true, named, function }, subject);
         }
         root.complete(sample.header.tid, kept, &self.fresh_callers, &mut self.stack.frames);
         if self.stack.waiting.is_empty() {
@@ -187,11 +195,11 @@ impl Namer {
     }
 
     /// The heap goes first, so that a function has one name whichever source has its code.
-    fn push(&mut self, step: Step<'_>, subject: &mut Subject<'_>) {
-        if self.push_script(step, subject) {
+    fn push(&mut self, walked: WalkedFrame<'_>, subject: &mut Subject<'_>) {
+        if self.push_script(walked, subject) {
             return;
         }
-        let Step { address, named, .. } = step;
+        let WalkedFrame { address, named, .. } = walked;
         if named.kind == FrameKind::UnnamedJit {
             subject.target.met_unnamed_code = true;
             if subject.target.may_get_names(subject.life) {
@@ -288,7 +296,7 @@ impl Namer {
     }
 
     /// Reading a name takes long, and a function's code is met at many addresses.
-    fn logged_code(&mut self, code: &Code, cache: &mut AddressCache) -> Named {
+    fn logged_code(&mut self, code: &LoggedCode, cache: &mut AddressCache) -> Named {
         let named = cache.get(code.start).unwrap_or_else(|| {
             let named = Named::new(self.code_frame(code), &mut self.table);
             cache.insert_generated(code.start, named);
@@ -297,7 +305,7 @@ impl Namer {
         Named { with_position: None, ..named }
     }
 
-    fn code_frame(&self, code: &Code) -> Frame {
+    fn code_frame(&self, code: &LoggedCode) -> Frame {
         Frame::from_code_name(&String::from_utf8_lossy(&code.name), &self.redactor)
     }
 }

@@ -1,10 +1,10 @@
 //! Names JavaScript frames from the heap, and adds those that a stack leaves out: inlined
 //! functions, and the handler that an interpreted function is in.
 
-use super::{Named, Namer, Subject};
+use super::{Namer, Subject, WalkedFrame};
 use crate::{
     event::{FunctionRef, SampledFunction},
-    heap::Place,
+    names::heap::Place,
     pipeline::heap_source::FrameIds,
 };
 use renderprof_core::profile::{Frame, FrameKind, Tier};
@@ -12,15 +12,6 @@ use std::sync::Arc;
 
 /// Below this score, the bytecodes are taken to be numbered in some other way.
 const MIN_HANDLER_SCORE: i64 = -8;
-
-/// One frame of the stack.
-#[derive(Clone, Copy)]
-pub struct Step<'a> {
-    pub address: u64,
-    pub is_call: bool,
-    pub named: Named,
-    pub function: Option<&'a SampledFunction>,
-}
 
 impl Subject<'_> {
     /// Where the anonymous mapping that holds the address starts, and whether it is JavaScript's
@@ -49,9 +40,13 @@ impl Subject<'_> {
 
 impl Namer {
     /// Says whether the heap named the frame.
-    pub(super) fn push_script(&mut self, step: Step<'_>, subject: &mut Subject<'_>) -> bool {
-        let Step { address, is_call, named, .. } = step;
-        if let Some(sampled) = step.function.filter(|_| named.may_be_builtin) {
+    pub(super) fn push_script(
+        &mut self,
+        walked: WalkedFrame<'_>,
+        subject: &mut Subject<'_>,
+    ) -> bool {
+        let WalkedFrame { address, is_call, named, .. } = walked;
+        if let Some(sampled) = walked.function.filter(|_| named.may_be_builtin) {
             return self.push_unplaced(sampled, subject);
         } else if subject.target.heap.is_none() || !named.runs_script {
             return false;
@@ -60,8 +55,8 @@ impl Namer {
             Some((floor, _)) => Place::Generated { address, floor, is_call },
             None => Place::Interpreter,
         };
-        if let Some(function) = subject.function_of(step.function) {
-            return self.push_function(function, place, Some(step), subject);
+        if let Some(function) = subject.function_of(walked.function) {
+            return self.push_function(function, place, Some(walked), subject);
         }
         // With no frame to check against, the code could have been replaced since the sample.
         match subject.code_kind(address).filter(|_| named.kind == FrameKind::UnnamedJit) {
@@ -69,13 +64,13 @@ impl Namer {
                 if is_call && code.tier == Some(Tier::Sparkplug)
                     || !is_call && subject.leaf_is_unchanged(address) =>
             {
-                self.push_function(function, place, Some(step), subject)
+                self.push_function(function, place, Some(walked), subject)
             }
             _ if subject.target.may_get_names(subject.life) => false,
             Some((code, _)) if code.kind == FrameKind::Regexp => {
                 self.push_nameless(FrameKind::Regexp)
             }
-            _ if step.function.is_none() && is_wasm(subject, address) => {
+            _ if walked.function.is_none() && is_wasm(subject, address) => {
                 self.push_nameless(FrameKind::Wasm)
             }
             _ => false,
@@ -113,11 +108,11 @@ impl Namer {
         &mut self,
         function: FunctionRef,
         place: Place,
-        step: Option<Step<'_>>,
+        walked: Option<WalkedFrame<'_>>,
         subject: &mut Subject<'_>,
     ) -> bool {
         let is_innermost = !self.stack.has_guest_code;
-        if let Some(Step { address, is_call: true, function: Some(sampled), .. }) = step
+        if let Some(WalkedFrame { address, is_call: true, function: Some(sampled), .. }) = walked
             && !self.stack.has_function
             && place == Place::Interpreter
             && subject
@@ -134,7 +129,7 @@ impl Namer {
         {
             self.stack.frames.extend_from_slice(frames);
         } else {
-            let Some((frames, is_final)) = self.function_frames(function, place, step, subject)
+            let Some((frames, is_final)) = self.function_frames(function, place, walked, subject)
             else {
                 return false;
             };
@@ -152,7 +147,7 @@ impl Namer {
         &mut self,
         function: FunctionRef,
         place: Place,
-        step: Option<Step<'_>>,
+        walked: Option<WalkedFrame<'_>>,
         subject: &mut Subject<'_>,
     ) -> Option<(FrameIds, bool)> {
         let source = subject.target.heap.as_mut()?;
@@ -160,7 +155,8 @@ impl Namer {
             source.heap.frames(subject.sample.header.tid, function, place, &self.redactor)?;
         source.met_opaque_code |= found.lacks_inlining;
         // V8's files have the tier of code that is gone, and the line that was running.
-        if let Some(Step { address, named, .. }) = step.filter(|_| subject.target.files.count() > 0)
+        if let Some(WalkedFrame { address, named, .. }) =
+            walked.filter(|_| subject.target.files.count() > 0)
         {
             let logged_tier = self.frames()[named.id.index()].tier;
             for frame in found.frames.iter_mut().filter(|frame| frame.tier.is_none()) {

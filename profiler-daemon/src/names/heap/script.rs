@@ -1,0 +1,228 @@
+//! A script's URL, and where its lines start. V8 keeps no table of lines unless a debugger asks.
+
+use super::{
+    layout::SourceLayout,
+    object::{Object, fields},
+    text::{HeapString, StringTable, Text},
+};
+
+pub const SCRIPT_BYTES: u32 = 96;
+/// A `data:` URL can be far longer.
+const MAX_URL_UNITS: u32 = 4096;
+const MAX_SOURCE_UNITS: u32 = 64 << 20;
+const BLOCK_UNITS: u32 = 32 << 10;
+const MAX_URL_COMMENTS: usize = 8;
+const MAX_LINES: usize = 1 << 20;
+/// A line takes little time, but it is kept.
+const LINE_COST: u64 = 64;
+
+pub struct Script {
+    pub url: String,
+    /// `None` if the text can't be read, or is over the limits.
+    lines: Option<Lines>,
+}
+
+struct Lines {
+    /// Where each but the first starts.
+    starts: Vec<u32>,
+    /// Where in its document the script starts, from 0.
+    first_line: u32,
+    first_column: u32,
+}
+
+impl Script {
+    pub fn read(
+        script: Object<'_>,
+        layout: &SourceLayout,
+        table: Option<StringTable>,
+    ) -> Option<Self> {
+        let read = || Self::read_once(script, layout, table);
+        script.cage.reader.while_unchanged(script.address(layout.source), read)
+    }
+
+    fn read_once(
+        script: Object<'_>,
+        layout: &SourceLayout,
+        table: Option<StringTable>,
+    ) -> Option<Self> {
+        let source = HeapString::of(script.field(layout.source)?)?;
+        let source = source.text(table).filter(|source| source.length <= MAX_SOURCE_UNITS);
+        // A scan that ran out halfway would waste the allowance again in each round.
+        let reader = script.cage.reader;
+        let source = source.filter(|source| reader.can_afford(4 * u64::from(source.length)));
+        let scan = source.as_ref().and_then(Scan::of);
+        reader.spend(LINE_COST * scan.as_ref().map_or(0, |scan| scan.line_starts.len() as u64))?;
+        let own_url = source
+            .as_ref()
+            .zip(scan.as_ref())
+            .and_then(|(source, scan)| source_url(script, table, source, &scan.url_comments));
+        let url = own_url.or_else(|| name(script, layout, table))?;
+        let lines = scan.and_then(|scan| {
+            let first_line = script.count(layout.source + 8)?;
+            let first_column = script.count(layout.source + 12)?;
+            Some(Lines { starts: scan.line_starts, first_line, first_column })
+        });
+        // The text may be readable next time.
+        (!reader.ran_out()).then_some(Self { url, lines })
+    }
+
+    /// Both from 1.
+    pub fn line_and_column(&self, position: u32) -> Option<(u32, u32)> {
+        let Lines { starts, first_line, first_column } = self.lines.as_ref()?;
+        let line = starts.partition_point(|start| *start <= position);
+        let column = match starts[..line].last() {
+            Some(start) => position - start,
+            None => position.checked_add(*first_column)?,
+        };
+        Some((first_line + line as u32 + 1, column.checked_add(1)?))
+    }
+
+    pub fn has_lines(&self) -> bool {
+        self.lines.is_some()
+    }
+
+    pub fn bytes(&self) -> usize {
+        128 + self.url.len() + self.lines.as_ref().map_or(0, |lines| 4 * lines.starts.len())
+    }
+}
+
+/// The URL that it was loaded from: empty for `eval`.
+pub fn name(
+    script: Object<'_>,
+    layout: &SourceLayout,
+    table: Option<StringTable>,
+) -> Option<String> {
+    let field = layout.source + 4;
+    script.cage.reader.while_unchanged(script.address(field), || {
+        match HeapString::of(script.field(field)?) {
+            Some(name) => name.text(table)?.start(MAX_URL_UNITS),
+            None => Some(String::new()),
+        }
+    })
+}
+
+/// V8 keeps the value of a `sourceURL` comment in some field. The text tells which.
+fn source_url(
+    script: Object<'_>,
+    table: Option<StringTable>,
+    source: &Text<'_>,
+    comments: &[u32],
+) -> Option<String> {
+    comments.iter().rev().find_map(|start| {
+        let rest = source.units(*start..start + MAX_URL_UNITS)?;
+        let value = String::from_utf16_lossy(&rest).split_whitespace().next()?.to_owned();
+        let strings = fields(SCRIPT_BYTES).filter_map(|field| HeapString::of(script.field(field)?));
+        let mut short = strings.filter(|string| string.length <= MAX_URL_UNITS);
+        short.find_map(|string| {
+            string.text(table)?.start(MAX_URL_UNITS).filter(|held| *held == value)
+        })
+    })
+}
+
+/// What one pass over a script's text finds.
+#[derive(Default)]
+struct Scan {
+    line_starts: Vec<u32>,
+    /// Where the last few values follow `sourceURL=`, be it in a comment or not.
+    url_comments: Vec<u32>,
+}
+
+impl Scan {
+    fn of(source: &Text<'_>) -> Option<Self> {
+        const LINE_FEED: u16 = 0x0a;
+        const CARRIAGE_RETURN: u16 = 0x0d;
+        const EQUALS: u16 = b'=' as u16;
+        let marker = b"sourceURL=".map(u16::from);
+        let mut scan = Self::default();
+        // Each block also has the end of the one before.
+        for start in (0..source.length).step_by(BLOCK_UNITS as usize) {
+            let first = start.saturating_sub(marker.len() as u32);
+            let block = source.units(first..start + BLOCK_UNITS)?;
+            for (index, unit) in block.iter().enumerate().skip((start - first) as usize) {
+                let next = first + index as u32 + 1;
+                match *unit {
+                    LINE_FEED if block[..index].ends_with(&[CARRIAGE_RETURN]) => {
+                        *scan.line_starts.last_mut()? = next;
+                    }
+                    LINE_FEED | CARRIAGE_RETURN | 0x2028 | 0x2029 => scan.line_starts.push(next),
+                    EQUALS if block[..=index].ends_with(&marker) => scan.url_comments.push(next),
+                    _ => {}
+                }
+            }
+            scan.url_comments.drain(..scan.url_comments.len().saturating_sub(MAX_URL_COMMENTS));
+            if scan.line_starts.len() > MAX_LINES {
+                return None;
+            }
+        }
+        scan.line_starts.shrink_to_fit();
+        Some(scan)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::names::heap::{
+        memory::{Memory, MemoryReader},
+        object::Cage,
+    };
+    use std::{cell::RefCell, rc::Rc};
+
+    const MAP: u32 = 0x100;
+    const SCRIPT: u32 = 0x400;
+    const SOURCE: u32 = 4;
+    const NAME: u32 = SOURCE + 4;
+
+    #[derive(Clone)]
+    struct Heap(Rc<RefCell<Vec<u8>>>);
+
+    impl Memory for Heap {
+        fn read_into(&self, address: u64, bytes: &mut [u8]) -> bool {
+            let heap = self.0.borrow();
+            let held = heap.get(address as usize..address as usize + bytes.len());
+            held.map(|held| bytes.copy_from_slice(held)).is_some()
+        }
+    }
+
+    impl Heap {
+        fn put(&self, address: u32, bytes: &[u8]) {
+            self.0.borrow_mut()[address as usize..][..bytes.len()].copy_from_slice(bytes);
+        }
+
+        fn put_string(&self, field: u32, address: u32, text: &str) {
+            self.put(address, [MAP + 1, 0, text.len() as u32].map(u32::to_le_bytes).as_flattened());
+            self.put(address + 12, text.as_bytes());
+            self.put(SCRIPT + field, &(address + 1).to_le_bytes());
+        }
+    }
+
+    #[test]
+    fn a_text_or_name_that_has_moved_is_read_from_its_new_place() {
+        let (text, url) =
+            ("x".repeat(3000) + "\nf()", "http://a.test/".to_owned() + &"a".repeat(2000));
+        for (field, first_place, value) in [(SOURCE, 0x1000, &text), (NAME, 0x2000, &url)] {
+            let heap = Heap(Rc::new(vec![0; 0x4000].into()));
+            // Flat, with a byte to a character.
+            heap.put(MAP + 8, &[8]);
+            heap.put_string(SOURCE, 0x1000, &text);
+            heap.put_string(NAME, 0x2000, &url);
+            let reader = MemoryReader::new(Box::new(heap.clone()));
+            let script = Cage { reader: &reader, base: 0 }.strong(SCRIPT + 1).unwrap();
+            assert!(HeapString::of(script.field(field).unwrap()).is_some());
+
+            heap.put_string(field, 0x3000, value);
+            heap.put(first_place, &[b'\n'; 0x1000]);
+            let [scope_info, scope_info_map, local_count, locals] = [0; 4];
+            let layout = SourceLayout {
+                scope_info,
+                scope_info_map,
+                start: None,
+                local_count,
+                locals,
+                source: SOURCE,
+            };
+            let read = Script::read(script, &layout, None).unwrap();
+            assert_eq!((read.line_and_column(3002), &read.url), (Some((2, 2)), &url));
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! The executables and libraries that profiled processes map, each opened once for all of them.
+
+use super::{
+    SymbolFolder,
+    chrome::Build,
+    elf::{self, Elf},
+    symbols::Symbols,
+};
+use crate::{
+    names::build_cache::BuildCache,
+    process::{Executables, FileId, Life, MIN_CHROME_CODE_BYTES, Mapping, ProcDir, modified},
+};
+use renderprof_core::profile::{Frame, FrameKind, UnixNs};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::{cell::OnceCell, fs::File, rc::Rc};
+
+/// Each takes up to three descriptors.
+const MAX_OPEN: usize = 256;
+/// For the symbols in all of the open files, which are copied into memory. Any user can map a file.
+const MAX_SYMBOL_BYTES: u64 = 384 << 20;
+
+struct Binary {
+    id: FileId,
+    /// Holding it open keeps its inode from going to another file.
+    file: File,
+    version: Option<(u64, UnixNs)>,
+    /// It was mapped again since its version was checked.
+    may_have_changed: bool,
+    is_chrome: OnceCell<bool>,
+    browser_version: OnceCell<Option<Rc<str>>>,
+    elf: Option<Rc<Elf>>,
+    symbols: OnceCell<Option<Symbols>>,
+    /// What its own symbols take of the limit: nothing if they are past it.
+    symbol_bytes: u64,
+    build: OnceCell<Option<Rc<Build>>>,
+    last_use: u64,
+}
+
+impl Binary {
+    fn symbols(&self, folder: &SymbolFolder) -> Option<&Symbols> {
+        let elf = self.elf.as_ref()?;
+        let own = || (self.symbol_bytes > 0).then(|| Symbols::of_elf(elf))?;
+        self.symbols.get_or_init(|| folder.symbols_for(elf).or_else(own)).as_ref()
+    }
+
+    fn store_findings(&self, cache: &BuildCache) {
+        self.build.get().into_iter().flatten().for_each(|build| build.store_functions(cache));
+    }
+
+    fn build(&self, cache: &BuildCache) -> Option<&Rc<Build>> {
+        let elf = self.elf.as_ref().filter(|_| self.is_chrome.get() == Some(&true))?;
+        self.build
+            .get_or_init(|| {
+                Some(Rc::new(Build::read(
+                    Rc::clone(elf),
+                    &self.file.metadata().ok()?,
+                    self.id,
+                    cache,
+                )))
+            })
+            .as_ref()
+    }
+}
+
+fn version(file: &File) -> Option<(u64, UnixNs)> {
+    file.metadata().ok().map(|metadata| (metadata.len(), modified(&metadata)))
+}
+
+pub struct Binaries {
+    open: OpenFiles,
+    symbol_folder: SymbolFolder,
+    cache: BuildCache,
+}
+
+#[derive(Default)]
+struct OpenFiles {
+    by_id: FxHashMap<FileId, Binary>,
+    uses: u64,
+}
+
+impl Executables for Binaries {
+    fn examine(&mut self, process: &ProcDir, mapping: &Mapping) -> bool {
+        if let Some(binary) = mapping.file_id().and_then(|id| self.open.by_id.get_mut(&id)) {
+            binary.may_have_changed = true;
+        }
+        self.open.chrome(process, mapping).is_some()
+    }
+
+    fn browser_version(&mut self, process: &ProcDir, mapping: &Mapping) -> Option<Rc<str>> {
+        let binary = self.open.chrome(process, mapping)?;
+        let find = || super::version::find(binary.elf.as_ref()?).map(Rc::from);
+        binary.browser_version.get_or_init(find).clone()
+    }
+}
+
+impl Binaries {
+    pub fn new(symbol_folder: SymbolFolder, cache: BuildCache) -> Self {
+        Self { open: OpenFiles::default(), symbol_folder, cache }
+    }
+
+    /// The process's build of Chrome, whose tables are read if this is the first process to have it.
+    pub fn build(&mut self, life: &Life) -> Option<Rc<Build>> {
+        let mut mappings = life.is_chrome.then(|| life.mappings.iter())?;
+        mappings
+            .find_map(|mapping| self.open.chrome(&life.dir, mapping)?.build(&self.cache).cloned())
+    }
+
+    /// A real symbol's name goes before one from Chrome's tables.
+    pub fn frame(&mut self, process: &ProcDir, mapping: &Mapping, address: u64) -> Frame {
+        let (file_offset, module) = (mapping.file_offset(address), mapping.file_name());
+        let binary = self.open.get(process, mapping);
+        let build = binary.and_then(|binary| binary.build(&self.cache));
+        if let Some(builtin) = build.and_then(|build| build.builtin(file_offset)) {
+            return builtin;
+        }
+        let function = build.map(|build| build.function(file_offset));
+        let function =
+            function.unwrap_or_else(|| Frame { file_offset, ..Frame::unnamed(FrameKind::Native) });
+        let symbol = binary.and_then(|binary| {
+            let address = binary.elf.as_ref()?.address_of(file_offset)?;
+            binary.symbols(&self.symbol_folder)?.name(address)
+        });
+        match symbol {
+            Some(name) => {
+                Frame { category: function.category, ..Frame::from_symbol(&name, &module) }
+            }
+            None => Frame { module, ..function },
+        }
+    }
+
+    /// Where a variable of the mapped library lies in the process.
+    pub fn variable_address(
+        &mut self,
+        process: &ProcDir,
+        mapping: &Mapping,
+        name: &str,
+    ) -> Option<u64> {
+        let elf =
+            self.open.get(process, mapping).filter(|open| open.symbol_bytes > 0)?.elf.as_ref()?;
+        Some(elf.load_bias(mapping)?.wrapping_add(Symbols::of_elf(elf)?.address_of(name)?))
+    }
+
+    /// Adds what was learned of each build to the cache.
+    pub fn store_findings(&self) {
+        self.open.by_id.values().for_each(|binary| binary.store_findings(&self.cache));
+    }
+
+    /// Closes the files that are not in `mapped` and were not used since the previous call, so
+    /// that a deleted build's disk space comes free.
+    pub fn close_unused(&mut self, mapped: &FxHashSet<FileId>) {
+        let is_unused = |id: &FileId, binary: &mut Binary| {
+            std::mem::take(&mut binary.last_use) == 0 && !mapped.contains(id)
+        };
+        self.open
+            .by_id
+            .extract_if(is_unused)
+            .for_each(|(_, binary)| binary.store_findings(&self.cache));
+    }
+}
+
+impl OpenFiles {
+    fn chrome(&mut self, process: &ProcDir, mapping: &Mapping) -> Option<&Binary> {
+        let is_large =
+            mapping.range.end.saturating_sub(mapping.range.start) >= MIN_CHROME_CODE_BYTES;
+        let binary = is_large.then(|| self.get(process, mapping))??;
+        binary.is_chrome.get_or_init(|| elf::holds_chrome(&binary.file)).then_some(binary)
+    }
+
+    fn get(&mut self, process: &ProcDir, mapping: &Mapping) -> Option<&Binary> {
+        let id = mapping.file_id()?;
+        // A file that was overwritten in place keeps its inode.
+        let has_changed = |binary: &mut Binary| {
+            std::mem::take(&mut binary.may_have_changed) && binary.version != version(&binary.file)
+        };
+        if self.by_id.get_mut(&id).is_none_or(has_changed) {
+            let file = process.open_mapped(mapping)?;
+            if self.by_id.len() >= MAX_OPEN {
+                let stalest = *self.by_id.iter().min_by_key(|(_, binary)| binary.last_use)?.0;
+                self.by_id.remove(&stalest);
+            }
+            let (is_chrome, symbols, build, may_have_changed, last_use) = Default::default();
+            let (version, elf) = (version(&file), Elf::open(&file).map(Rc::new));
+            let room =
+                MAX_SYMBOL_BYTES - self.by_id.values().map(|open| open.symbol_bytes).sum::<u64>();
+            let symbol_bytes =
+                elf.as_ref().map(|elf| elf.symbol_bytes()).filter(|bytes| *bytes <= room);
+            let binary = Binary {
+                id,
+                file,
+                version,
+                may_have_changed,
+                is_chrome,
+                browser_version: OnceCell::new(),
+                elf,
+                symbols,
+                symbol_bytes: symbol_bytes.unwrap_or(0),
+                build,
+                last_use,
+            };
+            self.by_id.insert(id, binary);
+        }
+        self.uses += 1;
+        let binary = self.by_id.get_mut(&id)?;
+        binary.last_use = self.uses;
+        Some(binary)
+    }
+}

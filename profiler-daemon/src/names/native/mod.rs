@@ -1,0 +1,16 @@
+//! Names for machine code in files: from symbols, or from what a stripped Chrome still tells.
+
+mod binaries;
+mod chrome;
+mod elf;
+mod symbol_folder;
+mod symbols;
+#[cfg(test)]
+mod tests;
+mod version;
+
+pub use binaries::Binaries;
+pub use chrome::{Build, TableFailure};
+pub use elf::{Elf, holds_chrome};
+pub use symbol_folder::SymbolFolder;
+pub use symbols::Symbols;
