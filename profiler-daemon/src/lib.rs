@@ -2,6 +2,7 @@
 //!
 //! Internal to renderprof: nothing here is stable between releases.
 
+mod arch;
 pub mod budget;
 pub mod capture;
 pub mod clock;

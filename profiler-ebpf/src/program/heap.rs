@@ -47,7 +47,7 @@ pub fn forget_process(pid: u32) {
 #[inline(always)]
 pub fn begin(scratch: &mut Scratch, registers: &pt_regs) {
     let (header, state) = (&mut scratch.record.header, &mut scratch.heap);
-    header.heap = HeapState { root: registers.r13, ..HeapState::default() };
+    header.heap = HeapState { root: crate::arch::root_register(registers), ..HeapState::default() };
     (state.last_script, state.newest_script_id, state.has_layout) = (0, 0, 0);
     state.is_enabled = READS_HEAP.load();
     // SAFETY: the value is copied at once, and a reused slot still holds plain integers.

@@ -6,6 +6,7 @@
 #![no_main]
 #![expect(unsafe_code, reason = "every BPF helper is a call into the kernel")]
 
+mod arch;
 mod heap;
 mod symbol;
 mod walk;
@@ -23,7 +24,7 @@ use aya_ebpf::{
     maps::{Array, LruHashMap, PerCpuArray, RingBuf},
     programs::{PerfEventContext, RawTracePointContext},
 };
-use core::{ptr::read_volatile, slice};
+use core::slice;
 use renderprof_ebpf::{IGNORED, MAX_KERNEL_FRAMES, MAX_WORDS, QUIET_NS, SampleHeader};
 
 #[repr(C)]
@@ -90,7 +91,7 @@ fn take_sample(context: &PerfEventContext) -> Option<()> {
 
     // SAFETY: the kernel keeps the current task's user registers valid, even inside a syscall.
     let registers = unsafe { &*(bpf_task_pt_regs(bpf_get_current_task_btf()) as *const pt_regs) };
-    let is_kernel_thread = registers.cs == 0;
+    let is_kernel_thread = arch::is_of_a_kernel_thread(registers);
     if is_kernel_thread {
         return None;
     }
@@ -105,7 +106,7 @@ fn take_sample(context: &PerfEventContext) -> Option<()> {
     let kernel_bytes = unsafe {
         header.time_ns = bpf_ktime_get_ns();
         generated::bpf_get_current_comm(header.thread_name.as_mut_ptr().cast(), 16);
-        let in_kernel = (read_volatile(&raw const (*context.ctx).regs.rip) as i64) < 0;
+        let in_kernel = arch::was_in_the_kernel(&raw const (*context.ctx).regs);
         if in_kernel {
             let room = 8 * MAX_KERNEL_FRAMES as u32;
             bpf_get_stack(context.as_ptr(), words.as_mut_ptr().cast(), room, 0)

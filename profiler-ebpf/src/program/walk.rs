@@ -1,7 +1,7 @@
 //! Follows user frame pointers. Copying the stack a window at a time is far cheaper than a
 //! read per frame, and unlike `bpf_get_stack` it goes deeper than 127 frames.
 
-use crate::{Scratch, heap};
+use crate::{Scratch, arch, heap};
 use aya_ebpf::{
     bindings::pt_regs,
     helpers::{bpf_loop, generated::bpf_probe_read_user},
@@ -16,7 +16,6 @@ const WINDOW_BYTES: u64 = 8 * WINDOW_WORDS as u64;
 const LINK_BYTES: u64 = 16;
 /// The slots below the frame pointer that V8's frames are told by.
 const SLOT_BYTES: u64 = size_of::<FrameWords>() as u64 - LINK_BYTES;
-const CODE_SEGMENT_64_BIT: u16 = 0x33;
 
 /// V8's stack of about 1 MB has room for half as many frames.
 const MAX_PASSED_FRAMES: u32 = 1 << 16;
@@ -56,7 +55,7 @@ pub struct State {
 /// Appends the user addresses to the record, and fills in the leaf's state.
 #[inline(always)]
 pub fn user_stack(scratch: &mut Scratch, registers: &pt_regs) {
-    let (ip, sp, bp) = (registers.rip, registers.rsp, registers.rbp);
+    let (ip, sp, bp) = arch::pointers(registers);
     let header = &mut scratch.record.header;
     header.user_frames = 0;
     header.cut = 0;
@@ -65,11 +64,10 @@ pub fn user_stack(scratch: &mut Scratch, registers: &pt_regs) {
     read_user(&mut header.leaf.stack_top, sp);
     read_user(&mut header.leaf.frame_marker, bp.wrapping_sub(8));
     read_user(&mut header.leaf.code, ip.wrapping_sub(CODE_BEFORE as u64));
-    // To drop surplus arguments, V8 ends with `pop r10; lea rsp, [rsp + n*8]; push r10; ret`.
-    if let [0x48, 0x8d, 0x24, _, 0x41, 0x52, 0xc3, ..] | [0x41, 0x52, 0xc3, ..] =
-        header.leaf.code[CODE_BEFORE..]
+    if let Some(address) =
+        arch::return_address_in_a_register(registers, &header.leaf.code[CODE_BEFORE..])
     {
-        header.leaf.stack_top[0] = registers.r10;
+        header.leaf.stack_top[0] = address;
     }
 
     // An io_uring worker belongs to a process, but never runs its code.
@@ -78,7 +76,7 @@ pub fn user_stack(scratch: &mut Scratch, registers: &pt_regs) {
     }
     push(scratch, ip);
     // Code built without frame pointers leaves any value in the register.
-    if bp < sp || registers.cs as u16 != CODE_SEGMENT_64_BIT {
+    if bp < sp || !arch::runs_64_bit_code(registers) {
         return;
     }
     scratch.walk.has_jumped = 0;

@@ -5,6 +5,7 @@ use super::{
     memory::MemoryReader,
     object::{Cage, Object, fields},
 };
+use crate::arch;
 use std::ops::Range;
 
 pub const CODE_BYTES: u32 = 64;
@@ -13,7 +14,6 @@ pub const ALIGNMENT: u64 = 32;
 pub const MAX_INSTRUCTION_BYTES: u32 = 4 << 20;
 const FIRST_SCAN_BYTES: u64 = 2 << 10;
 const MAX_SCAN_BYTES: u64 = 1 << 20;
-const JUMP: u8 = 0xe9;
 
 #[derive(Clone)]
 pub struct CodeObject<'a> {
@@ -120,6 +120,6 @@ impl<'a> CodeObject<'a> {
 
     /// A RegExp's code starts with a jump to its set-up, which is generated last.
     pub fn is_regexp(&self) -> bool {
-        self.first_bytes().is_some_and(|code| code[0] == JUMP)
+        self.first_bytes().is_some_and(|code| arch::starts_with_a_jump(&code))
     }
 }

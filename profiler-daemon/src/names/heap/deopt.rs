@@ -7,14 +7,13 @@ use super::{
     object::{ELEMENTS, LENGTH, Object, count},
     translation::Translations,
 };
+use crate::arch::DEOPT_EXIT_BYTES;
 use crate::event::FunctionRef;
 use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexSet;
 use renderprof_core::profile::Tier;
 use std::collections::BTreeSet;
 
-/// An exit is one short call.
-pub const EXIT_BYTES: u32 = 4;
 /// For each exit: a bytecode offset, where its translation starts, and an instruction's offset.
 const ENTRY_WORDS: usize = 3;
 const MAX_EXITS: u32 = 1 << 15;
@@ -54,7 +53,7 @@ impl<'a> DeoptData<'a> {
         let length = (first_entry - ELEMENTS) / 4 + words;
         // Older versions of V8 double a length, like any integer.
         if ![length, 2 * length].contains(&array.word(LENGTH)?)
-            || first_exit + exits * EXIT_BYTES > code.size()
+            || first_exit + exits * DEOPT_EXIT_BYTES > code.size()
         {
             return None;
         }
@@ -68,7 +67,7 @@ impl<'a> DeoptData<'a> {
     }
 
     pub fn exit_offset(&self, exit: usize) -> u32 {
-        self.first_exit + EXIT_BYTES * exit as u32
+        self.first_exit + DEOPT_EXIT_BYTES * exit as u32
     }
 
     /// Maglev notes where each exit is, and TurboFan the instruction that it is for.

@@ -1,22 +1,14 @@
 //! Which inlined functions an instruction belongs to. V8 says so only at its exits, so that is
 //! exact at a return address and an estimate anywhere else: the nearest site in the same loop.
 
-use super::deopt::{DeoptData, EXIT_BYTES};
-use iced_x86::{Decoder, DecoderOptions, Instruction};
+use super::deopt::DeoptData;
+use crate::arch::{DEOPT_EXIT_BYTES, Jump, LONGEST_JUMP_BYTES, jumps};
 use std::ops::Range;
 
 /// A block out of line saves the registers, makes a call and restores them.
 const MAX_SIDE_BLOCK_BYTES: u32 = 512;
 const MAX_SIDE_BLOCK_JUMPS: usize = 8;
-/// The longest.
-const JUMP_BYTES: u32 = 6;
 const MAX_LOOPS: usize = 256;
-
-struct Jump {
-    from: u32,
-    to: u32,
-    is_conditional: bool,
-}
 
 /// An offset in the code, with an exit's index.
 type Site = (u32, u16);
@@ -59,8 +51,8 @@ impl Sites {
         }
         // A call in code that was since deoptimized returns to its exit.
         let past_first =
-            offset.checked_sub(self.first_exit).filter(|past| past % EXIT_BYTES == 0)?;
-        Some((past_first / EXIT_BYTES) as usize)
+            offset.checked_sub(self.first_exit).filter(|past| past % DEOPT_EXIT_BYTES == 0)?;
+        Some((past_first / DEOPT_EXIT_BYTES) as usize)
             .filter(|exit| (self.eager_exits..self.exits).contains(exit))
     }
 
@@ -85,7 +77,7 @@ impl Sites {
         let mut ways_back = Vec::new();
         for (index, jump) in jumps.iter().enumerate() {
             if let Some(past_first) = jump.to.checked_sub(self.first_exit) {
-                let exit = (past_first / EXIT_BYTES) as usize;
+                let exit = (past_first / DEOPT_EXIT_BYTES) as usize;
                 sites.extend((exit < self.eager_exits).then_some((jump.from, exit as u16)));
             } else if let Some(back) = way_back(index, &jumps) {
                 ways_back.push(back.from);
@@ -121,31 +113,15 @@ fn nearest(offset: u32, sites: &[Site], loops: &[Range<u32>]) -> Option<usize> {
     Some((*exit).into())
 }
 
-/// In order of offset. Tables between instructions give a few false ones.
-fn jumps(code: &[u8]) -> Vec<Jump> {
-    let mut decoder = Decoder::new(64, code, DecoderOptions::NONE);
-    let (mut jumps, mut instruction) = (Vec::new(), Instruction::default());
-    while decoder.can_decode() {
-        decoder.decode_out(&mut instruction);
-        let is_conditional = instruction.is_jcc_short_or_near();
-        if (is_conditional || instruction.is_jmp_short_or_near())
-            && let Ok(to) = instruction.near_branch_target().try_into()
-        {
-            jumps.push(Jump { from: instruction.ip32(), to, is_conditional });
-        }
-    }
-    jumps
-}
-
 /// If this jump leaves for a block out of line, that block's jump back. It leads to where the
 /// code would have gone on: to the next instruction, or where a neighbouring jump leads.
 fn way_back(index: usize, jumps: &[Jump]) -> Option<&Jump> {
     let jump = jumps.get(index).filter(|jump| jump.from < jump.to)?;
     let later = jumps.get(jumps.partition_point(|later| later.from < jump.to)..)?;
     let back = later.iter().take(MAX_SIDE_BLOCK_JUMPS).find(|later| !later.is_conditional)?;
-    let is_next_to_it = |other: &&Jump| other.from.abs_diff(jump.from) <= JUMP_BYTES;
+    let is_next_to_it = |other: &&Jump| other.from.abs_diff(jump.from) <= LONGEST_JUMP_BYTES;
     let mut neighbours = jumps.iter().skip(index.saturating_sub(1)).take(3).filter(is_next_to_it);
-    let goes_on = (jump.from + 1..=jump.from + JUMP_BYTES).contains(&back.to)
+    let goes_on = (jump.from + 1..=jump.from + LONGEST_JUMP_BYTES).contains(&back.to)
         || neighbours.any(|other| other.to == back.to);
     (goes_on && back.to < jump.to && back.from - jump.to <= MAX_SIDE_BLOCK_BYTES).then_some(back)
 }

@@ -2,6 +2,7 @@
 //! then a caller's, and so is the function that the sampler read there.
 
 use super::{Namer, Subject, WalkedFrame, call_site};
+use crate::arch;
 use renderprof_core::profile::{FrameKind, Tier};
 
 impl Namer {
@@ -16,7 +17,7 @@ impl Namer {
         };
         // V8's code is called from V8's code, but for its few entry points.
         let mut may_return_to_native = matches!(leaf.kind, FrameKind::Native | FrameKind::Regexp);
-        let mut skipped = super::repair::skipped_callers(leaf, &sample.header.leaf);
+        let mut skipped = arch::skipped_callers(leaf, &sample.header.leaf);
 
         let frames_function = subject.function_of(own);
         let is_anothers_frame = frames_function.is_some_and(|function| match &code {

@@ -1,7 +1,6 @@
 //! Names the addresses of a sample, from whichever source knows them.
 
 mod leaf;
-mod repair;
 mod script;
 
 use super::{

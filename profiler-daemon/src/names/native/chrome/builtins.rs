@@ -3,8 +3,9 @@
 
 use super::{
     TableFailure,
-    pointers::{PADDING, Pointers, is_identifier},
+    pointers::{Pointers, is_identifier},
 };
+use crate::arch::PADDING;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 

@@ -107,7 +107,7 @@ impl Build {
     ) -> Option<Mapping> {
         let (range, builtins) = (mappings.find_anonymous(address)?, self.tables.builtins.extent()?);
         // Padding, and memory that could not be read, prove nothing.
-        let is_telling = || code.iter().any(|byte| ![0, pointers::PADDING].contains(byte));
+        let is_telling = || code.iter().any(|byte| ![0, crate::arch::PADDING].contains(byte));
         let bytes = builtins.end - builtins.start;
         let starts = COPY_ALIGNMENTS
             .map(|alignment| range.end.wrapping_sub((bytes + 1).next_multiple_of(alignment)));

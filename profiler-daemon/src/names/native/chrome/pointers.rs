@@ -1,19 +1,14 @@
 //! The pointers in a file's data, from its relocations. Chrome's tables are made of them.
 
+use crate::arch;
 use crate::names::native::elf::Elf;
-use object::{
-    LittleEndian as LE,
-    elf::{R_X86_64_RELATIVE, Rela64},
-    pod,
-};
+use object::{LittleEndian as LE, elf::Rela64, pod};
 use std::ops::Range;
 
 /// Four times what Chromium has.
 const MAX_POINTERS: usize = 4 << 20;
 const MAX_STRING_BYTES: u64 = 128;
 const MAX_COPIES_OF_A_STRING: usize = 64;
-pub const JUMP: u8 = 0xe9;
-pub const PADDING: u8 = 0xcc;
 
 pub struct Pointers<'a> {
     pub elf: &'a Elf,
@@ -27,8 +22,9 @@ impl<'a> Pointers<'a> {
     pub fn read(elf: &'a Elf) -> Self {
         let plain = elf.blocks(elf.section(".rela.dyn"), 0).flat_map(|(_, block)| {
             let relocations: &[Rela64<LE>] = pod::slice_from_all_bytes(&block).unwrap_or_default();
-            let relative =
-                relocations.iter().filter(|entry| entry.r_type(LE, false) == R_X86_64_RELATIVE);
+            let relative = relocations
+                .iter()
+                .filter(|entry| entry.r_type(LE, false) == arch::RELATIVE_RELOCATION);
             relative
                 .map(|entry| (entry.r_offset.get(LE), entry.r_addend.get(LE) as u64))
                 .collect::<Vec<_>>()
@@ -57,12 +53,10 @@ impl<'a> Pointers<'a> {
     /// With control flow integrity, a pointer leads to a jump to the function.
     pub fn function_at(&self, place: u64) -> Option<u64> {
         let target = self.at(place).filter(|target| self.text.contains(target))?;
-        Some(match *self.elf.read(target, 8)? {
-            [JUMP, a, b, c, d, PADDING, PADDING, PADDING] => {
-                (target + 5).wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into())
-            }
-            _ => target,
-        })
+        Some(
+            arch::target_of_thunk(target, &self.elf.read(target, arch::THUNK_BYTES)?)
+                .unwrap_or(target),
+        )
     }
 
     /// The places that point at this string.
