@@ -2,6 +2,7 @@
 
 mod address_cache;
 mod diagnosis;
+mod event_order;
 mod findings;
 mod heap_source;
 mod known_root;
@@ -13,6 +14,7 @@ mod pages;
 mod report;
 mod stack_allowance;
 mod target;
+mod upkeep;
 
 pub use diagnosis::is_normal;
 pub use report::{ProcessReport, Report};
@@ -25,8 +27,9 @@ use crate::{
         heap::PageClue,
         native::{Binaries, SymbolFolder},
     },
-    process::{Backing, LifeId, Mapping, Policy, ProcessTable, Scope},
+    process::{Backing, LifeId, Policy, ProcessTable, Scope},
 };
+use event_order::EventOrder;
 use layouts::Layouts;
 use namer::Namer;
 use open_second::{OpenSecond, Timeline};
@@ -36,18 +39,14 @@ use renderprof_core::{
 };
 use renderprof_ebpf::{CODE_BEFORE, IdentityLayout};
 use rustc_hash::FxHashMap;
-use std::{ops::Range, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
 use target::Target;
 
 /// How long a frame may wait for its name.
 const NAME_WAIT: Duration = Duration::from_millis(2500);
 /// How long a process is remembered after its last sample could have been sealed.
 const AFTERLIFE: Duration = Duration::from_secs(2);
-/// Other threads may still write for so long after the main one has ended.
-const LAST_WRITE: Duration = Duration::from_millis(20);
 const SECONDS_BETWEEN_CLEAN_UPS: u64 = 60;
-/// For all renderers together.
-const MAX_HEAP_CACHE_BYTES: usize = 96 << 20;
 
 pub struct Settings {
     pub policy: Policy,
@@ -84,8 +83,7 @@ pub struct Pipeline {
     /// `None` if no heap is to be read.
     layouts: Option<Layouts>,
     timeline: Timeline,
-    /// Events past the horizon, before which others may still arrive.
-    early: Vec<Event>,
+    order: EventOrder,
     counters: report::Counters,
     needs_scan: bool,
     frees_v8_files: bool,
@@ -101,14 +99,14 @@ impl Pipeline {
         let mut namer =
             Namer::new(Binaries::new(settings.symbols, settings.cache), settings.redactor);
         namer.limits_stacks = is_for_history;
-        let (targets, timeline, early, counters) = Default::default();
+        let (targets, timeline, order, counters) = Default::default();
         Self {
             processes,
             targets,
             namer,
             layouts,
             timeline,
-            early,
+            order,
             counters,
             needs_scan: false,
             frees_v8_files: settings.frees_v8_files,
@@ -133,18 +131,15 @@ impl Pipeline {
         self.processes.scan(MonotonicNs::now(), &mut self.namer.binaries);
     }
 
-    pub fn feed(&mut self, mut batch: Batch) -> Output {
+    pub fn feed(&mut self, batch: Batch) -> Output {
         let now = batch.horizon;
         let mut output = Output::default();
         self.timeline.set_wall_offset(batch.wall_offset);
         self.counters.lost_process_events += batch.lost_process_events;
         self.needs_scan |= batch.lost_process_events > 0;
 
-        let mut events = std::mem::take(&mut self.early);
-        events.append(&mut batch.events);
-        events.sort_by_key(Event::time);
-        self.early = events.split_off(events.partition_point(|event| event.time() <= now));
-        let silence = longest_silence(&events, now);
+        let events = self.order.sort(batch.events, now);
+        let silence = event_order::longest_silence(&events, now);
         for event in events {
             match event {
                 Event::Sample(sample) => self.add_sample(sample, now, &mut output),
@@ -180,12 +175,7 @@ impl Pipeline {
                 output.pace = output.pace.max(target.pace(life, now));
             }
         }
-        for event in &self.early {
-            output.pace = output.pace.max(match event {
-                Event::Process { change: Change::Labelled(_), .. } => Pace::Prompt,
-                _ => Pace::Relaxed,
-            });
-        }
+        output.pace = output.pace.max(self.order.pace());
         self.retry_waiting_frames(now);
         self.seal(now, batch.is_last, &mut output);
         if batch.is_last {
@@ -330,13 +320,8 @@ impl Pipeline {
             self.seconds_sealed += 1;
             sealed_any = true;
             if self.seconds_sealed.is_multiple_of(SECONDS_BETWEEN_CLEAN_UPS) {
-                self.close_unused_binaries();
-                // A function may have been compiled again into the same place.
-                let sources = self.targets.values_mut().filter_map(|target| target.heap.as_mut());
-                for source in sources {
-                    source.forget_frames();
-                    source.heap.forget_failures();
-                }
+                upkeep::close_unused_binaries(&self.targets, &self.processes, &mut self.namer);
+                upkeep::read_heaps_anew(&mut self.targets);
             }
         }
         if sealed_any {
@@ -354,43 +339,21 @@ impl Pipeline {
             self.processes.scan(now, &mut self.namer.binaries);
             self.targets.values_mut().for_each(Target::forget_frames);
         }
-        for (id, target) in self.targets.iter_mut().filter(|_| self.frees_v8_files) {
-            match self.processes.get(*id).and_then(|life| life.ended) {
-                Some(ended) => target.ended = self.timeline.wall_time(ended.plus(LAST_WRITE)),
-                None => target.files.free_what_was_read(),
-            }
+        if self.frees_v8_files {
+            upkeep::free_v8_files(&mut self.targets, &self.processes, &self.timeline);
         }
         self.processes.reap(self.timeline.sealed_until().minus(AFTERLIFE));
         for (_, mut target) in self.targets.extract_if(|id, _| self.processes.get(*id).is_none()) {
             self.counters.retire(&target);
             target.files.delete(target.ended);
         }
-        let sources = self.targets.values_mut().filter_map(|target| target.heap.as_mut());
-        let mut heaps: Vec<_> = sources.map(|source| &mut source.heap).collect();
-        if heaps.iter().map(|heap| heap.cache_bytes()).sum::<usize>() > MAX_HEAP_CACHE_BYTES {
-            let share = MAX_HEAP_CACHE_BYTES / heaps.len();
-            heaps.iter_mut().for_each(|heap| heap.shrink_to(share));
-        }
-        if self.namer.is_full() {
-            self.namer.start_afresh(self.timeline.seconds_mut().flat_map(OpenSecond::frames_mut));
-            self.targets.values_mut().for_each(Target::forget_frames);
-        }
+        upkeep::shrink_heap_caches(&mut self.targets);
+        upkeep::empty_a_full_table_of_frames(
+            &mut self.targets,
+            &mut self.namer,
+            &mut self.timeline,
+        );
     }
-
-    fn close_unused_binaries(&mut self) {
-        let lives = self.targets.keys().filter_map(|id| self.processes.get(*id));
-        let mapped = lives.flat_map(|life| life.mappings.iter()).filter_map(Mapping::file_id);
-        self.namer.binaries.close_unused(&mapped.collect());
-    }
-}
-
-/// From a sample to the next, or to `now`. Lost samples have no times, and this is when a full
-/// buffer took none.
-fn longest_silence(sorted: &[Event], now: MonotonicNs) -> Range<MonotonicNs> {
-    let times = sorted.iter().filter(|event| matches!(event, Event::Sample(_))).map(Event::time);
-    let silences = times.clone().zip(times.skip(1).chain([now]));
-    let (start, end) = silences.max_by_key(|(start, end)| end.since(*start)).unwrap_or((now, now));
-    start..end
 }
 
 /// A second is final once it is over, no frame in it waits, and its processes have their types.
