@@ -11,7 +11,7 @@ use renderprof_daemon::{
 use std::{fs, process::Command, rc::Rc};
 
 const MINIATURE: &str =
-    concat!(env!("CARGO_MANIFEST_DIR"), "/../profiler-daemon/src/native/tests/miniature.c");
+    concat!(env!("CARGO_MANIFEST_DIR"), "/../profiler-daemon/src/names/native/tests/miniature.c");
 const BREAKPAD: &str = "MODULE Linux x86_64 000102030405060708090A0B0C0D0E0F0 chrome
 FILE 0 a.cc\nFUNC 1000 80 0 blink::Paint(int)\n1000 80 7 0\nPUBLIC 1100 0 start\n";
 
@@ -41,6 +41,6 @@ pub fn read(bytes: &[u8]) {
         let frame =
             build.as_ref().map(|it| it.builtin(offset).unwrap_or_else(|| it.function(offset)));
         assert!(frame.is_none_or(|frame| frame.file_offset <= offset));
-        symbols.as_ref().and_then(|symbols| symbols.name(offset));
+        symbols.as_ref().and_then(|symbols| symbols.function_at(offset));
     }
 }

@@ -9,6 +9,7 @@ use renderprof_daemon::{
     fleet::clickhouse::RowReader,
     process::{CommandLine, Mapping, Mappings},
 };
+use renderprof_helper::MappedCode;
 use std::{fs, io::Cursor};
 
 fn redactor() -> Redactor {
@@ -44,7 +45,7 @@ pub fn names(bytes: &[u8]) {
 
     CommandLine::parse(bytes);
     let mut mappings = Mappings::default();
-    for mapping in bytes.split(|byte| *byte == b'\n').filter_map(Mapping::from_maps_line) {
+    for mapping in MappedCode::all_in(bytes).map(Mapping::from) {
         mappings.insert(mapping);
     }
     let ranges = Vec::from_iter(mappings.iter().map(|mapping| &mapping.range));

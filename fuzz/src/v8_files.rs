@@ -5,7 +5,7 @@ mod records;
 
 use crate::file_with;
 use renderprof_daemon::{
-    clock::MonotonicNs,
+    clock::{Clock, MonotonicNs},
     names::v8_files::{LoggedCode, jitdump::Jitdump, perf_map::PerfMap},
 };
 use std::fs::File;
@@ -13,11 +13,11 @@ use std::fs::File;
 /// The reader is given half of the file, then the rest.
 fn follow<Reader>(
     bytes: &[u8],
-    new: fn(File) -> Reader,
+    new: fn(File, Clock) -> Reader,
     advance: impl Fn(&mut Reader, MonotonicNs, &mut dyn FnMut(&LoggedCode)),
 ) -> (Reader, Vec<LoggedCode>) {
     let file = file_with(b"");
-    let (mut reader, mut codes) = (new(file.reopen().unwrap()), Vec::new());
+    let (mut reader, mut codes) = (new(file.reopen().unwrap(), Clock::SYSTEM), Vec::new());
     for half in bytes.chunks(bytes.len() / 2 + 1) {
         records::append(file.path(), half);
         advance(&mut reader, MonotonicNs::MAX, &mut |code| codes.push(code.clone()));

@@ -15,7 +15,7 @@ use renderprof_core::{
         import::{self, Contents},
         label, perf_script,
     },
-    profile::{Chunk, FrameKind, Profile, Redactor, Tick},
+    profile::{Chunk, FrameKind, Profile, ProfileSample, Redactor},
     store::Writer,
 };
 use serde_json::json;
@@ -123,11 +123,14 @@ fn measure_import(path: &Path) -> bool {
 fn repeat(chunks: &[Chunk], folder: &Path, samples: usize) -> PathBuf {
     let mut profile = Profile::default();
     chunks.iter().for_each(|chunk| profile.add(chunk, chunk.samples()).unwrap());
-    let (ticks, span) = (profile.ticks().to_vec(), profile.span());
-    for index in ticks.len()..samples {
-        let (tick, round) = (ticks[index % ticks.len()], (index / ticks.len()) as u32);
+    let (real, span) = (profile.samples().to_vec(), profile.span());
+    for index in real.len()..samples {
+        let (sample, round) = (real[index % real.len()], (index / real.len()) as u32);
         profile
-            .push(Tick { time: tick.time.plus(span.end.since(span.start) * round), ..tick })
+            .push(ProfileSample {
+                time: sample.time.plus(span.end.since(span.start) * round),
+                ..sample
+            })
             .unwrap();
     }
     let path = folder.join(samples.to_string());

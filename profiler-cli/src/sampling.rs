@@ -9,7 +9,7 @@ use renderprof_daemon::{
     pipeline::Settings,
     process::{Policy, Scope},
 };
-use std::{collections::BTreeMap, env, io, path::PathBuf, str::FromStr};
+use std::{collections::BTreeMap, env, fs, io, path::PathBuf, str::FromStr};
 
 const MAX_LABELS: usize = 64;
 const MAX_LABEL_BYTES: usize = 1024;
@@ -108,15 +108,17 @@ impl Options {
 impl Naming {
     pub fn settings(&self, scope: Scope) -> anyhow::Result<Settings> {
         let index = |folder: &PathBuf| {
-            SymbolFolder::index(folder).map_err(|cause| {
-                let message = format!("cannot use the symbols in {}: {cause}", folder.display());
-                failure::with_status(failure::WRONG_USAGE, message)
-            })
+            fs::canonicalize(folder).and_then(|folder| SymbolFolder::index(&folder)).map_err(
+                |cause| {
+                    let message =
+                        format!("cannot use the symbols in {}: {cause}", folder.display());
+                    failure::with_status(failure::WRONG_USAGE, message)
+                },
+            )
         };
         Ok(Settings {
             policy: Policy::of(scope),
             running_labels: Vec::new(),
-            frees_v8_files: false,
             redactor: redactor(self.no_redact)?,
             reads_heap: !self.no_heap,
             symbols: self.symbols.as_ref().map(index).transpose()?.unwrap_or_default(),
@@ -126,7 +128,6 @@ impl Naming {
                     .clone()
                     .or_else(|| own_folder("/var/cache", "XDG_CACHE_HOME", ".cache")),
             },
-            proc_root: "/proc".into(),
         })
     }
 }

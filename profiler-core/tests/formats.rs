@@ -56,7 +56,7 @@ fn no_damage_makes_an_importer_or_an_exporter_panic() {
     assert!(
         files
             .iter()
-            .all(|file| read(file.clone()).is_some_and(|profile| profile.ticks().len() > 1))
+            .all(|file| read(file.clone()).is_some_and(|profile| profile.samples().len() > 1))
     );
     let piece = prop::sample::select(vec![
         "", "0", "1", "9", "-", "e30", "99999", "null", ";", "é", "\0", "\x7f",
@@ -67,7 +67,7 @@ fn no_damage_makes_an_importer_or_an_exporter_panic() {
             file.splice(place..place + removed, piece.bytes());
         }
         if let Some(profile) = read(file) {
-            let (mut samples, counts) = (0, profile.ticks().iter().map(|tick| tick.count));
+            let (mut samples, counts) = (0, profile.samples().iter().map(|sample| sample.count));
             profile.chunks(profile.frames(), &mut |chunk| samples += chunk.samples().map(|sample| sample.count).sum::<u64>());
             prop_assert_eq!(samples, counts.sum::<u64>());
             // Listing a million samples one by one would only be slow.

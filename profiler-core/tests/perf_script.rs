@@ -156,7 +156,7 @@ fn headers_are_read_in_each_of_perfs_shapes() {
         let sample = chunk.samples().next().unwrap();
         let thread = sample.thread;
         assert_eq!(
-            (&*thread.name, thread.process.pid, thread.tid, sample.time.0, sample.weight_ns),
+            (&*thread.name, thread.process.pid, thread.tid, sample.time.0, sample.duration_ns),
             (name, pid, tid, time, weight)
         );
         let frames: Vec<_> =

@@ -5,8 +5,8 @@ use proptest::prelude::*;
 use renderprof_core::{
     analysis::Selection,
     profile::{
-        Category, Chunk, ChunkBuilder, Frame, FrameId, FrameKind, Position, Process, Thread, Tier,
-        UnixNs,
+        Category, Chunk, ChunkBuilder, Frame, FrameId, FrameKind, Measurement, Position, Process,
+        SampleKind, Task, Thread, Tier, UnixNs,
     },
     store::{Damage, Error, Reader, Writer},
 };
@@ -23,6 +23,8 @@ fn chunk(second: i64, samples: &[(u32, Vec<u32>)], name_bytes: usize) -> Chunk {
             tier: Some(Tier::Maglev),
             character_offset: (index % 2 == 0).then_some(0),
             inlined: index % 3 == 0,
+            build_id: "0a1b".into(),
+            address: index << 32,
             hint: "V8.Execute".into(),
             category: Some(Category::Layout),
             position: Some(Position { url: "b.js".into(), line: 3, column: 4 }),
@@ -47,17 +49,26 @@ fn chunk(second: i64, samples: &[(u32, Vec<u32>)], name_bytes: usize) -> Chunk {
             page: format!("https://{tid}.test"),
         });
         let stack: Vec<_> = stack.iter().copied().map(FrameId).collect();
-        builder
-            .push(UnixNs(second * SECOND + 1000 * index as i64), 5 + tid, thread, &stack)
-            .unwrap();
+        let task = Task { kind: "timer".into(), posted_from: "a.cc".into(), interface: "A".into() };
+        let measurement = Measurement {
+            kind: SampleKind::ALL[tid.saturating_sub(1) as usize],
+            task: (index % 2 == 1).then(|| task.into()),
+            task_id: (index as u64) << 40,
+            category: (index % 3 == 1).then_some(Category::Paint),
+            ..Measurement::running(
+                UnixNs(second * SECOND + 1000 * index as i64),
+                5 + (u64::from(*tid) << 40),
+            )
+        };
+        builder.push_measured(measurement, thread, &stack).unwrap();
     }
     builder.finish(UnixNs(second * SECOND)..UnixNs((second + 1) * SECOND), 2)
 }
 
 fn contents(chunks: &[Chunk]) -> Vec<String> {
     let describe = |chunk: &Chunk| {
-        let samples = chunk.samples().map(|sample| {
-            (sample.time, sample.weight_ns, sample.thread, chunk.stack(&sample).collect::<Vec<_>>())
+        let samples = chunk.samples_and_waits().map(|sample| {
+            (sample.measurement, sample.thread, chunk.stack(&sample).collect::<Vec<_>>())
         });
         format!("{:?} {} {:?}", chunk.span, chunk.lost, samples.collect::<Vec<_>>())
     };
@@ -68,6 +79,7 @@ fn write(chunks: &[Chunk]) -> Vec<u8> {
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut writer = Writer::create(file.path()).unwrap();
     chunks.iter().for_each(|chunk| _ = writer.append(chunk).unwrap());
+    writer.finish(&Default::default()).unwrap();
     std::fs::read(&file).unwrap()
 }
 
@@ -105,8 +117,8 @@ fn frames_keep_their_names_after_the_writer_forgets_its_table() {
 #[test]
 fn a_newer_version_and_other_databases_are_refused() {
     assert!(matches!(
-        read(&altered("PRAGMA user_version = 2")),
-        Err(Error::Newer { found: 2, .. })
+        read(&altered("PRAGMA user_version = 3")),
+        Err(Error::Newer { found: 3, .. })
     ));
     assert!(matches!(read(&altered("PRAGMA application_id = 0")), Err(Error::Foreign)));
     let endless = "DROP TABLE frames; CREATE VIEW frames AS
@@ -140,24 +152,45 @@ fn a_file_that_is_cut_short_gives_its_start_and_says_so() {
 }
 
 #[test]
-fn a_cut_within_a_large_blob_is_damage_and_no_fault_of_the_disk() {
+fn wherever_a_file_is_cut_it_gives_the_seconds_before_the_cut() {
     let stack = |seed: u64| {
         (0..20).map(move |step| {
             (seed.pow(2).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (3 * step) & 7) as u32
         })
     };
-    let samples = Vec::from_iter((0..500).map(|seed| (1, stack(seed).collect())));
-    let written = Vec::from_iter((0..6).map(|second| chunk(second, &samples, 0)));
-    let (whole, file) = (write(&written), tempfile::NamedTempFile::new().unwrap());
-    let mut most_chunks = 0;
-    for length in (2048..whole.len() - 1024).step_by(700) {
-        std::fs::write(&file, &whole[..length]).unwrap();
-        let (chunks, damage) = read_from(&Reader::open(file.path()).unwrap()).unwrap();
-        assert_ne!(damage, Damage::default(), "{length}");
-        most_chunks =
-            most_chunks.max(chunks.iter().filter(|chunk| chunk.samples().len() > 0).count());
+    // Few and large seconds, and so many that the tables get a third level of pages.
+    for (seconds, samples) in [(3, 750), (6, 500), (250, 40)] {
+        let samples = Vec::from_iter((0..samples).map(|seed| (1, stack(seed).collect())));
+        let written = Vec::from_iter((0..seconds).map(|second| chunk(second, &samples, 0)));
+        let (whole, file) = (write(&written), tempfile::NamedTempFile::new().unwrap());
+        let (first_bytes, expected) = (write(&[]).len(), contents(&written));
+        for percent in (5..100).step_by(10) {
+            std::fs::write(
+                &file,
+                &whole[..first_bytes + (whole.len() - first_bytes) * percent / 100],
+            )
+            .unwrap();
+            let (chunks, damage) = read_from(&Reader::open(file.path()).unwrap()).unwrap();
+            let intact =
+                contents(&chunks).iter().zip(&expected).take_while(|(read, it)| read == it).count();
+            let due = written.len() * percent / 100;
+            assert!(
+                damage.rest_unreadable && intact + 1 + due / 20 >= due,
+                "{intact} of {seconds} at {percent}%"
+            );
+            assert!(intact > 0 || percent < 50, "none of {seconds} at {percent}%");
+        }
     }
-    assert_eq!(most_chunks, 5);
+}
+
+#[test]
+fn a_finished_recording_has_only_real_rows() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, write(&example(3))).unwrap();
+    let query =
+        "SELECT group_concat(sequence) || ' ' || (SELECT min(first_id) FROM frames) FROM chunks";
+    let rows = rusqlite::Connection::open(&file).unwrap().query_row(query, [], |row| row.get(0));
+    assert_eq!(rows, Ok("1,2,3 0".to_owned()));
 }
 
 proptest! {
@@ -170,8 +203,9 @@ proptest! {
     }
 
     #[test]
-    fn a_changed_byte_never_invents_a_name(place: prop::sample::Index, byte: u8) {
+    fn a_changed_byte_never_invents_a_name(place: prop::sample::Index, byte: u8, cut_pages in 0..3_usize) {
         let mut file = write(&example(8));
+        file.truncate(file.len() - 1024 * cut_pages);
         *place.get_mut(&mut file) = byte;
         for chunk in read(&file).map_or(Vec::new(), |(chunks, _)| chunks) {
             let real: Vec<_> = example(8).iter().flat_map(|chunk| chunk.frames().to_vec()).collect();

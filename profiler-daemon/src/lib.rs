@@ -1,11 +1,14 @@
-//! Everything that needs privileges or a socket: sampling, naming frames, and serving them.
+//! Drains the sampler, names frames, stores them and serves them. What needs privileges is asked of
+//! `renderprof_helper`.
 //!
 //! Internal to renderprof: nothing here is stable between releases.
 
 mod arch;
 pub mod budget;
+mod capabilities;
 pub mod capture;
 pub mod clock;
+pub mod confinement;
 pub mod credentials;
 pub mod event;
 pub mod fleet;
@@ -15,5 +18,6 @@ pub mod names;
 pub mod pipeline;
 pub mod process;
 pub mod profiler;
+pub mod seconds;
 pub mod service;
 pub mod supervisor;

@@ -2,12 +2,14 @@
 //! only in what they do with the chunks.
 
 use crate::{
-    capture::{self, Capture, Filter, KernelTrust},
-    clock::{self, MonotonicNs},
+    capture::{self, Capture},
+    clock::{self, Clock, MonotonicNs},
     event::{Change, Event, Labelling, Pace},
-    pipeline::{Pipeline, Report, Settings},
+    pipeline::{Output, Pipeline, Settings},
+    process::{LiveHost, SharedHost},
+    seconds::{Controls, Interruption, Seconds, Update},
 };
-use renderprof_core::profile::{Chunk, UnixNs};
+use renderprof_helper::FilterChange;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::{io, sync::Arc, thread, time::Duration};
 use tokio::sync::{mpsc, oneshot};
@@ -21,18 +23,8 @@ pub enum Error {
     Capture(#[from] capture::Error),
     #[error("cannot start a thread: {0}")]
     Thread(#[from] io::Error),
-    #[error("the thread that names frames has died")]
-    Died,
-}
-
-/// What was sealed since the previous update.
-pub struct Update {
-    /// One for each second, with samples or without.
-    pub chunks: Vec<Chunk>,
-    pub report: Report,
-    /// That of the thread that names frames, so far.
-    pub cpu: Duration,
-    pub is_last: bool,
+    #[error(transparent)]
+    Interrupted(#[from] Interruption),
 }
 
 enum Order {
@@ -40,115 +32,92 @@ enum Order {
     Label(Event),
 }
 
-/// Changes a profiler while it runs. An order for one that has stopped is dropped.
-#[derive(Clone)]
-pub struct Controls {
+struct SamplerControls {
     capture: Arc<Capture>,
     orders: mpsc::UnboundedSender<Order>,
 }
 
-impl Controls {
+impl SamplerControls {
     fn send(&self, order: Order) {
         let _ = self.orders.send(order);
         self.capture.nudge();
     }
+}
 
-    /// Has each second sealed as it ends, for a while, even on a quiet host.
-    pub fn nudge(&self) {
+impl Controls for SamplerControls {
+    fn nudge(&self) {
         self.capture.nudge();
     }
 
-    pub fn dozed_after(&self, time: MonotonicNs) -> bool {
+    fn dozed_after(&self, time: MonotonicNs) -> bool {
         self.capture.dozed_after(time)
     }
 
-    /// The receiver learns when it has taken effect.
-    pub fn set_period(&self, period: Duration) -> oneshot::Receiver<()> {
+    fn set_period(&self, period: Duration) -> oneshot::Receiver<()> {
         let (done, receiver) = oneshot::channel();
         self.send(Order::SetPeriod(period, done));
         receiver
     }
 
-    pub fn label(&self, pid: u32, labelling: Labelling) {
-        let (time, change) = (MonotonicNs::now(), Change::Labelled(Box::new(labelling)));
+    fn label(&self, pid: u32, labelling: Labelling) {
+        let (time, change) = (Clock::SYSTEM.now(), Change::Labelled(Box::new(labelling)));
         self.send(Order::Label(Event::Process { time, pid, change }));
     }
-}
 
-/// Sampling stops when this is dropped.
-pub struct Profiler {
-    pub controls: Controls,
-    /// No sample is from before this.
-    pub started: UnixNs,
-    updates: mpsc::Receiver<Update>,
-}
-
-impl Profiler {
-    /// When this returns, sampling has begun and the running processes are known.
-    pub async fn start(
-        frequency: u32,
-        trust: KernelTrust,
-        settings: Settings,
-    ) -> Result<Self, Error> {
-        capture::require_a_fit_host(trust)?;
-        let (sender, updates) = mpsc::channel(QUEUED_UPDATES);
-        let (report, start) = oneshot::channel();
-        thread::Builder::new().name("naming".into()).spawn(move || {
-            let reads_heap = settings.reads_heap;
-            let mut pipeline = Pipeline::new(settings);
-            pipeline.prepare();
-            let started = clock::wall_time().floor(Duration::from_millis(1));
-            match Capture::start(frequency, reads_heap) {
-                Ok((capture, filter)) => {
-                    pipeline.scan();
-                    let (capture, (orders, queue)) = (Arc::new(capture), mpsc::unbounded_channel());
-                    let kernel = Arc::clone(&capture);
-                    pipeline.name_the_kernel_with(move |address| kernel.kernel_symbol(address));
-                    let controls = Controls { capture: Arc::clone(&capture), orders };
-                    if report.send(Ok(Self { controls, started, updates })).is_ok() {
-                        name_batches(&capture, filter, pipeline, queue, &sender);
-                    }
-                }
-                Err(error) => _ = report.send(Err(error)),
-            }
-        })?;
-        let profiler = start.await.map_err(|_| Error::Died)??;
-        let capture = Arc::clone(&profiler.controls.capture);
-        thread::Builder::new().name("standby".into()).spawn(move || capture.stand_by())?;
-        Ok(profiler)
-    }
-
-    /// Waits for the next second or so. Do not call it again after the last update.
-    pub async fn next(&mut self) -> Result<Update, Error> {
-        self.updates.recv().await.ok_or(Error::Died)
-    }
-
-    /// Stops sampling. All that was sampled still arrives, ending in a last update.
-    pub fn stop(&self) {
-        self.controls.capture.stop();
+    fn stop(&self) {
+        self.capture.stop();
     }
 }
 
-impl Drop for Profiler {
-    fn drop(&mut self) {
-        self.stop();
-    }
+/// When this returns, sampling has begun and the running processes are known.
+pub async fn start(capture: Capture, settings: Settings) -> Result<Seconds, Error> {
+    let (capture, (sender, updates)) = (Arc::new(capture), mpsc::channel(QUEUED_UPDATES));
+    let ((orders, queue), (report, start)) = (mpsc::unbounded_channel(), oneshot::channel());
+    let host: SharedHost = Arc::new(LiveHost::new(Arc::clone(&capture.helper)));
+    let for_naming = Arc::clone(&capture);
+    thread::Builder::new().name("naming".into()).spawn(move || {
+        let mut pipeline = Pipeline::new(settings, host);
+        pipeline.prepare();
+        let started = Clock::SYSTEM.wall_time().floor(Duration::from_millis(1));
+        let begun = for_naming.begin().map(|()| pipeline.scan());
+        let has_begun = begun.is_ok();
+        if report.send(begun.map(|()| started)).is_ok() && has_begun {
+            name_batches(&for_naming, pipeline, queue, &sender);
+        }
+    })?;
+    let started = start.await.map_err(|_| Interruption::NamingDied)??;
+    let helper_pid = capture.helper.pid;
+    let controls = Arc::new(SamplerControls { capture: Arc::clone(&capture), orders });
+    let seconds = Seconds { started, updates, controls, helper_pid };
+    thread::Builder::new().name("standby".into()).spawn(move || capture.stand_by())?;
+    Ok(seconds)
+}
+
+/// What the sampler is to be told after a batch.
+pub fn filter_changes(Output { ignore, allow, layouts, .. }: &Output) -> Vec<FilterChange> {
+    let ignored = ignore.iter().map(|(&pid, time)| FilterChange::Ignore { pid, sample_ns: time.0 });
+    let allowed = allow.iter().map(|&pid| FilterChange::Allow { pid });
+    let layouts = layouts.iter().map(|&(pid, layout)| FilterChange::SetLayout {
+        pid,
+        layout: zerocopy::transmute!(layout),
+    });
+    ignored.chain(allowed).chain(layouts).collect()
 }
 
 fn name_batches(
     capture: &Capture,
-    mut filter: Filter,
     mut pipeline: Pipeline,
     mut orders: mpsc::UnboundedReceiver<Order>,
-    updates: &mpsc::Sender<Update>,
+    updates: &mpsc::Sender<Result<Update, Interruption>>,
 ) {
-    let (mut is_last, mut pace) = (false, Pace::Prompt);
-    while !is_last {
+    let (mut is_over, mut pace) = (false, Pace::Prompt);
+    while !is_over {
         let Some(mut batch) = capture.next_batch(pace) else {
             pipeline.note_sizes_of_maps();
             continue;
         };
-        is_last = batch.is_last;
+        is_over = batch.is_last;
+        let is_last = is_over && !capture.helper.has_ended();
         while let Ok(order) = orders.try_recv() {
             match order {
                 Order::SetPeriod(period, done) => {
@@ -160,14 +129,15 @@ fn name_batches(
         }
         let output = pipeline.feed(batch);
         pace = output.pace;
-        output.ignore.into_iter().for_each(|(pid, time)| filter.ignore(pid, time));
-        output.allow.into_iter().for_each(|pid| filter.allow(pid));
-        output.layouts.into_iter().for_each(|(pid, layout)| filter.set_layout(pid, layout));
+        capture.change_filter(&filter_changes(&output));
         if let Some(report) = output.report {
-            let update =
-                Update { chunks: output.chunks, report, cpu: clock::thread_cpu_time(), is_last };
-            is_last |= updates.blocking_send(update).is_err();
+            let (chunks, cpu) = (output.chunks, clock::thread_cpu_time());
+            is_over |= updates.blocking_send(Ok(Update { chunks, report, cpu, is_last })).is_err();
         }
+    }
+    if capture.helper.has_ended() {
+        // After a last update, nobody reads it.
+        let _ = updates.blocking_send(Err(Interruption::HelperEnded));
     }
 }
 

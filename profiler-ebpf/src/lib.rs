@@ -27,6 +27,10 @@ pub const QUIET_NS: u64 = 5_000_000_000;
 /// pushed a frame of its own. Memory that could not be read is zero.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(
+    not(target_arch = "bpf"),
+    derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)
+)]
 pub struct LeafState {
     pub sp: u64,
     pub bp: u64,
@@ -41,6 +45,10 @@ pub struct LeafState {
 /// but for the maps, which tell the two kinds of object from any other.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(
+    not(target_arch = "bpf"),
+    derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)
+)]
 pub struct IdentityLayout {
     /// Of the SharedFunctionInfo in a JSFunction. Zero keeps the sampler out of the heap.
     pub shared: u32,
@@ -67,6 +75,10 @@ pub const ADDRESS_MASK: u64 = HAS_BYTECODE - 1;
 /// What a stack with JavaScript on it says about V8. Zero otherwise.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(
+    not(target_arch = "bpf"),
+    derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)
+)]
 pub struct HeapState {
     /// The base of compressed pointers.
     pub cage: u64,
@@ -83,6 +95,10 @@ pub struct HeapState {
 /// user's, each leaf first. See [`HAS_FUNCTION`] for what may lie between them.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(
+    not(target_arch = "bpf"),
+    derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)
+)]
 pub struct SampleHeader {
     /// `CLOCK_MONOTONIC`.
     pub time_ns: u64,

@@ -11,7 +11,7 @@ use renderprof_core::{
     profile::{Chunk, Marker, Profile, Sample, UnixNs},
     text::counted,
 };
-use renderprof_daemon::clock;
+use renderprof_daemon::clock::Clock;
 use std::{ops::Range, thread, time::Duration};
 
 /// Jobs that have had no sample for so long are taken to be over.
@@ -133,7 +133,8 @@ impl Question {
         let (mut copied, mut lifetime) = (Ok(()), None::<Range<UnixNs>>);
         let mut add = |chunk: &Chunk, selection: &Selection| {
             read.side.add(chunk, selection);
-            for Sample { thread, time, .. } in selection.samples(chunk) {
+            for Sample { thread, measurement, .. } in selection.samples(chunk) {
+                let time = measurement.time;
                 let start = UnixNs(thread.process.started_ns).min(time);
                 let known = lifetime.get_or_insert(start..time);
                 *known = known.start.min(start)..known.end.max(time);
@@ -151,7 +152,7 @@ impl Question {
         let mut with_an_end = run.clone();
         if let Backend::Daemons(_) = run.backend {
             // A daemon waits for its newest seconds only if the range has an end.
-            with_an_end.selection.until = until.or(since.max(Some(clock::wall_time())));
+            with_an_end.selection.until = until.or(since.max(Some(Clock::SYSTEM.wall_time())));
         }
         let mut summary = with_an_end.read_even_if_empty(&mut add).await?;
         let is_chosen_by_time = since.is_some() || until.is_some() || run.marker.is_some();

@@ -11,7 +11,7 @@ use renderprof_core::{
     profile::{Chunk, Marker},
 };
 use renderprof_daemon::{
-    clock,
+    clock::Clock,
     service::{Address, LONGEST_USUAL_LAG},
 };
 use renderprof_proto::{self as proto, Selector, Timestamp, wire};
@@ -68,7 +68,7 @@ impl Host {
             return Some(anyhow!("a file of its history could not be read"));
         }
         let end = coverage.held.as_ref().filter(|_| self.marker.is_none())?.end;
-        let lag = self.selection.times().end.min(clock::wall_time()).since(end);
+        let lag = self.selection.times().end.min(Clock::SYSTEM.wall_time()).since(end);
         (lag > MAX_LAG)
             .then(|| anyhow!("its history, or its clock, is {} behind", time_text::length(lag)))
     }
@@ -103,7 +103,7 @@ impl Host {
         let reply = self.client.list_profiles(proto::ListProfilesRequest::default()).await;
         let markers =
             reply.map_err(call_failed)?.into_inner().profiles.into_iter().map(|profile| {
-                let end = profile.end_time.map_or_else(clock::wall_time, wire::time);
+                let end = profile.end_time.map_or_else(|| Clock::SYSTEM.wall_time(), wire::time);
                 let span = wire::time(profile.start_time.unwrap_or_default())..end;
                 Marker { name: profile.title, span, is_main: true, ..Marker::default() }
             });
@@ -212,7 +212,7 @@ impl Host {
         }
         coverage.note_gaps();
         let held = held.filter(|held| coverage.gaps.last().is_some_and(|gap| gap.end > held.end));
-        let lag = held.map(|held| clock::wall_time().since(held.end));
+        let lag = held.map(|held| Clock::SYSTEM.wall_time().since(held.end));
         if let Some(lag) = lag.filter(|lag| *lag > LONGEST_USUAL_LAG).map(time_text::length) {
             coverage.note(format!(
                 "the daemon lags: its history is {lag} behind; see `renderprof status`"

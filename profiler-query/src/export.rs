@@ -37,7 +37,7 @@ pub async fn profile(
     if shape.has_one_thread {
         let id = |thread: &Thread| (thread.process.identity(), thread.tid);
         profile = only(&profile, shape.max_depth, |it| id(it) == id(&busiest))?;
-        let samples: u64 = profile.ticks().iter().map(|tick| tick.count).sum();
+        let samples: u64 = profile.samples().iter().map(|sample| sample.count).sum();
         if samples < totals.all.samples {
             coverage.note(format!(
                 "a .cpuprofile has one thread: {} {} of {}, with {} of the samples; --thread picks another",
@@ -92,12 +92,12 @@ fn busiest(
     prefers_main: bool,
 ) -> Option<Thread> {
     let mut threads = BTreeMap::new();
-    for tick in profile.ticks() {
-        let thread = &profile.threads()[tick.thread.0 as usize];
+    for sample in profile.samples() {
+        let thread = &profile.threads()[sample.thread.0 as usize];
         threads
             .entry((thread.process.identity(), thread.tid))
             .or_insert((thread, Count::default()))
-            .1 += tick.total();
+            .1 += sample.total();
     }
     let rank = |(thread, count): &(&Thread, Count)| {
         (prefers_main.then(|| (thread.may_run_a_page(), thread.is_main())), *count)

@@ -7,13 +7,14 @@
     reason = "a benchmark stops at the first surprise"
 )]
 
+mod beside;
 mod growth;
 mod replay;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
 use renderprof_core::profile::Tier;
-use renderprof_daemon::clock;
+use renderprof_daemon::clock::Clock;
 use std::{
     env,
     process::ExitCode,
@@ -24,7 +25,7 @@ use support::{
     browser,
     build::Build,
     daemon::Daemon,
-    process::{Running, bpf_seconds, cpu_seconds, megabytes},
+    process::{Running, bpf_seconds, cpu_seconds, megabytes, with_children},
     self_samples,
     stock::Stock,
     wait_for, web,
@@ -42,7 +43,7 @@ const MAX_SECONDS_TO_SAMPLES: f64 = 0.2;
 const MAX_IDLE_PERCENT: f64 = 0.02;
 const MAX_MEGABYTES: f64 = 50.0;
 
-/// CPU seconds.
+/// CPU seconds. The daemon's include its helper's.
 #[derive(Clone, Copy)]
 struct Reading {
     daemon: f64,
@@ -51,10 +52,10 @@ struct Reading {
 }
 
 fn read(daemon: &Daemon) -> Reading {
-    let pid = daemon.process.pid();
+    let both = with_children(daemon.process.pid());
     Reading {
-        daemon: cpu_seconds(pid),
-        bpf: bpf_seconds(pid),
+        daemon: both.iter().copied().map(cpu_seconds).sum(),
+        bpf: both.iter().copied().map(bpf_seconds).sum(),
         profiled: daemon.ask(&["status"])["cpu_seconds"].as_f64().unwrap(),
     }
 }
@@ -126,20 +127,23 @@ fn measure_first_meeting(build: &Build) -> bool {
         let tiers = Tier::ALL.iter().map(|tier| self_samples(&top, tier.word()));
         (tiers.sum::<u64>() > 0).then(|| started.elapsed().as_secs_f64())
     });
-    let cpu = cpu_seconds(daemon.process.pid());
+    let cpu = read(&daemon).daemon;
     println!("Its functions show {seconds:.2} s after the start, for {cpu:.2} s of CPU");
     seconds <= MAX_SECONDS_TO_NAMES && cpu < MAX_CPU_SECONDS_PER_BUILD
 }
 
 /// No browser runs, and nobody asks.
 fn measure_idling() -> bool {
-    let (started, daemon) = (clock::wall_time(), Daemon::start(&[]));
+    let (started, daemon) = (Clock::SYSTEM.wall_time(), Daemon::start(&[]));
     let sampling: jiff::Timestamp =
         daemon.ask(&["status"])["start_time"].as_str().unwrap().parse().unwrap();
     let delay = (sampling.as_nanosecond() as f64 - started.0 as f64) / 1e9;
     let [before, after] = [WARM_UP, MEASURED].map(|time| {
         thread::sleep(time);
-        cpu_seconds(daemon.process.pid()) + bpf_seconds(daemon.process.pid())
+        with_children(daemon.process.pid())
+            .into_iter()
+            .map(|it| cpu_seconds(it) + bpf_seconds(it))
+            .sum::<f64>()
     });
     let percent = 100.0 * (after - before) / MEASURED.as_secs_f64();
     println!(
@@ -172,6 +176,9 @@ fn main() -> ExitCode {
         ("replay", replay::measure),
         ("growth", growth::measure),
     ];
+    if wanted.as_deref() == Some("beside") {
+        return ExitCode::from(u8::from(!beside::measure()));
+    }
     let missed =
         runs.into_iter().filter(|run| is_wanted(run.1) && !measure(run.0, run.1, run.2)).count()
             + others.into_iter().filter(|(name, measure)| is_wanted(name) && !measure()).count();

@@ -1,13 +1,14 @@
 //! How many samples one core can name and store, when it does nothing else.
 
-use crate::support::{build::Build, settings, stock::Stock, web};
+use crate::support::{build::Build, helper, settings, stock::Stock, web};
 use renderprof_daemon::{
     capture::Capture,
-    clock::{self, MonotonicNs},
+    clock::{self, Clock},
     event::{Batch, Event, Pace},
     history::{History, Limits, Recorder},
     pipeline::Pipeline,
-    process::Scope,
+    process::{LiveHost, Scope},
+    profiler::filter_changes,
 };
 use std::{
     path::Path,
@@ -20,18 +21,18 @@ const LENGTH: Duration = Duration::from_mins(1);
 const FREQUENCY: u32 = 999;
 const MIN_SAMPLES_PER_SECOND: f64 = 100_000.0;
 
-fn pipeline(browser: &Stock, cache: &Path) -> Pipeline {
-    let mut pipeline = Pipeline::new(settings(Scope::Tree { root: browser.process.pid() }, cache));
+fn pipeline(scope: Scope, capture: &Capture, cache: &Path) -> Pipeline {
+    let host = Arc::new(LiveHost::new(Arc::clone(&capture.helper)));
+    let mut pipeline = Pipeline::new(settings(scope, cache), host);
     pipeline.prepare();
     pipeline.scan();
     pipeline
 }
 
 /// A first pipeline runs meanwhile, as the sampler must be told the heap's layout.
-fn capture(browser: &Stock, cache: &Path) -> (Capture, Vec<Batch>) {
-    let (mut pipeline, mut copies) = (pipeline(browser, cache), Vec::new());
-    let ((capture, mut filter), started) =
-        (Capture::start(FREQUENCY, true).unwrap(), Instant::now());
+fn sample(capture: &Capture, mut pipeline: Pipeline) -> Vec<Batch> {
+    capture.begin().unwrap();
+    let (started, mut copies) = (Instant::now(), Vec::new());
     while started.elapsed() < LENGTH {
         let batch = capture.next_batch(Pace::Relaxed).unwrap();
         let samples = batch.events.iter().filter_map(|event| match event {
@@ -44,31 +45,29 @@ fn capture(browser: &Stock, cache: &Path) -> (Capture, Vec<Batch>) {
             wall_offset: batch.wall_offset,
             ..Batch::default()
         });
-        pipeline
-            .feed(batch)
-            .layouts
-            .into_iter()
-            .for_each(|(pid, layout)| filter.set_layout(pid, layout));
+        capture.change_filter(&filter_changes(&pipeline.feed(batch)));
     }
     copies.push(Batch {
-        horizon: MonotonicNs::now(),
+        horizon: Clock::SYSTEM.now(),
         wall_offset: copies[0].wall_offset,
         is_last: true,
         ..Batch::default()
     });
-    (capture, copies)
+    copies
 }
 
 /// The second pipeline knows no function yet, and reads them all from the renderer, which is idle by then.
 pub fn measure() -> bool {
     let (folder, mut browser) = (TempDir::new().unwrap(), Stock::start(&Build::installed(), &[]));
     let (tab, cache) = (browser.open(&web::url("typescript.html")), folder.path().join("cache"));
-    let (start, mut pipeline) = (clock::wall_time(), pipeline(&browser, &cache));
-    let (capture, batches) = capture(&browser, &cache);
-    pipeline.name_the_kernel_with(move |address| capture.kernel_symbol(address));
+    let scope = Scope::Tree { root: browser.process.pid() };
+    let capture = Capture::open(helper(scope), FREQUENCY, true).unwrap();
+    let [first, mut pipeline] = [(); 2].map(|()| pipeline(scope, &capture, &cache));
+    let (start, batches) = (Clock::SYSTEM.wall_time(), sample(&capture, first));
     browser.evaluate(&tab, "clearInterval(1)");
-    let history =
-        Arc::new(History::open(&folder.path().join("history"), Limits::default()).unwrap());
+    let history = Arc::new(
+        History::open(&folder.path().join("history"), Limits::default(), Clock::SYSTEM).unwrap(),
+    );
     let (mut recorder, mut report, began) =
         (Recorder::new(history, start), None, clock::thread_cpu_time());
     for batch in batches {

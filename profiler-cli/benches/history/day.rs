@@ -2,7 +2,10 @@
 
 use crate::support::{self, build::Build, process::Running, renderprof, stock::Stock, web};
 use renderprof_core::profile::{Chunk, ChunkBuilder, FrameId, FrameTable, Process, Thread, UnixNs};
-use renderprof_daemon::history::{History, Limits, Recorder};
+use renderprof_daemon::{
+    clock::Clock,
+    history::{History, Limits, Recorder},
+};
 use std::{collections::BTreeMap, ops::Range, path::Path, sync::Arc, thread, time::Duration};
 use tempfile::TempDir;
 
@@ -60,7 +63,7 @@ impl Recordings {
     }
 
     pub fn fill(&self, folder: &Path, load: &Load) {
-        let history = Arc::new(History::open(folder, Limits::default()).unwrap());
+        let history = Arc::new(History::open(folder, Limits::default(), Clock::SYSTEM).unwrap());
         let mut recorder = Recorder::new(history, load.start);
         (0..load.seconds).for_each(|second| recorder.add(&self.second(load, second)));
         recorder.close(None);
@@ -85,7 +88,7 @@ impl Recordings {
                 let time = start.plus(Duration::from_micros(
                     tick * PERIOD_NS / 1000 + 997 * (core % PAGES.len()) as u64,
                 ));
-                builder.push(time, PERIOD_NS as u32, thread, stack).unwrap();
+                builder.push(time, PERIOD_NS, thread, stack).unwrap();
             }
         }
         builder.finish(start..start.plus(Duration::from_secs(1)), 0)

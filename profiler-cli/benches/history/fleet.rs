@@ -12,7 +12,7 @@ use crate::{
     time,
 };
 use renderprof_daemon::{
-    clock,
+    clock::Clock,
     fleet::{Destinations, ExportedLabels},
     history::{History, Limits},
 };
@@ -29,12 +29,12 @@ const ENGINES: [&str; 2] = ["clickhouse", "pyroscope"];
 
 fn push_a_host(recordings: &Recordings, number: usize, server: &ClickHouse) {
     let (folder, length) = (TempDir::new().unwrap(), Duration::from_mins(MINUTES));
-    let start = clock::wall_time().floor(length).minus(length);
+    let start = Clock::SYSTEM.wall_time().floor(length).minus(length);
     let cores = number..number + 1;
     recordings
         .fill(folder.path(), &Load { start, seconds: length.as_secs(), cores, jobs_of_a_core: 1 });
     fs::write(folder.path().join("clickhouse.cursor"), r#"{"slice":0,"sequence":0}"#).unwrap();
-    let history = Arc::new(History::open(folder.path(), Limits::default()).unwrap());
+    let history = Arc::new(History::open(folder.path(), Limits::default(), Clock::SYSTEM).unwrap());
     let mut destinations = Destinations::default();
     destinations.clickhouse.url = Some(server.url.clone());
     let (host, labels) = (format!("host{number}"), ExportedLabels::new(&[]).unwrap());

@@ -13,7 +13,7 @@ mod fleet;
 mod support;
 
 use day::{Load, Recordings};
-use renderprof_daemon::clock;
+use renderprof_daemon::clock::Clock;
 use rustix::process::Signal;
 use std::{
     env, fs,
@@ -80,7 +80,7 @@ fn loses_nothing_to_queries(daemon: &Daemon) -> bool {
 fn daemon_after(recordings: &Recordings, seconds: u64, jobs: u64) -> Daemon {
     let folder = TempDir::new().unwrap();
     let start =
-        clock::wall_time().floor(Duration::from_secs(1)).minus(Duration::from_secs(seconds));
+        Clock::SYSTEM.wall_time().floor(Duration::from_secs(1)).minus(Duration::from_secs(seconds));
     let load = Load { start, seconds, cores: 0..4, jobs_of_a_core: jobs / 4 };
     recordings.fill(&folder.path().join("data/history"), &load);
     let (started, daemon) = (Instant::now(), Daemon::start_in(folder, "", &[]));

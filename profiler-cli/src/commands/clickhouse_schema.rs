@@ -17,10 +17,16 @@ pub struct Arguments {
     /// Replicate them, by the servers' {shard} and {replica} macros
     #[arg(long)]
     replicated: bool,
+    /// Print what upgrades tables of this version instead
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=schema::VERSION))]
+    from_version: Option<u64>,
 }
 
-pub fn run(Arguments { database, cluster, replicated }: Arguments) -> io::Result<()> {
-    let statements =
-        schema::migration(0, &database, &Layout { cluster, is_replicated: replicated });
+pub fn run(Arguments { database, cluster, replicated, from_version }: Arguments) -> io::Result<()> {
+    let statements = schema::migration(
+        from_version.unwrap_or(0),
+        &database,
+        &Layout { cluster, is_replicated: replicated },
+    );
     statements.iter().try_for_each(|statement| writeln!(io::stdout(), "{statement};"))
 }

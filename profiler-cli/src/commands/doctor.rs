@@ -3,15 +3,17 @@
 use crate::{
     arguments,
     output::{self, print},
+    privileges::RunningHelper,
     sampling,
 };
 use anyhow::Context;
 use renderprof_core::text::{counted, percent};
 use renderprof_daemon::{
     capture::{self, CheckOutcome},
-    pipeline::{ProcessReport, Report},
+    pipeline::{ProcessReport, Report, Settings},
     process::Scope,
-    profiler::{self, Profiler},
+    profiler,
+    seconds::Seconds,
 };
 use renderprof_proto::{Build, FailedCheck};
 use serde::Serialize;
@@ -99,21 +101,19 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let can_sample = |checks: &[Check]| checks.iter().all(|check| check.status != Status::Failed);
     let mut processes = Vec::new();
     if can_sample(&checks) {
-        profiler::allow_many_descriptors();
-        let (status, message) =
-            match Profiler::start(FREQUENCY.min(capture::max_frequency()), trust, settings).await {
-                Ok(profiler) => {
-                    let (report, pages) = watch(profiler, arguments.duration).await?;
-                    let message = format!(
-                        "{}, {} lost",
-                        counted(report.samples.stored, "sample"),
-                        report.samples.lost
-                    );
-                    processes = examine(report, pages);
-                    (Status::Ok, message)
-                }
-                Err(error) => (Status::Failed, error.to_string()),
-            };
+        let (status, message) = match start_sampling(settings).await {
+            Ok((seconds, _helper)) => {
+                let (report, pages) = watch(seconds, arguments.duration).await?;
+                let message = format!(
+                    "{}, {} lost",
+                    counted(report.samples.stored, "sample"),
+                    report.samples.lost
+                );
+                processes = examine(report, pages);
+                (Status::Ok, message)
+            }
+            Err(error) => (Status::Failed, format!("{error:#}")),
+        };
         checks.push(Check { name: "sampling", status, message });
     }
 
@@ -126,16 +126,22 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     Ok(if findings.can_sample { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-async fn watch(mut profiler: Profiler, duration: Duration) -> anyhow::Result<(Report, PagesByPid)> {
+async fn start_sampling(mut settings: Settings) -> anyhow::Result<(Seconds, RunningHelper)> {
+    let helper = RunningHelper::start(&settings, false)?;
+    let capture = helper.confine(FREQUENCY.min(capture::max_frequency()), &mut settings, None)?;
+    Ok((profiler::start(capture, settings).await?, helper))
+}
+
+async fn watch(mut seconds: Seconds, duration: Duration) -> anyhow::Result<(Report, PagesByPid)> {
     let (mut end, mut stopping) = (pin!(tokio::time::sleep(duration)), false);
     let mut pages = PagesByPid::new();
     loop {
         tokio::select! {
             () = &mut end, if !stopping => {
                 stopping = true;
-                profiler.stop();
+                seconds.controls.stop();
             }
-            update = profiler.next() => {
+            update = seconds.next() => {
                 let update = update?;
                 let threads = update.chunks.iter().flat_map(|chunk| chunk.threads());
                 for thread in threads.filter(|thread| !thread.page.is_empty()) {

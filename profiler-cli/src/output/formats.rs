@@ -48,13 +48,12 @@ pub fn write(profile: &Profile, format: Format, path: &Path) -> anyhow::Result<(
         Format::Rprof => file::make(path, |file| {
             let (mut writer, mut outcome) = (Writer::create(file.path())?, Ok(0));
             writer.set_meta("writer", file::WRITER)?;
-            writer.annotate(&profile.annotations)?;
             profile.chunks(profile.frames(), &mut |chunk| {
                 if outcome.is_ok() {
                     outcome = writer.append(&chunk);
                 }
             });
-            Ok(outcome.map(drop)?)
+            Ok(outcome.and_then(|_| writer.finish(&profile.annotations))?)
         }),
     }
 }

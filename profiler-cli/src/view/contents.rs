@@ -11,7 +11,7 @@ use renderprof_core::{
     format::columns::Columns,
     profile::{Chunk, UnixNs},
 };
-use renderprof_daemon::clock;
+use renderprof_daemon::clock::Clock;
 use renderprof_query::{Remote, Source, Summary, stalls::StallSearch};
 use std::{ops::Range, sync::mpsc, thread, time::Duration};
 
@@ -93,7 +93,7 @@ async fn read_remote(source: &Source) -> anyhow::Result<Contents> {
         markers = hosts.markers().await?;
     }
     let marker = markers.iter().rfind(|marker| Some(&marker.name) == source.marker.as_ref());
-    let mut times = Selection { until: asked.until.or(Some(clock::wall_time())), ..asked };
+    let mut times = Selection { until: asked.until.or(Some(Clock::SYSTEM.wall_time())), ..asked };
     marker.iter().for_each(|marker| times.narrow_to(marker));
     let held = summary.coverage.held.clone().unwrap_or_default();
     let span = times.since.unwrap_or(held.start)..times.times().end;

@@ -9,7 +9,7 @@ use anyhow::{Context, anyhow};
 use axum::body::Bytes;
 use clap::ValueEnum;
 use renderprof_core::profile::UnixNs;
-use renderprof_daemon::clock;
+use renderprof_daemon::clock::Clock;
 use renderprof_query::{
     Source,
     compare::{self, KeptSamples},
@@ -76,8 +76,9 @@ impl Subjects {
             (selection.since, selection.until) =
                 (Some(start), Some(end.min(bounds.end).max(start)));
         } else if !is_file && selection.since.is_none() && source.marker.is_none() {
-            selection.since =
-                Some(selection.until.unwrap_or_else(clock::wall_time).minus(FIRST_WINDOW));
+            selection.since = Some(
+                selection.until.unwrap_or_else(|| Clock::SYSTEM.wall_time()).minus(FIRST_WINDOW),
+            );
         }
         selection.pages = page.map_or(std::mem::take(&mut selection.pages), |page| vec![page]);
         selection.pids = pid.map_or(std::mem::take(&mut selection.pids), |pid| vec![pid]);

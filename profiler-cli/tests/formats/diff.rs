@@ -2,7 +2,7 @@
 
 use crate::Desk;
 use renderprof_core::{
-    profile::{Frame, FrameKind, Process, Profile, Thread, Tick, UnixNs},
+    profile::{Frame, FrameKind, Process, Profile, ProfileSample, Thread, UnixNs},
     store::Writer,
 };
 use serde_json::{Value, json};
@@ -59,10 +59,16 @@ impl Run {
                         * jitter
                         * self.machine
                         * if line == self.slowdown.0 { self.slowdown.1 } else { 1.0 };
-                for tick in time as i64..end as i64 {
-                    let time = UnixNs((tick + 100_000 * i64::from(self.build)) * 1_000_000);
+                for sample in time as i64..end as i64 {
+                    let time = UnixNs((sample + 100_000 * i64::from(self.build)) * 1_000_000);
                     profile
-                        .push(Tick { time, count: 1, weight_ns: 1_000_000, thread, stack })
+                        .push(ProfileSample {
+                            time,
+                            count: 1,
+                            duration_ns: 1_000_000,
+                            thread,
+                            stack,
+                        })
                         .unwrap();
                 }
                 time = end;

@@ -59,7 +59,7 @@ fn samples_and_names_on_linux_6_1_and_explains_its_paranoid_default_and_lockdown
         "{log}"
     );
     for (check, advice) in [
-        ("perf-events", "perf_event_paranoid is 3; set it to 2"),
+        ("perf-events", "perf_event_paranoid is 3; grant CAP_SYS_ADMIN"),
         ("lockdown", "lockdown=integrity"),
     ] {
         let says_so =

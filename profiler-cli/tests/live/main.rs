@@ -9,10 +9,9 @@ mod accuracy;
 mod always;
 mod builds;
 mod compare;
+mod confinement;
 mod discovery;
 mod doctor;
-mod fleet;
-mod grpc;
 mod guest;
 mod names;
 mod privileges;
@@ -28,15 +27,10 @@ use std::{
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
-use support::{browser, json, process::Running, renderprof, succeed, text, web};
+use support::{browser, count, json, process::Running, renderprof, succeed, text, web};
 use tempfile::TempDir;
 
 const AS_NOBODY: &str = "setpriv --reuid=65534 --regid=65534 --clear-groups";
-
-/// How often to repeat a check: a few times in CI, in full under `scripts/release-check`.
-fn count(in_ci: usize, in_full: usize) -> usize {
-    if std::env::var_os("RENDERPROF_FULL_COUNTS").is_some() { in_full } else { in_ci }
-}
 
 /// Node in its interpreter, running `pages/spin.js`, with V8's files in the current folder or `/tmp`.
 fn node(v8_flags: &str, function: &str, seconds: u32) -> Vec<OsString> {

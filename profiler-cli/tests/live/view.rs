@@ -6,7 +6,7 @@ use crate::{
 };
 use renderprof_core::profile::{Chunk, ChunkBuilder};
 use renderprof_daemon::{
-    clock,
+    clock::Clock,
     history::{History, Limits, Recorder},
 };
 use std::{ffi::OsStr, path::Path, process::Command, sync::Arc, time::Duration};
@@ -23,9 +23,11 @@ pub fn check(script: &str, variable: &str, value: impl AsRef<OsStr>) {
 /// Repeats the chunks from 12 minutes ago, until they are more than the view takes as samples.
 fn fill_history(folder: &Path, chunks: &[Chunk]) {
     let second = Duration::from_secs(1);
-    let mut now = clock::wall_time().floor(second).minus(Duration::from_mins(12));
-    let mut recorder =
-        Recorder::new(Arc::new(History::open(folder, Limits::default()).unwrap()), now);
+    let mut now = Clock::SYSTEM.wall_time().floor(second).minus(Duration::from_mins(12));
+    let mut recorder = Recorder::new(
+        Arc::new(History::open(folder, Limits::default(), Clock::SYSTEM).unwrap()),
+        now,
+    );
     let mut samples = 0;
     for chunk in chunks.iter().cycle().take(600) {
         let mut builder = ChunkBuilder::new(chunk.frames());
@@ -38,7 +40,7 @@ fn fill_history(folder: &Path, chunks: &[Chunk]) {
                 builder
                     .push(
                         time,
-                        sample.weight_ns / 2,
+                        sample.duration_ns / 2,
                         threads[sample.thread_id.0 as usize],
                         sample.stack,
                     )
@@ -66,11 +68,7 @@ fn record() -> Recording {
 
 #[test]
 fn a_planted_freeze_is_found_in_a_file_and_in_a_daemons_history() {
-    // On a host that is short of CPU, a freeze may get too little of it to be a stall.
-    let is_stalled = |recording: &Recording| {
-        recording.ask(&["stalls"])["stalls"][0]["function"]["name"] == "guilty"
-    };
-    let recording = (0..5).map(|_| record()).find(is_stalled).expect("the page never stalled");
+    let recording = record();
     check("file.mjs", "RECORDING", &recording.path);
 
     let folder = TempDir::new().unwrap();

@@ -16,20 +16,11 @@ pub struct Daemon {
     pub address: String,
     /// It holds the socket, the config, and history under `data`.
     pub folder: TempDir,
-    options: Vec<String>,
+    command: Command,
 }
 
-fn launch(folder: &TempDir, options: &[String]) -> Running {
-    let own = [
-        "daemon",
-        "--config",
-        "config.toml",
-        "--data-dir",
-        "data",
-        "--label-socket",
-        "labels/api.sock",
-    ];
-    let mut process = Running::start(renderprof().current_dir(folder).args(own).args(options));
+fn launch(command: &mut Command) -> Running {
+    let mut process = Running::start(command);
     process.wait_for_log("listening on");
     process
 }
@@ -40,11 +31,30 @@ impl Daemon {
     }
 
     pub fn start_in(folder: TempDir, config: &str, options: &[&str]) -> Self {
+        Self::start_program(
+            renderprof(),
+            folder,
+            config,
+            &[&["--label-socket=labels/api.sock"], options].concat(),
+        )
+    }
+
+    pub fn start_program(
+        mut program: Command,
+        folder: TempDir,
+        config: &str,
+        options: &[&str],
+    ) -> Self {
+        let listen = format!("--listen=unix:{}/socket", folder.path().display());
+        program.args(["daemon", "--config=config.toml", "--data-dir=data", &listen]).args(options);
+        Self::run(program, folder, config)
+    }
+
+    /// The command must read `config.toml` and listen on `socket`, in its current folder.
+    pub fn run(mut command: Command, folder: TempDir, config: &str) -> Self {
         fs::write(folder.path().join("config.toml"), config).unwrap();
         let address = format!("unix:{}/socket", folder.path().display());
-        let listen = ["--listen", &address];
-        let options: Vec<_> = listen.iter().chain(options).map(|word| word.to_string()).collect();
-        Self { process: launch(&folder, &options), address, folder, options }
+        Self { process: launch(command.current_dir(&folder)), address, folder, command }
     }
 
     pub fn stop(&mut self, signal: Signal) {
@@ -55,7 +65,7 @@ impl Daemon {
 
     /// With the same history.
     pub fn start_again(&mut self) {
-        self.process = launch(&self.folder, &self.options);
+        self.process = launch(&mut self.command);
     }
 
     pub async fn connect(&self) -> ProfilerServiceClient<Channel> {
@@ -70,6 +80,20 @@ impl Daemon {
 
     pub fn ask(&self, arguments: &[&str]) -> Value {
         json(&mut self.client(arguments))
+    }
+
+    /// Returns once all that was sampled so far can be read.
+    pub fn drain(&self) {
+        self.ask(&["profile", "start", "drain"]);
+        self.ask(&["profile", "stop", "drain"]);
+    }
+
+    /// The message of a command that must fail.
+    #[track_caller]
+    pub fn refusal(&self, arguments: &[&str]) -> String {
+        let output = self.client(arguments).output().unwrap();
+        assert_eq!(output.status.code(), Some(1), "{output:?}");
+        super::text(&output.stderr)
     }
 
     /// All that it holds.

@@ -54,7 +54,7 @@ impl Guest {
         place
     }
 
-    fn copy(&self, file: &Path, path: &str) {
+    pub fn copy(&self, file: &Path, path: &str) {
         fs::copy(file, self.place(path)).unwrap();
     }
 
@@ -87,7 +87,7 @@ impl Guest {
         qemu.env("LD_LIBRARY_PATH", env::join_paths(&libraries).unwrap())
             .env("QEMU_MODULE_DIR", libraries[0].join("qemu"))
             .args(
-                "-accel tcg -m 2048 -nodefaults -nographic -serial stdio -nic none -no-reboot"
+                "-accel tcg -m 3072 -nodefaults -nographic -serial stdio -nic none -no-reboot"
                     .split(' '),
             )
             .args(["-append", "console=ttyS0 quiet panic=-1", "-kernel"])

@@ -8,6 +8,7 @@ pub mod engines;
 pub mod guest;
 pub mod process;
 pub mod stock;
+pub mod stored;
 pub mod web;
 
 use renderprof_core::{
@@ -16,18 +17,23 @@ use renderprof_core::{
     store::Reader,
 };
 use renderprof_daemon::{
+    clock::Clock,
     names::build_cache::BuildCache,
     pipeline::Settings,
     process::{Policy, Scope},
 };
+use renderprof_helper::Helper;
 use serde_json::Value;
 use std::{
     ops::ControlFlow,
     path::{Path, PathBuf},
     process::{Command, Output},
+    sync::Arc,
     thread,
     time::{Duration, Instant},
 };
+
+const USUAL_PATIENCE: Duration = Duration::from_secs(90);
 
 pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().to_owned()
@@ -48,13 +54,23 @@ pub fn settings(scope: Scope, cache: &Path) -> Settings {
     Settings {
         policy: Policy::of(scope),
         running_labels: Vec::new(),
-        frees_v8_files: false,
         redactor: Redactor::with_key([7; 16]),
         reads_heap: true,
         symbols: Default::default(),
         cache: BuildCache { folder: Some(cache.to_owned()) },
-        proc_root: "/proc".into(),
     }
+}
+
+/// On a thread of the test's own process.
+pub fn helper(scope: Scope) -> Arc<Helper> {
+    let admits = Policy::of(scope).admission(&Clock::SYSTEM);
+    let policy = renderprof_helper::Policy { admits, frees_v8_files: false };
+    Arc::new(Helper::on_a_thread(policy, "/proc".into()).unwrap())
+}
+
+#[track_caller]
+pub fn time(value: &Value) -> jiff::Timestamp {
+    value.as_str().unwrap_or_else(|| panic!("{value} is no time")).parse().unwrap()
 }
 
 pub fn text(bytes: &[u8]) -> String {
@@ -85,7 +101,7 @@ pub fn self_samples(answer: &Value, name: &str) -> u64 {
 /// Polls until the condition gives a value.
 #[track_caller]
 pub fn wait_for<Found>(what: &str, mut condition: impl FnMut() -> Option<Found>) -> Found {
-    let deadline = Instant::now() + Duration::from_secs(90);
+    let deadline = Instant::now() + USUAL_PATIENCE;
     loop {
         if let Some(found) = condition() {
             return found;
@@ -118,4 +134,9 @@ pub fn chunks(recording: &Path) -> Vec<Chunk> {
 /// Each leaf first.
 pub fn stacks(chunks: &[Chunk]) -> impl Iterator<Item = Vec<&Frame>> {
     chunks.iter().flat_map(|chunk| chunk.samples().map(|sample| chunk.stack(&sample).collect()))
+}
+
+/// How often to repeat a check: a few times in CI, in full under `scripts/release-check`.
+pub fn count(in_ci: usize, in_full: usize) -> usize {
+    if std::env::var_os("RENDERPROF_FULL_COUNTS").is_some() { in_full } else { in_ci }
 }

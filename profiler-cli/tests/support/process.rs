@@ -1,12 +1,14 @@
 //! A child process that does not outlive its test.
 
-use super::wait_for;
+use super::{USUAL_PATIENCE, wait_for};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use std::{
     fs,
     io::{PipeReader, PipeWriter},
     os::unix::process::CommandExt,
     process::{Child, Command, ExitStatus, Stdio},
+    thread,
+    time::{Duration, Instant},
 };
 use tempfile::NamedTempFile;
 
@@ -44,12 +46,21 @@ impl Running {
 
     #[track_caller]
     pub fn wait_for_log(&mut self, wanted: &str) {
-        wait_for(wanted, || {
+        self.wait_for_log_within(wanted, USUAL_PATIENCE);
+    }
+
+    #[track_caller]
+    pub fn wait_for_log_within(&mut self, wanted: &str, patience: Duration) {
+        let deadline = Instant::now() + patience;
+        loop {
             let ended = self.child.try_wait().unwrap().is_some();
             let log = self.log();
-            assert!(!ended || log.contains(wanted), "it ended without saying {wanted:?}:\n{log}");
-            log.contains(wanted).then_some(())
-        });
+            if log.contains(wanted) {
+                return;
+            }
+            assert!(!ended && Instant::now() < deadline, "it has not said {wanted:?}:\n{log}");
+            thread::sleep(Duration::from_millis(100));
+        }
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -76,6 +87,12 @@ impl Drop for Running {
             let _ = self.child.wait();
         }
     }
+}
+
+/// A daemon and its helper, or `record` with its helper and its launcher.
+pub fn with_children(pid: u32) -> Vec<u32> {
+    let children = fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap();
+    [pid].into_iter().chain(children.split_whitespace().map(|it| it.parse().unwrap())).collect()
 }
 
 /// The CPU time of all of a process's threads, by the scheduler's own account.
@@ -109,15 +126,15 @@ pub fn bpf_seconds(pid: u32) -> f64 {
     nanoseconds.sum::<f64>() / 1e9
 }
 
-fn status(pid: u32) -> procfs::process::Status {
+pub fn status(pid: u32) -> procfs::process::Status {
     procfs::process::Process::new(pid as i32).unwrap().status().unwrap()
 }
 
-/// Its resident memory.
+/// The resident memory of a daemon and its helper. Pages that they share count twice.
 pub fn megabytes(pid: u32) -> f64 {
-    status(pid).vmrss.unwrap() as f64 * 1024.0 / 1e6
+    with_children(pid).into_iter().map(|pid| status(pid).vmrss.unwrap() as f64 * 1024.0 / 1e6).sum()
 }
 
 pub fn peak_megabytes(pid: u32) -> f64 {
-    status(pid).vmhwm.unwrap() as f64 * 1024.0 / 1e6
+    with_children(pid).into_iter().map(|pid| status(pid).vmhwm.unwrap() as f64 * 1024.0 / 1e6).sum()
 }

@@ -98,7 +98,7 @@ export interface Cases {
   node: Uint32Array;
   /** How many like samples it stands for. */
   count: Float64Array;
-  weight: Uint32Array;
+  weight: Float64Array;
   thread: Uint32Array;
   category: Uint32Array;
   handler: Uint32Array;
@@ -180,7 +180,7 @@ export function decode(bytes: Uint8Array): Data {
   const cases = {
     node: small(),
     count: large(),
-    weight: small(),
+    weight: large(),
     thread: small(),
     category: small(),
     handler: small(),

@@ -2,7 +2,9 @@
 
 use crate::{
     format::label,
-    profile::{FrameId, FrameKind, Marker, Process, Profile, ProfileError, Thread, Tick, UnixNs},
+    profile::{
+        FrameId, FrameKind, Marker, Process, Profile, ProfileError, ProfileSample, Thread, UnixNs,
+    },
 };
 use foldhash::HashMap;
 use indexmap::IndexSet;
@@ -45,18 +47,23 @@ pub fn compare(sides: [(&Profile, UnixNs); 2]) -> Result<Profile, ProfileError> 
             (result.frame((**frame).clone()), key, frame.kind == FrameKind::Javascript)
         });
         let frames: Vec<(FrameId, usize, bool)> = frames.collect();
-        for tick in profile.ticks() {
+        for sample in profile.samples() {
             let mut stack =
-                Vec::from_iter(profile.frames_of(tick.stack).map(|frame| frames[frame.index()]));
+                Vec::from_iter(profile.frames_of(sample.stack).map(|frame| frames[frame.index()]));
             if stack.iter().filter(|(.., is_script)| *is_script).count() > FEW_SCRIPT_FRAMES {
                 stack.retain(|(.., is_script)| *is_script);
             }
             let key = Vec::from_iter(stack.iter().take(KEY_FRAMES).map(|(_, key, _)| *key));
-            counts.entry(key.clone()).or_default()[side] += tick.count;
+            counts.entry(key.clone()).or_default()[side] += sample.count;
             let stack = result.stack_of(stack.iter().rev().map(|(frame, ..)| *frame))?;
             keyed[side].push((
                 key,
-                Tick { time: shifted(tick.time), thread: threads[side], stack, ..*tick },
+                ProfileSample {
+                    time: shifted(sample.time),
+                    thread: threads[side],
+                    stack,
+                    ..*sample
+                },
             ));
         }
         for marker in profile.annotations.markers.iter().filter(|marker| marker.span.start >= start)
@@ -70,16 +77,16 @@ pub fn compare(sides: [(&Profile, UnixNs); 2]) -> Result<Profile, ProfileError> 
             result.annotations.markers.extend(copies);
         }
     }
-    for (side, ticks) in keyed.into_iter().enumerate() {
-        for (key, tick) in ticks {
+    for (side, samples) in keyed.into_iter().enumerate() {
+        for (key, sample) in samples {
             let others = &mut counts.entry(key).or_default()[1 - side];
-            let cancelled = tick.count.min(*others);
+            let cancelled = sample.count.min(*others);
             *others -= cancelled;
-            result.push(tick)?;
-            result.push(Tick {
-                count: tick.count - cancelled,
+            result.push(sample)?;
+            result.push(ProfileSample {
+                count: sample.count - cancelled,
                 thread: threads[2 + side],
-                ..tick
+                ..sample
             })?;
         }
     }

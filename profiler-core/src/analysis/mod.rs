@@ -3,9 +3,7 @@
 
 pub mod aligned;
 pub mod diff;
-pub mod handlers;
 mod memo;
-mod owner;
 pub mod rollup;
 mod selection;
 pub mod series;
@@ -15,6 +13,5 @@ mod totals;
 pub mod tree;
 
 pub use memo::FrameMemo;
-pub use owner::Owner;
 pub use selection::Selection;
 pub use totals::{Count, Totals};

@@ -1,8 +1,8 @@
 //! A run of chunks added up by thread. It gives the same totals and rankings as its stacks, but
 //! for those of frames and lines, and is far quicker to read.
 
-use super::{Count, Selection, Totals, handlers, memo::FrameMemo, owner::Owner, totals::Marks};
-use crate::profile::{Chunk, Frame, FrameId, FrameTable, Thread, Tier, UnixNs};
+use super::{Count, Selection, Totals, memo::FrameMemo, totals::Marks};
+use crate::profile::{Chunk, Frame, FrameId, FrameTable, Sample, SampleKind, Thread, Tier, UnixNs};
 use indexmap::{IndexMap, map::Entry};
 use prost::Message;
 use rustc_hash::FxHashMap;
@@ -22,7 +22,8 @@ pub struct Rollup {
     pub groups: Vec<Group>,
 }
 
-/// The samples of one thread that have one weight.
+/// One thread's samples of CPU time that have one duration, which changes only with the rate. Its
+/// waits have any duration, so they are summed, in a group of their own that has no samples.
 #[derive(Debug)]
 pub struct Group {
     pub thread: Thread,
@@ -34,8 +35,9 @@ pub struct Group {
 /// The tags are part of the format of rollups.
 #[derive(Clone, Message)]
 pub struct Counts {
-    #[prost(uint32, tag = "1")]
-    pub weight_ns: u32,
+    /// Of each sample.
+    #[prost(uint64, tag = "1")]
+    pub duration_ns: u64,
     #[prost(uint32, tag = "2")]
     pub samples: u32,
     /// These three are as in [`super::Totals`].
@@ -54,6 +56,13 @@ pub struct Counts {
     /// The rows among functions that are not code, such as `[gc]`.
     #[prost(btree_map = "string, uint32", tag = "9")]
     pub buckets: BTreeMap<String, u32>,
+    /// By their kind, for the samples that have one.
+    #[prost(btree_map = "string, uint32", tag = "10")]
+    pub tasks: BTreeMap<String, u32>,
+    #[prost(uint64, tag = "11")]
+    pub waiting_ns: u64,
+    #[prost(uint64, tag = "12")]
+    pub blocked_ns: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -65,16 +74,18 @@ pub struct FunctionCounts {
 }
 
 impl Rollup {
-    /// Takes no notice of the selection's times.
+    /// The groups that have CPU time. It takes no notice of the selection's times.
     pub fn selected<'a>(&'a self, selection: &'a Selection) -> impl Iterator<Item = &'a Group> {
-        self.groups.iter().filter(|group| selection.includes_thread(&group.thread))
+        self.groups
+            .iter()
+            .filter(|it| it.counts.samples > 0 && selection.includes_thread(&it.thread))
     }
 }
 
 impl Group {
     pub fn count(&self, samples: u32) -> Count {
         let samples = u64::from(samples);
-        Count { samples, cpu_ns: samples * u64::from(self.counts.weight_ns) }
+        Count { samples, cpu_ns: samples.saturating_mul(self.counts.duration_ns) }
     }
 }
 
@@ -82,8 +93,8 @@ impl Group {
 pub struct RollupBuilder {
     span: Option<Range<UnixNs>>,
     lost: u64,
-    /// By thread and weight.
-    groups: IndexMap<(Thread, u32), (Counts, FxHashMap<FrameId, FunctionCounts>)>,
+    /// By thread and duration.
+    groups: IndexMap<(Thread, u64), (Counts, FxHashMap<FrameId, FunctionCounts>)>,
     /// Of the groups' labels and pages.
     text_bytes: usize,
     functions: FrameTable,
@@ -130,19 +141,9 @@ impl RollupBuilder {
 
         let (mut group_indices, marks) = (FxHashMap::default(), Marks::of(chunk));
         for sample in chunk.samples() {
-            let key = (sample.thread_id, sample.weight_ns);
-            let index = *group_indices.entry(key).or_insert_with(|| {
-                let entry = self.groups.entry((sample.thread.clone(), sample.weight_ns));
-                let index = entry.index();
-                if matches!(entry, Entry::Vacant(_)) {
-                    let labels = sample.thread.process.labels.iter();
-                    self.text_bytes += sample.thread.page.len();
-                    self.text_bytes +=
-                        labels.map(|(key, value)| key.len() + value.len()).sum::<usize>();
-                }
-                entry.or_default().0.weight_ns = sample.weight_ns;
-                index
-            });
+            let new = || self.group_of(&sample, sample.duration_ns);
+            let index =
+                *group_indices.entry((sample.thread_id, sample.duration_ns)).or_insert_with(new);
             let (counts, functions) = &mut self.groups[index];
             let totals = marks.totals(&sample);
             counts.samples += 1;
@@ -150,10 +151,11 @@ impl RollupBuilder {
             counts.unnamed += totals.unnamed as u32;
             counts.cut += totals.cut as u32;
 
-            let owner = Owner::of(chunk, &sample);
-            add_one(&mut counts.handlers, handlers::classify(chunk.stack(&sample)).0.name());
+            let owner = chunk.owner(&sample);
+            add_one(&mut counts.handlers, chunk.handler(&sample));
             add_one(&mut counts.categories, chunk.category(&sample).word());
             add_one(&mut counts.tiers, owner.tier_name());
+            sample.task.iter().for_each(|task| add_one(&mut counts.tasks, &task.kind));
             match owner.function() {
                 Ok((depth, frame)) => {
                     let id = function_ids[sample.stack[depth].index()];
@@ -171,6 +173,23 @@ impl RollupBuilder {
                 }
             }
         }
+        for wait in chunk.waits() {
+            let index = self.group_of(&wait, 0);
+            let (Counts { waiting_ns, blocked_ns, .. }, _) = &mut self.groups[index];
+            let sum = if wait.kind == SampleKind::Blocked { blocked_ns } else { waiting_ns };
+            *sum = sum.saturating_add(wait.duration_ns.saturating_mul(wait.count));
+        }
+    }
+
+    fn group_of(&mut self, Sample { thread, .. }: &Sample<'_>, duration_ns: u64) -> usize {
+        let entry = self.groups.entry(((*thread).clone(), duration_ns));
+        let index = entry.index();
+        if matches!(entry, Entry::Vacant(_)) {
+            let labels = thread.process.labels.iter().map(|(key, value)| key.len() + value.len());
+            self.text_bytes += thread.page.len() + labels.sum::<usize>();
+        }
+        entry.or_default().0.duration_ns = duration_ns;
+        index
     }
 
     /// Of all that was added so far.

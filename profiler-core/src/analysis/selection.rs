@@ -48,10 +48,23 @@ impl Selection {
             && (self.pages.is_empty() || self.pages.contains(&thread.page))
     }
 
+    /// Those of CPU time.
     pub fn samples<'a>(&'a self, chunk: &'a Chunk) -> impl Iterator<Item = Sample<'a>> {
+        self.filter(chunk, chunk.samples())
+    }
+
+    pub fn samples_and_waits<'a>(&'a self, chunk: &'a Chunk) -> impl Iterator<Item = Sample<'a>> {
+        self.filter(chunk, chunk.samples_and_waits())
+    }
+
+    fn filter<'a>(
+        &'a self,
+        chunk: &Chunk,
+        samples: impl Iterator<Item = Sample<'a>>,
+    ) -> impl Iterator<Item = Sample<'a>> {
         let threads: Vec<bool> =
             chunk.threads().iter().map(|thread| self.includes_thread(thread)).collect();
-        chunk.samples().filter(move |sample| {
+        samples.filter(move |sample| {
             threads[sample.thread_id.0 as usize]
                 && self.since.is_none_or(|since| since <= sample.time)
                 && self.until.is_none_or(|until| sample.time < until)

@@ -1,11 +1,7 @@
 //! Samples by handler and by category, over steps of time.
 
-use super::{
-    Count, Selection,
-    handlers::{Bucket, classify},
-    rollup::Rollup,
-};
-use crate::profile::{Chunk, Process, UnixNs};
+use super::{Count, Selection, rollup::Rollup};
+use crate::profile::{Chunk, Process, UnixNs, handlers::Bucket};
 use std::{cmp::Reverse, collections::BTreeMap, ops::Range, sync::Arc, time::Duration};
 
 /// Far beyond V8's own. A renderer can forge handlers in its files.
@@ -78,7 +74,7 @@ impl HandlerSeries {
     pub fn add(&mut self, chunk: &Chunk, selection: &Selection) {
         for sample in selection.samples(chunk) {
             let count = Count::of(&sample);
-            let name = classify(chunk.stack(&sample)).0.name();
+            let name = chunk.handler(&sample);
             let category = self.counts_categories.then(|| chunk.category(&sample));
             let interval = self.interval(sample.time, &sample.thread.process);
             interval.counts.add(name, count);

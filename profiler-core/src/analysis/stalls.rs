@@ -4,7 +4,7 @@
 //! its first sample to the peak of that balance, so brief preemptions don't end it, and light
 //! work before or after is no part of it.
 
-use super::{Count, Selection, memo::Memo, owner::Owner};
+use super::{Count, Selection, memo::Memo};
 use crate::profile::{Chunk, Frame, FrameKind, Sample, Thread, UnixNs};
 use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexMap;
@@ -101,16 +101,24 @@ struct Stretch {
     /// The samples since the peak, and their sum.
     unsure: Vec<(Arc<Thread>, Arc<Frame>, Count)>,
     unsure_count: Count,
-    last_weight_ns: u32,
+    last_duration_ns: u64,
 }
 
 impl Stretch {
     /// A sample stands for the time before it.
     fn before(sample: &Sample<'_>) -> Self {
-        let start = UnixNs(sample.time.0.saturating_sub(sample.weight_ns.into()));
-        let (count, unsure, unsure_count, last_weight_ns) = Default::default();
+        let start = UnixNs(sample.time.0.saturating_sub_unsigned(sample.duration_ns));
+        let (count, unsure, unsure_count, last_duration_ns) = Default::default();
         let (threads, functions) = (Votes::new(), Votes::new());
-        Self { span: start..start, count, threads, functions, unsure, unsure_count, last_weight_ns }
+        Self {
+            span: start..start,
+            count,
+            threads,
+            functions,
+            unsure,
+            unsure_count,
+            last_duration_ns,
+        }
     }
 
     /// In nanoseconds.
@@ -122,7 +130,7 @@ impl Stretch {
     fn is_over(&self, time: UnixNs) -> bool {
         let length = self.span.end.since(self.span.start).as_nanos() as f64;
         let peak = self.count.cpu_ns as f64 - BUSY_SHARE * length;
-        let weight = f64::from(self.last_weight_ns);
+        let weight = self.last_duration_ns as f64;
         let allowed = (BUSY_SHARE * PAUSE.as_nanos() as f64).max(weight).min(peak);
         self.fall_from_peak(time) - weight > allowed || self.unsure.len() >= MAX_UNSURE_SAMPLES
     }
@@ -130,7 +138,7 @@ impl Stretch {
     fn add(&mut self, sample: &Sample<'_>, thread: Arc<Thread>, frame: Arc<Frame>) {
         self.unsure.push((thread, frame, Count::of(sample)));
         self.unsure_count.add(sample);
-        self.last_weight_ns = sample.weight_ns;
+        self.last_duration_ns = sample.duration_ns;
         if self.fall_from_peak(sample.time) <= 0.0 {
             self.span.end = sample.time;
             self.count += std::mem::take(&mut self.unsure_count);
@@ -177,12 +185,12 @@ impl StallFinder {
         let threads = Vec::from_iter(chunk.threads().iter().map(main_thread));
         let mut buckets = HashMap::default();
         // Samples that were added up have lost their times.
-        for sample in chunk.samples().filter(|sample| sample.weight_ns > 0 && sample.count == 1) {
+        for sample in chunk.samples().filter(|sample| sample.duration_ns > 0 && sample.count == 1) {
             let Some(thread) = &threads[sample.thread_id.0 as usize] else { continue };
             if chunk.stack(&sample).next().is_some_and(Frame::may_be_idle) {
                 continue;
             }
-            let frame = match Owner::of(chunk, &sample).function() {
+            let frame = match chunk.owner(&sample).function() {
                 Ok((depth, _)) => &chunk.frames()[sample.stack[depth].index()],
                 Err(name) => buckets
                     .entry(name)

@@ -1,7 +1,7 @@
 //! How many samples there are, and how far they can be trusted.
 
-use super::{Owner, Selection};
-use crate::profile::{Chunk, FrameKind, Sample};
+use super::Selection;
+use crate::profile::{Chunk, FrameKind, Owner, Sample};
 use serde::{Deserialize, Serialize};
 use std::ops::AddAssign;
 
@@ -14,7 +14,7 @@ pub struct Count {
 
 impl Count {
     pub fn of(sample: &Sample<'_>) -> Self {
-        Self { samples: sample.count, cpu_ns: sample.count.saturating_mul(sample.weight_ns.into()) }
+        Self { samples: sample.count, cpu_ns: sample.count.saturating_mul(sample.duration_ns) }
     }
 
     pub fn add(&mut self, sample: &Sample<'_>) {
@@ -77,7 +77,7 @@ impl<'a> Marks<'a> {
     pub fn totals(&self, sample: &Sample<'_>) -> Totals {
         let all = sample.stack.iter().fold(0, |all, id| all | self.0[id.index()]);
         let count = |mark: u8| if mark == 0 { 0 } else { sample.count };
-        let is_unnamed = all & Self::UNNAMED != 0 && Owner::of(self.1, sample).is_unnamed();
+        let is_unnamed = all & Self::UNNAMED != 0 && self.1.owner(sample).is_unnamed();
         let (in_v8, unnamed) = (count(all & Self::IN_V8), count(is_unnamed.into()));
         Totals { all: Count::of(sample), lost: 0, in_v8, unnamed, cut: count(all & Self::CUT) }
     }

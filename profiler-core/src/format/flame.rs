@@ -40,7 +40,7 @@ fn colour(category: Category) -> &'static str {
 }
 
 fn is_timed(profile: &Profile) -> bool {
-    profile.ticks().iter().any(|tick| tick.weight_ns > 0)
+    profile.samples().iter().any(|sample| sample.duration_ns > 0)
 }
 
 /// CPU seconds, or else samples.

@@ -22,6 +22,7 @@ pub enum Category {
 }
 
 impl Category {
+    /// In the order of their numbers, which is part of the `.rprof` format.
     pub const ALL: [Self; 12] = [
         Self::Javascript,
         Self::Wasm,

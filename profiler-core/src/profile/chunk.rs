@@ -1,9 +1,11 @@
 //! A run of samples with all that they refer to: a second of live data, or a part of a file.
 
-use super::{Category, Frame, FrameId, FrameKind, Process, UnixNs};
+use super::{
+    Category, Frame, FrameId, FrameKind, Measurement, Owner, Sample, SampleKind, Thread, ThreadId,
+    UnixNs, handlers, sample::Charges,
+};
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
 use std::{ops::Range, sync::Arc};
 
 /// The deepest stack that any source may bring.
@@ -22,64 +24,9 @@ pub enum ChunkError {
     Full,
 }
 
-/// A thread as it was for some samples: one that serves two pages is listed twice.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Thread {
-    pub process: Arc<Process>,
-    pub tid: u32,
-    pub name: String,
-    /// An origin, or one of the [`super::Nameless`] pages. Empty outside renderers.
-    pub page: String,
-}
-
-impl Thread {
-    /// Files from other systems and browsers tell it only by its name.
-    pub fn is_main(&self) -> bool {
-        match self.process.process_type.as_str() {
-            Process::SINGLE_PROCESS => self.name.starts_with("Chrome_InProcRe"),
-            _ => {
-                self.tid == self.process.pid
-                    || ["CrRendererMain", "GeckoMain"].contains(&&*self.name)
-            }
-        }
-    }
-
-    /// Roughly the memory that it takes, with its process.
-    pub fn bytes(&self) -> usize {
-        let Process { name, process_type, labels, .. } = &*self.process;
-        let labels = labels.iter().flat_map(|(key, value)| [key, value]);
-        let texts = [&self.name, &self.page, name, process_type].into_iter().chain(labels);
-        texts.map(|text| size_of::<String>() + text.len()).sum()
-    }
-
-    /// A file from another tool may not say which processes are renderers.
-    pub fn may_run_a_page(&self) -> bool {
-        self.is_main() && (self.process.runs_pages() || self.process.process_type.is_empty())
-    }
-}
-
-/// An index into [`Chunk::threads`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct ThreadId(pub u32);
-
-#[derive(Clone, Copy, Debug)]
-pub struct Sample<'a> {
-    pub time: UnixNs,
-    /// How many like samples this is: 1, but for a file that has added them up.
-    pub count: u64,
-    /// The CPU time that each stands for. Zero if its source does not say.
-    pub weight_ns: u32,
-    pub thread_id: ThreadId,
-    pub thread: &'a Thread,
-    /// Leaf first, as indices into [`Chunk::frames`].
-    pub stack: &'a [FrameId],
-}
-
 #[derive(Clone, Debug)]
 struct StoredSample {
-    time: UnixNs,
-    count: u64,
-    weight_ns: u32,
+    measurement: Measurement,
     thread: ThreadId,
     stack: Range<usize>,
 }
@@ -95,13 +42,17 @@ pub struct Chunk {
     frames: Vec<Arc<Frame>>,
     threads: Vec<Thread>,
     samples: Vec<StoredSample>,
+    /// The samples that are no CPU time. They lie apart, so that no sum of CPU time can take them in.
+    waits: Vec<StoredSample>,
+    /// One for each of `samples`, once the chunk is classified.
+    charges: Vec<Charges>,
     stacks: Vec<FrameId>,
 }
 
 impl Chunk {
     /// It has no sample, and tells of none that was lost.
     pub fn is_empty(&self) -> bool {
-        self.samples.is_empty() && self.lost == 0
+        self.samples.is_empty() && self.waits.is_empty() && self.lost == 0
     }
 
     pub fn frames(&self) -> &[Arc<Frame>] {
@@ -126,13 +77,15 @@ impl Chunk {
 
     /// Roughly the memory that it takes, without its frames, which it shares.
     pub fn bytes(&self) -> usize {
-        size_of_val(&*self.stacks) + size_of_val(&*self.samples)
+        let samples = size_of_val(&*self.samples) + size_of_val(&*self.waits);
+        size_of_val(&*self.stacks) + samples + size_of_val(&*self.charges)
     }
 
     /// Cuts the middle out of each stack that is deeper.
     pub fn with_depth_at_most(mut self, depth: usize) -> Self {
         let cut = FrameId(self.frames.len() as u32);
-        for sample in &mut self.samples {
+        self.charges.clear();
+        for sample in self.samples.iter_mut().chain(&mut self.waits) {
             let stack = &mut self.stacks[sample.stack.clone()];
             let Some((leaf, root)) = ends_to_keep(stack.len(), depth) else { continue };
             stack[leaf] = cut;
@@ -143,15 +96,29 @@ impl Chunk {
         self
     }
 
-    pub fn samples(&self) -> impl ExactSizeIterator<Item = Sample<'_>> {
-        self.samples.iter().map(|sample| Sample {
-            time: sample.time,
-            count: sample.count,
-            weight_ns: sample.weight_ns,
+    fn lend<'a>(&'a self, sample: &'a StoredSample, charges: Option<&'a Charges>) -> Sample<'a> {
+        Sample {
+            measurement: &sample.measurement,
             thread_id: sample.thread,
             thread: &self.threads[sample.thread.0 as usize],
             stack: &self.stacks[sample.stack.clone()],
-        })
+            charges,
+        }
+    }
+
+    /// Those of CPU time.
+    pub fn samples(&self) -> impl ExactSizeIterator<Item = Sample<'_>> {
+        self.samples.iter().enumerate().map(|(index, it)| self.lend(it, self.charges.get(index)))
+    }
+
+    /// Those in which a thread was waiting or blocked.
+    pub fn waits(&self) -> impl ExactSizeIterator<Item = Sample<'_>> {
+        self.waits.iter().map(|sample| self.lend(sample, None))
+    }
+
+    /// Those of CPU time, and then the others.
+    pub fn samples_and_waits(&self) -> impl Iterator<Item = Sample<'_>> {
+        self.samples().chain(self.waits())
     }
 
     /// The frames of one of this chunk's samples, leaf first.
@@ -162,8 +129,40 @@ impl Chunk {
         sample.stack.iter().map(|id| &*self.frames[id.index()])
     }
 
+    /// Works out each sample's category, owner and handler, for all who will ask.
+    pub fn classify(&mut self) {
+        for index in self.charges.len()..self.samples.len() {
+            let category = self.category(&self.lend(&self.samples[index], None));
+            self.samples[index].measurement.category = Some(category);
+            let sample = self.lend(&self.samples[index], None);
+            let (bucket, depth) = handlers::classify(self.stack(&sample));
+            let handler = bucket.fixed_name().map_or(Ok(depth), Err);
+            self.charges.push(Charges { owner: self.owner(&sample).place(), handler });
+        }
+    }
+
     pub fn category(&self, sample: &Sample<'_>) -> Category {
-        Category::of(self.stack(sample), &sample.thread.name)
+        sample.category.unwrap_or_else(|| Category::of(self.stack(sample), &sample.thread.name))
+    }
+
+    pub fn owner<'a>(&'a self, sample: &Sample<'a>) -> Owner<'a> {
+        match sample.charges {
+            Some(charges) => charges.owner.in_stack(|depth| self.frame_at(sample, depth)),
+            None => Owner::of_stack(self.stack(sample), || self.category(sample)),
+        }
+    }
+
+    /// The name of its bytecode handler, or of a bucket that says why there is none.
+    pub fn handler<'a>(&'a self, sample: &Sample<'a>) -> &'a str {
+        match sample.charges.map(|charges| charges.handler) {
+            Some(Ok(depth)) => &self.frame_at(sample, depth).name,
+            Some(Err(bucket)) => bucket,
+            None => handlers::classify(self.stack(sample)).0.name(),
+        }
+    }
+
+    fn frame_at(&self, sample: &Sample<'_>, depth: usize) -> &Frame {
+        &self.frames[sample.stack[depth].index()]
     }
 }
 
@@ -202,11 +201,21 @@ impl<'table> ChunkBuilder<'table> {
         ThreadId(index as u32)
     }
 
-    /// `stack` is leaf first, and indexes the table given to [`Self::new`].
+    /// Adds one sample of CPU time.
     pub fn push(
         &mut self,
         time: UnixNs,
-        weight_ns: u32,
+        duration_ns: u64,
+        thread: ThreadId,
+        stack: &[FrameId],
+    ) -> Result<(), ChunkError> {
+        self.push_measured(Measurement::running(time, duration_ns), thread, stack)
+    }
+
+    /// `stack` is leaf first, and indexes the table given to [`Self::new`].
+    pub fn push_measured(
+        &mut self,
+        measurement: Measurement,
         thread: ThreadId,
         stack: &[FrameId],
     ) -> Result<(), ChunkError> {
@@ -215,7 +224,9 @@ impl<'table> ChunkBuilder<'table> {
         if stack.len() > MAX_DEPTH {
             return Err(ChunkError::TooDeep);
         }
-        if start + stack.len() > MAX_STACK_ENTRIES || chunk.samples.len() >= MAX_SAMPLES {
+        if start + stack.len() > MAX_STACK_ENTRIES
+            || chunk.samples.len() + chunk.waits.len() >= MAX_SAMPLES
+        {
             return Err(ChunkError::Full);
         }
         let (previous, end) =
@@ -236,13 +247,10 @@ impl<'table> ChunkBuilder<'table> {
         stack.clone_into(previous);
         *end = chunk.stacks.len();
         let stack = start..chunk.stacks.len();
-        chunk.samples.push(StoredSample { time, count: 1, weight_ns, thread, stack });
+        let is_running = measurement.kind == SampleKind::Running;
+        let samples = if is_running { &mut chunk.samples } else { &mut chunk.waits };
+        samples.push(StoredSample { measurement, thread, stack });
         Ok(())
-    }
-
-    /// The sample that was pushed last stands for this many.
-    pub fn set_count(&mut self, count: u64) {
-        self.chunk.samples.last_mut().into_iter().for_each(|sample| sample.count = count);
     }
 
     pub fn finish(self, span: Range<UnixNs>, lost: u64) -> Chunk {

@@ -2,7 +2,7 @@
 
 use super::Category;
 use serde::{Deserialize, Serialize};
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -109,6 +109,13 @@ pub struct Frame {
     /// Where in `module` a native frame with no name lies; in Chrome, where its function starts.
     #[serde(skip_serializing_if = "is_default")]
     pub file_offset: u64,
+    /// The GNU build id of a native frame's file, in hexadecimal.
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub build_id: Arc<str>,
+    /// Where a native frame lies in that file, in the addresses that its symbols use. That is the start
+    /// of its function, if that is known. With the build id it lets symbols name the frame later.
+    #[serde(skip_serializing_if = "is_default")]
+    pub address: u64,
     /// A trace label that a native function with no name holds. It may be a callee's.
     #[serde(skip_serializing_if = "is_default")]
     pub hint: String,
@@ -142,8 +149,13 @@ impl Frame {
             file_offset: 0,
             hint: String::new(),
             category: None,
-            ..self.clone()
+            ..self.in_any_build()
         }
+    }
+
+    /// Makes it equal to the same frame of another build.
+    pub fn in_any_build(&self) -> Self {
+        Self { build_id: Arc::default(), address: 0, ..self.clone() }
     }
 
     /// Each host has its own key for hashes, so they would keep equal frames of two hosts apart.

@@ -7,23 +7,27 @@ mod chunk;
 pub(crate) mod code_name;
 mod frame;
 mod frame_table;
+pub mod handlers;
+mod in_memory;
 mod native_name;
+mod owner;
 mod page;
 mod process;
 mod redact;
+mod sample;
+mod thread;
 mod time;
-mod whole;
 
 pub use annotations::{Annotations, Deopts, Extent, Marker};
 pub use category::Category;
-pub use chunk::{
-    Chunk, ChunkBuilder, ChunkError, MAX_DEPTH, MAX_STACK_ENTRIES, Sample, Thread, ThreadId,
-    ends_to_keep,
-};
+pub use chunk::{Chunk, ChunkBuilder, ChunkError, MAX_DEPTH, MAX_STACK_ENTRIES, ends_to_keep};
 pub use frame::{Frame, FrameKind, Position, Tier};
 pub use frame_table::{FrameId, FrameTable};
+pub use in_memory::{Profile, ProfileError, ProfileSample, StackId};
+pub use owner::Owner;
 pub use page::{Nameless, origin_of};
 pub use process::Process;
 pub use redact::Redactor;
+pub use sample::{Measurement, Sample, SampleKind, Task};
+pub use thread::{Thread, ThreadId};
 pub use time::UnixNs;
-pub use whole::{Profile, ProfileError, StackId, Tick};

@@ -1,7 +1,7 @@
 //! Wall-clock time.
 
 use serde::{Deserialize, Serialize};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 /// Nanoseconds since the Unix epoch. Files with no wall clock count from their own origin.
 #[derive(
@@ -37,6 +37,19 @@ impl UnixNs {
     /// Zero if `earlier` is not earlier.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
+    }
+}
+
+/// Both conversions take a time before the epoch for the epoch.
+impl From<SystemTime> for UnixNs {
+    fn from(time: SystemTime) -> Self {
+        Self(0).plus(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default())
+    }
+}
+
+impl From<UnixNs> for SystemTime {
+    fn from(time: UnixNs) -> Self {
+        Self::UNIX_EPOCH + time.since(UnixNs(0))
     }
 }
 

@@ -1,6 +1,9 @@
 //! Turns frames, threads and stacks into the compressed blobs of the format, and back.
 
-use crate::profile::{Chunk, ChunkBuilder, Frame, FrameId, Process, Thread, ThreadId, UnixNs};
+use crate::profile::{
+    Category, Chunk, ChunkBuilder, Frame, FrameId, Measurement, Process, SampleKind, Task, Thread,
+    ThreadId, UnixNs,
+};
 use indexmap::IndexSet;
 use prost::Message;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
@@ -28,6 +31,9 @@ pub struct Threads {
     /// Each thread's.
     #[serde(default)]
     pages: Vec<String>,
+    /// Those that the chunk's samples refer to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tasks: Vec<Arc<Task>>,
 }
 
 /// One value per sample in each column, but for `fresh_frames`. Most stacks are distinct, yet
@@ -37,8 +43,8 @@ pub struct Stacks {
     /// Microseconds after the previous sample, or after the start of the chunk.
     #[prost(sint64, repeated, tag = "1")]
     time_deltas: Vec<i64>,
-    #[prost(uint32, repeated, tag = "2")]
-    weights_ns: Vec<u32>,
+    #[prost(uint64, repeated, tag = "2")]
+    durations_ns: Vec<u64>,
     #[prost(uint32, repeated, tag = "3")]
     threads: Vec<u32>,
     #[prost(uint32, repeated, tag = "4")]
@@ -51,11 +57,28 @@ pub struct Stacks {
     /// Empty if all are 1.
     #[prost(uint64, repeated, tag = "7")]
     counts: Vec<u64>,
+    /// This and the following are empty if all are 0. It is an index into [`SampleKind::ALL`].
+    #[prost(uint32, repeated, tag = "8")]
+    kinds: Vec<u32>,
+    /// One more than an index into [`Category::ALL`].
+    #[prost(uint32, repeated, tag = "9")]
+    categories: Vec<u32>,
+    /// One more than an index into [`Threads::tasks`].
+    #[prost(uint32, repeated, tag = "10")]
+    tasks: Vec<u32>,
+    #[prost(uint64, repeated, tag = "11")]
+    task_ids: Vec<u64>,
+}
+
+fn clear_if_all<Number: PartialEq>(usual: Number, column: &mut Vec<Number>) {
+    if column.iter().all(|number| *number == usual) {
+        column.clear();
+    }
 }
 
 impl Threads {
-    pub fn unpack(blob: &[u8]) -> Option<Vec<Thread>> {
-        let Self { processes, threads, pages } =
+    pub fn unpack(blob: &[u8]) -> Option<(Vec<Thread>, Vec<Arc<Task>>)> {
+        let Self { processes, threads, pages, tasks } =
             serde_json::from_slice(&decompress(blob, MAX_THREADS_BYTES)?).ok()?;
         let mut pages = pages.into_iter();
         let mut room = MAX_THREAD_TEXT_BYTES;
@@ -65,7 +88,7 @@ impl Threads {
             room = room.checked_sub(thread.bytes())?;
             Some(thread)
         });
-        threads.collect()
+        Some((threads.collect::<Option<_>>()?, tasks))
     }
 
     pub fn of<'a>(all: impl Iterator<Item = &'a Thread>) -> Self {
@@ -75,41 +98,68 @@ impl Threads {
                 ((processes.insert_full(Arc::clone(process)).0, *tid, name.clone()), page.clone())
             })
             .collect();
-        Self { threads, processes: processes.into_iter().collect(), pages }
+        Self { threads, processes: processes.into_iter().collect(), pages, tasks: Vec::new() }
     }
 }
 
 impl Stacks {
     /// `file_ids` has the id in the file of each of the chunk's frames.
-    pub fn of(chunk: &Chunk, file_ids: &[FrameId]) -> Self {
-        let mut columns = Self::default();
+    pub fn of(chunk: &Chunk, file_ids: &[FrameId]) -> (Self, Threads) {
+        let (mut columns, mut tasks) = (Self::default(), IndexSet::new());
         let mut previous: Vec<&[FrameId]> = vec![&[]; chunk.threads().len()];
         let mut previous_time = 0;
-        for sample in chunk.samples() {
+        for sample in chunk.samples_and_waits() {
             let previous = &mut previous[sample.thread_id.0 as usize];
             let from_root = sample.stack.iter().rev().zip(previous.iter().rev());
             let shared = from_root.take_while(|(frame, earlier)| frame == earlier).count();
             let fresh = &sample.stack[..sample.stack.len() - shared];
             let time = sample.time.0.saturating_sub(chunk.span.start.0) / 1000;
             columns.time_deltas.push(time - previous_time);
-            columns.weights_ns.push(sample.weight_ns);
+            columns.durations_ns.push(sample.duration_ns);
             columns.threads.push(sample.thread_id.0);
             columns.shared_depths.push(shared as u32);
             columns.fresh_depths.push(fresh.len() as u32);
             columns.fresh_frames.extend(fresh.iter().map(|id| file_ids[id.index()].0));
+            columns.counts.push(sample.count);
+            columns.kinds.push(sample.kind as u32);
+            columns.categories.push(sample.category.map_or(0, |category| category as u32 + 1));
+            let task = sample.measurement.task.as_ref();
+            columns.tasks.push(task.map_or(0, |task| tasks.insert_full(task).0 as u32 + 1));
+            columns.task_ids.push(sample.task_id);
             (*previous, previous_time) = (sample.stack, time);
         }
-        if chunk.samples().any(|sample| sample.count != 1) {
-            columns.counts.extend(chunk.samples().map(|sample| sample.count));
+        clear_if_all(1, &mut columns.counts);
+        clear_if_all(0, &mut columns.task_ids);
+        for column in [&mut columns.kinds, &mut columns.categories, &mut columns.tasks] {
+            clear_if_all(0, column);
         }
-        columns
+        let tasks = tasks.into_iter().cloned().collect();
+        (columns, Threads { tasks, ..Threads::of(chunk.threads().iter()) })
+    }
+
+    fn measurement(&self, index: usize, time: UnixNs, tasks: &[Arc<Task>]) -> Option<Measurement> {
+        let number = |column: &[u32]| column.get(index).map_or(0, |number| *number as usize);
+        let task = match number(&self.tasks).checked_sub(1) {
+            Some(task) => Some(Arc::clone(tasks.get(task)?)),
+            None => None,
+        };
+        Some(Measurement {
+            time,
+            count: self.counts.get(index).copied().unwrap_or(1),
+            kind: *SampleKind::ALL.get(number(&self.kinds))?,
+            duration_ns: *self.durations_ns.get(index)?,
+            task,
+            task_id: self.task_ids.get(index).copied().unwrap_or(0),
+            // For one that a later release has added, the stack decides.
+            category: Category::ALL.get(number(&self.categories).wrapping_sub(1)).copied(),
+        })
     }
 
     /// `None` if the columns contradict each other.
     pub fn fill(
         &self,
         builder: &mut ChunkBuilder<'_>,
-        threads: Vec<Thread>,
+        (threads, tasks): (Vec<Thread>, Vec<Arc<Task>>),
         start: UnixNs,
     ) -> Option<()> {
         let mut states: Vec<(ThreadId, Vec<FrameId>)> =
@@ -122,11 +172,10 @@ impl Stacks {
             let fresh = fresh_frames.split_off(..*self.fresh_depths.get(index)? as usize)?;
             let stale = stack.len().checked_sub(*self.shared_depths.get(index)? as usize)?;
             stack.splice(..stale, fresh.iter().copied().map(FrameId));
-            builder.push(UnixNs(time), *self.weights_ns.get(index)?, *thread, stack).ok()?;
-            if let Some(count) = self.counts.get(index) {
-                counted = counted.saturating_add(*count);
-                builder.set_count(Some(*count).filter(|_| counted <= MAX_COUNT_IN_CHUNK)?);
-            }
+            let measurement = self.measurement(index, UnixNs(time), &tasks)?;
+            counted =
+                counted.checked_add(measurement.count).filter(|it| *it <= MAX_COUNT_IN_CHUNK)?;
+            builder.push_measured(measurement, *thread, stack).ok()?;
         }
         Some(())
     }

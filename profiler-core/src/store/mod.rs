@@ -9,6 +9,7 @@ mod keys;
 pub mod ledger;
 mod reader;
 mod rollups;
+mod salvage;
 mod writer;
 
 pub use damage::Damage;
@@ -26,9 +27,10 @@ pub const MAGIC: &[u8] = b"SQLite format 3\0";
 /// A key of `meta`, and its value. That goes up whenever redaction learns to remove more.
 const REDACTION_RULES: (&str, &str) = ("redaction_rules", "2");
 
+/// Version 1 reads as version 2 does. It lacks the columns that a reader of version 1 would misread.
 pub const RECORDING: Format = Format {
     application_id: i32::from_be_bytes(*b"RPRF"),
-    version: 1,
+    version: 2,
     schema: "
     CREATE TABLE frames (first_id INTEGER PRIMARY KEY, frames BLOB NOT NULL);
     CREATE TABLE chunks (

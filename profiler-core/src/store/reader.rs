@@ -4,7 +4,7 @@ use super::{
     Error, RECORDING, REDACTION_RULES,
     codec::{self, Stacks, Threads},
     damage::{Damage, blob, next_row},
-    database, frames,
+    database, frames, salvage,
 };
 use crate::{
     analysis::Selection,
@@ -12,6 +12,8 @@ use crate::{
 };
 use rusqlite::{Connection, MAIN_DB, OptionalExtension};
 use std::{
+    fs::{self, File},
+    io::Read,
     ops::{ControlFlow, Range, RangeInclusive},
     path::Path,
     sync::Arc,
@@ -19,18 +21,45 @@ use std::{
 
 pub struct Reader {
     database: Connection,
+    /// If the file was cut short, this has its frames and chunks.
+    salvaged: Option<Connection>,
     redactor: Redactor,
 }
 
 impl Reader {
+    fn new(database: Connection, salvaged: Option<Connection>) -> Self {
+        Self { database, salvaged, redactor: Redactor::keep_everything() }
+    }
+
+    /// A slice of history, which this process may be writing.
+    pub fn open_slice(path: &Path) -> Result<Self, Error> {
+        Ok(Self::new(RECORDING.read(path)?, None))
+    }
+
     pub fn open(path: &Path) -> Result<Self, Error> {
-        Ok(Self { database: RECORDING.read(path)?, redactor: Redactor::keep_everything() })
+        let (file, mut header) = (File::open(path)?, Vec::new());
+        (&file).take(100).read_to_end(&mut header)?;
+        let database = RECORDING.read(path)?;
+        let cut = salvage::page_bytes_if_cut(&header, file.metadata()?.len());
+        Ok(Self::new(
+            database,
+            cut.map(|page_bytes| salvage::rows_of(&fs::read(path)?, page_bytes)).transpose()?,
+        ))
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
         let mut database = Connection::open_in_memory()?;
         database.deserialize_read_exact(MAIN_DB, bytes, bytes.len(), true)?;
-        Ok(Self { database: RECORDING.guard(database)?, redactor: Redactor::keep_everything() })
+        let database = RECORDING.guard(database)?;
+        let cut = salvage::page_bytes_if_cut(bytes, bytes.len() as u64);
+        Ok(Self::new(
+            database,
+            cut.map(|page_bytes| salvage::rows_of(bytes, page_bytes)).transpose()?,
+        ))
+    }
+
+    fn rows(&self) -> &Connection {
+        self.salvaged.as_ref().unwrap_or(&self.database)
     }
 
     /// Has frames and annotations redacted as they are read.
@@ -71,8 +100,8 @@ impl Reader {
         selection: &Selection,
         sink: &mut dyn FnMut(Chunk) -> ControlFlow<()>,
     ) -> Result<Damage, Error> {
-        let mut damage = Damage::default();
-        let (frames, all) = (self.frames(&mut damage)?, i64::MIN..=i64::MAX);
+        let mut damage = Damage { rest_unreadable: self.salvaged.is_some(), ..Damage::default() };
+        let (frames, all) = (self.frames(&mut damage)?, 1..=i64::MAX);
         _ = self.read_part(&frames, all, selection, &mut damage, &mut |_, chunk| sink(chunk))?;
         Ok(damage)
     }
@@ -89,7 +118,7 @@ impl Reader {
         damage: &mut Damage,
     ) -> Result<(), Error> {
         let known = frames.len();
-        let outcome = frames::read_more(&self.database, frames, damage);
+        let outcome = frames::read_more(self.rows(), frames, damage);
         self.redactor.stored_frames(&mut frames[known..]);
         outcome
     }
@@ -103,7 +132,7 @@ impl Reader {
         damage: &mut Damage,
         sink: &mut dyn FnMut(i64, Chunk) -> ControlFlow<()>,
     ) -> Result<ControlFlow<()>, Error> {
-        let mut query = self.database.prepare_cached(
+        let mut query = self.rows().prepare_cached(
             "SELECT start_ns, end_ns, monotonic_start_ns, samples, lost, threads, stacks, sequence
              FROM chunks WHERE sequence BETWEEN ?1 AND ?2 AND end_ns > ?3 AND start_ns < ?4
              ORDER BY sequence",

@@ -21,7 +21,7 @@ use std::{
 
 pub const ROLLUPS: Format = Format {
     application_id: i32::from_be_bytes(*b"RPRU"),
-    version: 1,
+    version: 2,
     schema: "
     CREATE TABLE frames (first_id INTEGER PRIMARY KEY, frames BLOB NOT NULL);
     CREATE TABLE rollups (
@@ -226,7 +226,7 @@ impl RollupReader {
     }
 
     pub fn read(&mut self, entry: &RollupEntry, with_functions: bool) -> Result<Rollup, Error> {
-        let threads = self.column(entry, "threads", Threads::unpack)?;
+        let (threads, _) = self.column(entry, "threads", Threads::unpack)?;
         let counts: AllCounts = self.column(entry, "counts", codec::unpack_message)?;
         let group = |(thread, counts)| Group { thread, counts, functions: Vec::new() };
         let mut groups: Vec<_> = threads.into_iter().zip(counts.groups).map(group).collect();

@@ -2,7 +2,7 @@
 
 use super::{
     Error, RECORDING, REDACTION_RULES,
-    codec::{Packer, Stacks, Threads},
+    codec::{Packer, Stacks},
     database::{self, Journal},
     frames::FrameWriter,
 };
@@ -12,6 +12,14 @@ use std::{path::Path, sync::Arc};
 
 /// Past this size the writer forgets which frames it wrote, and writes them again as needed.
 const MAX_TABLE_BYTES: usize = 16 << 20;
+
+/// When a table outgrows its first page, SQLite moves those rows to the end of the file, where a cut
+/// would take them. These rows, which readers pass over, make that happen before there is a real one.
+const ADD_FILLERS: &str = "
+    INSERT INTO frames VALUES (-2, zeroblob(600)), (-1, zeroblob(600));
+    INSERT INTO chunks SELECT first_id, 0, 0, 0, 0, 0, frames, x'' FROM frames;";
+const REMOVE_FILLERS: &str =
+    "DELETE FROM frames WHERE first_id < 0; DELETE FROM chunks WHERE sequence < 0;";
 
 pub struct Writer {
     database: Connection,
@@ -24,6 +32,7 @@ impl Writer {
     pub fn create(path: &Path) -> Result<Self, Error> {
         let database = Connection::open(path)?;
         RECORDING.set_up(&database)?;
+        database.execute_batch(ADD_FILLERS)?;
         Self::new(database)
     }
 
@@ -43,7 +52,9 @@ impl Writer {
         database::set_meta(&self.database, key, value)
     }
 
-    pub fn annotate(&mut self, annotations: &Annotations) -> Result<(), Error> {
+    /// Ends a recording.
+    pub fn finish(mut self, annotations: &Annotations) -> Result<(), Error> {
+        self.database.execute_batch(REMOVE_FILLERS)?;
         let json = serde_json::to_string(annotations).map_err(std::io::Error::from)?;
         self.set_meta("annotations", &json)
     }
@@ -60,17 +71,19 @@ impl Writer {
         }
         let file_ids: Vec<_> =
             chunk.frames().iter().map(|frame| self.frames.id_in_file(frame)).collect();
+        let (stacks, threads) = Stacks::of(chunk, &file_ids);
         self.frames.commit_with(&mut self.database, &mut self.packer, |database, packer| {
             database
-                .prepare_cached("INSERT INTO chunks VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7)")?
+                .prepare_cached("INSERT INTO chunks VALUES (
+                         (SELECT 1 + max(0, coalesce(max(sequence), 0)) FROM chunks), ?1, ?2, ?3, ?4, ?5, ?6, ?7)")?
                 .execute(params![
                     chunk.span.start.0,
                     chunk.span.end.0,
                     chunk.monotonic_start_ns as i64,
                     chunk.samples().len() as i64,
                     chunk.lost as i64,
-                    packer.threads(&Threads::of(chunk.threads().iter()))?,
-                    packer.message(&Stacks::of(chunk, &file_ids))?
+                    packer.threads(&threads)?,
+                    packer.message(&stacks)?
                 ])?;
             Ok(())
         })?;

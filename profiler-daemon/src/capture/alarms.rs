@@ -44,6 +44,11 @@ impl Alarms {
         )
     }
 
+    /// It rings when the other end of the socket is closed.
+    pub fn add_hang_up(&self, socket: impl AsFd) -> Result<()> {
+        epoll::add(&self.epoll, socket, epoll::EventData::new_u64(0), epoll::EventFlags::RDHUP)
+    }
+
     /// Says whether any rang in time. A signal merely cuts the wait short.
     pub fn wait(&self, timeout: Duration) -> bool {
         let mut events = [MaybeUninit::uninit(); 64];

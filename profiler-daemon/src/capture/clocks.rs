@@ -4,9 +4,9 @@
 //! or never. Each clock is therefore restarted at random times. A restart loses the period that had
 //! begun, so each stretch gets a slightly shorter one, which makes up for that on average.
 
-use crate::clock::MonotonicNs;
-use rustix::ioctl::{Opcode, Setter, ioctl, opcode};
-use std::{collections::BTreeMap, os::fd::OwnedFd, time::Duration};
+use super::cpu_event::set_period;
+use crate::clock::{Clock, MonotonicNs};
+use std::{collections::BTreeMap, fs::File, io, time::Duration};
 
 /// If a restart comes late, the rate is off by at most one part in this many meanwhile.
 const FEWEST_TICKS_IN_A_STRETCH: u32 = 64;
@@ -16,7 +16,7 @@ pub struct Clocks {
     pub period: Duration,
     pub next_restart: MonotonicNs,
     /// The perf event of each CPU.
-    events: BTreeMap<u32, OwnedFd>,
+    events: BTreeMap<u32, File>,
 }
 
 /// Returns the length of a stretch, and a period that ticks `length / mean_period` times in it on
@@ -32,27 +32,20 @@ impl Clocks {
         Self { period, next_restart: MonotonicNs::default(), events: BTreeMap::new() }
     }
 
-    pub fn add(&mut self, cpu: u32, event: OwnedFd) {
-        self.events.insert(cpu, event);
+    pub fn add(&mut self, cpu: u32, event: File) -> io::Result<()> {
+        set_period(&event, self.period).map(|()| _ = self.events.insert(cpu, event))
     }
 
     /// Begins a stretch of about this length.
     pub fn restart(&mut self, mean_length: Duration) {
         let [length, period] = plan(self.period, mean_length, &mut fastrand::Rng::new());
-        self.next_restart = MonotonicNs::now().plus(length);
+        self.next_restart = Clock::SYSTEM.now().plus(length);
         for (cpu, event) in &self.events {
             if let Err(cause) = set_period(event, period) {
                 tracing::error!("cannot set the rate of CPU {cpu}, so its times are off: {cause}");
             }
         }
     }
-}
-
-#[expect(unsafe_code, reason = "perf-event2 lacks this ioctl")]
-fn set_period(event: &OwnedFd, period: Duration) -> rustix::io::Result<()> {
-    const PERF_EVENT_IOC_PERIOD: Opcode = opcode::write::<u64>(b'$', 4);
-    // SAFETY: the kernel only reads a `u64` for this opcode.
-    unsafe { ioctl(event, Setter::<PERF_EVENT_IOC_PERIOD, u64>::new(period.as_nanos() as u64)) }
 }
 
 #[cfg(test)]

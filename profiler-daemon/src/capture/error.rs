@@ -26,9 +26,8 @@ pub enum Error {
     #[error("cannot sample without CAP_BPF and CAP_PERFMON; run as root, or grant them")]
     NoCapabilities,
     #[error(
-        "cannot open perf events: kernel.perf_event_paranoid is {0}; set it to 2 or grant \
-         CAP_SYS_ADMIN. To set it for good: echo kernel.perf_event_paranoid=2 \
-         >/etc/sysctl.d/60-renderprof.conf && sysctl --system"
+        "cannot open perf events: kernel.perf_event_paranoid is {0}; grant CAP_SYS_ADMIN, which only \
+         the helper keeps, or set it to 2"
     )]
     Paranoid(i32),
     #[error(
@@ -40,6 +39,11 @@ pub enum Error {
     NoBtf,
     #[error("cannot sample: the kernel has no perf events; use one built with CONFIG_PERF_EVENTS")]
     NoPerfEvents,
+    #[error(
+        "cannot see other users' processes: /proc is mounted with hidepid; mount it with gid=GROUP \
+         and put renderprof in that group, under systemd with SupplementaryGroups="
+    )]
+    HiddenProcesses,
     #[error("cannot load the BPF sampler: {0}")]
     Load(String),
     #[error("cannot open a perf event on CPU {cpu}: {cause}{}", denied_hint(cause))]

@@ -4,6 +4,7 @@ use super::{
     Error, KernelTrust, kernel,
     kernel_facts::{has_btf, kernel_setting},
 };
+use crate::capabilities::without_capabilities;
 use rustix::{
     fs::{CWD, Mode, OFlags, ResolveFlags, openat2},
     io::Errno,
@@ -40,20 +41,18 @@ pub fn checks(trust: KernelTrust) -> [(&'static str, CheckOutcome); 7] {
     ]
 }
 
-/// Finds the causes that would otherwise show as a puzzling error, or not at all.
-pub fn refuse_an_unfit_host(trust: KernelTrust) -> Result<(), Error> {
-    checks(trust).into_iter().try_for_each(|(_, verdict)| match verdict {
-        CheckOutcome::Bad(error) => Err(error),
-        _ => Ok(()),
-    })
-}
-
-/// It also warns of what will be missed.
+/// Finds the causes that would otherwise show as a puzzling error, or not at all. It also warns of
+/// what will be missed.
 pub fn require_a_fit_host(trust: KernelTrust) -> Result<(), Error> {
-    refuse_an_unfit_host(trust)?;
-    if let CheckOutcome::Limited(cause) = other_processes(held_capabilities()) {
-        tracing::warn!("{cause}");
+    let mut limits = Vec::new();
+    for (_, outcome) in checks(trust) {
+        match outcome {
+            CheckOutcome::Good(_) => {}
+            CheckOutcome::Limited(cause) => limits.push(cause),
+            CheckOutcome::Bad(error) => return Err(error),
+        }
     }
+    limits.iter().for_each(|cause| tracing::warn!("{cause}"));
     Ok(())
 }
 
@@ -121,7 +120,9 @@ fn open_files() -> CheckOutcome {
 }
 
 fn other_processes(held: CapabilitySet) -> CheckOutcome {
-    if !held.contains(CapabilitySet::SYS_PTRACE | CapabilitySet::DAC_READ_SEARCH) {
+    if without_capabilities(|| fs::File::open("/proc/1/stat").is_err()) {
+        CheckOutcome::Bad(Error::HiddenProcesses)
+    } else if !held.contains(CapabilitySet::SYS_PTRACE | CapabilitySet::DAC_READ_SEARCH) {
         CheckOutcome::Limited(
             "other users' browsers and sandboxed renderers are missed or not named; grant \
              CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"

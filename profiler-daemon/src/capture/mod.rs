@@ -1,30 +1,34 @@
-//! The kernel's edge: loads the BPF sampler, opens perf events, and drains both into batches.
+//! The kernel's edge: drains the sampler's ring and the CPUs' perf events into batches. The helper
+//! has opened both.
 
 mod alarms;
 mod backlog;
-mod bpf;
 mod clocks;
+pub(crate) mod cpu_event;
 mod error;
 mod host;
 mod kernel;
 mod kernel_facts;
 mod perf;
+mod ring;
 
 pub use backlog::Backlog;
-pub use bpf::Filter;
 pub use error::Error;
-pub use host::{CheckOutcome, checks, refuse_an_unfit_host, require_a_fit_host};
+pub use host::{CheckOutcome, checks, require_a_fit_host};
 pub use kernel::KernelTrust;
+pub use ring::parse_record;
 
 use crate::{
-    clock::{MonotonicNs, WallOffset},
+    clock::{Clock, MonotonicNs},
     event::{Batch, Event, Pace},
 };
 use alarms::Alarms;
 use clocks::Clocks;
+use renderprof_helper::{FilterChange, Helper, Request};
+use ring::Ring;
 use std::{
     sync::{
-        Mutex, MutexGuard, PoisonError,
+        Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
@@ -46,6 +50,8 @@ pub const DOZE: Duration = Duration::from_secs(10);
 const USUAL_RECORD_BYTES: usize = 4 << 10;
 /// That of the deepest stack with no JavaScript, or of 400 functions.
 const LARGE_RECORD_BYTES: usize = 10 << 10;
+/// They fit in one message.
+const CHANGES_PER_REQUEST: usize = 200;
 const CPU_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 /// The highest frequency that can be asked for on this host.
@@ -56,9 +62,8 @@ pub fn max_frequency() -> u32 {
 }
 
 struct Buffers {
-    sampler: bpf::Sampler,
+    ring: Ring,
     cpus: perf::CpuEvents,
-    ring_bytes: usize,
     cpus_checked: MonotonicNs,
     drained: MonotonicNs,
     last_sample: MonotonicNs,
@@ -66,33 +71,24 @@ struct Buffers {
 }
 
 impl Buffers {
-    fn drain(&mut self, alarms: &Alarms, clocks: &Mutex<Clocks>) {
-        let mut clocks = lock(clocks);
-        self.drained = MonotonicNs::now();
+    /// It never waits for the helper.
+    fn drain(&mut self, clocks: &Mutex<Clocks>) {
+        let period = lock(clocks).period;
+        self.drained = Clock::SYSTEM.now();
         let horizon = self.drained.minus(DELIVERY_SLACK);
-        let mut batch = Batch { horizon, wall_offset: WallOffset::now(), ..Batch::default() };
+        let mut batch =
+            Batch { horizon, wall_offset: Clock::SYSTEM.wall_offset(), ..Batch::default() };
         self.cpus.drain(&mut batch);
-        self.sampler.drain(&mut batch, self.ring_bytes, clocks.period.as_nanos() as u64);
+        self.ring.drain(&mut batch, period.as_nanos() as u64);
         if matches!(batch.events.last(), Some(Event::Sample(_))) {
             self.last_sample = self.drained;
-        }
-        if self.drained.since(self.cpus_checked) >= CPU_CHECK_INTERVAL {
-            self.cpus_checked = self.drained;
-            match self
-                .sampler
-                .program()
-                .and_then(|program| self.cpus.cover_online_cpus(program, alarms, &mut clocks))
-            {
-                // Whatever happened on those CPUs until now was missed.
-                Ok(opened) => batch.lost_process_events += opened,
-                Err(error) => tracing::warn!("a CPU that comes online may be missed: {error}"),
-            }
         }
         self.backlog.add(batch);
     }
 }
 
 pub struct Capture {
+    pub helper: Arc<Helper>,
     /// Held by whoever drains or waits to. Neither reads any file of a profiled process.
     buffers: Mutex<Buffers>,
     /// Never held while waiting.
@@ -123,8 +119,8 @@ pub fn frequency_of(period: Duration) -> u32 {
 }
 
 impl Capture {
-    /// Sampling has begun when this returns.
-    pub fn start(frequency: u32, reads_heap: bool) -> Result<(Self, Filter), Error> {
+    /// It comes before the daemon's confinement, since mapping the buffers may take privileges.
+    pub fn open(helper: Arc<Helper>, frequency: u32, reads_heap: bool) -> Result<Self, Error> {
         let samples_per_second = perf::online_cpus()?.len() * frequency.max(1) as usize;
         // Room for 200 ms of very deep stacks. It counts twice toward resident memory.
         let ring_bytes = (samples_per_second * LARGE_RECORD_BYTES / 5)
@@ -132,17 +128,15 @@ impl Capture {
             .clamp(2 << 20, 16 << 20);
         let usual_fill_ns = usual_fill_ns(ring_bytes, period_of(frequency)).into();
 
-        let (sampler, filter) = bpf::Sampler::load(ring_bytes as u32, reads_heap)?;
+        let ring = Ring::open(&helper, ring_bytes, reads_heap)?;
         let alarms = Alarms::new().map_err(Error::load)?;
-        alarms.add(sampler.ring()).map_err(Error::load)?;
-        let (mut cpus, mut clocks) =
-            (perf::CpuEvents::default(), Clocks::new(period_of(frequency)));
-        cpus.cover_online_cpus(sampler.program()?, &alarms, &mut clocks)?;
-        let (now, backlog) = (MonotonicNs::now(), Backlog::new((4 * ring_bytes).max(16 << 20)));
+        alarms.add(&ring).and_then(|()| alarms.add_hang_up(&helper)).map_err(Error::load)?;
+        let (mut cpus, mut clocks) = (perf::CpuEvents::new(), Clocks::new(period_of(frequency)));
+        cpus.cover_online_cpus(&helper, &alarms, &mut clocks)?;
+        let (now, backlog) = (Clock::SYSTEM.now(), Backlog::new((4 * ring_bytes).max(16 << 20)));
         let buffers = Mutex::new(Buffers {
-            sampler,
+            ring,
             cpus,
-            ring_bytes,
             cpus_checked: now,
             drained: now,
             last_sample: now,
@@ -150,7 +144,35 @@ impl Capture {
         });
         let (last_nudge_ns, doze_end_ns) = Default::default();
         let clocks = Mutex::new(clocks);
-        Ok((Self { buffers, clocks, alarms, usual_fill_ns, last_nudge_ns, doze_end_ns }, filter))
+        Ok(Self { helper, buffers, clocks, alarms, usual_fill_ns, last_nudge_ns, doze_end_ns })
+    }
+
+    /// Sampling has begun when this returns.
+    pub fn begin(&self) -> Result<(), Error> {
+        lock(&self.buffers).cpus.enable()
+    }
+
+    /// Tells the sampler which processes to leave out, and how to read the heaps of the others.
+    pub fn change_filter(&self, changes: &[FilterChange]) {
+        for some in changes.chunks(CHANGES_PER_REQUEST) {
+            // If the helper has ended, the next batch is the last.
+            let _ = self.helper.ask::<()>(&Request::UpdateFilter(some.to_vec()));
+        }
+    }
+
+    /// Returns how many CPUs have come online, on which events were missed until now.
+    fn cover_new_cpus(&self, buffers: &mut Buffers) -> u64 {
+        if buffers.drained.since(buffers.cpus_checked) < CPU_CHECK_INTERVAL {
+            return 0;
+        }
+        buffers.cpus_checked = buffers.drained;
+        let opened =
+            buffers.cpus.cover_online_cpus(&self.helper, &self.alarms, &mut lock(&self.clocks));
+        let enabled = if matches!(opened, Ok(0)) { Ok(()) } else { buffers.cpus.enable() };
+        enabled.and(opened).unwrap_or_else(|error| {
+            tracing::warn!("a CPU that comes online may be missed: {error}");
+            0
+        })
     }
 
     fn usual_fill(&self) -> Duration {
@@ -165,21 +187,16 @@ impl Capture {
     pub fn set_period(&self, period: Duration) {
         let mut buffers = lock(&self.buffers);
         // What is in the ring has the old weight.
-        buffers.drain(&self.alarms, &self.clocks);
+        buffers.drain(&self.clocks);
         let mut clocks = lock(&self.clocks);
         clocks.period = period;
         clocks.restart(SECOND);
-        self.usual_fill_ns.store(usual_fill_ns(buffers.ring_bytes, period), Relaxed);
-    }
-
-    /// Like [`Self::set_period`], only for the caller of [`Self::next_batch`].
-    pub fn kernel_symbol(&self, address: u64) -> Option<String> {
-        lock(&self.buffers).sampler.kernel_symbol(address)
+        self.usual_fill_ns.store(usual_fill_ns(buffers.ring.bytes, period), Relaxed);
     }
 
     /// Makes the next batch come early, and the following ones each second.
     pub fn nudge(&self) {
-        self.last_nudge_ns.store(MonotonicNs::now().0, Relaxed);
+        self.last_nudge_ns.store(Clock::SYSTEM.now().0, Relaxed);
         self.alarms.nudge();
     }
 
@@ -191,10 +208,11 @@ impl Capture {
     /// script, or the ring fills up. While perf maps are watched, this returns `None` now and then in between.
     pub fn next_batch(&self, pace: Pace) -> Option<Batch> {
         let mut buffers = lock(&self.buffers);
-        let (offset, horizon) = (WallOffset::now(), buffers.drained.minus(DELIVERY_SLACK));
+        let (offset, horizon) =
+            (Clock::SYSTEM.wall_offset(), buffers.drained.minus(DELIVERY_SLACK));
         let second_ends = offset.monotonic(offset.wall(horizon).floor(SECOND).plus(SECOND));
         let last_stir = buffers.last_sample.max(MonotonicNs(self.last_nudge_ns.load(Relaxed)));
-        match (pace, second_ends.plus(2 * DELIVERY_SLACK).since(MonotonicNs::now())) {
+        match (pace, second_ends.plus(2 * DELIVERY_SLACK).since(Clock::SYSTEM.now())) {
             (Pace::Prompt, _) => {}
             (Pace::WatchingPerfMaps, left) if left > PROMPT_INTERVAL * 3 / 2 => {
                 self.alarms.wait(PROMPT_INTERVAL).then_some(())?
@@ -202,19 +220,24 @@ impl Capture {
             (Pace::Drowsy, left) if horizon.since(last_stir) >= QUIET => {
                 self.doze_end_ns.store(u64::MAX, Relaxed);
                 self.alarms.wait(left + DOZE - SECOND);
-                self.doze_end_ns.store(MonotonicNs::now().0, Relaxed);
+                self.doze_end_ns.store(Clock::SYSTEM.now().0, Relaxed);
             }
             (_, left) => _ = self.alarms.wait(left),
         }
+        if self.helper.has_ended() {
+            self.stop();
+        }
         let is_last = self.alarms.wait_for_stop(
-            buffers.drained.plus(self.shortest_interval()).since(MonotonicNs::now()),
+            buffers.drained.plus(self.shortest_interval()).since(Clock::SYSTEM.now()),
         );
         if is_last {
             buffers.cpus.disable();
         }
-        buffers.drain(&self.alarms, &self.clocks);
-        let batch = buffers.backlog.take();
-        Some(if is_last { Batch { horizon: MonotonicNs::now(), is_last, ..batch } } else { batch })
+        buffers.drain(&self.clocks);
+        let mut batch = buffers.backlog.take();
+        batch.losses.ring_full += buffers.ring.take_overflows(&self.helper);
+        batch.lost_process_events += if is_last { 0 } else { self.cover_new_cpus(&mut buffers) };
+        Some(if is_last { Batch { horizon: Clock::SYSTEM.now(), is_last, ..batch } } else { batch })
     }
 
     /// Until stopped, restarts the clocks, and drains whenever the caller of [`Self::next_batch`] is
@@ -222,10 +245,10 @@ impl Capture {
     pub fn stand_by(&self) {
         let wait = || {
             let interval = (self.usual_fill() / 2).clamp(self.shortest_interval(), 2 * SECOND);
-            interval.min(lock(&self.clocks).next_restart.since(MonotonicNs::now()))
+            interval.min(lock(&self.clocks).next_restart.since(Clock::SYSTEM.now()))
         };
         while !self.alarms.wait_for_stop(wait()) {
-            if self.dozed_after(MonotonicNs::now()) {
+            if self.dozed_after(Clock::SYSTEM.now()) {
                 // The first sample ends the doze, and with it this stretch.
                 lock(&self.clocks).restart(DOZE);
                 drop(self.buffers.lock());
@@ -233,17 +256,17 @@ impl Capture {
                 continue;
             }
             let mut clocks = lock(&self.clocks);
-            if clocks.next_restart <= MonotonicNs::now() {
+            if clocks.next_restart <= Clock::SYSTEM.now() {
                 clocks.restart(SECOND);
             }
             drop(clocks);
             if let Ok(mut buffers) = self.buffers.try_lock() {
-                buffers.drain(&self.alarms, &self.clocks);
+                buffers.drain(&self.clocks);
             }
         }
     }
 
-    /// Makes the next batch the last.
+    /// Makes the next batch the last, as the helper's end does too.
     pub fn stop(&self) {
         self.alarms.stop();
     }

@@ -1,16 +1,24 @@
 //! One perf event on each CPU. It ticks the sampler, and reports forks, execs, mappings and exits.
 
-use super::{Error, alarms::Alarms, clocks::Clocks};
+use super::{Error, alarms::Alarms, clocks::Clocks, cpu_event::CpuEvent};
 use crate::{
     clock::MonotonicNs,
     event::{Batch, Change, Event},
     process::{FileId, Mapping},
 };
-use perf_event::{Builder, Clock, SampleFlag, Sampler, data::Record, events::Software};
+use perf_event::{
+    Builder,
+    data::{
+        Record,
+        endian::Native,
+        parse::{ParseConfig, Parser},
+    },
+    events::Software,
+};
+use renderprof_helper::{Helper, Refusal, Request, clock_event};
 use std::{
     collections::{BTreeMap, btree_map::Entry},
     io,
-    os::fd::{AsRawFd, BorrowedFd, OwnedFd},
 };
 
 /// `PERF_RECORD_MISC_COMM_EXEC`: the name changed because of exec.
@@ -26,61 +34,67 @@ pub fn is_refused() -> bool {
     event.is_err_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied)
 }
 
-struct CpuEvent {
-    event: Sampler,
-    /// The clock's reading at the last check.
-    count: u64,
-}
-
-#[derive(Default)]
 pub struct CpuEvents {
-    by_cpu: BTreeMap<u32, CpuEvent>,
+    /// Each with its clock's reading at the last check.
+    by_cpu: BTreeMap<u32, (CpuEvent, u64)>,
+    format: ParseConfig<Native>,
 }
 
 impl CpuEvents {
-    /// Returns how many events had to be opened.
+    pub fn new() -> Self {
+        Self { by_cpu: BTreeMap::new(), format: ParseConfig::from(*clock_event().attrs()) }
+    }
+
+    /// Returns how many events had to be opened. Those are not enabled yet.
     pub fn cover_online_cpus(
         &mut self,
-        program: BorrowedFd<'_>,
+        helper: &Helper,
         alarms: &Alarms,
         clocks: &mut Clocks,
     ) -> Result<u64, Error> {
         let online = online_cpus()?;
         // An event stays dead once its CPU has been offline, however briefly, as in a suspend.
-        self.by_cpu.retain(|_, cpu| {
-            cpu.event.read().is_ok_and(|count| count > std::mem::replace(&mut cpu.count, count))
+        self.by_cpu.retain(|_, (event, last)| {
+            event.count().is_ok_and(|count| count > std::mem::replace(last, count))
         });
         // A start of Chrome writes some 15 KB. Small hosts get more, as bursts spread less.
         let buffer_bytes = if online.len() <= 16 { 256 << 10 } else { 64 << 10 };
         let mut opened = 0;
         for cpu in online {
-            if let Entry::Vacant(entry) = self.by_cpu.entry(cpu) {
-                let event =
-                    open(cpu, clocks.period.as_nanos() as u64, buffer_bytes, program, alarms);
-                let (event, copy) = event.map_err(|cause| Error::PerfEvent { cpu, cause })?;
-                entry.insert(CpuEvent { event, count: 0 });
-                clocks.add(cpu, copy);
-                opened += 1;
-            }
+            let Entry::Vacant(entry) = self.by_cpu.entry(cpu) else { continue };
+            let mut open = || {
+                let refused = |cause: Refusal| io::Error::new(cause.kind(), cause);
+                let ((), file) = helper.open(&Request::OpenClock { cpu }).map_err(refused)?;
+                let event = CpuEvent::map(file, buffer_bytes)?;
+                alarms.add(&event.file)?;
+                clocks.add(cpu, event.file.try_clone()?).map(|()| event)
+            };
+            entry.insert((open().map_err(|cause| Error::PerfEvent { cpu, cause })?, 0));
+            opened += 1;
         }
         Ok(opened)
     }
 
-    pub fn disable(&mut self) {
-        for cpu in self.by_cpu.values_mut() {
-            // An event that stays on is closed in a moment.
-            let _ = cpu.event.disable();
-        }
+    pub fn enable(&self) -> Result<(), Error> {
+        self.by_cpu.iter().try_for_each(|(&cpu, (event, _))| {
+            event.enable().map_err(|cause| Error::PerfEvent { cpu, cause })
+        })
+    }
+
+    pub fn disable(&self) {
+        // An event that stays on is closed in a moment.
+        self.by_cpu.values().for_each(|(event, _)| _ = event.disable());
     }
 
     pub fn drain(&mut self, batch: &mut Batch) {
-        for cpu in self.by_cpu.values_mut() {
-            while let Some(record) = cpu.event.next_record() {
-                let bytes = record.to_contiguous();
-                // Each record ends in the one field that `open` asks for: its time.
-                let time = bytes.last_chunk().map_or(0, |time| u64::from_ne_bytes(*time));
-                match record.parse_record() {
-                    Ok(parsed) => add(batch, MonotonicNs(time), record.misc(), parsed),
+        for (event, _) in self.by_cpu.values_mut() {
+            let records = event.take_records();
+            let mut rest = records.as_slice();
+            while let Some((record, flags)) = next_record(&mut rest) {
+                // Each record ends in the one field that the event asks for: its time.
+                let time = record.last_chunk().map_or(0, |time| u64::from_ne_bytes(*time));
+                match Parser::new(record, self.format.clone()).parse() {
+                    Ok(parsed) => add(batch, MonotonicNs(time), flags, parsed),
                     Err(_) => batch.lost_process_events += 1,
                 }
             }
@@ -88,39 +102,10 @@ impl CpuEvents {
     }
 }
 
-/// Also returns a copy of its descriptor.
-#[expect(unsafe_code, reason = "perf-event2 gives out raw descriptors only")]
-fn open(
-    cpu: u32,
-    period_ns: u64,
-    buffer_bytes: usize,
-    program: BorrowedFd<'_>,
-    alarms: &Alarms,
-) -> io::Result<(Sampler, OwnedFd)> {
-    // The software clock, since virtual machines seldom have hardware counters.
-    let mut event = Builder::new(Software::CPU_CLOCK)
-        .any_pid()
-        .one_cpu(cpu as usize)
-        .sample_period(period_ns)
-        .include_kernel()
-        .exclude_idle(true)
-        .clockid(Clock::MONOTONIC)
-        .sample(SampleFlag::TIME)
-        .sample_id_all(true)
-        .wakeup_watermark(1)
-        .task(true)
-        .comm(true)
-        .comm_exec(true)
-        .mmap(true)
-        .mmap2(true)
-        .build()?
-        .sampled(buffer_bytes)?;
-    event.set_bpf(program.as_raw_fd())?;
-    // SAFETY: `event` keeps the descriptor open during the call.
-    let copy = unsafe { BorrowedFd::borrow_raw(event.as_raw_fd()) }.try_clone_to_owned()?;
-    alarms.add(&copy)?;
-    event.enable()?;
-    Ok((event, copy))
+/// Also returns its flags. A record's header has its type, its flags and its size.
+fn next_record<'a>(records: &mut &'a [u8]) -> Option<(&'a [u8], u16)> {
+    let [_, _, flags, size]: [u16; 4] = zerocopy::transmute!(*records.first_chunk::<8>()?);
+    Some((records.split_off(..usize::from(size.max(8)))?, flags))
 }
 
 fn add(batch: &mut Batch, time: MonotonicNs, misc: u16, record: Record<'_>) {

@@ -94,5 +94,5 @@ trait Engine: Send {
     fn seal(&mut self, history: &History) -> (Vec<Delivery>, Option<Cursor>);
     /// Comes before the first delivery, and again after each failure.
     fn prepare(&mut self) -> Result<(), Failure>;
-    fn deliver(&mut self, delivery: &Delivery) -> Result<(), Failure>;
+    fn deliver(&mut self, delivery: &Delivery, now: UnixNs) -> Result<(), Failure>;
 }

@@ -2,9 +2,10 @@
 
 use super::{Delivery, Engine, Failure};
 use crate::{
-    clock,
+    clock::Clock,
     history::{Follower, History},
 };
+use backon::{BackoffBuilder, ExponentialBuilder};
 use renderprof_core::profile::UnixNs;
 use renderprof_proto::PushStatus;
 use std::{
@@ -19,8 +20,12 @@ use std::{
 };
 use tokio::sync::watch;
 
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+/// After failures. Jitter makes each up to twice as long, so the longest is a minute.
+const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(250))
+    .with_max_delay(Duration::from_secs(30))
+    .without_max_times()
+    .with_jitter();
 /// Between full batches, so that catching up leaves the host's CPU to the browsers.
 const BETWEEN_FULL_BATCHES: Duration = Duration::from_millis(200);
 
@@ -31,6 +36,7 @@ struct Progress {
 }
 
 pub struct Pusher {
+    clock: Clock,
     progress: watch::Receiver<Progress>,
     stop: mpsc::Sender<()>,
 }
@@ -55,8 +61,8 @@ impl Pusher {
             url: engine.endpoint().name().to_owned(),
             ..PushStatus::default()
         };
-        let (report, progress) =
-            watch::channel(Progress { sent_until: clock::wall_time(), status });
+        let clock = history.clock().clone();
+        let (report, progress) = watch::channel(Progress { sent_until: clock.wall_time(), status });
         let (stop, stopped) = mpsc::channel();
         let thread = thread::Builder::new().name(engine.name().into());
         let mut worker = Worker {
@@ -71,12 +77,12 @@ impl Pusher {
             last_refusal: None,
         };
         thread.spawn(move || worker.run())?;
-        Ok(Self { progress, stop })
+        Ok(Self { clock, progress, stop })
     }
 
     pub fn status(&self) -> PushStatus {
         let Progress { sent_until, status } = self.progress.borrow().clone();
-        PushStatus { lag: clock::wall_time().since(sent_until).try_into().ok(), ..status }
+        PushStatus { lag: self.clock.wall_time().since(sent_until).try_into().ok(), ..status }
     }
 
     /// Has it try once more. The future ends when it has done so.
@@ -96,13 +102,13 @@ impl Worker {
         // Hosts that start together must not push together.
         self.wait(self.engine.interval().mul_f64(fastrand::f64()))?;
         loop {
-            let began = clock::uptime();
+            let began = self.history.clock().uptime();
             match self.push_a_batch()? {
                 Backlog::Remains if self.is_stopping => {}
                 Backlog::Remains => self.wait(BETWEEN_FULL_BATCHES)?,
-                Backlog::None => {
-                    self.wait((began + self.engine.interval()).saturating_sub(clock::uptime()))?
-                }
+                Backlog::None => self.wait(
+                    (began + self.engine.interval()).saturating_sub(self.history.clock().uptime()),
+                )?,
             }
         }
     }
@@ -145,7 +151,9 @@ impl Worker {
     }
 
     fn deliver(&mut self, delivery: &Delivery) -> ControlFlow<()> {
-        let outcome = self.retry_until_taken(|engine| engine.deliver(delivery))?;
+        let clock = self.history.clock().clone();
+        let outcome =
+            self.retry_until_taken(|engine| engine.deliver(delivery, clock.wall_time()))?;
         let outcome = self.earlier_refusal.take().map_or(outcome, Err);
         match outcome {
             Err(cause) if delivery.samples == 0 => self.earlier_refusal = Some(cause),
@@ -162,7 +170,7 @@ impl Worker {
         &mut self,
         request: impl Fn(&mut dyn Engine) -> Result<(), Failure>,
     ) -> ControlFlow<(), Result<(), String>> {
-        let mut backoff = FIRST_BACKOFF;
+        let mut pauses = PAUSES.build();
         loop {
             let prepared = if self.is_prepared { Ok(()) } else { self.engine.prepare() };
             let outcome = prepared.map(|()| request(&mut *self.engine));
@@ -173,8 +181,7 @@ impl Worker {
                 Ok(Err(cause)) | Err(cause) => cause,
             };
             self.set_error(Some(cause.to_string()));
-            self.wait(backoff.mul_f64(0.5 + fastrand::f64() / 2.0))?;
-            backoff = LONGEST_BACKOFF.min(2 * backoff);
+            self.wait(pauses.next().unwrap_or_default())?;
         }
     }
 
@@ -195,7 +202,7 @@ impl Worker {
             status.skipped_samples += samples;
             status.skip_reason = cause.to_owned();
         });
-        let minute = Some(clock::wall_time().floor(Duration::from_mins(1)));
+        let minute = Some(self.history.clock().wall_time().floor(Duration::from_mins(1)));
         if std::mem::replace(&mut self.last_refusal, minute) != minute {
             tracing::warn!("a batch for {} is skipped: {cause}", self.engine.endpoint().name());
         }

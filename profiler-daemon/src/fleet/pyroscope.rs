@@ -3,14 +3,11 @@
 use super::{
     Credentials, Delivery, Endpoint, Engine, ExportedLabels, Failure, PyroscopeKeys, parse_url,
 };
-use crate::{
-    clock,
-    history::{Cursor, History},
-};
+use crate::history::{Cursor, History};
 use prost::Message;
 use renderprof_core::{
     format::pprof,
-    profile::{Chunk, Process, Profile, Sample, Thread},
+    profile::{Chunk, Process, Profile, Sample, Thread, UnixNs},
 };
 use siphasher::sip128::SipHasher13;
 use std::{collections::BTreeMap, io, ops::ControlFlow, thread, time::Duration};
@@ -174,8 +171,12 @@ impl Engine for Push {
         Ok(())
     }
 
-    fn deliver(&mut self, Delivery { body, time, .. }: &Delivery) -> Result<(), Failure> {
-        if clock::wall_time().since(*time) > MAX_AGE {
+    fn deliver(
+        &mut self,
+        Delivery { body, time, .. }: &Delivery,
+        now: UnixNs,
+    ) -> Result<(), Failure> {
+        if now.since(*time) > MAX_AGE {
             return Err(Failure::Refused(
                 "Pyroscope takes nothing that is over an hour old".into(),
             ));

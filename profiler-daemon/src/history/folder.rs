@@ -1,7 +1,7 @@
 //! Where history's files lie.
 
 use super::Error;
-use crate::clock;
+use crate::{capabilities::without_capabilities, clock::Clock};
 use renderprof_core::store::{self, Format};
 use std::{
     collections::BTreeSet,
@@ -41,6 +41,7 @@ impl Kind {
 
 pub struct Folder {
     path: PathBuf,
+    pub clock: Clock,
     _lock: File,
 }
 
@@ -50,14 +51,14 @@ fn names(folder: &Path) -> io::Result<impl Iterator<Item = String>> {
 
 impl Folder {
     /// No other daemon can claim it until this is dropped.
-    pub fn claim(path: &Path) -> Result<Self, Error> {
+    pub fn claim(path: &Path, clock: Clock) -> Result<Self, Error> {
         let failed = |cause| Error::Folder(path.to_owned(), cause);
         fs::DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(failed)?;
-        let (access, flags) = (rustix::fs::Access::WRITE_OK, rustix::fs::AtFlags::EACCESS);
-        // A daemon's capabilities may let it read another user's folder, but not write there.
-        rustix::fs::accessat(rustix::fs::CWD, path, access, flags)
-            .map_err(|cause| failed(cause.into()))?;
         let lock = File::open(path).map_err(failed)?;
+        // The daemon is about to give up its capabilities, and with them other users' folders.
+        let (access, flags) = (rustix::fs::Access::WRITE_OK, rustix::fs::AtFlags::EACCESS);
+        without_capabilities(|| rustix::fs::accessat(&lock, ".", access, flags))
+            .map_err(|cause| failed(cause.into()))?;
         lock.try_lock().map_err(|cause| match cause {
             TryLockError::WouldBlock => Error::InUse(path.to_owned()),
             TryLockError::Error(cause) => failed(cause),
@@ -65,7 +66,7 @@ impl Folder {
         for name in names(path).map_err(failed)?.filter(|name| name.ends_with(store::UNFINISHED)) {
             store::remove(&path.join(name)).map_err(failed)?;
         }
-        Ok(Self { path: path.to_owned(), _lock: lock })
+        Ok(Self { path: fs::canonicalize(path).map_err(failed)?, clock, _lock: lock })
     }
 
     pub fn path(&self) -> &Path {
@@ -104,7 +105,7 @@ impl Folder {
         let folder = self.path.join(DAMAGED);
         // On a full disk there may be no room for the folder.
         let folder = if fs::create_dir_all(&folder).is_ok() { folder } else { self.path.clone() };
-        let place = folder.join(format!("{DAMAGED}-{}-{name}", clock::wall_time().0));
+        let place = folder.join(format!("{DAMAGED}-{}-{name}", self.clock.wall_time().0));
         fs::rename(file, &place)?;
         for ending in store::SIDECARS {
             // Most are not there.

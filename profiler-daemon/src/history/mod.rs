@@ -19,12 +19,13 @@ pub use recorder::{Recorder, StallCounts};
 pub use retention::Limits;
 pub use writer::HistoryWriter;
 
+use crate::clock::Clock;
 use folder::{Folder, Kind};
 use renderprof_core::{
     profile::{Redactor, UnixNs},
     store::{
         self, Reader,
-        ledger::{Ledger, ProcessLabels},
+        ledger::{LateLabel, Ledger, ProcessLabels},
     },
 };
 use slice::Slice;
@@ -46,6 +47,8 @@ struct State {
     unwritten_samples: u64,
     /// Those of running processes, if they have changed.
     unstored_labels: Option<Vec<ProcessLabels>>,
+    /// Samples from before this may have got a label since they were sealed.
+    labelled_late_until: Option<UnixNs>,
 }
 
 pub struct History {
@@ -81,8 +84,8 @@ fn lock<Value>(mutex: &Mutex<Value>) -> MutexGuard<'_, Value> {
 
 impl History {
     /// Makes the folder if there is none, and mends what a crash left.
-    pub fn open(path: &Path, limits: Limits) -> Result<Self, Error> {
-        let folder = Folder::claim(path)?;
+    pub fn open(path: &Path, limits: Limits, clock: Clock) -> Result<Self, Error> {
+        let folder = Folder::claim(path, clock)?;
         let numbers = folder.slice_numbers().map_err(|cause| Error::Folder(path.into(), cause))?;
         let mut refused = Vec::new();
         let mut slices = Vec::new();
@@ -104,6 +107,15 @@ impl History {
         }
     }
 
+    pub fn clock(&self) -> &Clock {
+        &self.folder.clock
+    }
+
+    /// It has no links in it.
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+
     /// A ledger that proves damaged is set aside, and the action gets a new one.
     pub fn ledger<Value>(
         &self,
@@ -120,13 +132,21 @@ impl History {
             }
             *ledger = None;
             self.folder.set_aside(&path, &cause.to_string())?;
-            ledger.insert(Ledger::open(&path)?).note_missing_stalls(crate::clock::wall_time())?;
+            ledger.insert(Ledger::open(&path)?).note_missing_stalls(self.clock().wall_time())?;
             attempt(&mut ledger)
         })
     }
 
+    pub fn add_late_labels(&self, labels: &[LateLabel]) -> Result<(), store::Error> {
+        let end = labels.iter().map(|label| label.span.end).max();
+        let mut state = self.state();
+        state.labelled_late_until = state.labelled_late_until.max(end);
+        drop(state);
+        self.ledger(|ledger| ledger.add_late_labels(labels))
+    }
+
     fn open_stacks(&self, slice: u64) -> Result<Reader, store::Error> {
-        Ok(Reader::open(&self.folder.file(slice, Kind::Stacks))?.redacting(self.redactor))
+        Ok(Reader::open_slice(&self.folder.file(slice, Kind::Stacks))?.redacting(self.redactor))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

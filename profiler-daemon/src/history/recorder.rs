@@ -3,7 +3,7 @@
 use super::{History, folder::Kind, slice::Slice};
 use renderprof_core::{
     analysis::{
-        rollup::MINUTE,
+        rollup::RollupBuilder,
         stalls::{self, StallFinder},
     },
     profile::{Chunk, UnixNs},
@@ -22,8 +22,26 @@ struct OpenSlice {
     slice: Slice,
     stacks: Writer,
     rollups: Option<RollupWriter>,
-    /// The first chunk that is not rolled up: its sequence number and its start.
-    unrolled: Option<(i64, UnixNs)>,
+    /// The sums of the chunks that have no rollup on disk yet, with the first one's sequence number.
+    minute: Option<(i64, RollupBuilder)>,
+}
+
+impl OpenSlice {
+    fn store_the_minute(&mut self, history: &History) -> Result<(), store::Error> {
+        let Some((first, sums)) = self.minute.take() else { return Ok(()) };
+        let (number, sequences) = (self.slice.number, first..=self.slice.last_sequence);
+        let path = history.folder.file(number, Kind::Rollups);
+        let rollups = match &mut self.rollups {
+            Some(rollups) => rollups,
+            none => none.insert(RollupWriter::open(&path, self.slice.span.start)?),
+        };
+        if history.state().labelled_late_until > sums.span().map(|span| span.start) {
+            // Only its stacks tell which samples the label is for.
+            return history.roll_up(number, sequences, self.stacks.frames(), rollups);
+        }
+        let written = rollups.append(sequences, sums.rollup());
+        written.map_err(|cause| history.suspect(number, Kind::Rollups, cause))
+    }
 }
 
 /// Since the daemon's start.
@@ -123,10 +141,10 @@ impl Recorder {
         let path = self.history.folder.file(self.next_number, Kind::Stacks);
         let stacks =
             Writer::create_slice(&path, start).inspect_err(|_| _ = store::remove(&path))?;
-        let slice = Slice::new(self.next_number, start);
+        let slice = Slice::new(self.next_number, start, self.history.clock());
         self.next_number += 1;
         self.history.state().slices.push(slice.clone());
-        Ok(OpenSlice { slice, stacks, rollups: None, unrolled: None })
+        Ok(OpenSlice { slice, stacks, rollups: None, minute: None })
     }
 
     fn append(
@@ -135,33 +153,22 @@ impl Recorder {
         chunk: &Chunk,
         notes_end: bool,
     ) -> Result<(), store::Error> {
-        let (history, number) = (&self.history, open.slice.number);
-        let is_over =
-            |(_, start): &mut (i64, UnixNs)| start.floor(MINUTE) != chunk.span.start.floor(MINUTE);
-        if let Some((first, _)) = open.unrolled.take_if(is_over) {
-            let path = history.folder.file(number, Kind::Rollups);
-            let rollups = match &mut open.rollups {
-                Some(rollups) => rollups,
-                none => none.insert(RollupWriter::open(&path, open.slice.span.start)?),
-            };
-            history.roll_up(
-                number,
-                first..=open.slice.last_sequence,
-                open.stacks.frames(),
-                rollups,
-            )?;
+        let history = &self.history;
+        if open.minute.as_ref().is_some_and(|(_, sums)| sums.ends_before(chunk)) {
+            open.store_the_minute(history)?;
         }
         let is_new = open.slice.stacks_bytes.is_none();
         if !chunk.is_empty() {
             open.slice.last_sequence = open.stacks.append(chunk)?;
-            open.unrolled.get_or_insert((open.slice.last_sequence, chunk.span.start));
+            let new = || (open.slice.last_sequence, RollupBuilder::default());
+            open.minute.get_or_insert_with(new).1.add(chunk);
         } else if notes_end || is_new {
             open.stacks.set_end(chunk.span.end)?;
         }
         if !chunk.is_empty() || notes_end || is_new {
             open.slice.measure(&history.folder);
         }
-        open.slice.extend_to(chunk.span.end);
+        open.slice.extend_to(chunk.span.end, history.clock());
         history.update(&open.slice);
         Ok(())
     }
@@ -177,9 +184,12 @@ impl Recorder {
 
     /// What comes next starts another slice. `stopped` is when sampling ended, if it has.
     pub fn close(&mut self, stopped: Option<UnixNs>) {
-        let Some(OpenSlice { mut slice, mut stacks, .. }) = self.open.take() else { return };
+        let Some(mut open) = self.open.take() else { return };
+        // If it fails, finishing the slice makes that rollup from the stacks.
+        let _ = open.store_the_minute(&self.history);
+        let OpenSlice { mut slice, mut stacks, .. } = open;
         let end = stopped.filter(|stopped| slice.span.contains(stopped)).unwrap_or(slice.span.end);
-        slice.extend_to(end);
+        slice.extend_to(end, self.history.clock());
         // Without it, the slice ends with its last sample.
         let _ = stacks.set_end(end);
         drop(stacks);

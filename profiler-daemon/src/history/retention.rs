@@ -1,7 +1,7 @@
 //! What goes when history is too old or too large.
 
 use super::{History, folder::Kind, slice::Slice};
-use crate::clock;
+use crate::clock::Clock;
 use renderprof_core::store;
 use std::time::Duration;
 
@@ -38,8 +38,13 @@ impl Limits {
     }
 
     /// The next to go of the slices that are closed: its index, and its files.
-    fn excess(self, closed: &[Slice], ledger_bytes: u64) -> Option<(usize, &'static [Kind])> {
-        if let Some(index) = closed.iter().position(|slice| slice.age() > self.max_age) {
+    fn excess(
+        self,
+        closed: &[Slice],
+        ledger_bytes: u64,
+        clock: &Clock,
+    ) -> Option<(usize, &'static [Kind])> {
+        if let Some(index) = closed.iter().position(|slice| slice.age(clock) > self.max_age) {
             return Some((index, &Kind::BOTH));
         }
         // The open slice's stacks may grow by a second past their limit, and have rollups too.
@@ -65,7 +70,10 @@ impl History {
         loop {
             let mut state = self.state();
             let closed = &state.slices[..state.slices.len().saturating_sub(has_open_slice.into())];
-            let Some((index, kinds)) = self.limits.excess(closed, ledger_bytes) else { break };
+            let Some((index, kinds)) = self.limits.excess(closed, ledger_bytes, self.clock())
+            else {
+                break;
+            };
             let slice = &mut state.slices[index];
             let number = slice.number;
             (slice.stacks_bytes, slice.is_finished) = (None, true);
@@ -78,7 +86,7 @@ impl History {
 
         let [_, oldest] = self.starts();
         // A wall clock that has jumped ahead must not take the stalls of slices that are held.
-        let expired = clock::wall_time().minus(self.limits.max_age);
+        let expired = self.clock().wall_time().minus(self.limits.max_age);
         self.ledger(|ledger| {
             let Some(oldest) = oldest else { return Ok(()) };
             ledger.forget_late_labels(oldest)?;

@@ -1,4 +1,4 @@
-//! Makes a slice's rollups from its stacks: minute by minute, and whatever a crash left over.
+//! Makes rollups from a slice's stacks, for a minute that got a late label or that a crash left over.
 
 use super::{History, folder::Kind, slice::Slice};
 use renderprof_core::{

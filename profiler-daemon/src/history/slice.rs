@@ -1,7 +1,7 @@
 //! A slice is an unbroken run of time. What lies between slices is a gap.
 
 use super::folder::{Folder, Kind};
-use crate::clock;
+use crate::clock::Clock;
 use renderprof_core::{
     profile::UnixNs,
     store::{self, Reader, RollupReader},
@@ -25,9 +25,9 @@ pub struct Slice {
 }
 
 impl Slice {
-    pub fn new(number: u64, start: UnixNs) -> Self {
+    pub fn new(number: u64, start: UnixNs, clock: &Clock) -> Self {
         let mut slice = Self { number, span: start..start, ..Self::default() };
-        slice.extend_to(start);
+        slice.extend_to(start, clock);
         slice
     }
 
@@ -40,7 +40,7 @@ impl Slice {
                 return Err(path.display().to_string());
             }
         }
-        let mut slice = Self::new(number, UnixNs::default());
+        let mut slice = Self::new(number, UnixNs::default(), &folder.clock);
         slice.examine(folder);
         Ok(Some(slice).filter(Self::has_files))
     }
@@ -51,7 +51,8 @@ impl Slice {
             let reader = RollupReader::open(path)?;
             Ok((reader.span()?, reader.is_finished()?))
         });
-        let stacks = self.look_into(folder, Kind::Stacks, |path| Reader::open(path)?.extent());
+        let stacks =
+            self.look_into(folder, Kind::Stacks, |path| Reader::open_slice(path)?.extent());
         self.measure(folder);
         self.is_finished = match (&rollups, &stacks) {
             (Some((_, is_finished)), Some(_)) => *is_finished,
@@ -63,7 +64,7 @@ impl Slice {
         let has_shrunk = self.stacks_bytes.is_none();
         let span = stacks.map(|(span, _)| span).or(rollups.map(|(span, _)| span));
         if let Some(span) = span.filter(|_| self.span.is_empty() || has_shrunk) {
-            self.age = (clock::wall_time().since(span.end), clock::uptime());
+            self.age = (folder.clock.wall_time().since(span.end), folder.clock.uptime());
             self.span = span;
         }
     }
@@ -96,12 +97,12 @@ impl Slice {
         });
     }
 
-    pub fn extend_to(&mut self, end: UnixNs) {
-        (self.span.end, self.age) = (end, (Duration::ZERO, clock::uptime()));
+    pub fn extend_to(&mut self, end: UnixNs, clock: &Clock) {
+        (self.span.end, self.age) = (end, (Duration::ZERO, clock.uptime()));
     }
 
-    pub fn age(&self) -> Duration {
-        self.age.0.saturating_add(clock::uptime().saturating_sub(self.age.1))
+    pub fn age(&self, clock: &Clock) -> Duration {
+        self.age.0.saturating_add(clock.uptime().saturating_sub(self.age.1))
     }
 
     pub fn has_files(&self) -> bool {

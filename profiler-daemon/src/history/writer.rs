@@ -123,11 +123,11 @@ fn work(
             }
             Task::MarkGap => recorder.close(None),
             Task::LateLabels(labels, done) => {
-                done(history.ledger(|ledger| ledger.add_late_labels(&labels)));
+                done(history.add_late_labels(&labels));
             }
             Task::Close(_done) => {
                 recorder.store_running_labels();
-                recorder.close(Some(clock::wall_time()));
+                recorder.close(Some(history.clock().wall_time()));
                 *super::lock(&history.ledger) = None;
                 return;
             }

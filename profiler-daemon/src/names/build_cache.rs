@@ -7,7 +7,7 @@ use std::{
     fs::{self, File, Metadata},
     io::{self, BufWriter, Read, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::LazyLock,
 };
 
@@ -40,6 +40,15 @@ pub struct BuildCache {
 }
 
 impl BuildCache {
+    /// While the process still has the rights. Returns its path, which has no links in it from now on.
+    pub fn make_folder(&mut self) -> Option<&Path> {
+        let folder = self.folder.as_mut()?;
+        // If it fails, the first file that is to be stored says so.
+        let _ = fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder);
+        *folder = fs::canonicalize(&folder).ok().filter(|folder| folder.is_dir())?;
+        Some(folder)
+    }
+
     fn path(&self, key: &BuildKey, part: &str) -> Option<PathBuf> {
         Some(self.folder.as_ref()?.join(format!("{}.{part}-{}{ENDING}", key.0, READER.as_ref()?)))
     }

@@ -6,10 +6,8 @@ use crate::{
     names::{heap::Obstacle, layer::Layer, v8_files::PROFILING_FLAGS},
     process::Life,
 };
-use renderprof_core::{
-    analysis::Owner,
-    profile::{Category, Frame, FrameKind, Tier},
-};
+use renderprof_core::profile::{Category, Frame, FrameKind, Tier};
+use renderprof_helper::Refusal;
 use renderprof_proto::Diagnosis;
 use std::io;
 
@@ -28,7 +26,6 @@ pub struct Evidence {
     may_be_builtin: bool,
     no_category: bool,
     past_allowance: bool,
-    pub may_be_unnamed: bool,
 }
 
 impl Evidence {
@@ -48,7 +45,6 @@ impl Evidence {
             may_be_builtin: frame.may_be_builtin(),
             no_category: frame.category == Some(Category::Unknown),
             past_allowance: frame.is_past_the_allowance(),
-            may_be_unnamed: Owner::may_be_unnamed_with(frame),
         }
     }
 
@@ -64,7 +60,6 @@ impl Evidence {
             may_be_builtin: self.may_be_builtin | more.may_be_builtin,
             no_category: self.no_category | more.no_category,
             past_allowance: self.past_allowance | more.past_allowance,
-            may_be_unnamed: self.may_be_unnamed | more.may_be_unnamed,
         }
     }
 }
@@ -207,7 +202,7 @@ impl Problem {
         };
         match (self, &target.files.refused) {
             (Self::RefusedFile, Some((name, refusal))) => {
-                format!("{name} is not used: it {refusal}; {}", refusal.fix())
+                format!("{name} is not used: {}", with_fix(refusal))
             }
             (Self::UnreadableMemory, _) => "the renderer's memory can't be read: run as root, or \
                 grant CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, and check that \
@@ -284,8 +279,26 @@ pub fn is_normal(diagnosis: &Diagnosis) -> bool {
     [Unidentified, NoOwnFrame, UnnamedWasm].iter().any(|problem| problem.code() == diagnosis.code)
 }
 
-fn is_denied(refusal: Option<&io::Error>) -> bool {
+fn is_denied(refusal: Option<&Refusal>) -> bool {
     refusal.is_some_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied)
+}
+
+/// Why one of V8's files is not read, and what to do about it.
+fn with_fix(refusal: &Refusal) -> String {
+    let fix = match refusal {
+        Refusal::Symlink => "remove the link, and choose a folder with --perf-basic-prof-path",
+        Refusal::NotRegular => "remove it and restart the process",
+        Refusal::ForeignOwner(_) => {
+            "remove it, or give each user a folder of their own for V8's files"
+        }
+        Refusal::Stale => "delete old maps before a process starts",
+        _ => {
+            return format!(
+                "it cannot be read ({refusal}); renderprof needs CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"
+            );
+        }
+    };
+    format!("{refusal}; {fix}")
 }
 
 /// Chrome's executable has them too.

@@ -13,9 +13,10 @@ use crate::{
 };
 use renderprof_core::profile::FrameId;
 use renderprof_ebpf::IdentityLayout;
+use renderprof_helper::Refusal;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use std::{collections::VecDeque, io, ops::Range, rc::Rc, time::Duration};
+use std::{collections::VecDeque, ops::Range, rc::Rc, time::Duration};
 
 /// How long a sample may wait for its process's layout to be learned.
 const LAYOUT_WAIT: Duration = Duration::from_secs(2);
@@ -63,15 +64,15 @@ impl CodeSpace for Space<'_> {
 }
 
 impl HeapSource {
-    pub fn open(life: &Life, build: Option<&Rc<Build>>) -> io::Result<Self> {
-        // The pid of a life that has ended may be another process's by now.
-        let build =
-            Rc::clone(build.filter(|_| life.ended.is_none()).ok_or(io::ErrorKind::NotFound)?);
+    pub fn open(life: &Life, build: Option<&Rc<Build>>) -> Result<Self, Refusal> {
+        // A life that has ended by exec has left its pid to another program.
+        let build = build.filter(|_| life.ended.is_none()).ok_or(rustix::io::Errno::SRCH)?;
+        let build = Rc::clone(build);
         let memory = life.dir.memory()?;
         let (pages, waiting, frames, handler_score, met_opaque_code, told_sampler, hasty_until) =
             Default::default();
         Ok(Self {
-            heap: Heap::new(Box::new(memory), &build.tables.operand_counts),
+            heap: Heap::new(memory, &build.tables.operand_counts),
             origin_keys: build.origin_keys(&life.mappings),
             build,
             pages,

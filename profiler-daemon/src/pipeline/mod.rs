@@ -20,14 +20,15 @@ pub use diagnosis::is_normal;
 pub use report::{ProcessReport, Report};
 
 use crate::{
-    clock::{MonotonicNs, WallOffset},
+    clock::{Clock, MonotonicNs, WallOffset},
     event::{Batch, Change, Event, Labelling, Pace, RawSample},
     names::{
         build_cache::BuildCache,
         heap::PageClue,
+        kernel::KernelNames,
         native::{Binaries, SymbolFolder},
     },
-    process::{Backing, LifeId, Policy, ProcessTable, Scope},
+    process::{Backing, LifeId, Policy, ProcessTable, Scope, SharedHost},
 };
 use event_order::EventOrder;
 use layouts::Layouts;
@@ -39,7 +40,7 @@ use renderprof_core::{
 };
 use renderprof_ebpf::{CODE_BEFORE, IdentityLayout};
 use rustc_hash::FxHashMap;
-use std::{path::PathBuf, time::Duration};
+use std::{sync::Arc, time::Duration};
 use target::Target;
 
 /// How long a frame may wait for its name.
@@ -52,13 +53,10 @@ pub struct Settings {
     pub policy: Policy,
     /// What an earlier daemon was told of processes that may still run.
     pub running_labels: Vec<ProcessLabels>,
-    pub frees_v8_files: bool,
     pub redactor: Redactor,
     pub reads_heap: bool,
     pub symbols: SymbolFolder,
     pub cache: BuildCache,
-    /// `/proc`, or a folder made to look like it.
-    pub proc_root: PathBuf,
 }
 
 /// What came of one batch.
@@ -86,18 +84,19 @@ pub struct Pipeline {
     order: EventOrder,
     counters: report::Counters,
     needs_scan: bool,
-    frees_v8_files: bool,
+    clock: Clock,
     seconds_sealed: u64,
 }
 
 impl Pipeline {
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(settings: Settings, host: SharedHost) -> Self {
+        let clock = host.clock().clone();
         let is_for_history = matches!(settings.policy.scope, Scope::Host);
-        let mut processes = ProcessTable::new(settings.policy, settings.proc_root);
+        let mut processes = ProcessTable::new(settings.policy, Arc::clone(&host));
         settings.running_labels.into_iter().for_each(|labels| processes.family.restore(labels));
         let layouts = settings.reads_heap.then(|| Layouts::new(settings.cache.clone()));
-        let mut namer =
-            Namer::new(Binaries::new(settings.symbols, settings.cache), settings.redactor);
+        let binaries = Binaries::new(settings.symbols, settings.cache);
+        let mut namer = Namer::new(binaries, KernelNames::new(host), settings.redactor);
         namer.limits_stacks = is_for_history;
         let (targets, timeline, order, counters) = Default::default();
         Self {
@@ -109,7 +108,7 @@ impl Pipeline {
             order,
             counters,
             needs_scan: false,
-            frees_v8_files: settings.frees_v8_files,
+            clock,
             seconds_sealed: 0,
         }
     }
@@ -121,14 +120,9 @@ impl Pipeline {
         }
     }
 
-    /// Without this, the kernel's frames have no names.
-    pub fn name_the_kernel_with(&mut self, symbol: impl Fn(u64) -> Option<String> + 'static) {
-        self.namer.kernel_symbol = Box::new(symbol);
-    }
-
     /// Call it once events are being captured, so that no process falls between them and the scan.
     pub fn scan(&mut self) {
-        self.processes.scan(MonotonicNs::now(), &mut self.namer.binaries);
+        self.processes.scan(self.clock.now(), &mut self.namer.binaries);
     }
 
     pub fn feed(&mut self, batch: Batch) -> Output {
@@ -186,7 +180,7 @@ impl Pipeline {
 
     /// For the time between two batches.
     pub fn note_sizes_of_maps(&mut self) {
-        let now = MonotonicNs::now();
+        let now = self.clock.now();
         self.targets.values_mut().for_each(|target| target.note_sizes_of_maps(now));
     }
 
@@ -207,7 +201,7 @@ impl Pipeline {
             output.ignore.insert(pid, time);
             return;
         };
-        let target = self.targets.entry(id).or_insert_with(|| Target::new(self.frees_v8_files));
+        let target = self.targets.entry(id).or_default();
         target.look_for_files(life, now, &mut self.namer.binaries);
         target.find_build(life, &mut self.namer.binaries);
         target.last_sample = time;
@@ -282,7 +276,7 @@ impl Pipeline {
     fn welcome(&mut self, output: &mut Output) {
         for id in self.processes.take_newly_profiled() {
             if let Some(life) = self.processes.get(id).filter(|life| life.description.is_some()) {
-                self.targets.entry(id).or_insert_with(|| Target::new(self.frees_v8_files));
+                self.targets.entry(id).or_default();
                 output.ignore.remove(&life.pid);
                 output.allow.push(life.pid);
             }
@@ -339,9 +333,7 @@ impl Pipeline {
             self.processes.scan(now, &mut self.namer.binaries);
             self.targets.values_mut().for_each(Target::forget_frames);
         }
-        if self.frees_v8_files {
-            upkeep::free_v8_files(&mut self.targets, &self.processes, &self.timeline);
-        }
+        upkeep::free_v8_files(&mut self.targets, &self.processes, &self.timeline);
         self.processes.reap(self.timeline.sealed_until().minus(AFTERLIFE));
         for (_, mut target) in self.targets.extract_if(|id, _| self.processes.get(*id).is_none()) {
             self.counters.retire(&target);

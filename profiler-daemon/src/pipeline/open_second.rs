@@ -9,9 +9,8 @@ use crate::{
     process::{Life, LifeId, ProcessTable},
 };
 use indexmap::IndexSet;
-use renderprof_core::{
-    analysis::Owner,
-    profile::{Chunk, ChunkBuilder, Frame, FrameId, MAX_STACK_ENTRIES, Nameless, Thread, UnixNs},
+use renderprof_core::profile::{
+    Chunk, ChunkBuilder, Frame, FrameId, MAX_STACK_ENTRIES, Nameless, Thread, UnixNs,
 };
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::{collections::VecDeque, ops::Range, sync::Arc, time::Duration};
@@ -89,7 +88,7 @@ type ThreadKey = (LifeId, u32, [u8; 16], PageClue);
 
 struct OpenSample {
     time: MonotonicNs,
-    weight_ns: u32,
+    duration_ns: u64,
     thread: usize,
     stack: Range<usize>,
 }
@@ -136,7 +135,7 @@ impl OpenSecond {
         }));
         self.samples.push(OpenSample {
             time,
-            weight_ns: u32::try_from(header.period_ns).unwrap_or(u32::MAX),
+            duration_ns: header.period_ns,
             thread: self.threads.insert_full((life, header.tid, header.thread_name, page)).0,
             stack: start..self.stacks.len(),
         });
@@ -187,7 +186,7 @@ impl OpenSecond {
             Some(life.member.label_changes(&(self.start..self.end)))
         };
         let label_changes: Vec<_> = self.threads.iter().map(label_changes).collect();
-        let mut thread_ids = FxHashMap::default();
+        let (mut thread_ids, mut stored_evidence) = (FxHashMap::default(), Vec::new());
         self.samples.sort_by_key(|sample| sample.time);
         counters.taken += self.losses.total();
         for sample in self.samples {
@@ -207,17 +206,14 @@ impl OpenSecond {
                     let thread = describe(key, life, target, self.start, sample.time)?;
                     Some(builder.thread(thread))
                 }))?;
-                builder.push(self.wall_start.plus(offset), sample.weight_ns, thread, stack).ok()?;
+                builder
+                    .push(self.wall_start.plus(offset), sample.duration_ns, thread, stack)
+                    .ok()?;
                 let evidence = stack
                     .iter()
                     .map(|id| evidence[id.index()])
                     .fold(Evidence::default(), Evidence::with);
-                let owner = || {
-                    let stack = stack.iter().map(|id| &*frames[id.index()]);
-                    Owner::of_stack(stack, &thread_name(&key.2))
-                };
-                let is_unnamed = evidence.may_be_unnamed && owner().is_unnamed();
-                counters.add_sample(evidence, is_unnamed, sample.weight_ns, life, target);
+                stored_evidence.push((*id, evidence));
                 Some(())
             });
             self.losses.backlog += u64::from(stored.is_none());
@@ -226,6 +222,13 @@ impl OpenSecond {
         let mut chunk =
             builder.finish(self.wall_start..self.wall_start.plus(SECOND), self.losses.total());
         chunk.monotonic_start_ns = self.start.0;
+        chunk.classify();
+        for (sample, (id, evidence)) in chunk.samples().zip(stored_evidence) {
+            if let Some((life, target)) = processes.get(id).zip(targets.get_mut(&id)) {
+                let is_unnamed = chunk.owner(&sample).is_unnamed();
+                counters.add_sample(evidence, is_unnamed, sample.duration_ns, life, target);
+            }
+        }
         chunk
     }
 }

@@ -23,8 +23,6 @@ pub struct Report {
     pub diagnoses: Vec<Diagnosis>,
     /// Those still running, in order of pid.
     pub processes: Vec<ProcessReport>,
-    /// The pids of a recorded command and all that it started, as far as they still run.
-    pub descendants: Vec<u32>,
     /// Whether any process, running or not, was one that runs pages.
     pub met_renderer: bool,
     /// The first failure of each check in such a process, whether or not it has cost a name.
@@ -86,7 +84,7 @@ impl Counters {
         &mut self,
         evidence: Evidence,
         is_unnamed: bool,
-        weight_ns: u32,
+        duration_ns: u64,
         life: &Life,
         target: &mut Target,
     ) {
@@ -96,7 +94,7 @@ impl Counters {
         findings.add(is_unnamed, problem, |problem| diagnosis(problem, life, target));
         target.findings = findings;
         self.cut += u64::from(evidence.cut);
-        self.cpu_nanoseconds += u64::from(weight_ns);
+        self.cpu_nanoseconds += duration_ns;
     }
 
     pub fn retire(&mut self, target: &Target) {
@@ -145,7 +143,6 @@ impl Counters {
             },
             diagnoses: self.stored.diagnoses(),
             processes,
-            descendants: table.descendants(),
             met_renderer: self.met_renderer,
             failed_checks: self.failed_checks.values().cloned().collect(),
             damaged_records: self.past_damage + targets.values().map(damage).sum::<u64>(),

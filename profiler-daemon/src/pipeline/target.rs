@@ -16,7 +16,8 @@ use crate::{
 };
 use renderprof_core::profile::UnixNs;
 use renderprof_ebpf::IdentityLayout;
-use std::{io, rc::Rc, time::Duration};
+use renderprof_helper::Refusal;
+use std::{rc::Rc, time::Duration};
 
 /// V8 opens its files within this long of starting, if it ever does.
 const START_UP: Duration = Duration::from_secs(5);
@@ -32,7 +33,7 @@ pub struct Target {
     pub build: Option<Rc<Build>>,
     pub heap: Option<Box<HeapSource>>,
     /// Why the heap is not read, if that was tried.
-    pub heap_refusal: Option<io::Error>,
+    pub heap_refusal: Option<Refusal>,
     pub cache: AddressCache,
     pub names: NameAllowance,
     pub stacks: StackAllowance,
@@ -40,7 +41,6 @@ pub struct Target {
     /// A sample has met generated code with no name since the last search for files.
     pub met_unnamed_code: bool,
     pub last_sample: MonotonicNs,
-    /// Noted only if its files are to be freed.
     pub ended: UnixNs,
     searched: Option<MonotonicNs>,
     /// The last search found a file. V8 opens its second one a moment after its first.
@@ -48,12 +48,6 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn new(frees_v8_files: bool) -> Self {
-        let mut target = Self::default();
-        target.files.are_freed = frees_v8_files;
-        target
-    }
-
     pub fn find_build(&mut self, life: &Life, binaries: &mut Binaries) {
         self.build = self.build.take().or_else(|| binaries.build(life));
     }
@@ -146,7 +140,7 @@ impl Target {
         if self.is_running(now)
             && let Some(map) = self.files.lone_map()
         {
-            map.note_sizes_of_maps();
+            map.note_size();
         }
     }
 

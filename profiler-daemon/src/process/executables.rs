@@ -3,9 +3,6 @@
 use super::{Mapping, Mappings, ProcDir};
 use std::rc::Rc;
 
-/// No build of Chromium has less code than this, so smaller files are not searched.
-pub const MIN_CHROME_CODE_BYTES: u64 = 32 << 20;
-
 pub trait Executables {
     /// Takes note of a new mapping, and says whether it is of Chrome's code.
     fn examine(&mut self, process: &ProcDir, mapping: &Mapping) -> bool;

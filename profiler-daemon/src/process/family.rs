@@ -1,7 +1,7 @@
 //! Who descends from whom, profiled or not, so that a label reaches a process's descendants.
 
 use super::{
-    ProcDir,
+    ProcDir, SharedHost,
     labels::{self, Backfill, LabelError, Labels, OwnLabels},
 };
 use crate::clock::MonotonicNs;
@@ -10,7 +10,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::{
     cell::{Cell, RefCell},
     ops::Range,
-    path::PathBuf,
     rc::Rc,
     time::Duration,
 };
@@ -86,7 +85,7 @@ pub struct Labelled {
 }
 
 pub struct Family {
-    proc_root: PathBuf,
+    host: SharedHost,
     /// The running processes that have forked, been forked or been asked for.
     members: FxHashMap<u32, Rc<Member>>,
     labelled: FxHashSet<u32>,
@@ -94,9 +93,9 @@ pub struct Family {
 }
 
 impl Family {
-    pub fn new(proc_root: PathBuf) -> Self {
+    pub fn new(host: SharedHost) -> Self {
         let (members, labelled, labels_changed) = Default::default();
-        Self { proc_root, members, labelled, labels_changed }
+        Self { host, members, labelled, labels_changed }
     }
 
     /// `None` if it is neither known nor running.
@@ -104,9 +103,10 @@ impl Family {
         let (mut unknown, mut next) = (Vec::new(), pid);
         while unknown.len() < MAX_GENERATIONS
             && !self.members.contains_key(&next)
-            && let Some(stat) = ProcDir::new(&self.proc_root, next).stat()
+            && let dir = ProcDir::new(&self.host, next)
+            && let Some(stat) = dir.stat()
         {
-            unknown.push((next, ProcDir::start_time(&stat)));
+            unknown.push((next, dir.start_time(&stat)));
             next = stat.ppid as u32;
         }
         for (child, started) in unknown.into_iter().rev() {
@@ -138,8 +138,9 @@ impl Family {
     /// Forgets those whose exit was missed.
     pub fn verify(&mut self) {
         let is_gone = |member: &&Rc<Member>| {
-            let stat = ProcDir::new(&self.proc_root, member.pid).stat();
-            stat.is_none_or(|now| ProcDir::start_time(&now) > member.started.plus(START_TIME_SLACK))
+            let dir = ProcDir::new(&self.host, member.pid);
+            dir.stat()
+                .is_none_or(|now| dir.start_time(&now) > member.started.plus(START_TIME_SLACK))
         };
         let gone: Vec<_> = self.members.values().filter(is_gone).map(|gone| gone.pid).collect();
         gone.into_iter().for_each(|pid| self.exited(pid));
@@ -149,7 +150,7 @@ impl Family {
     pub fn read_switches_above(&self, member: &Member) {
         for ancestor in member.line().skip(1).filter(|ancestor| !ancestor.has_ended.get()) {
             ancestor.labels.borrow_mut().from_switches.get_or_insert_with(|| {
-                let line = ProcDir::new(&self.proc_root, ancestor.pid).command_line();
+                let line = ProcDir::new(&self.host, ancestor.pid).command_line();
                 line.unwrap_or_default().labels
             });
         }
@@ -209,7 +210,7 @@ impl Family {
         if let Ok(Labelled { member, .. }) = self.label(pid, &labels, MonotonicNs(0), false) {
             let removed = labels.into_iter().filter(|(_, value)| value.is_empty());
             member.labels.borrow_mut().handed_over =
-                removed.map(|(key, _)| (key, MonotonicNs::now())).collect();
+                removed.map(|(key, _)| (key, self.host.clock().now())).collect();
         }
     }
 }

@@ -89,7 +89,7 @@ impl OwnLabels {
         if !fit(&all) {
             return Err(LabelError::TooLarge);
         }
-        let long_ago = MonotonicNs::now().minus(MEMORY);
+        let long_ago = since.minus(MEMORY);
         let settled = self.assigned_at(long_ago).into_iter();
         let settled = settled.map(|(key, value)| Assignment { since: MonotonicNs(0), key, value });
         let recent = self.assignments.iter().filter(|earlier| earlier.since > long_ago).cloned();

@@ -32,6 +32,9 @@ pub struct Life {
     /// Shared with forked children until either maps something.
     pub mappings: Rc<Mappings>,
     pub is_chrome: bool,
+    /// The helper did not open it when it was met. So its first mappings are missing, and its name
+    /// is that of its main thread.
+    pub(super) was_refused: bool,
     pub command_line: CommandLine,
     pub member: Rc<Member>,
     /// Present while the process is profiled. It lacks the labels of its family.

@@ -1,6 +1,7 @@
 //! A process's executable memory. The kernel does not report unmapping, which is harmless:
 //! no sample can land there until something else is mapped.
 
+use renderprof_helper::MappedCode;
 use rustc_hash::FxHashMap;
 use std::{
     cell::OnceCell, collections::BTreeMap, ffi::OsStr, ops::Range, os::unix::ffi::OsStrExt,
@@ -51,21 +52,6 @@ impl Mapping {
         Self { range, offset, backing }
     }
 
-    /// Reads a line of `/proc/PID/maps`. `None` unless it is executable.
-    pub fn from_maps_line(line: &[u8]) -> Option<Self> {
-        let mut fields = line.splitn(6, |byte| *byte == b' ');
-        let mut field = || str::from_utf8(fields.next()?).ok();
-        let hex = |digits| u64::from_str_radix(digits, 16).ok();
-        let (start, end) = field()?.split_once('-')?;
-        field().filter(|permissions| permissions.contains('x'))?;
-        let offset = hex(field()?)?;
-        let (major, minor) = field()?.split_once(':')?;
-        let device = rustix::fs::makedev(hex(major)? as u32, hex(minor)? as u32);
-        let id = FileId { device, inode: field()?.parse().ok()? };
-        let path = fields.next().unwrap_or_default().trim_ascii_start();
-        Some(Self::new(hex(start)?..hex(end)?, offset, id, path))
-    }
-
     pub fn file_id(&self) -> Option<FileId> {
         if let Backing::File { id, .. } = self.backing { Some(id) } else { None }
     }
@@ -85,6 +71,13 @@ impl Mapping {
     }
 }
 
+impl From<MappedCode> for Mapping {
+    fn from(MappedCode { range, offset, device, inode, path }: MappedCode) -> Self {
+        Self::new(range, offset, FileId { device, inode }, &path)
+    }
+}
+
+/// It is no `rangemap`, which can't move a mapping's offset when it cuts off its start.
 #[derive(Clone, Debug, Default)]
 pub struct Mappings {
     by_start: BTreeMap<u64, Mapping>,

@@ -3,8 +3,10 @@
 mod command_line;
 mod executables;
 mod family;
+mod host;
 pub mod labels;
 mod life;
+mod live_host;
 mod mappings;
 pub mod namespace;
 mod placement;
@@ -14,9 +16,11 @@ mod table;
 mod threads;
 
 pub use command_line::CommandLine;
-pub use executables::{Executables, MIN_CHROME_CODE_BYTES};
+pub use executables::Executables;
+pub use host::{Host, Image, Memory, SharedHost};
 pub use life::Life;
+pub use live_host::{LiveHost, thread_names_in};
 pub use mappings::{Backing, FileId, Mapping, Mappings};
 pub use policy::{Choice, Policy, Scope};
-pub use proc_dir::{CodeFile, Disposable, ProcDir, Refusal, modified, own_link};
+pub use proc_dir::ProcDir;
 pub use table::{LifeId, ProcessTable};

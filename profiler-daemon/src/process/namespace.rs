@@ -1,8 +1,7 @@
 //! Turns a pid as some process sees it into the host's.
 
-use super::ProcDir;
+use super::{ProcDir, SharedHost};
 use procfs::process::Status;
-use std::path::Path;
 
 /// From the host's pid inward.
 fn pids(status: &Status) -> &[i32] {
@@ -10,23 +9,23 @@ fn pids(status: &Status) -> &[i32] {
 }
 
 /// `viewer` is a pid of the host. `None` if it sees no such process.
-pub fn host_pid(proc_root: &Path, viewer: u32, pid: u32) -> Option<u32> {
-    let dir = |pid| ProcDir::new(proc_root, pid);
+pub fn host_pid(host: &SharedHost, viewer: u32, pid: u32) -> Option<u32> {
+    let dir = |pid| ProcDir::new(host, pid);
     let depth = pids(&dir(viewer).status()?).len();
     if depth == 1 {
         // `/proc` answers for a thread's id too.
         return dir(pid).status().filter(|status| status.tgid as u32 == pid).map(|_| pid);
     }
-    let namespace = dir(viewer).pid_namespace()?;
+    let namespace = host.pid_namespace(viewer)?;
     // A sandboxed renderer has a namespace of its own, but its ancestors lead back to the viewer's.
     let is_seen = |mut status: Status| {
         while pids(&status).len() > depth {
             status = dir(status.ppid as u32).status()?;
         }
-        Some(dir(status.tgid as u32).pid_namespace()? == namespace)
+        Some(host.pid_namespace(status.tgid as u32)? == namespace)
     };
     // The newest are the likeliest.
-    let mut candidates = ProcDir::all_pids(proc_root);
+    let mut candidates = host.pids();
     candidates.sort_unstable();
     candidates.into_iter().rev().find(|candidate| {
         let status = dir(*candidate).status();

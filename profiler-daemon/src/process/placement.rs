@@ -1,7 +1,6 @@
 //! The labels that say whose a process is, and where it runs.
 
 use super::{ProcDir, labels::Labels};
-use nix::unistd::{Uid, User};
 use rustc_hash::FxHashMap;
 
 const CONTAINER_ID_DIGITS: usize = 64;
@@ -21,10 +20,8 @@ impl Placements {
         if self.user_names.len() >= MAX_USERS {
             self.user_names.clear();
         }
-        let user = self.user_names.entry(uid).or_insert_with(|| {
-            let user = User::from_uid(Uid::from_raw(uid)).ok().flatten();
-            user.map_or_else(|| uid.to_string(), |user| user.name)
-        });
+        let name = || process.host.user_name(uid).unwrap_or_else(|| uid.to_string());
+        let user = self.user_names.entry(uid).or_insert_with(name);
         let groups = process.control_groups();
         let labels = [
             ("user", Some(user.as_str())),

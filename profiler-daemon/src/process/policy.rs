@@ -1,7 +1,9 @@
 //! Which processes are profiled, and the labels that all of them get.
 
 use super::labels::Labels;
+use crate::clock::Clock;
 use renderprof_core::profile::Process;
+use renderprof_helper::{Admission, ProcessId};
 use serde::Deserialize;
 use std::collections::BTreeMap;
 
@@ -39,9 +41,24 @@ impl Policy {
         Self { scope, choice: Choice::default(), labels: Labels::new() }
     }
 
-    pub(super) fn covers(&self, pid: u32, name: &str, is_chrome: bool) -> bool {
+    /// What the helper is to open for it. A pid in the scope stands for the process that has it now.
+    pub fn admission(&self, clock: &Clock) -> Admission {
+        let of = |pid| ProcessId { pid, seen: clock.uptime() };
         match self.scope {
-            Scope::Host => is_chrome || self.choice.also.iter().any(|also| also == name),
+            Scope::Host => Admission::Chrome { also: self.choice.also.clone() },
+            Scope::Tree { root } => Admission::Descendants { of: of(root), and_itself: true },
+            Scope::Descendants { parent, .. } => {
+                Admission::Descendants { of: of(parent), and_itself: false }
+            }
+        }
+    }
+
+    /// `executable` is its file name, if that is known.
+    pub(super) fn covers(&self, pid: u32, executable: Option<&str>, is_chrome: bool) -> bool {
+        match self.scope {
+            Scope::Host => {
+                is_chrome || self.choice.also.iter().any(|also| Some(&**also) == executable)
+            }
             Scope::Tree { .. } => true,
             Scope::Descendants { parent, all } => pid != parent && (all || is_chrome),
         }

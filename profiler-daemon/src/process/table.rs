@@ -1,8 +1,7 @@
 //! Follows processes through fork, exec and exit, and decides which of them are profiled.
 
 use super::{
-    Backing, CommandLine, Executables, Life, MIN_CHROME_CODE_BYTES, Mapping, Mappings, Policy,
-    ProcDir, Scope,
+    Backing, CommandLine, Executables, Life, Mapping, Mappings, Policy, ProcDir, Scope, SharedHost,
     family::{Family, Labelled, Member, START_TIME_SLACK},
     labels::{Backfill, Labels},
     life::Beginning,
@@ -13,8 +12,9 @@ use crate::{
     event::{Change, RawSample},
 };
 use renderprof_core::{profile::UnixNs, store::ledger::LateLabel};
+use renderprof_helper::MIN_CHROME_CODE_BYTES;
 use rustc_hash::FxHashMap;
-use std::{collections::VecDeque, path::PathBuf, rc::Rc};
+use std::{collections::VecDeque, rc::Rc, sync::Arc};
 
 /// So many profiled processes that are gone can still get a label from an ancestor.
 const MAX_DEPARTED: usize = 8192;
@@ -26,7 +26,7 @@ pub struct LifeId(u64);
 /// calls exec or is first sampled.
 pub struct ProcessTable {
     policy: Policy,
-    proc_root: PathBuf,
+    host: SharedHost,
     pub family: Family,
     placements: Placements,
     /// Each with its identity.
@@ -39,12 +39,12 @@ pub struct ProcessTable {
 }
 
 impl ProcessTable {
-    pub fn new(policy: Policy, proc_root: PathBuf) -> Self {
+    pub fn new(policy: Policy, host: SharedHost) -> Self {
         let (placements, departed, lives, by_pid, unsettled, newly_profiled) = Default::default();
         Self {
             policy,
-            family: Family::new(proc_root.clone()),
-            proc_root,
+            family: Family::new(Arc::clone(&host)),
+            host,
             placements,
             departed,
             lives,
@@ -77,13 +77,6 @@ impl ProcessTable {
         life.description.as_ref().map(|_| id)
     }
 
-    /// The descendants that still run, profiled or not. None unless they are the scope.
-    pub fn descendants(&self) -> Vec<u32> {
-        let Scope::Descendants { parent, .. } = self.policy.scope else { return Vec::new() };
-        let running = self.lives.values().filter(|life| life.ended.is_none() && life.pid != parent);
-        running.map(|life| life.pid).collect()
-    }
-
     pub fn take_newly_profiled(&mut self) -> Vec<LifeId> {
         std::mem::take(&mut self.newly_profiled)
     }
@@ -106,9 +99,11 @@ impl ProcessTable {
                 let inherited =
                     (Rc::clone(&parent.mappings), parent.is_chrome, parent.name.clone());
                 let labels = (parent.browser_version.clone(), parent.placement.clone());
+                let was_refused = parent.was_refused;
                 let (id, life) = self.begin(pid, Beginning::Fork, started, time);
                 (life.browser_version, life.placement) = labels;
                 (life.mappings, life.is_chrome, life.name) = inherited;
+                life.was_refused = was_refused;
                 self.profile_if_wanted(id, time);
             }
             Change::Executed => {
@@ -162,16 +157,17 @@ impl ProcessTable {
         for pid in self.by_pid.keys().copied().collect::<Vec<_>>() {
             self.verify(pid, now, executables);
         }
-        let mut unknown = ProcDir::all_pids(&self.proc_root);
+        let mut unknown = self.host.pids();
         unknown.retain(|pid| !self.by_pid.contains_key(pid));
-        let dir = |pid| ProcDir::new(&self.proc_root, pid);
+        let host = Arc::clone(&self.host);
+        let dir = |pid| ProcDir::new(&host, pid);
         let root = match self.policy.scope {
             Scope::Host => {
                 // The others are looked at if they are ever sampled.
                 let is_child =
                     |dir: ProcDir| dir.command_line().is_some_and(|line| line.child_type.is_some());
                 unknown.retain(|pid| {
-                    dir(*pid).executable_bytes() >= MIN_CHROME_CODE_BYTES || is_child(dir(*pid))
+                    dir(*pid).code_bytes() >= MIN_CHROME_CODE_BYTES || is_child(dir(*pid))
                 });
                 return unknown.into_iter().for_each(|pid| self.adopt(pid, now, executables));
             }
@@ -199,8 +195,8 @@ impl ProcessTable {
 
     /// Those that run in scope now. This table takes no note of them.
     pub fn preview(&self, executables: &mut dyn Executables) -> Vec<Life> {
-        let mut table = Self::new(self.policy.clone(), self.proc_root.clone());
-        table.scan(MonotonicNs::now(), executables);
+        let mut table = Self::new(self.policy.clone(), Arc::clone(&self.host));
+        table.scan(self.host.clock().now(), executables);
         table.lives.into_values().collect()
     }
 
@@ -260,12 +256,13 @@ impl ProcessTable {
         self.by_pid.insert(pid, id);
         let life = Life {
             pid,
-            dir: ProcDir::new(&self.proc_root, pid),
+            dir: ProcDir::as_of(&self.host, pid, now),
             started,
             first_seen: now,
             ended: None,
             mappings: Rc::default(),
             is_chrome: false,
+            was_refused: false,
             command_line: CommandLine::default(),
             member: self.family.member(pid).unwrap_or_default(),
             description: None,
@@ -281,13 +278,13 @@ impl ProcessTable {
     }
 
     fn adopt(&mut self, pid: u32, now: MonotonicNs, executables: &mut dyn Executables) {
-        let dir = ProcDir::new(&self.proc_root, pid);
+        let dir = ProcDir::as_of(&self.host, pid, now);
         let Some(stat) = dir.stat() else { return };
-        let (id, life) = self.begin(pid, Beginning::Adoption, ProcDir::start_time(&stat), now);
-        let executable = dir.executable().unwrap_or_else(|| stat.comm.into());
-        let name = executable.file_name().unwrap_or_default().to_string_lossy();
-        life.name = name.trim_end_matches(" (deleted)").to_owned();
-        life.mappings = Rc::new(dir.mappings());
+        let (id, life) = self.begin(pid, Beginning::Adoption, dir.start_time(&stat), now);
+        let read = dir.mappings();
+        life.was_refused = read.is_err();
+        let (mappings, executable) = read.unwrap_or_default();
+        (life.mappings, life.name) = (Rc::new(mappings), executable.unwrap_or(stat.comm));
         life.is_chrome = executables.examine_all(&dir, &life.mappings);
         life.browser_version =
             life.mappings.iter().find_map(|mapping| executables.browser_version(&dir, mapping));
@@ -301,8 +298,8 @@ impl ProcessTable {
     fn verify(&mut self, pid: u32, now: MonotonicNs, executables: &mut dyn Executables) {
         let Some(life) = self.current(pid).filter(|life| life.ended.is_none()) else { return };
         let Some(stat) = life.dir.stat() else { return life.ended = Some(now) };
-        let mappings = life.dir.mappings();
-        let same_process = ProcDir::start_time(&stat) <= life.started.plus(START_TIME_SLACK);
+        let (mappings, _) = life.dir.mappings().unwrap_or_default();
+        let same_process = life.dir.start_time(&stat) <= life.started.plus(START_TIME_SLACK);
         let is_chrome = executables.examine_all(&life.dir, &mappings);
         // Exec would have put the vDSO at a new address.
         let vdso = |mappings: &Mappings| {
@@ -331,6 +328,12 @@ impl ProcessTable {
         if executables.examine(&life.dir, &mapping) {
             life.is_chrome = true;
             life.browser_version = executables.browser_version(&life.dir, &mapping);
+            // It has loaded Chrome as a library, so the helper admits it from now on.
+            if life.was_refused
+                && let Ok((mappings, Some(name))) = life.dir.mappings()
+            {
+                (life.mappings, life.name, life.was_refused) = (Rc::new(mappings), name, false);
+            }
         }
         Rc::make_mut(&mut life.mappings).insert(mapping);
         if was != (life.name.is_empty(), life.is_chrome) {
@@ -340,7 +343,8 @@ impl ProcessTable {
 
     fn profile_if_wanted(&mut self, id: LifeId, now: MonotonicNs) {
         let Some(life) = self.lives.get_mut(&id) else { return };
-        if self.policy.covers(life.pid, &life.name, life.is_chrome) {
+        let executable = Some(&*life.name).filter(|_| !life.was_refused);
+        if self.policy.covers(life.pid, executable, life.is_chrome) {
             let is_new = life.description.is_none();
             life.describe(now, &self.policy, &mut self.placements);
             if is_new && life.description.is_some() {

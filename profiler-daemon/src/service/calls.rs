@@ -8,11 +8,7 @@ use super::{
     query_budget::Lane,
     streams::{Messages, Outlet, Streams, blocking},
 };
-use crate::{
-    capture,
-    clock::{self, MonotonicNs},
-    history::History,
-};
+use crate::{capture, history::History};
 use renderprof_core::{
     analysis::{Selection, series::HandlerSeries, stalls, top::Grouping},
     profile::UnixNs,
@@ -70,12 +66,12 @@ fn peer<Message>(request: &Request<Message>) -> Option<Peer> {
     Peer::of(request.extensions()).cloned()
 }
 
-/// Samples have whole microseconds.
-fn now() -> UnixNs {
-    clock::wall_time().floor(Duration::from_micros(1))
-}
-
 impl Calls {
+    /// Samples have whole microseconds.
+    fn now(&self) -> UnixNs {
+        self.hub.clock.wall_time().floor(Duration::from_micros(1))
+    }
+
     async fn in_history<Value: Send + 'static>(
         &self,
         work: impl FnOnce(&History) -> Result<Value, Status> + Send + 'static,
@@ -103,7 +99,7 @@ impl Calls {
             records_samples = profile.record_samples;
         }
         let selection = Selection { since, until, ..selection(selector)? };
-        let (history, asked) = (Arc::clone(&self.hub.history), clock::wall_time());
+        let (history, asked) = (Arc::clone(&self.hub.history), self.hub.clock.wall_time());
         self.hub.catch_up().await;
         // A range with an end is answered whole, and one without has at least its start.
         if let Some(time) = until.or(since.map(|since| since.plus(SECOND))) {
@@ -227,7 +223,7 @@ impl ProfilerService for Calls {
         &self,
         request: Request<proto::StartProfileRequest>,
     ) -> Reply<proto::StartProfileResponse> {
-        let (request, start) = (request.into_inner(), now());
+        let (request, start) = (request.into_inner(), self.now());
         let started = self.in_history(move |history| profiles::start(history, request, start));
         started.await.map(Response::new)
     }
@@ -236,7 +232,7 @@ impl ProfilerService for Calls {
         &self,
         request: Request<proto::StopProfileRequest>,
     ) -> Reply<proto::StopProfileResponse> {
-        let (title, end, stopped) = (request.into_inner().title, now(), MonotonicNs::now());
+        let (title, end, stopped) = (request.into_inner().title, self.now(), self.hub.clock.now());
         let profile = self.in_history(move |history| profiles::stop(history, &title, end)).await?;
         self.hub.controls.nudge();
         if !self.hub.wait_until_stored(stopped, DRAIN_TIMEOUT).await {

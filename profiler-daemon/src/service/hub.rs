@@ -4,11 +4,12 @@ use super::{metrics::Metrics, query_budget::QueryBudget};
 use crate::{
     budget::Budget,
     capture::frequency_of,
-    clock::{self, MonotonicNs},
+    clock::{self, Clock, MonotonicNs},
     fleet::Pusher,
     history::{History, HistoryWriter},
     pipeline::{self, Report},
-    profiler::{Controls, Update},
+    process::SharedHost,
+    seconds::{Controls, Seconds, Update},
 };
 use renderprof_core::{
     analysis::Selection,
@@ -50,7 +51,10 @@ struct State {
 pub struct Hub {
     pub history: Arc<History>,
     pub writer: Arc<HistoryWriter>,
-    pub controls: Controls,
+    pub controls: Arc<dyn Controls>,
+    pub host: SharedHost,
+    pub clock: Clock,
+    helper_pid: Option<u32>,
     pub labelling: Arc<Semaphore>,
     pub queries: Arc<QueryBudget>,
     /// All samples from before this time have gone to the feed.
@@ -80,29 +84,33 @@ impl Hub {
     pub fn new(
         history: Arc<History>,
         writer: HistoryWriter,
-        controls: Controls,
+        seconds: &Seconds,
+        host: SharedHost,
         budget: Budget,
         pushers: Vec<Pusher>,
         metrics: Option<Metrics>,
     ) -> Self {
-        let feed = Some(broadcast::Sender::new(FEED_SECONDS));
+        let (feed, clock) = (Some(broadcast::Sender::new(FEED_SECONDS)), host.clock().clone());
         Self {
             history,
             writer: Arc::new(writer),
-            controls,
+            controls: Arc::clone(&seconds.controls),
+            helper_pid: seconds.helper_pid,
             labelling: Arc::new(Semaphore::new(MAX_CALLS_TO_LABEL)),
             queries: Arc::default(),
             sealed_until: watch::Sender::default(),
             pushers,
             metrics: metrics.map(Mutex::new),
-            started: clock::wall_time(),
+            started: clock.wall_time(),
             state: Mutex::new(State {
                 report: Report::default(),
                 budget,
                 feed,
                 taken: 0,
-                last_update: MonotonicNs::now(),
+                last_update: clock.now(),
             }),
+            clock,
+            host,
         }
     }
 
@@ -116,7 +124,7 @@ impl Hub {
 
     /// Why the daemon is not doing its work. An engine that is down is no such cause.
     pub fn ailment(&self) -> Option<String> {
-        let is_stuck = self.state().last_update.plus(LONGEST_SILENCE) < MonotonicNs::now();
+        let is_stuck = self.state().last_update.plus(LONGEST_SILENCE) < self.clock.now();
         let stuck = is_stuck.then(|| format!("no second has been sealed for {LONGEST_SILENCE:?}"));
         stuck.or_else(|| Some(format!("history can't be written: {}", self.history.write_error()?)))
     }
@@ -124,7 +132,7 @@ impl Hub {
     pub fn publish(&self, Update { chunks, mut report, cpu, .. }: Update) {
         self.with_metrics(|metrics| chunks.iter().for_each(|chunk| metrics.add(chunk)));
         let mut state = self.state();
-        state.last_update = MonotonicNs::now();
+        state.last_update = self.clock.now();
         for diagnosis in report.diagnoses.iter().filter(|it| !pipeline::is_normal(it)) {
             if !state.report.diagnoses.iter().any(|known| known.code == diagnosis.code) {
                 tracing::warn!("some frames have no name: {}", diagnosis.message);
@@ -155,7 +163,7 @@ impl Hub {
     /// Queries are left out of the budget, since they must never cost samples.
     fn keep_to(&self, budget: &mut Budget, cpu: Duration) {
         let before = budget.interval;
-        let Some(used) = budget.observe(MonotonicNs::now(), cpu) else { return };
+        let Some(used) = budget.observe(self.clock.now(), cpu) else { return };
         drop(self.controls.set_period(budget.interval));
         let (used, allowed) = (100.0 * used, 100.0 * budget.allowed);
         let frequency = frequency_of(budget.interval);
@@ -178,8 +186,8 @@ impl Hub {
 
     /// On a quiet host, history's end lags until someone asks. After a hold-up it soon catches up.
     pub async fn catch_up(&self) {
-        let usual_end = MonotonicNs::now().minus(USUAL_LAG);
-        let lag = MonotonicNs::now().since(self.writer.progress.borrow().stored_until);
+        let usual_end = self.clock.now().minus(USUAL_LAG);
+        let lag = self.clock.now().since(self.writer.progress.borrow().stored_until);
         if self.controls.dozed_after(usual_end) || lag > LONGEST_USUAL_LAG {
             self.controls.nudge();
             self.wait_until_stored(usual_end, USUAL_LAG).await;
@@ -188,7 +196,7 @@ impl Hub {
 
     /// Waits a few seconds at the most for all samples from before `time`, or from before now.
     pub async fn catch_up_to(&self, time: UnixNs) {
-        let time = MonotonicNs::now().minus(clock::wall_time().since(time));
+        let time = self.clock.now().minus(self.clock.wall_time().since(time));
         if self.writer.progress.borrow().stored_until < time {
             self.controls.nudge();
             self.wait_until_stored(time, LONGEST_USUAL_LAG).await;
@@ -220,11 +228,21 @@ impl Hub {
         processes.collect()
     }
 
+    /// Its CPU time, and the memory that it does not share with this process through their executable.
+    fn cost_of_the_helper(&self) -> Option<(Duration, u64)> {
+        let helper = procfs::process::Process::new(self.helper_pid? as i32).ok()?;
+        let (times, memory) = (helper.stat().ok()?, helper.statm().ok()?);
+        let milliseconds = (times.utime + times.stime) * 1000 / procfs::ticks_per_second();
+        let pages = memory.resident.saturating_sub(memory.shared);
+        Some((Duration::from_millis(milliseconds), pages * procfs::page_size()))
+    }
+
     /// It reads files.
     pub fn status(&self) -> proto::GetStatusResponse {
         let history =
             super::coverage::encode_holdings(self.history.holdings(), self.history.limits);
         let memory = procfs::process::Process::myself().and_then(|process| process.statm());
+        let (helper_cpu, helper_bytes) = self.cost_of_the_helper().unwrap_or_default();
         let State { report, budget, .. } = &*self.state();
         proto::GetStatusResponse {
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -236,8 +254,9 @@ impl Hub {
             diagnoses: report.diagnoses.clone(),
             held_since: history.stacks_since,
             history: Some(history),
-            cpu_time: clock::own_cpu_time().try_into().ok(),
-            resident_bytes: memory.map_or(0, |memory| memory.resident * procfs::page_size()),
+            cpu_time: (clock::own_cpu_time() + helper_cpu).try_into().ok(),
+            resident_bytes: memory.map_or(0, |memory| memory.resident * procfs::page_size())
+                + helper_bytes,
             damaged_records: report.damaged_records,
             lost_process_events: report.lost_process_events,
             pushes: self.pushers.iter().map(Pusher::status).collect(),

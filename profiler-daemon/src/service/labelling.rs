@@ -4,14 +4,14 @@ use super::{connection::LocalCaller, hub::Hub, profiles::unavailable, streams::b
 use crate::{
     event::Labelling,
     process::{
-        ProcDir,
+        ProcDir, SharedHost,
         labels::{self, LabelError},
         namespace,
     },
 };
 use renderprof_core::profile::Process;
 use renderprof_proto as proto;
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 use tokio::sync::oneshot;
 use tonic::Status;
 
@@ -24,8 +24,8 @@ fn refusal(cause: LabelError, pid: u32) -> Status {
 }
 
 /// Of the processes that the caller can see, root owns all, and any other user those that it may signal.
-fn is_its_own(caller: LocalCaller, host_pid: u32) -> bool {
-    let status = ProcDir::new(Path::new("/proc"), host_pid).status();
+fn is_its_own(caller: LocalCaller, host: &SharedHost, host_pid: u32) -> bool {
+    let status = ProcDir::new(host, host_pid).status();
     caller.uid == 0 || status.is_some_and(|status| [status.ruid, status.suid].contains(&caller.uid))
 }
 
@@ -43,10 +43,11 @@ pub async fn set_labels(
     let place = Arc::clone(&hub.labelling).acquire_owned().await;
     let viewer = caller.map_or(std::process::id(), |caller| caller.pid);
     let confined = caller.filter(|caller| caller.may_only_label);
+    let host = Arc::clone(&hub.host);
     let host_pid = blocking(move || {
-        let host_pid = namespace::host_pid(Path::new("/proc"), viewer, pid);
+        let host_pid = namespace::host_pid(&host, viewer, pid);
         let host_pid = host_pid.ok_or_else(|| refusal(LabelError::NoSuchProcess, pid))?;
-        match confined.is_none_or(|caller| is_its_own(caller, host_pid)) {
+        match confined.is_none_or(|caller| is_its_own(caller, &host, host_pid)) {
             true => Ok(host_pid),
             false => Err(Status::permission_denied(format!(
                 "process {pid} is another user's, and this socket labels only the caller's own"

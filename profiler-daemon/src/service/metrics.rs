@@ -3,7 +3,7 @@
 use crate::{fleet::ExportedLabels, history::StallCounts};
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, TextEncoder};
 use renderprof_core::{
-    analysis::{Count, handlers, series::HandlerCounts},
+    analysis::{Count, series::HandlerCounts},
     profile::{Category, Chunk},
 };
 use renderprof_proto::{GetStatusResponse, PushStatus};
@@ -67,8 +67,7 @@ impl Metrics {
         let kinds: Vec<[u64; 2]> = kinds.collect();
         for sample in chunk.samples() {
             threads[sample.thread_id.0 as usize][chunk.category(&sample) as usize].add(&sample);
-            self.handlers
-                .add(handlers::classify(chunk.stack(&sample)).0.name(), Count::of(&sample));
+            self.handlers.add(chunk.handler(&sample), Count::of(&sample));
             for [is_script, is_unnamed] in sample.stack.iter().map(|id| kinds[id.index()]) {
                 self.frames += is_script;
                 self.unnamed_frames += is_unnamed;

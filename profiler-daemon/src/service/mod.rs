@@ -30,7 +30,9 @@ use crate::{
     budget::Budget,
     fleet::{Destination, ExportedLabels},
     history::{History, HistoryWriter},
-    profiler::{self, Profiler},
+    process::SharedHost,
+    profiler,
+    seconds::Seconds,
     supervisor,
 };
 use calls::Calls;
@@ -76,7 +78,8 @@ pub struct Outlets {
 /// Serves until `shutdown` completes and all that was sampled has been stored and sent.
 pub async fn serve(
     Outlets { grpc, http, label_socket, labels, destinations }: Outlets,
-    mut profiler: Profiler,
+    mut seconds: Seconds,
+    host: SharedHost,
     history: Arc<History>,
     budget: Budget,
     shutdown: impl Future<Output = ()>,
@@ -84,11 +87,10 @@ pub async fn serve(
     let pushers =
         destinations.into_iter().map(|destination| destination.start(Arc::clone(&history)));
     let pushers = pushers.collect::<io::Result<_>>().map_err(profiler::Error::Thread)?;
-    let writer = HistoryWriter::start(Arc::clone(&history), profiler.started)
+    let writer = HistoryWriter::start(Arc::clone(&history), seconds.started)
         .map_err(profiler::Error::Thread)?;
     let metrics = (!http.is_empty()).then(|| Metrics::new(labels));
-    let hub =
-        Arc::new(Hub::new(history, writer, profiler.controls.clone(), budget, pushers, metrics));
+    let hub = Arc::new(Hub::new(history, writer, &seconds, host, budget, pushers, metrics));
     let routes = routes(Arc::clone(&hub)).await?;
     let protocols = [
         (grpc, Protocol::Grpc(routes.clone())),
@@ -112,9 +114,9 @@ pub async fn serve(
             () = &mut shutdown, if !stopping => {
                 stopping = true;
                 supervisor::stopping();
-                profiler.stop();
+                seconds.controls.stop();
             }
-            update = profiler.next() => match update {
+            update = seconds.next() => match update {
                 Ok(update) => {
                     let is_last = update.is_last;
                     hub.publish(update);
@@ -123,7 +125,7 @@ pub async fn serve(
                         break Ok(());
                     }
                 }
-                Err(error) => break Err(error.into()),
+                Err(error) => break Err(profiler::Error::from(error).into()),
             }
         }
     };

@@ -5,7 +5,7 @@ use super::{
     hub::{Hub, LONGEST_USUAL_LAG},
     query_budget::{Lane, Share},
 };
-use crate::clock::{self, MonotonicNs};
+use crate::clock::MonotonicNs;
 use axum::{
     extract::{Query, State},
     http::StatusCode,
@@ -52,7 +52,7 @@ impl Pull {
     fn add(&mut self, chunk: &Chunk) -> Result<(), Refusal> {
         let Self { hub, window, profile, memory } = self;
         let samples = Vec::from_iter(window.samples(chunk));
-        if profile.ticks().len() + samples.len() > MAX_SAMPLES {
+        if profile.samples().len() + samples.len() > MAX_SAMPLES {
             let advice = format!("that is over {MAX_SAMPLES} samples: ask for fewer seconds\n");
             return Err((StatusCode::UNPROCESSABLE_ENTITY, advice));
         }
@@ -73,7 +73,7 @@ fn unavailable(status: tonic::Status) -> Refusal {
 /// Completes once all samples from before `end` have gone to the feed.
 async fn sealing_of(end: MonotonicNs, hub: &Hub) -> Result<(), Refusal> {
     let mut sealed = hub.sealed_until.subscribe();
-    sleep(end.since(MonotonicNs::now())).await;
+    sleep(end.since(hub.clock.now())).await;
     hub.controls.nudge();
     let is_sealed =
         timeout(2 * LONGEST_USUAL_LAG, sealed.wait_for(|until| *until >= end)).await.is_ok();
@@ -92,7 +92,7 @@ pub async fn profile(State(hub): State<Arc<Hub>>, Query(request): Query<Request>
         (StatusCode::TOO_MANY_REQUESTS, format!("{MAX_PULLS} profiles are being pulled already\n"))
     };
     let _place = PULLS.try_acquire().map_err(busy)?;
-    let (mut feed, start) = (hub.subscribe().map_err(unavailable)?, clock::wall_time());
+    let (mut feed, start) = (hub.subscribe().map_err(unavailable)?, hub.clock.wall_time());
     let mut pull = Pull {
         hub: Arc::clone(&hub),
         window: Selection {
@@ -103,7 +103,7 @@ pub async fn profile(State(hub): State<Arc<Hub>>, Query(request): Query<Request>
         profile: Profile::default(),
         memory: hub.queries.share(Lane::Stacks),
     };
-    let mut end = pin!(sealing_of(MonotonicNs::now().plus(length), &hub));
+    let mut end = pin!(sealing_of(hub.clock.now().plus(length), &hub));
     loop {
         // A second goes to the feed before it counts as sealed, so the feed is emptied first.
         let (chunk, missed) = tokio::select! {

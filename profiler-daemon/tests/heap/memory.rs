@@ -1,7 +1,7 @@
 //! A snapshot's memory, as it was or with changes.
 
 use super::snapshot::{PAGE_BYTES, Snapshot};
-use renderprof_daemon::names::heap::Memory;
+use renderprof_daemon::process::Memory;
 use std::{
     cell::RefCell,
     collections::{BTreeMap, BTreeSet},

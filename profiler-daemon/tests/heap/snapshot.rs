@@ -5,7 +5,8 @@ use renderprof_core::profile::{Frame, Redactor};
 use renderprof_daemon::{
     clock::MonotonicNs,
     event::{HeapState, Identity, LeafState, RawSample, SampleHeader, SampledFunction},
-    names::heap::{CodeSpace, Heap, Layout, Memory, PageClue, Place},
+    names::heap::{CodeSpace, Heap, Layout, PageClue, Place},
+    process::Memory,
 };
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, ops::Range, sync::LazyLock, time::Duration};

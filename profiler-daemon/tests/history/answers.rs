@@ -10,7 +10,10 @@ use renderprof_core::{
     analysis::{Selection, series::HandlerSeries},
     profile::{ChunkBuilder, Frame, FrameId, FrameKind, Redactor},
 };
-use renderprof_daemon::history::{ChunkOrRollup, Detail, History};
+use renderprof_daemon::{
+    clock::Clock,
+    history::{ChunkOrRollup, Detail, History},
+};
 use std::{ops::ControlFlow, path::Path, sync::Arc, time::Duration};
 use tempfile::TempDir;
 
@@ -86,7 +89,7 @@ fn secrets_that_were_stored_are_redacted_as_they_are_read() {
     }
     recorder.close(None);
     drop(recorder);
-    let mut history = History::open(folder.path(), ROOMY).unwrap();
+    let mut history = History::open(folder.path(), ROOMY, Clock::SYSTEM).unwrap();
     history.redactor = Redactor::with_key([1; 16]);
     let all = Selection::default();
     let (sums, stacks) = (ask(&history, "function", &all), ask(&history, "frame", &all));

@@ -5,7 +5,10 @@ use crate::{
 };
 use proptest::{prelude::*, test_runner::RngSeed};
 use renderprof_core::analysis::Selection;
-use renderprof_daemon::history::{History, Recorder};
+use renderprof_daemon::{
+    clock::Clock,
+    history::{History, Recorder},
+};
 use std::{fs, os::unix::fs::FileExt, path::Path, time::Duration};
 use tempfile::TempDir;
 
@@ -142,7 +145,7 @@ fn a_file_from_a_newer_version_is_refused_and_left_untouched() {
 
     drop(history);
     let before = make_newer(&ledger);
-    let refusal = History::open(folder.path(), ROOMY).err().unwrap().to_string();
+    let refusal = History::open(folder.path(), ROOMY, Clock::SYSTEM).err().unwrap().to_string();
     assert!(refusal.contains("ledger.db") && refusal.contains("version 99"), "{refusal}");
     assert!(fs::read(ledger).unwrap() == before);
 }
@@ -151,6 +154,6 @@ fn a_file_from_a_newer_version_is_refused_and_left_untouched() {
 fn two_daemons_cannot_share_a_folder() {
     let folder = TempDir::new().unwrap();
     let _first = open(&folder, ROOMY);
-    let refusal = History::open(folder.path(), ROOMY).err().unwrap().to_string();
+    let refusal = History::open(folder.path(), ROOMY, Clock::SYSTEM).err().unwrap().to_string();
     assert!(refusal.contains("another daemon"), "{refusal}");
 }

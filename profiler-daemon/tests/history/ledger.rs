@@ -97,3 +97,21 @@ fn a_late_label_holds_in_stacks_rollups_and_stalls_within_its_span_and_replaces_
     assert!(format!("{by_label:?}").contains(&format!("(\"late\", {samples},")), "{by_label:?}");
     assert_eq!(stalls(&history, &customer).len(), 1);
 }
+
+#[test]
+fn a_label_that_comes_late_within_the_open_minute_gets_into_its_rollup() {
+    let folder = stored(&[]);
+    let history = open(&folder, ROOMY);
+    let mut recorder = record(&history, 0..12);
+    let identity = (load::STALLING_PID, time(0).0);
+    let (key, value) = ("customer".to_owned(), "late".to_owned());
+    let label =
+        LateLabel { identity, span: time(0)..time(12), key: key.clone(), value: value.clone() };
+    history.add_late_labels(&[label]).unwrap();
+    (12..130).for_each(|number| recorder.add(&load::second(number)));
+
+    let answer =
+        ask(&history, "function", &Selection { labels: vec![(key, value)], ..between(0..60) });
+    let of_pid = Selection { pids: vec![load::STALLING_PID], ..Selection::default() };
+    assert_eq!((answer.ranking, answer.rollups), (truth(0..12, "function", &of_pid), 1));
+}

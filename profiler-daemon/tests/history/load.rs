@@ -66,16 +66,20 @@ pub fn second(number: i64) -> Chunk {
     let threads =
         threads.map(|(pid, tid)| builder.thread(thread(pid, tid, number / 25 + i64::from(pid))));
     // The rate changes within a minute.
-    let weight_ms = if number % 90 < 45 { 10 } else { 20 };
+    let weight_ms: u32 = if number % 90 < 45 { 10 } else { 20 };
     for tick in (weight_ms..1000).step_by(weight_ms as usize).chain([999]) {
         let time = time(number).plus(Duration::from_millis(tick.into()));
         let leaf = FrameId(random(FRAMES.len() as u32 + 20).saturating_sub(20).max(random(66)));
         let callers: Vec<_> = (0..random(12)).map(|_| FrameId(random(FUNCTIONS))).collect();
         let stack = [&[leaf][..], &callers].concat();
-        builder.push(time, weight_ms * 1_000_000, threads[random(4) as usize], &stack).unwrap();
+        builder
+            .push(time, u64::from(weight_ms) * 1_000_000, threads[random(4) as usize], &stack)
+            .unwrap();
         if (10..13).contains(&(number % 60)) {
             let stalling = builder.thread(thread(STALLING_PID, STALLING_PID, 0));
-            builder.push(time, weight_ms * 1_000_000, stalling, &[FrameId(2), FrameId(5)]).unwrap();
+            builder
+                .push(time, u64::from(weight_ms) * 1_000_000, stalling, &[FrameId(2), FrameId(5)])
+                .unwrap();
         }
     }
     builder.finish(time(number)..time(number + 1), (number % 100 == 99).into())

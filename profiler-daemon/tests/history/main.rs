@@ -13,6 +13,7 @@ use renderprof_core::{
     analysis::{Selection, top::Grouping},
     profile::UnixNs,
 };
+use renderprof_daemon::clock::Clock;
 use renderprof_daemon::history::{ChunkOrRollup, Coverage, Detail, History, Limits, Recorder};
 use std::{
     ops::{ControlFlow, Range},
@@ -40,7 +41,7 @@ fn between(seconds: Range<i64>) -> Selection {
 }
 
 fn open(folder: impl AsRef<Path>, limits: Limits) -> Arc<History> {
-    Arc::new(History::open(folder.as_ref(), limits).unwrap())
+    Arc::new(History::open(folder.as_ref(), limits, Clock::SYSTEM).unwrap())
 }
 
 /// The recorder is still open.

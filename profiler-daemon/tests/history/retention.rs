@@ -4,7 +4,11 @@ use crate::{
     ROOMY, ask, between, files, ledger::stalls, load::second, open, record, stored, time, truth,
 };
 use renderprof_core::{analysis::Selection, store::ledger::LateLabel};
-use renderprof_daemon::{clock, history::Limits};
+use renderprof_daemon::{
+    clock::{Clock, MonotonicNs, Reading, WallOffset},
+    history::{History, Limits},
+};
+use std::{sync::Arc, time::Duration};
 use tempfile::TempDir;
 
 #[test]
@@ -34,8 +38,12 @@ fn the_oldest_stacks_go_first_while_their_rollups_and_stalls_stay() {
 #[test]
 fn all_that_is_past_the_age_goes() {
     let folder = stored(&[0..100, 50_000..50_100]);
-    let max_age = clock::wall_time().since(time(25_000));
-    let history = open(&folder, Limits { max_age, ..ROOMY });
+    let reading = Reading { now: MonotonicNs(0), wall_offset: WallOffset(time(60_020).0) };
+    let (limits, clock) = (
+        Limits { max_age: Duration::from_secs(35_000), ..ROOMY },
+        Clock::set_by_hand(Arc::new(reading.into())),
+    );
+    let history = Arc::new(History::open(folder.path(), limits, clock).unwrap());
     record(&history, 60_020..60_030);
     assert_eq!(history.holdings().rollups_since, Some(time(50_000)));
     assert!(!folder.path().join("00000001.rollups").exists());

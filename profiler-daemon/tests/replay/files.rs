@@ -3,7 +3,7 @@
 use crate::records::{append, header, load, record};
 use proptest::prelude::*;
 use renderprof_daemon::{
-    clock::MonotonicNs,
+    clock::{Clock, MonotonicNs},
     names::v8_files::{CodeMap, LoggedCode, Lookup, jitdump::Jitdump, perf_map::PerfMap},
 };
 use std::fs::File;
@@ -18,7 +18,7 @@ fn entry(code: &LoggedCode) -> (u64, String) {
 /// Reads after each piece is written. Gives the entries and the count of damaged ones.
 fn follow_map(pieces: &[&[u8]]) -> (Vec<(u64, String)>, u64) {
     let file = NamedTempFile::new().unwrap();
-    let (mut map, mut entries) = (PerfMap::new(file.reopen().unwrap()), Vec::new());
+    let (mut map, mut entries) = (PerfMap::new(file.reopen().unwrap(), Clock::SYSTEM), Vec::new());
     for piece in pieces {
         append(file.path(), piece);
         map.advance(MonotonicNs::MAX, &mut |code| entries.push(entry(code)));
@@ -28,7 +28,7 @@ fn follow_map(pieces: &[&[u8]]) -> (Vec<(u64, String)>, u64) {
 
 fn follow_dump(pieces: &[&[u8]]) -> (Vec<(u64, String)>, u64) {
     let file = NamedTempFile::new().unwrap();
-    let (mut dump, mut entries) = (Jitdump::new(file.reopen().unwrap()), Vec::new());
+    let (mut dump, mut entries) = (Jitdump::new(file.reopen().unwrap(), Clock::SYSTEM), Vec::new());
     for piece in pieces {
         append(file.path(), piece);
         dump.advance(MonotonicNs::MAX, &mut |code| entries.push(entry(code)));
@@ -71,7 +71,7 @@ fn a_newline_in_a_functions_name_forges_no_entry() {
 #[test]
 fn a_map_that_is_truncated_under_its_writer_is_still_followed() {
     let file = NamedTempFile::new().unwrap();
-    let (mut map, mut entries) = (PerfMap::new(file.reopen().unwrap()), Vec::new());
+    let (mut map, mut entries) = (PerfMap::new(file.reopen().unwrap(), Clock::SYSTEM), Vec::new());
     append(file.path(), "\n".repeat(200_000) + "1000 10 before\n");
     for length in [200_015, 0, 300_000] {
         file.as_file().set_len(length).unwrap();
@@ -115,8 +115,8 @@ fn a_damaged_record_is_counted_and_the_next_load_is_found() {
 fn a_huge_file_is_read_a_share_at_a_time() {
     let file = NamedTempFile::new().unwrap();
     file.as_file().set_len(1 << 36).unwrap();
-    let mut map = PerfMap::new(File::open(&file).unwrap());
-    map.advance(MonotonicNs::now(), &mut |_| {});
+    let mut map = PerfMap::new(File::open(&file).unwrap(), Clock::SYSTEM);
+    map.advance(Clock::SYSTEM.now(), &mut |_| {});
     assert!(map.is_behind());
 }
 

@@ -2,12 +2,19 @@
 
 use renderprof_core::profile::{Chunk, Frame, Redactor};
 use renderprof_daemon::{
-    clock::{MonotonicNs, WallOffset},
+    clock::{Clock, MonotonicNs, WallOffset},
     event::{Batch, Change, Event, LeafState, RawSample, SampleHeader},
     pipeline::{Pipeline, Report, Settings},
-    process::{FileId, Mapping, Policy, Scope},
+    process::{FileId, LiveHost, Mapping, Policy, Scope},
 };
-use std::{fs, os::unix::fs::symlink, path::PathBuf, time::Duration};
+use renderprof_helper::Helper;
+use std::{
+    fs,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 use tempfile::TempDir;
 
 pub const PARENT: u32 = 10;
@@ -27,22 +34,33 @@ pub struct Host {
     pub report: Report,
 }
 
+/// It says that the process started as the host booted.
+fn write_stat(folder: &Path, parent: u32) {
+    fs::write(folder.join("stat"), format!("1 (node) S {parent}{}", " 0".repeat(48))).unwrap();
+}
+
 impl Host {
     pub fn new() -> Self {
         let proc_root = TempDir::new().unwrap();
         let parent = proc_root.path().join(PARENT.to_string());
         fs::create_dir(&parent).unwrap();
-        fs::copy("/proc/self/stat", parent.join("stat")).unwrap();
-        let mut pipeline = Pipeline::new(Settings {
-            policy: Policy::of(Scope::Descendants { parent: PARENT, all: true }),
-            running_labels: Vec::new(),
+        write_stat(&parent, 0);
+        let policy = Policy::of(Scope::Descendants { parent: PARENT, all: true });
+        let of_helper = renderprof_helper::Policy {
+            admits: policy.admission(&Clock::SYSTEM),
             frees_v8_files: false,
+        };
+        let helper = Arc::new(Helper::on_a_thread(of_helper, proc_root.path().into()).unwrap());
+        let settings = Settings {
+            policy,
+            running_labels: Vec::new(),
             redactor: Redactor::with_key([7; 16]),
             reads_heap: true,
             symbols: Default::default(),
             cache: Default::default(),
-            proc_root: proc_root.path().to_owned(),
-        });
+        };
+        let host = LiveHost { helper, proc_root: proc_root.path().into() };
+        let mut pipeline = Pipeline::new(settings, Arc::new(host));
         pipeline.scan();
         let (batch, skipped, rewound, wall_step_ns, chunks, report) = Default::default();
         let mut host =
@@ -52,7 +70,7 @@ impl Host {
     }
 
     pub fn now(&self) -> MonotonicNs {
-        MonotonicNs::now().plus(self.skipped).minus(self.rewound)
+        Clock::SYSTEM.now().plus(self.skipped).minus(self.rewound)
     }
 
     /// Begins a life, `ago`. Each process sees itself as pid 1, with a `/tmp` of its own.
@@ -60,6 +78,7 @@ impl Host {
         let folder = self.folder(pid);
         fs::create_dir_all(folder.join("root/tmp")).unwrap();
         fs::create_dir_all(folder.join("fd")).unwrap();
+        write_stat(&folder, PARENT);
         self.set_command_line(pid, "node\0--perf-basic-prof\0");
         self.edit_status(pid, "NSpid:", &format!("{pid}\t1"));
         let time = self.now().minus(ago);
@@ -136,7 +155,7 @@ impl Host {
 
     /// Hands over the events so far.
     pub fn drain(&mut self) {
-        let wall_offset = WallOffset(WallOffset::now().0 + self.wall_step_ns);
+        let wall_offset = WallOffset(Clock::SYSTEM.wall_offset().0 + self.wall_step_ns);
         let batch = Batch { horizon: self.now(), wall_offset, ..std::mem::take(&mut self.batch) };
         let output = self.pipeline.feed(batch);
         self.chunks.extend(output.chunks.into_iter().filter(|chunk| !chunk.is_empty()));
@@ -165,5 +184,5 @@ pub const UNNAMED: &str = "[unnamed JIT code]";
 /// Waits until the coarse clock of file times has surely moved on, then gives the time.
 pub fn next_file_tick() -> MonotonicNs {
     std::thread::sleep(Duration::from_millis(25));
-    MonotonicNs::now()
+    Clock::SYSTEM.now()
 }

@@ -5,14 +5,14 @@ use crate::{
     records::{append, line_table, load, moved},
 };
 use renderprof_core::profile::{Frame, Position};
-use renderprof_daemon::clock::MonotonicNs;
+use renderprof_daemon::clock::{Clock, MonotonicNs};
 use std::time::Duration;
 
 const A: &str = "JS:*a a.js:1:1";
 const B: &str = "JS:*b a.js:2:1";
 
 fn ago(milliseconds: u64) -> MonotonicNs {
-    MonotonicNs::now().minus(Duration::from_millis(milliseconds))
+    Clock::SYSTEM.now().minus(Duration::from_millis(milliseconds))
 }
 
 #[test]

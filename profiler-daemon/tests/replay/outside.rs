@@ -3,7 +3,7 @@
 
 use renderprof_core::{format::perf_script, profile::Redactor};
 use renderprof_daemon::{
-    clock::MonotonicNs,
+    clock::{Clock, MonotonicNs},
     names::v8_files::{LoggedCode, Lookup, jitdump::Jitdump, perf_map::PerfMap},
 };
 use std::{
@@ -22,7 +22,7 @@ fn path(name: &str) -> PathBuf {
 }
 
 fn loads(file: File) -> (Vec<LoggedCode>, Jitdump) {
-    let (mut dump, mut loads) = (Jitdump::new(file), Vec::new());
+    let (mut dump, mut loads) = (Jitdump::new(file, Clock::SYSTEM), Vec::new());
     dump.advance(MonotonicNs::MAX, &mut |code| loads.push(code.clone()));
     assert_eq!(dump.damaged, 0);
     (loads, dump)
@@ -32,7 +32,8 @@ fn loads(file: File) -> (Vec<LoggedCode>, Jitdump) {
 #[ignore = "needs other projects' files"]
 fn parca_agents_perf_maps() {
     let read = |name| {
-        let (mut map, mut entries) = (PerfMap::new(File::open(path(name)).unwrap()), 0);
+        let (mut map, mut entries) =
+            (PerfMap::new(File::open(path(name)).unwrap(), Clock::SYSTEM), 0);
         map.advance(MonotonicNs::MAX, &mut |_| entries += 1);
         (entries, map)
     };

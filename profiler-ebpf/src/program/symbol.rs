@@ -11,9 +11,10 @@ use renderprof_ebpf::KERNEL_SYMBOL_BYTES;
 
 #[map]
 static SYMBOL: Array<[u8; KERNEL_SYMBOL_BYTES]> = Array::with_max_entries(1, 0);
-static FORMAT: [u8; 4] = *b"%ps\0";
+/// It prints the function's name, the offset in it, and its size.
+static FORMAT: [u8; 4] = *b"%pS\0";
 
-/// It is attached to nothing: the daemon runs it, with an address. aya drops a return value, so a
+/// It is attached to nothing: the helper runs it, with an address. aya drops a return value, so a
 /// failure leaves `SYMBOL` empty.
 #[raw_tracepoint]
 fn symbol(context: RawTracePointContext) {

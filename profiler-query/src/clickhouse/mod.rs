@@ -12,7 +12,7 @@ use renderprof_core::{
     profile::{Process, Redactor, Thread, UnixNs},
 };
 use renderprof_daemon::{
-    clock,
+    clock::Clock,
     fleet::clickhouse::{Database, RowReader, literal},
 };
 use std::{io, time::Duration};
@@ -36,6 +36,8 @@ const THREAD: [&str; 9] = [
 
 pub struct Store {
     database: Database,
+    /// That of its tables, which only a daemon migrates.
+    version: u64,
     selection: Selection,
     /// For frames that earlier versions pushed.
     redactor: Redactor,
@@ -104,6 +106,7 @@ impl Store {
         );
         Ok(Self {
             database,
+            version,
             selection,
             redactor,
             frames: frames::Frames::default(),
@@ -115,7 +118,8 @@ impl Store {
     /// the time before the first row, and the time that can't have been pushed yet.
     pub fn coverage(&self) -> anyhow::Result<Coverage> {
         let Selection { since, until, .. } = self.selection;
-        let (since, unpushed) = (since.unwrap_or_default(), clock::wall_time().minus(PUSH_DELAY));
+        let (since, unpushed) =
+            (since.unwrap_or_default(), Clock::SYSTEM.wall_time().minus(PUSH_DELAY));
         let early = self.later_start()?.map(|first| since..until.map_or(first, |it| it.min(first)));
         let late = until
             .map(|until| since.max(unpushed).max(early.clone().unwrap_or_default().end)..until);
@@ -137,7 +141,10 @@ impl Store {
         }
         let first = format!("SELECT toUInt64(toUInt32(min(minute))) FROM {rollups}");
         let first = self.rows(&first, RowReader::number)?.pop().filter(|first| *first > 0);
-        Ok(Some(first.map_or_else(clock::wall_time, |it| UnixNs(0).plus(Duration::from_secs(it)))))
+        Ok(Some(first.map_or_else(
+            || Clock::SYSTEM.wall_time(),
+            |it| UnixNs(0).plus(Duration::from_secs(it)),
+        )))
     }
 
     fn select(&self, query: &str) -> anyhow::Result<RowReader> {
@@ -170,10 +177,14 @@ impl Store {
         .join(" AND ")
     }
 
+    /// Of the selected threads' CPU time. The rows of waits and of lost samples have no weight.
     fn of_threads(&self) -> String {
+        self.of_threads_and("weight_ns > 0")
+    }
+
+    fn of_threads_and(&self, condition: &str) -> String {
         let Selection { pids, tid, pages, labels, .. } = &self.selection;
-        // The row of lost samples is no thread's.
-        let mut conditions = vec!["weight_ns > 0".to_owned()];
+        let mut conditions = vec![condition.to_owned()];
         conditions.extend((!pids.is_empty()).then(|| format!("pid IN ({})", list(pids))));
         conditions.extend(tid.map(|tid| format!("tid = {tid}")));
         conditions.extend(
@@ -205,10 +216,17 @@ impl Store {
         )
     }
 
+    /// Those of CPU time.
     fn samples(&self) -> String {
+        self.samples_and_waits() + " AND weight_ns > 0"
+    }
+
+    fn samples_and_waits(&self) -> String {
+        let (table, threads) = (&self.database.name, self.of_threads_and(&self.within()));
+        let from = format!("FROM {table}.samples FINAL WHERE {threads}");
         let since = self.selection.since.map(|since| format!(" AND time_ns >= {}", since.0));
         let until = self.selection.until.map(|until| format!(" AND time_ns < {}", until.0));
-        [self.samples_of_whole_minutes()].into_iter().chain(since).chain(until).collect()
+        [from].into_iter().chain(since).chain(until).collect()
     }
 
     /// Of whole minutes.

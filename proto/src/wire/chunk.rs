@@ -1,15 +1,16 @@
 //! Chunks, in messages of a bounded size.
 
 use super::{
-    CATEGORIES, FIELD_BYTES, MAX_LIST_BYTES, decode_frame, decode_thread, encode, encode_frame,
-    encode_thread, time, timestamp,
+    CATEGORIES, FIELD_BYTES, MAX_LIST_BYTES, decode, decode_frame, decode_thread, encode,
+    encode_frame, encode_thread, time, timestamp,
 };
 use crate::{self as proto, Timestamp};
 use prost::Message;
 use renderprof_core::{
     analysis::Selection,
     profile::{
-        Chunk, ChunkBuilder, ChunkError, Frame, FrameId, FrameKind, Sample, ThreadId, ends_to_keep,
+        Chunk, ChunkBuilder, ChunkError, Frame, FrameId, FrameKind, Measurement, Sample,
+        SampleKind, Task, ThreadId, ends_to_keep,
     },
 };
 use rustc_hash::FxHashMap;
@@ -21,6 +22,12 @@ const USUAL_BYTES: usize = 256 << 10;
 /// With at most so many frames, any stack fits in a message.
 const SHALLOWEST_CUT: usize = 16;
 
+const KINDS: [(SampleKind, proto::SampleKind); 3] = [
+    (SampleKind::Running, proto::SampleKind::Running),
+    (SampleKind::Waiting, proto::SampleKind::Waiting),
+    (SampleKind::Blocked, proto::SampleKind::Blocked),
+];
+
 /// One message being filled.
 #[derive(Default)]
 struct MessageBuilder {
@@ -28,6 +35,9 @@ struct MessageBuilder {
     bytes: usize,
     frames: FxHashMap<FrameId, u32>,
     threads: FxHashMap<ThreadId, u32>,
+    tasks: FxHashMap<Arc<Task>, u32>,
+    /// Of samples and waits.
+    count: usize,
 }
 
 impl MessageBuilder {
@@ -35,7 +45,7 @@ impl MessageBuilder {
     /// be added.
     fn push(&mut self, chunk: &Chunk, sample: &Sample<'_>, depth: usize) -> bool {
         let message = &mut self.message;
-        let room = if message.samples.is_empty() { MAX_LIST_BYTES } else { USUAL_BYTES };
+        let room = if self.count == 0 { MAX_LIST_BYTES } else { USUAL_BYTES };
         let (frames_before, threads_before) = (message.frames.len(), message.threads.len());
         let thread = *self.threads.entry(sample.thread_id).or_insert_with(|| {
             let thread = encode_thread(sample.thread);
@@ -43,10 +53,28 @@ impl MessageBuilder {
             message.threads.push(thread);
             threads_before as u32
         });
-        let time = Some(timestamp(sample.time));
-        let (cpu_nanoseconds, frames) = (sample.weight_ns, Vec::new());
-        let category = encode(&CATEGORIES, Some(chunk.category(sample)));
-        let mut encoded = proto::Sample { time, thread, frames, cpu_nanoseconds, category };
+        let task = sample.task.as_ref().map(|task| {
+            *self.tasks.entry(Arc::clone(task)).or_insert_with(|| {
+                let Task { kind, posted_from, interface } = Task::clone(task);
+                let task = proto::Task { kind, posted_from, interface };
+                self.bytes += FIELD_BYTES + task.encoded_len();
+                message.tasks.push(task);
+                message.tasks.len() as u32 - 1
+            })
+        });
+        let is_running = sample.kind == SampleKind::Running;
+        let cpu_ns = if is_running { sample.duration_ns } else { 0 };
+        let mut encoded = proto::Sample {
+            time: Some(timestamp(sample.time)),
+            thread,
+            frames: Vec::new(),
+            cpu_nanoseconds: cpu_ns.try_into().unwrap_or(u32::MAX),
+            category: encode(&CATEGORIES, Some(chunk.category(sample))),
+            kind: encode(&KINDS, Some(sample.kind)),
+            duration_nanoseconds: sample.duration_ns,
+            task,
+            task_id: sample.task_id,
+        };
         self.bytes += 2 * FIELD_BYTES + encoded.encoded_len();
 
         let (stack, cut) = (sample.stack, FrameId(u32::MAX));
@@ -72,7 +100,8 @@ impl MessageBuilder {
             }
             encoded.frames.push(index);
         }
-        message.samples.push(encoded);
+        if is_running { &mut message.samples } else { &mut message.waits }.push(encoded);
+        self.count += 1;
         true
     }
 }
@@ -87,8 +116,8 @@ pub fn encode_chunk<Held: Borrow<Chunk>>(
     let (selection, mut sent) = (selection.clone(), 0);
     std::iter::from_fn(move || {
         let (chunk, mut part) = (held.borrow(), MessageBuilder::default());
-        for sample in selection.samples(chunk).skip(sent) {
-            let (is_first, mut depth) = (part.message.samples.is_empty(), usize::MAX);
+        for sample in selection.samples_and_waits(chunk).skip(sent) {
+            let (is_first, mut depth) = (part.count == 0, usize::MAX);
             while is_first && !part.push(chunk, &sample, depth) {
                 (part, depth) = (MessageBuilder::default(), depth.min(sample.stack.len()) * 3 / 4);
             }
@@ -96,14 +125,14 @@ pub fn encode_chunk<Held: Borrow<Chunk>>(
                 break;
             }
         }
-        sent += part.message.samples.len();
+        sent += part.count;
         let message = proto::ProfileChunk {
             start_time: Some(timestamp(chunk.span.start)),
             end_time: Some(timestamp(chunk.span.end)),
             lost_samples: std::mem::take(&mut lost_samples),
             ..part.message
         };
-        (!message.samples.is_empty() || message.lost_samples > 0).then_some(message)
+        (part.count > 0 || message.lost_samples > 0).then_some(message)
     })
 }
 
@@ -114,10 +143,23 @@ pub fn decode_chunk(message: proto::ProfileChunk) -> Result<Chunk, ChunkError> {
     let threads: Vec<_> =
         message.threads.into_iter().map(|thread| builder.thread(decode_thread(thread))).collect();
     let time = |timestamp: Option<Timestamp>| time(timestamp.unwrap_or_default());
-    for sample in message.samples {
+    let task = |proto::Task { kind, posted_from, interface }| Task { kind, posted_from, interface };
+    let tasks = Vec::from_iter(message.tasks.into_iter().map(task).map(Arc::new));
+    for sample in message.samples.into_iter().chain(message.waits) {
         let thread = *threads.get(sample.thread as usize).ok_or(ChunkError::Dangling)?;
         let stack: Vec<_> = sample.frames.into_iter().map(FrameId).collect();
-        builder.push(time(sample.time), sample.cpu_nanoseconds, thread, &stack)?;
+        let task = sample.task.map(|task| tasks.get(task as usize).ok_or(ChunkError::Dangling));
+        let measurement = Measurement {
+            time: time(sample.time),
+            count: 1,
+            // A daemon that is not upgraded yet sends neither a kind nor a duration.
+            kind: decode(&KINDS, sample.kind).unwrap_or_default(),
+            duration_ns: sample.duration_nanoseconds.max(sample.cpu_nanoseconds.into()),
+            task: task.transpose()?.cloned(),
+            task_id: sample.task_id,
+            category: decode(&CATEGORIES, sample.category),
+        };
+        builder.push_measured(measurement, thread, &stack)?;
     }
     Ok(builder.finish(time(message.start_time)..time(message.end_time), message.lost_samples))
 }

@@ -183,6 +183,8 @@ pub fn encode_frame(frame: &Frame) -> proto::Frame {
         }),
         module: frame.module,
         file_offset: frame.file_offset,
+        build_id: frame.build_id.to_string(),
+        address: frame.address,
         hint: frame.hint,
         category: encode(&CATEGORIES, frame.category),
     }
@@ -206,6 +208,8 @@ fn decode_frame(frame: proto::Frame) -> Frame {
         }),
         module: frame.module,
         file_offset: frame.file_offset,
+        build_id: frame.build_id.into(),
+        address: frame.address,
         hint: frame.hint,
         category: decode(&CATEGORIES, frame.category),
     }

@@ -3,6 +3,7 @@
 use crate::sampling;
 use anyhow::Context;
 use renderprof_daemon::{
+    clock::Clock,
     history::{History, Limits},
     key, supervisor,
 };
@@ -59,7 +60,8 @@ impl Data {
     }
 
     fn open_in(folder: &Path, limits: Limits) -> anyhow::Result<Self> {
-        let history = History::open(&std::path::absolute(folder)?.join("history"), limits)?;
+        let history =
+            History::open(&std::path::absolute(folder)?.join("history"), limits, Clock::SYSTEM)?;
         let key =
             key::kept_in(folder).with_context(|| format!("cannot use {}", folder.display()))?;
         Ok(Self { history, key })

@@ -3,7 +3,7 @@
 mod config;
 mod data;
 
-use crate::{failure, output::note, sampling, signals::StopSignals};
+use crate::{failure, output::note, privileges::RunningHelper, sampling, signals::StopSignals};
 use anyhow::{Context, bail, ensure};
 use config::Config;
 use data::Data;
@@ -14,8 +14,8 @@ use renderprof_daemon::{
     fleet::{Destination, Destinations, ExportedLabels},
     history::Limits,
     pipeline::Settings,
-    process::Scope,
-    profiler::{self, Profiler},
+    process::{LiveHost, Scope},
+    profiler,
     service::{self, Address, Listener, Outlets, USUAL_LABEL_SOCKET, access::Access},
     supervisor,
 };
@@ -69,6 +69,7 @@ struct Plan {
     frequency: u32,
     trust: capture::KernelTrust,
     cpu_budget_percent: f64,
+    frees_v8_files: bool,
     settings: Settings,
 }
 
@@ -87,8 +88,7 @@ impl Plan {
         naming.symbols = naming.symbols.take().or(config.symbols);
         naming.cache_dir = naming.cache_dir.take().or(config.cache_dir);
         let mut settings = sampling.settings(Scope::Host)?;
-        (settings.policy.choice, settings.frees_v8_files) =
-            (config.processes, config.free_v8_files);
+        settings.policy.choice = config.processes;
 
         let group = config.socket_group.map(|name| {
             let group = nix::unistd::Group::from_name(&name)?;
@@ -119,6 +119,7 @@ impl Plan {
             frequency: sampling.frequency_or(DEFAULT_FREQUENCY),
             trust: sampling.kernel.trust(),
             cpu_budget_percent: config.cpu_budget_percent.unwrap_or(DEFAULT_CPU_BUDGET_PERCENT),
+            frees_v8_files: config.free_v8_files,
             settings,
         })
     }
@@ -153,7 +154,7 @@ async fn check_and_serve(arguments: Arguments) -> anyhow::Result<()> {
         note("the settings are valid; `renderprof doctor` checks the host");
         return Ok(());
     }
-    capture::refuse_an_unfit_host(plan.trust).map_err(lasting)?;
+    capture::require_a_fit_host(plan.trust).map_err(lasting)?;
     serve(plan).await
 }
 
@@ -187,9 +188,9 @@ fn bind_for_labels(path: Option<&Path>) -> anyhow::Result<Option<Listener>> {
 }
 
 async fn serve(plan: Plan) -> anyhow::Result<()> {
-    let Plan { frequency, trust, mut settings, .. } = plan;
+    let Plan { frequency, mut settings, .. } = plan;
+    let helper = RunningHelper::start(&settings, plan.frees_v8_files).map_err(lasting)?;
     let mut signals = StopSignals::new()?;
-    profiler::allow_many_descriptors();
     let (grpc, http) =
         (bind(&plan.addresses, &plan.access).await?, bind(&plan.http, &plan.access).await?);
     let label_socket = bind_for_labels(plan.label_socket.as_deref())?;
@@ -198,7 +199,9 @@ async fn serve(plan: Plan) -> anyhow::Result<()> {
     settings.redactor = settings.redactor.rekeyed(key);
     history.redactor = settings.redactor;
     settings.running_labels = history.ledger(|ledger| ledger.running_labels()).unwrap_or_default();
-    let profiler = Profiler::start(frequency, trust, settings).await.map_err(lasting)?;
+    let capture =
+        helper.confine(frequency, &mut settings, Some(history.path())).map_err(lasting)?;
+    let seconds = profiler::start(capture, settings).await.map_err(lasting)?;
 
     http.iter().for_each(|listener| tracing::info!("serving HTTP on {}", listener.address));
     let addresses: Vec<_> = grpc.iter().map(|listener| listener.address.to_string()).collect();
@@ -211,7 +214,8 @@ async fn serve(plan: Plan) -> anyhow::Result<()> {
     let budget = Budget::new(plan.cpu_budget_percent / 100.0, capture::period_of(frequency));
     let outlets =
         Outlets { grpc, http, label_socket, labels: plan.labels, destinations: plan.destinations };
-    service::serve(outlets, profiler, Arc::new(history), budget, signals.received()).await?;
+    let host = Arc::new(LiveHost::new(Arc::clone(&helper.client)));
+    service::serve(outlets, seconds, host, Arc::new(history), budget, signals.received()).await?;
     tracing::info!("stopped");
     Ok(())
 }

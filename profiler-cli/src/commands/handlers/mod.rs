@@ -8,11 +8,8 @@ use crate::{
     source::SourceOptions,
 };
 use anyhow::bail;
-use renderprof_core::analysis::{
-    Totals,
-    handlers::{Bucket, is_shown_by_default},
-    top::Grouping,
-};
+use renderprof_core::analysis::{Totals, top::Grouping};
+use renderprof_core::profile::handlers::{Bucket, is_shown_by_default};
 use renderprof_core::text::percent;
 use renderprof_query::{
     follow::{self, News},

@@ -2,8 +2,7 @@
 
 use crate::output;
 use renderprof_core::{
-    analysis::{handlers::is_shown_by_default, series::Interval},
-    text::counted,
+    analysis::series::Interval, profile::handlers::is_shown_by_default, text::counted,
 };
 use renderprof_query::at_most;
 use renderprof_query::time_text;

@@ -2,8 +2,14 @@
 
 use anyhow::Context;
 use nix::unistd::{self, Gid, Uid, User};
-use std::{env, ffi::CString, io, os::unix::fs, path::Path};
-use tokio::process::Command;
+use std::{
+    env,
+    ffi::CString,
+    io,
+    os::unix::{fs, process::CommandExt},
+    path::Path,
+    process::Command,
+};
 
 #[derive(Clone)]
 pub struct Caller {

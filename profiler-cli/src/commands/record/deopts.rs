@@ -6,7 +6,7 @@ use renderprof_core::{
     profile::{Deopts, Redactor},
 };
 use std::{
-    io::{self, BufRead, BufReader, PipeReader, PipeWriter, Read, Write},
+    io::{self, BufRead, BufReader, PipeReader, Read, Write},
     sync::{Arc, Mutex, PoisonError, mpsc},
     thread,
     time::Duration,
@@ -23,16 +23,16 @@ pub struct DeoptReader {
 }
 
 impl DeoptReader {
-    /// Also returns what is to be the browser's standard output.
-    pub fn start(redactor: Redactor) -> io::Result<(Self, PipeWriter)> {
-        let ((input, output), (end, ended)) = (io::pipe()?, mpsc::channel());
+    /// `input` leads from the browser's standard output.
+    pub fn start(input: PipeReader, redactor: Redactor) -> io::Result<Self> {
+        let (end, ended) = mpsc::channel();
         let log = Arc::new(Mutex::new(DeoptLog::new(redactor)));
         let own_log = Arc::clone(&log);
         thread::Builder::new().name("deopts".into()).spawn(move || {
             read(input, &own_log);
             drop(end);
         })?;
-        Ok((Self { log, ended }, output))
+        Ok(Self { log, ended })
     }
 
     pub fn finish(self) -> Vec<Deopts> {

@@ -2,45 +2,51 @@
 
 mod caller;
 mod deopts;
+mod launcher;
+mod processes;
 mod progress;
 mod recording;
-mod target;
 mod v8_flags;
 mod v8_folder;
 
 use crate::{
     arguments, failure,
     output::{self, note, ranking::Ranking},
+    privileges::RunningHelper,
     sampling,
     signals::StopSignals,
 };
 use anyhow::Context;
-use caller::Caller;
 use deopts::DeoptReader;
 use indicatif::HumanBytes;
+use launcher::Launcher;
 use progress::Progress;
-use recording::Recording;
 use renderprof_core::analysis::{
     Selection, Totals,
     top::{Grouping, Top},
 };
 use renderprof_core::{
-    format::deopt_log,
     profile::{Annotations, Extent},
+    store::Writer,
     text::counted,
 };
 use renderprof_daemon::{
-    clock,
-    names::v8_files::PROFILING_FLAGS,
-    pipeline::Report,
-    process::Scope,
-    profiler::{self, Profiler},
+    capture, clock::Clock, names::v8_files::PROFILING_FLAGS, pipeline::Report, process::Scope,
+    profiler, seconds::Seconds,
 };
 use renderprof_proto::FailedCheck;
 use renderprof_query::Summary;
 use rustix::io::Errno;
-use std::{ffi::OsString, io, path::PathBuf, pin::pin, process::ExitCode, time::Duration};
-use target::Target;
+use std::{
+    ffi::OsString,
+    io::{self, PipeReader, Read},
+    os::fd::OwnedFd,
+    path::PathBuf,
+    pin::pin,
+    process::ExitCode,
+    time::Duration,
+};
+use tokio::task::spawn_blocking;
 
 const DEFAULT_FREQUENCY: u32 = 999;
 const TOP_ROWS: usize = 15;
@@ -82,11 +88,8 @@ struct Outcome {
     status: Option<u8>,
 }
 
-pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    let (program, mut program_arguments) = match arguments.command.split_first() {
-        Some((program, rest)) => (program.clone(), rest.to_vec()),
-        None => Default::default(),
-    };
+fn check_the_command(arguments: &Arguments) -> anyhow::Result<()> {
+    let program = arguments.command.first().cloned().unwrap_or_default();
     if arguments.jitdump {
         let advice = format!(
             "Leave it out, and have your launcher start the browser with:\n  \
@@ -99,48 +102,62 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
             "It reads the browser's standard output, so give the browser's own command line.";
         v8_flags::check_is_browser(&program, "--deopts", advice)?;
     }
-    let scope = match arguments.pid {
-        Some(root) => Scope::Tree { root },
-        None => Scope::Descendants { parent: std::process::id(), all: arguments.all_processes },
-    };
-    let settings = arguments.sampling.settings(scope)?;
+    Ok(())
+}
+
+/// Waits for the end of the process that was given by pid, or else of the command, and gives the status to pass on.
+fn wait_for_the_target(
+    attached: Option<OwnedFd>,
+    mut status_of_command: PipeReader,
+) -> io::Result<u8> {
+    let mut status = [0];
+    match attached {
+        Some(process) => _ = processes::wait(&process, None)?,
+        None => status_of_command
+            .read_exact(&mut status)
+            .map_err(|_| io::Error::other("the process that ran the command has died"))?,
+    }
+    Ok(status[0])
+}
+
+pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    check_the_command(&arguments)?;
+    let mut settings = arguments.sampling.settings(Scope::Host)?;
     let redactor = settings.redactor;
     let frequency = arguments.sampling.frequency_or(DEFAULT_FREQUENCY);
     let default_path =
         || jiff::ZonedDateTime::now().strftime("renderprof-%Y%m%d-%H%M%S.rprof").to_string().into();
     let path = arguments.output.clone().unwrap_or_else(default_path);
     let cannot_write = || format!("cannot write {}", path.display());
-    let attached = arguments.pid.map(Target::attach).transpose()?;
+    let attached = arguments.pid.map(processes::attach).transpose()?;
 
     let prepared = async {
-        let caller = Caller::find()?;
+        capture::require_a_fit_host(arguments.sampling.kernel.trust())?;
+        let (log, deopt_log) = arguments.deopts.then(io::pipe).transpose()?.unzip();
+        let (output, command) = (path.clone(), arguments.command.clone());
+        let plan =
+            launcher::Plan { output, command, adds_jitdump_flags: arguments.jitdump, deopt_log };
+        let (launcher, status) = Launcher::start(plan)?;
+        settings.policy.scope = match arguments.pid {
+            Some(root) => Scope::Tree { root },
+            None => {
+                Scope::Descendants { parent: launcher.process.pid, all: arguments.all_processes }
+            }
+        };
+        let helper = RunningHelper::start(&settings, false)?;
         let signals = StopSignals::new()?;
-        let profiler =
-            Profiler::start(frequency, arguments.sampling.kernel.trust(), settings).await?;
-        let recording =
-            Recording::create(&path, frequency, caller.as_ref()).with_context(cannot_write)?;
-        let jitdump =
-            arguments.jitdump.then(|| v8_flags::for_jitdump(caller.as_ref())).transpose()?;
-        let deopts = arguments.deopts.then(|| DeoptReader::start(redactor)).transpose()?;
-        anyhow::Ok((signals, profiler, recording, jitdump, deopts, caller))
+        let writer =
+            recording::writer(&launcher.partial_file, frequency).with_context(cannot_write)?;
+        let capture = helper.confine(frequency, &mut settings, None)?;
+        let seconds = profiler::start(capture, settings).await?;
+        let deopts = log.map(|log| DeoptReader::start(log, redactor)).transpose()?;
+        anyhow::Ok((launcher, status, helper, signals, writer, seconds, deopts))
     };
-    let (mut signals, profiler, mut recording, jitdump, deopts, caller) =
+    let (launcher, status, _helper, mut signals, mut writer, seconds, deopts) =
         prepared.await.map_err(|error| failure::with_status(failure::CANNOT_SAMPLE, error))?;
-    let ((jitdump_flags, _v8_folder), (deopts, log_output)) = (jitdump.unzip(), deopts.unzip());
-    let flags = Vec::from_iter(
-        jitdump_flags.as_deref().into_iter().chain(arguments.deopts.then_some(deopt_log::FLAGS)),
-    );
-    if !flags.is_empty() {
-        v8_flags::add(&mut program_arguments, &flags.join(" "));
-    }
-    program_arguments.splice(..0, arguments.jitdump.then(|| "--no-sandbox".into()));
     note(format!("recording at {frequency} Hz to {}; Ctrl-C stops", path.display()));
-    let mut target = match attached {
-        Some(target) => target,
-        None => Target::start(&program, &program_arguments, caller.as_ref(), log_output)?,
-    };
+    launcher.start_command()?;
 
-    profiler::allow_many_descriptors();
     let mut outcome = Outcome {
         top: Top::new(Grouping::Function),
         totals: Totals::default(),
@@ -152,22 +169,25 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
             // Ctrl-C reaches the command too, and its death by that is no failure.
             biased;
             () = signals.received() => Ok(None),
-            status = target.ended() => status.map(Some),
+            status = spawn_blocking(|| wait_for_the_target(attached, status)) => status?.map(Some),
             () = tokio::time::sleep(arguments.duration.unwrap_or(Duration::MAX)) => Ok(None),
         }
     };
-    let started = profiler.started;
-    let collected = collect(profiler, end, &mut recording, &mut outcome).await;
+    let started = seconds.started;
+    let collected = collect(seconds, end, &mut writer, &mut outcome).await;
     // Whatever went wrong, what was written so far is kept and the command is ended.
     let annotations = Annotations {
         deopts: deopts.map(DeoptReader::finish).unwrap_or_default(),
         markers: Vec::new(),
-        extent: Extent { span: Some(started..clock::wall_time()), ..Extent::default() },
+        extent: Extent { span: Some(started..Clock::SYSTEM.wall_time()), ..Extent::default() },
     };
-    let bytes = recording.finish(&annotations).with_context(cannot_write);
-    if outcome.status.is_none() {
-        target.stop(&outcome.report.descendants).await.context("cannot end the command")?;
+    let annotated = writer.finish(&annotations);
+    let bytes = launcher.finish_file().and_then(|bytes| Ok(annotated.map(|()| bytes)?));
+    let bytes = bytes.with_context(cannot_write);
+    if outcome.status.is_some() {
+        launcher.spare_descendants()?;
     }
+    drop(launcher);
     collected.with_context(|| format!("{} ends early", path.display()))?;
     let bytes = bytes?;
 
@@ -189,9 +209,9 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
 
 /// Records until `end` completes, with the target's status if that is what ended.
 async fn collect(
-    mut profiler: Profiler,
+    mut seconds: Seconds,
     end: impl Future<Output = io::Result<Option<u8>>>,
-    recording: &mut Recording,
+    writer: &mut Writer,
     outcome: &mut Outcome,
 ) -> anyhow::Result<()> {
     let (mut end, mut stopping) = (pin!(end), false);
@@ -200,13 +220,13 @@ async fn collect(
         tokio::select! {
             status = &mut end, if !stopping => {
                 (outcome.status, stopping) = (status?, true);
-                profiler.stop();
+                seconds.controls.stop();
             }
-            update = profiler.next() => {
+            update = seconds.next() => {
                 let update = update?;
                 outcome.report = update.report;
                 for chunk in update.chunks.iter().filter(|chunk| !chunk.is_empty()) {
-                    recording.append(chunk)?;
+                    writer.append(chunk)?;
                     outcome.top.add(chunk, &everything);
                     outcome.totals.add(chunk, &everything);
                 }

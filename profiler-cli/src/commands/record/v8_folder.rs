@@ -1,8 +1,9 @@
 //! The folder that `--jitdump` has V8 write into. It is private, since the files hold all that is
 //! redacted, and it is removed when it is dropped.
 
-use super::caller::Caller;
-use renderprof_daemon::process::{ProcDir, own_link};
+use super::{caller::Caller, processes::descendants};
+use renderprof_daemon::process::thread_names_in;
+use renderprof_helper::own_link;
 use std::{
     fs::{self, DirBuilder, File, Permissions},
     io,
@@ -54,7 +55,7 @@ fn copy_into_private_tmp(path: &Path, stopped: &Receiver<()>) -> Vec<File> {
         && stopped.recv_timeout(POLL_INTERVAL) == Err(RecvTimeoutError::Timeout)
     {
         for pid in descendants(std::process::id()) {
-            let threads = ProcDir::new(Path::new("/proc"), pid).thread_names();
+            let threads = thread_names_in(Path::new("/proc"), pid);
             let inside = PathBuf::from(format!("/proc/{pid}/root{}", path.display()));
             if !inside.exists()
                 && DirBuilder::new().recursive(true).mode(PRIVATE).create(&inside).is_ok()
@@ -70,13 +71,6 @@ fn copy_into_private_tmp(path: &Path, stopped: &Receiver<()>) -> Vec<File> {
     parents
 }
 
-fn descendants(pid: u32) -> Vec<u32> {
-    let threads = procfs::process::Process::new(pid as i32).and_then(|process| process.tasks());
-    let children =
-        threads.into_iter().flatten().flatten().flat_map(|it| it.children().unwrap_or_default());
-    children.flat_map(|child| [child].into_iter().chain(descendants(child))).collect()
-}
-
 impl Drop for V8Folder {
     fn drop(&mut self) {
         let Some(((stop, watcher), name)) = self.watcher.take().zip(self.path().file_name()) else {
@@ -85,7 +79,7 @@ impl Drop for V8Folder {
         drop(stop);
         for parent in watcher.join().unwrap_or_default() {
             // It is gone already if its /tmp was.
-            let _ = fs::remove_dir_all(Path::new(&own_link(&parent)).join(name));
+            let _ = fs::remove_dir_all(own_link(&parent).join(name));
         }
     }
 }

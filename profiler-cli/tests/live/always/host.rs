@@ -3,10 +3,17 @@
 use super::{idle_browser, spin};
 use crate::{
     open_folder,
-    support::{browser, daemon::Daemon, process::Running, settings, succeed, text, wait_for, web},
+    support::{
+        browser, daemon::Daemon, helper, process::Running, settings, succeed, text, wait_for, web,
+    },
 };
 use jiff::Timestamp;
-use renderprof_daemon::{capture::DOZE, clock::MonotonicNs, process::Scope, profiler::Profiler};
+use renderprof_daemon::{
+    capture::{Capture, DOZE},
+    clock::Clock,
+    process::Scope,
+    profiler,
+};
 use renderprof_proto::GetStatusRequest;
 use std::{fs, os::unix::fs::MetadataExt, time::Duration};
 use tempfile::TempDir;
@@ -35,10 +42,10 @@ fn past_its_cpu_budget_it_lowers_its_rate_and_says_so() {
 #[tokio::test]
 async fn with_nothing_to_sample_it_dozes() {
     let cache = TempDir::new().unwrap();
-    let started = MonotonicNs::now();
-    let mut profiler =
-        Profiler::start(99, Default::default(), settings(Scope::Host, cache.path())).await.unwrap();
-    let controls = profiler.controls.clone();
+    let started = Clock::SYSTEM.now();
+    let capture = Capture::open(helper(Scope::Host), 99, true).unwrap();
+    let mut seconds = profiler::start(capture, settings(Scope::Host, cache.path())).await.unwrap();
+    let controls = seconds.controls.clone();
     assert!(!controls.dozed_after(started));
     let mut dozing = tokio::task::spawn_blocking(move || {
         wait_for("a doze", || controls.dozed_after(started).then_some(()))
@@ -46,7 +53,7 @@ async fn with_nothing_to_sample_it_dozes() {
     loop {
         tokio::select! {
             outcome = &mut dozing => break outcome.unwrap(),
-            update = profiler.next() => assert!(update.is_ok()),
+            update = seconds.next() => assert!(update.is_ok()),
         }
     }
 }

@@ -6,9 +6,11 @@ mod host;
 mod label_socket;
 mod labels;
 mod overload;
-mod profiles;
+mod push;
+mod rate;
 mod service;
 mod stalls;
+mod start;
 mod timers;
 
 use crate::support::{
@@ -17,7 +19,6 @@ use crate::support::{
     stock::{Stock, Tab},
     web,
 };
-use serde_json::Value;
 
 /// A sandboxed browser with one idle page.
 fn idle_browser(switches: &[&str]) -> (Stock, Tab) {
@@ -35,28 +36,10 @@ pub fn spin(name: &str, milliseconds: u32) -> String {
 }
 
 impl Daemon {
-    /// Returns once all that was sampled so far can be read.
-    pub fn drain(&self) {
-        self.ask(&["profile", "start", "drain"]);
-        self.ask(&["profile", "stop", "drain"]);
-    }
-
     /// The pid of the renderer of the test pages, once it has been sampled.
     fn renderer(&self) -> String {
         self.drain();
         self.ask(&["top", "--by", "process", "--page", &web::origin()])["rows"][0]["pid"]
             .to_string()
     }
-
-    /// The message of a command that must fail.
-    #[track_caller]
-    fn refusal(&self, arguments: &[&str]) -> String {
-        let output = self.client(arguments).output().unwrap();
-        assert_eq!(output.status.code(), Some(1), "{output:?}");
-        crate::support::text(&output.stderr)
-    }
-}
-
-fn time(value: &Value) -> jiff::Timestamp {
-    value.as_str().unwrap_or_else(|| panic!("{value} is no time")).parse().unwrap()
 }

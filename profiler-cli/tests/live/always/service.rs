@@ -1,19 +1,20 @@
 //! The package's files under a real systemd, in a guest.
 
 use crate::support::{
-    self,
+    self, browser,
     guest::{Guest, said},
     renderprof, succeed, text,
 };
 use serde_json::Value;
-use std::process::Command;
+use std::{process::Command, time::Duration};
 use tempfile::TempDir;
 
 /// systemd can't make mount namespaces on the kernel's first root.
 const INIT: &str = "#!/busybox sh
 /busybox mkdir -p /new
 /busybox mount -t tmpfs -o mode=755 none /new
-for entry in /*; do [ $entry = /new ] || /busybox cp -a $entry /new/; done
+for entry in /*; do [ $entry = /new -o $entry = /busybox ] || /busybox mv $entry /new/; done
+/busybox cp /busybox /new/
 cd /new
 /busybox mkdir -p bin proc sys dev run tmp var/tmp home root
 /busybox chmod 1777 tmp var/tmp
@@ -37,12 +38,22 @@ systemctl start systemd-journald
 sed -i 's/^#also/also/; s/^#free_v8_files.*/free_v8_files = true/' /etc/renderprof/config.toml
 mkdir -m 1777 /tmp-of-job
 
+sed -i '1i wrong_key = 1' /etc/renderprof/config.toml
 systemctl start renderprof
 sleep 6
 echo refused $(show ActiveState) $(show NRestarts) $(show StatusText)
-echo 2 >/proc/sys/kernel/perf_event_paranoid
+sed -i 1d /etc/renderprof/config.toml
 systemctl start renderprof
-echo started $(show ActiveState) $(stat -c '%U %G %a' /run/renderprof/renderprof.sock)
+echo started $(cat /proc/sys/kernel/perf_event_paranoid) $(show ActiveState) $(stat -c '%U %G %a' /run/renderprof/renderprof.sock)
+echo confined $(grep -E '^Cap(Prm|Eff|Amb)' /proc/$(show MainPID)/status | tr -d '0\t')
+
+systemctl start browser
+for round in $(seq 30); do
+  sleep 8
+  renderprof top --label process_type=renderer --json 2>&1 | grep -q inTheBrowser && break
+done
+systemctl stop browser
+echo browser $(renderprof top --label unit=browser.service --json --limit 0)
 
 systemctl start job
 for second in $(seq 60); do ls /tmp-of-job/perf-*.map >/dev/null 2>&1 && sleep 1; done
@@ -81,8 +92,38 @@ WorkingDirectory=/tmp
 ExecStart=/node --perf-basic-prof --no-opt --no-sparkplug --interpreted-frames-native-stack /spin.js hot 3 4
 ";
 
+/// With no V8 flags, so that only its memory has the names.
+const BROWSER_UNIT: &str = "[Service]
+User=nobody
+Environment=HOME=/tmp
+ExecStart=/usr/lib/chromium/chromium-headless-shell --no-sandbox --disable-gpu --no-zygote \
+  --remote-debugging-port=0 --user-data-dir=/tmp/profile file:///page.html
+KillSignal=SIGKILL
+";
+
+const PAGE: &str = "<script>setInterval(function inTheBrowser() { \
+    for (let i = 0, x = 1; i < 1e7; i++) x = Math.imul(x, 31) + i | 0; })</script>";
+
+fn install_the_browser(guest: &Guest) {
+    let path = |name| format!("/usr/lib/chromium/{name}");
+    guest.install(&path(browser::SHELL), &path(browser::SHELL));
+    for name in [
+        "headless_lib_data.pak",
+        "headless_lib_strings.pak",
+        "icudtl.dat",
+        "v8_context_snapshot.bin",
+    ] {
+        guest.copy(path(name).as_ref(), &path(name));
+    }
+    // NSS loads these itself.
+    for name in ["libsoftokn3.so", "libfreeblpriv3.so"] {
+        let path = format!("/usr/lib/x86_64-linux-gnu/{name}");
+        guest.install(&path, &path);
+    }
+}
+
 #[test]
-fn systemd_starts_the_shipped_unit_and_a_member_of_its_group_gets_samples() {
+fn the_package_names_a_browser_and_reads_v8s_files_under_debians_paranoid_default() {
     let (folder, guest) = (TempDir::new().unwrap(), Guest::new());
     let program = renderprof().get_program().to_str().unwrap().to_owned();
     guest.install(&program, "usr/bin/renderprof");
@@ -99,6 +140,7 @@ fn systemd_starts_the_shipped_unit_and_a_member_of_its_group_gets_samples() {
     for path in ["/lib/systemd/systemd", "/lib/systemd/systemd-journald"] {
         guest.install(path, path);
     }
+    install_the_browser(&guest);
     let journal = |name| {
         let path = format!("/lib/systemd/system/systemd-journald{name}");
         (std::fs::read_to_string(&path).unwrap(), path)
@@ -111,6 +153,8 @@ fn systemd_starts_the_shipped_unit_and_a_member_of_its_group_gets_samples() {
         ("check", CHECK),
         ("etc/systemd/system/check.service", CHECK_UNIT),
         ("etc/systemd/system/job.service", JOB_UNIT),
+        ("etc/systemd/system/browser.service", BROWSER_UNIT),
+        ("page.html", PAGE),
         ("etc/systemd/system/renderprof.service.d/free.conf", DROP_IN),
         ("etc/systemd/system/sysinit.target", "[Unit]\nDefaultDependencies=no"),
         ("etc/passwd", "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n"),
@@ -120,18 +164,23 @@ fn systemd_starts_the_shipped_unit_and_a_member_of_its_group_gets_samples() {
         guest.write(path, contents);
     }
     let mut qemu = guest.boot();
-    for stage in ["refused ", "started ", "stopped ", "stranger ", "finished"] {
-        qemu.wait_for_log(stage);
+    for stage in
+        ["\nrefused ", "\nstarted ", "\nbrowser ", "\nstopped ", "\nstranger ", "\nfinished"]
+    {
+        qemu.wait_for_log_within(stage, Duration::from_mins(8));
     }
 
     let log = qemu.log();
-    let advice = "perf_event_paranoid is 3; set it to 2";
+    let advice = "wrong_key";
     assert!(said(&log, "refused").starts_with("failed 0 "), "{log}");
     assert!(
         said(&log, "refused").contains(advice) && said(&log, "errors").contains(advice),
         "{log}"
     );
-    assert_eq!(said(&log, "started"), "active renderprof renderprof 660", "{log}");
+    assert_eq!(said(&log, "started"), "3 active renderprof renderprof 660", "{log}");
+    assert_eq!(said(&log, "confined"), "CapPrm: CapEff: CapAmb:", "{log}");
+    let of_browser: Value = serde_json::from_str(said(&log, "browser")).unwrap();
+    assert!(support::self_samples(&of_browser, "inTheBrowser") > 0, "{log}");
     assert_eq!([said(&log, "stopped"), said(&log, "kernel")], ["success", "1 1"], "{log}");
     let top: Value = serde_json::from_str(said(&log, "top")).unwrap();
     // Not its samples: under emulation the daemon is over its budget, and lowers its rate.
@@ -143,7 +192,7 @@ fn systemd_starts_the_shipped_unit_and_a_member_of_its_group_gets_samples() {
 }
 
 #[test]
-fn systemd_rates_the_units_exposure_as_ok() {
+fn systemd_rates_the_units_exposure_as_at_most_3() {
     let mut analyze = Command::new("systemd-analyze");
     analyze
         .args(["security", "--offline=true"])
@@ -151,5 +200,6 @@ fn systemd_rates_the_units_exposure_as_ok() {
     let report = text(&succeed(&mut analyze).stdout);
     let verdict = report.lines().find(|line| line.contains("Overall exposure level")).unwrap();
     println!("{verdict}");
-    assert!(verdict.contains(" OK") || verdict.contains(" SAFE"), "{report}");
+    let level = verdict.split_whitespace().find_map(|word| word.parse::<f64>().ok());
+    assert!(level.unwrap() <= 3.0, "{report}");
 }

@@ -1,7 +1,7 @@
 //! What froze, asked after both the renderer and the daemon are gone.
 
-use super::{idle_browser, spin, time};
-use crate::support::{daemon::Daemon, rows, succeed, text, web};
+use super::{idle_browser, spin};
+use crate::support::{daemon::Daemon, rows, succeed, text, time, web};
 use jiff::Timestamp;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;

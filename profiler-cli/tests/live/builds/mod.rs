@@ -1,5 +1,6 @@
 //! What every build of Chromium must give. `RENDERPROF_BUILDS` lists those to try.
 
+mod capture;
 mod categories;
 mod damage;
 mod inlining;

@@ -12,25 +12,18 @@ use crate::{
 use renderprof_daemon::{
     capture::Capture,
     event::{Event, Identity, Pace, RawSample},
-    names::heap::{Layout, Memory},
-    process::{Backing, ProcDir},
+    names::heap::Layout,
+    process::{Backing, LiveHost, Memory, ProcDir, Scope, SharedHost},
 };
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use snapshot::{PAGE_BYTES, Sample, Snapshot};
-use std::{
-    cell::RefCell,
-    collections::BTreeMap,
-    fs::{self, File},
-    ops::Range,
-    path::Path,
-    rc::Rc,
-};
+use std::{cell::RefCell, collections::BTreeMap, fs, ops::Range, rc::Rc, sync::Arc};
 
 const WORK: &str = "frames[0].work(400).then(() => frames[1].run(frames[1].nested, 200, 100))";
 
 /// Keeps each page that is read.
-struct Watched(File, Rc<RefCell<BTreeMap<u64, Vec<u8>>>>);
+struct Watched(Box<dyn Memory>, Rc<RefCell<BTreeMap<u64, Vec<u8>>>>);
 
 impl Memory for Watched {
     fn read_into(&self, address: u64, bytes: &mut [u8]) -> bool {
@@ -99,7 +92,9 @@ fn capture_snapshots() {
             &warm_up.ask(&["top", "--by", "process", "--page", &web::origin()])["rows"][0];
         let (pid, tables) = (busiest["pid"].as_u64().unwrap() as u32, cached_tables(&warm_up));
 
-        let (capture, _filter) = Capture::start(499, true).unwrap();
+        let capture = Capture::open(support::helper(Scope::Host), 499, true).unwrap();
+        let host: SharedHost = Arc::new(LiveHost::new(Arc::clone(&capture.helper)));
+        capture.begin().unwrap();
         browser.evaluate(&tab, WORK);
         let signal = |signal| kill_process(Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
         signal(Signal::STOP);
@@ -108,8 +103,8 @@ fn capture_snapshots() {
             Event::Sample(raw) if raw.header.pid == pid && !raw.functions.is_empty() => Some(raw),
             _ => None,
         });
-        let (process, pages) = (ProcDir::new(Path::new("/proc"), pid), Rc::default());
-        let mappings = process.mappings();
+        let (process, pages) = (ProcDir::new(&host, pid), Rc::default());
+        let (mappings, _) = process.mappings().unwrap();
         let generated = mappings.iter().filter(|mapping| mapping.backing == Backing::Anonymous);
         let mut snapshot = Snapshot {
             origin: web::origin(),

@@ -78,7 +78,7 @@ impl Side {
     }
 
     pub fn add(&mut self, chunk: &Chunk, selection: &Selection) {
-        let is_timed = self.all.cpu_ns > 0 || selection.samples(chunk).any(|it| it.weight_ns > 0);
+        let is_timed = self.all.cpu_ns > 0 || selection.samples(chunk).any(|it| it.duration_ns > 0);
         if is_timed && self.all.cpu_ns == 0 && self.runs == 1 {
             self.forget_samples();
         }
@@ -87,7 +87,7 @@ impl Side {
         for sample in selection.samples(chunk) {
             // A sample of a thread that waits is no evidence of what the work costs.
             let is_idle = has_idle_frames && chunk.stack(&sample).any(is_idling);
-            if is_idle || is_timed && sample.weight_ns == 0 {
+            if is_idle || is_timed && sample.duration_ns == 0 {
                 continue;
             }
             if chunk.stack(&sample).next().is_some_and(Frame::may_be_idle) {

@@ -7,9 +7,8 @@ mod meaning;
 pub use grouping::Grouping;
 
 use super::{
-    Count, Selection, handlers,
+    Count, Selection,
     memo::FrameMemo,
-    owner::Owner,
     rollup::{Group, Rollup},
 };
 use crate::profile::{Chunk, Frame, Nameless, Process, Sample, Thread, Tier};
@@ -90,7 +89,9 @@ impl Subject {
 
     fn of_frame(grouping: &Grouping, frame: &Frame) -> Self {
         Self::Code(Box::new(match (grouping, &frame.position) {
-            (Grouping::Frame, _) => Frame { position: None, inlined: false, ..frame.clone() },
+            (Grouping::Frame, _) => {
+                Frame { position: None, inlined: false, ..frame.in_any_build() }
+            }
             (Grouping::Line, Some(position)) => Frame {
                 url: position.url.clone(),
                 line: position.line,
@@ -206,10 +207,10 @@ impl Top {
         }
         let owner = match (&self.grouping, chunk.stack(sample).next()) {
             (Grouping::Category, _) => Err(chunk.category(sample).word()),
-            (Grouping::Handler, _) => Err(handlers::classify(chunk.stack(sample)).0.name()),
-            (Grouping::Tier, _) => Err(Owner::of(chunk, sample).tier_name()),
+            (Grouping::Handler, _) => Err(chunk.handler(sample)),
+            (Grouping::Tier, _) => Err(chunk.owner(sample).tier_name()),
             (Grouping::Frame, Some(leaf)) => Ok((0, leaf)),
-            _ => Owner::of(chunk, sample).function(),
+            _ => chunk.owner(sample).function(),
         };
         match owner {
             Ok((depth, frame)) => {

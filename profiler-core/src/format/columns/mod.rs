@@ -4,7 +4,7 @@
 mod tree;
 
 use crate::{
-    analysis::{Owner, Selection, handlers, top::Subject},
+    analysis::{Selection, top::Subject},
     profile::{Category, Chunk, Sample, Thread, UnixNs},
 };
 use foldhash::fast::RandomState;
@@ -21,7 +21,7 @@ const MAX_THREADS: usize = 100_000;
 #[derive(Clone, Copy)]
 struct Case {
     count: u64,
-    weight_ns: u32,
+    duration_ns: u64,
     thread: u32,
     /// One more than its index, or 0.
     line: u32,
@@ -76,8 +76,8 @@ impl Columns {
             );
             self.recent_cases.resize(self.tree.node_count(), 0);
             let is_same = |case: &Case| {
-                (case.count, case.weight_ns, case.thread, case.line)
-                    == (sample.count, sample.weight_ns, thread, line)
+                (case.count, case.duration_ns, case.thread, case.line)
+                    == (sample.count, sample.duration_ns, thread, line)
             };
             let recent = self.recent_cases[leaf as usize].checked_sub(1);
             let case =
@@ -93,7 +93,7 @@ impl Columns {
 
     fn line(&mut self, chunk: &Chunk, sample: &Sample<'_>) -> u32 {
         let position =
-            Owner::of(chunk, sample).function().ok().and_then(|(_, frame)| frame.position.as_ref());
+            chunk.owner(sample).function().ok().and_then(|(_, frame)| frame.position.as_ref());
         position.map_or(0, |position| {
             self.lines.insert_full((position.url.clone(), position.line)).0 as u32 + 1
         })
@@ -107,21 +107,21 @@ impl Columns {
         (thread, line): (u32, u32),
     ) -> Case {
         let category = chunk.category(sample);
-        let node = match Owner::of(chunk, sample).function() {
+        let node = match chunk.owner(sample).function() {
             Ok((_, frame)) if frame.kind.is_guest_code() => leaf,
             Ok((_, frame)) => {
                 self.tree.charge(leaf, Subject::Code(frame.function().into()), category)
             }
             Err(name) => self.tree.charge(leaf, Subject::Group(name.to_owned()), category),
         };
-        let name = handlers::classify(chunk.stack(sample)).0.name();
+        let name = chunk.handler(sample);
         let handler = self
             .handlers
             .get_index_of(name)
             .unwrap_or_else(|| self.handlers.insert_full(name.to_owned()).0);
         Case {
             count: sample.count,
-            weight_ns: sample.weight_ns,
+            duration_ns: sample.duration_ns,
             thread,
             line,
             node,
@@ -149,10 +149,9 @@ impl Columns {
         );
         let cases = Vec::from_iter(order.iter().map(|(_, index)| self.cases[*index]));
         column(cases.iter().map(|case| case.count), output);
-        for field in 0..5 {
-            let fields = |case: &Case| {
-                [case.weight_ns, case.thread, case.category as u32, case.handler, case.line]
-            };
+        column(cases.iter().map(|case| case.duration_ns), output);
+        for field in 0..4 {
+            let fields = |case: &Case| [case.thread, case.category as u32, case.handler, case.line];
             column(cases.iter().map(|case| fields(case)[field].into()), output);
         }
 

@@ -11,7 +11,8 @@ use crate::{
         label,
     },
     profile::{
-        Deopts, Frame, FrameKind, Position, Profile, Redactor, StackId, Thread, Tick, UnixNs,
+        Deopts, Frame, FrameKind, Position, Profile, ProfileSample, Redactor, StackId, Thread,
+        UnixNs,
     },
 };
 use foldhash::{HashMap, HashSet};
@@ -129,18 +130,24 @@ impl CpuProfile {
         let [start, end] = [self.start_time, self.end_time]
             .map(|time| if self.has_head { time * 1e6 } else { time });
         let timed = self.timed_samples(start, end)?;
-        let tick = |entry: &Entry, time: f64, length: f64, stack| {
+        let sample = |entry: &Entry, time: f64, length: f64, stack| {
             let is_idle = frames[entry.call_frame as usize].name == IDLE;
-            let weight_ns = if is_idle { 0 } else { (length * 1e3).round() as u32 };
-            Tick { time: UnixNs::from_fraction(time, 1000), count: 1, weight_ns, thread, stack }
+            let duration_ns = if is_idle { 0 } else { (length * 1e3).round() as u64 };
+            ProfileSample {
+                time: UnixNs::from_fraction(time, 1000),
+                count: 1,
+                duration_ns,
+                thread,
+                stack,
+            }
         };
 
         if timed.is_empty() {
             let hits: f64 = self.nodes.entries.iter().map(|entry| entry.hit_count as f64).sum();
             for (entry, [_, stack]) in self.nodes.entries.iter().zip(&stacks) {
-                profile.push(Tick {
+                profile.push(ProfileSample {
                     count: entry.hit_count,
-                    ..tick(entry, start, (end - start) / hits, *stack)
+                    ..sample(entry, start, (end - start) / hits, *stack)
                 })?;
             }
         }
@@ -178,7 +185,7 @@ impl CpuProfile {
                 }
                 _ => {}
             }
-            profile.push(tick(entry, *time, length, stack))?;
+            profile.push(sample(entry, *time, length, stack))?;
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use crate::{
         json_output::{List, write_object},
         label,
     },
-    profile::{Deopts, Frame, FrameKind, Profile, StackId, Tick},
+    profile::{Deopts, Frame, FrameKind, Profile, ProfileSample, StackId},
 };
 use foldhash::HashMap;
 use serde::Serialize;
@@ -103,14 +103,20 @@ impl Tree {
 fn timeline(profile: &Profile, ids: &[usize]) -> (Vec<(usize, i64)>, i64) {
     let span = profile.span();
     let (mut samples, mut end) = (Vec::new(), span.start.0);
-    for tick @ Tick { time, count, weight_ns, .. } in profile.ticks() {
-        let length = if *weight_ns == 0 { USUAL_LENGTH_NS } else { i64::from(*weight_ns) };
-        let leaf =
-            profile.frames_of(tick.stack).next().map(|leaf| &*profile.frames()[leaf.index()].name);
+    for sample @ ProfileSample { time, count, duration_ns, .. } in profile.samples() {
+        let length = if *duration_ns == 0 {
+            USUAL_LENGTH_NS
+        } else {
+            i64::try_from(*duration_ns).unwrap_or(i64::MAX)
+        };
+        let leaf = profile
+            .frames_of(sample.stack)
+            .next()
+            .map(|leaf| &*profile.frames()[leaf.index()].name);
         let id = if leaf == Some(IDLE) {
             IDLE_ID
         } else {
-            tick.stack.map_or(ROOT_ID, |stack| ids[stack.index()])
+            sample.stack.map_or(ROOT_ID, |stack| ids[stack.index()])
         };
         let latest = samples.last().copied();
         if latest.is_some_and(|(previous, _)| previous != IDLE_ID)
@@ -134,7 +140,7 @@ fn timeline(profile: &Profile, ids: &[usize]) -> (Vec<(usize, i64)>, i64) {
 
 /// The profile must be in order of time, and should be of one thread.
 pub fn write(profile: &Profile, output: &mut impl Write) -> Result<(), Error> {
-    if profile.ticks().iter().map(|tick| tick.count).sum::<u64>() > MAX_SAMPLES {
+    if profile.samples().iter().map(|sample| sample.count).sum::<u64>() > MAX_SAMPLES {
         return Err(invalid(
             "a .cpuprofile lists every sample, and these are over 50 million; use pprof",
         ));

@@ -12,7 +12,7 @@ use crate::{
         error::{Error, invalid},
         json::{self, Any, Deep, Large},
     },
-    profile::{Process, Profile, Redactor, StackId, Thread, Tick, UnixNs},
+    profile::{Process, Profile, ProfileSample, Redactor, StackId, Thread, UnixNs},
 };
 use serde::{Deserialize, de::MapAccess};
 use std::sync::Arc;
@@ -181,12 +181,12 @@ impl ThreadTables {
             let measured = cpu
                 .number(row)
                 .and_then(|cpu| cpu_unit_ns.map(|unit| cpu * unit).or((cpu == 0.0).then_some(0.0)));
-            let weight_ns =
-                (measured.unwrap_or(if is_idle { 0.0 } else { wall_ns }) / count).round() as u32;
-            profile.push(Tick {
+            let duration_ns =
+                (measured.unwrap_or(if is_idle { 0.0 } else { wall_ns }) / count).round() as u64;
+            profile.push(ProfileSample {
                 time: time_after(start, time),
                 count: count as u64,
-                weight_ns,
+                duration_ns,
                 thread,
                 stack,
             })?;

@@ -8,7 +8,9 @@ use crate::{
         label,
         strings::Strings,
     },
-    profile::{Category, Frame, FrameKind, Marker, Profile, StackId, Thread, Tick, Tier, UnixNs},
+    profile::{
+        Category, Frame, FrameKind, Marker, Profile, ProfileSample, StackId, Thread, Tier, UnixNs,
+    },
 };
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
@@ -32,7 +34,7 @@ fn category(frame: &Frame) -> Option<usize> {
     CATEGORIES.iter().position(|(known, ..)| *known == category)
 }
 
-fn meta(start: UnixNs, interval_ns: u32) -> Value {
+fn meta(start: UnixNs, interval_ns: u64) -> Value {
     let categories = CATEGORIES.map(|(category, name, color)| {
         let tiers = Tier::ALL.map(Tier::word).into_iter().filter(|_| [Category::Javascript, Category::Wasm].contains(&category));
         json!({"name": name, "color": color, "subcategories": Vec::from_iter(["Other"].into_iter().chain(tiers))})
@@ -42,7 +44,7 @@ fn meta(start: UnixNs, interval_ns: u32) -> Value {
         "preprocessedProfileVersion": VERSION,
         "product": "renderprof",
         "startTime": start.0 / MILLISECOND,
-        "interval": f64::from(interval_ns) / 1e6,
+        "interval": interval_ns as f64 / 1e6,
         "processType": 0,
         "stackwalk": 1,
         "symbolicated": true,
@@ -101,7 +103,7 @@ fn code_tables(frames: &[&Frame], strings: &mut Strings) -> [Value; 4] {
 
 struct Track<'a> {
     thread: &'a Thread,
-    ticks: Vec<&'a Tick>,
+    samples: Vec<&'a ProfileSample>,
 }
 
 impl Track<'_> {
@@ -113,13 +115,14 @@ impl Track<'_> {
         strings: &mut Strings,
         output: &mut impl Write,
     ) -> Result<(), Error> {
-        let Self { thread: thread @ Thread { process, .. }, ticks } = self;
+        let Self { thread: thread @ Thread { process, .. }, samples } = self;
         let milliseconds = |time: UnixNs| time.0.saturating_sub(start.0) as f64 / 1e6;
         // Samples with no times of their own are laid end to end.
-        let laid_out = ticks.iter().scan(0.0, |time, tick| {
-            let length = if tick.weight_ns == 0 { 1.0 } else { f64::from(tick.weight_ns) / 1e6 };
-            *time += length * tick.count as f64;
-            Some(if is_timed { milliseconds(tick.time) } else { *time })
+        let laid_out = samples.iter().scan(0.0, |time, sample| {
+            let length =
+                if sample.duration_ns == 0 { 1.0 } else { sample.duration_ns as f64 / 1e6 };
+            *time += length * sample.count as f64;
+            Some(if is_timed { milliseconds(sample.time) } else { *time })
         });
         write_object!(output, {
             "name": thread.name,
@@ -144,12 +147,12 @@ impl Track<'_> {
             }),
         }, ",\"samples\":");
         write_object!(output, {
-            "length": ticks.len(),
-            "stack": List(ticks.iter().map(|tick| tick.stack.map(StackId::index))),
+            "length": samples.len(),
+            "stack": List(samples.iter().map(|sample| sample.stack.map(StackId::index))),
             "time": List(laid_out),
-            "weight": List(ticks.iter().map(|tick| tick.count)),
+            "weight": List(samples.iter().map(|sample| sample.count)),
             "weightType": "samples",
-            "threadCPUDelta": List(ticks.iter().map(|tick| tick.total().cpu_ns)),
+            "threadCPUDelta": List(samples.iter().map(|sample| sample.total().cpu_ns)),
         }, "}}");
         Ok(())
     }
@@ -162,14 +165,14 @@ pub fn write(profile: &Profile, output: &mut impl Write) -> Result<(), Error> {
     let track_indices = profile.threads().iter().map(|thread| {
         let entry = tracks.entry((thread.process.identity(), thread.tid));
         let index = entry.index();
-        entry.insert_entry(Track { thread, ticks: Vec::new() });
+        entry.insert_entry(Track { thread, samples: Vec::new() });
         index
     });
     let track_indices: Vec<_> = track_indices.collect();
     profile
-        .ticks()
+        .samples()
         .iter()
-        .for_each(|tick| tracks[track_indices[tick.thread.0 as usize]].ticks.push(tick));
+        .for_each(|sample| tracks[track_indices[sample.thread.0 as usize]].samples.push(sample));
     let mut markers = foldhash::HashMap::<_, Vec<_>>::default();
     profile
         .annotations
@@ -181,10 +184,15 @@ pub fn write(profile: &Profile, output: &mut impl Write) -> Result<(), Error> {
     let starts = profile.annotations.markers.iter().map(|marker| marker.span.start);
     let start = starts.fold(span.start, Ord::min).floor(Duration::from_millis(1));
     let mut weights = Vec::from_iter(
-        profile.ticks().iter().map(|tick| tick.weight_ns).filter(|weight| *weight > 0).take(1000),
+        profile
+            .samples()
+            .iter()
+            .map(|sample| sample.duration_ns)
+            .filter(|weight| *weight > 0)
+            .take(1000),
     );
     weights.sort_unstable();
-    let interval_ns = weights.get(weights.len() / 2).copied().unwrap_or(MILLISECOND as u32);
+    let interval_ns = weights.get(weights.len() / 2).copied().unwrap_or(MILLISECOND as u64);
     write_object!(output, {"meta": meta(start, interval_ns), "libs": [(); 0], "pages": [(); 0]}, ",\"threads\":[");
     for (index, track) in tracks.values().enumerate() {
         let of = |thread| markers.get(&thread).into_iter().flatten().copied();

@@ -1,9 +1,11 @@
 //! The folded stacks of `handlers`.
 
 use crate::{
-    analysis::handlers::{self, Bucket},
     format::label::marked_name,
-    profile::{Chunk, Frame, FrameKind, Sample},
+    profile::{
+        Chunk, Frame, FrameKind, Sample,
+        handlers::{self, Bucket},
+    },
 };
 use std::{collections::BTreeMap, io};
 

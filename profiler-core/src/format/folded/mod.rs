@@ -9,7 +9,9 @@ use super::{
     label, lines,
 };
 use crate::{
-    profile::{Frame, FrameId, FrameKind, Profile, Redactor, StackId, Thread, Tick, UnixNs},
+    profile::{
+        Frame, FrameId, FrameKind, Profile, ProfileSample, Redactor, StackId, Thread, UnixNs,
+    },
     text::printable,
 };
 use foldhash::HashMap;
@@ -112,7 +114,9 @@ pub(super) fn read(input: impl BufRead, redactor: &Redactor) -> Result<Profile, 
         }
         stack.clone_into(&mut previous);
         let stack = path.last().map(|(_, stack)| *stack);
-        profile.push(Tick { time: UnixNs(0), count, weight_ns: 0, thread, stack }).map_err(at_line)
+        profile
+            .push(ProfileSample { time: UnixNs(0), count, duration_ns: 0, thread, stack })
+            .map_err(at_line)
     })?;
     Ok(profile)
 }
@@ -124,8 +128,8 @@ pub fn write(profile: &Profile, output: &mut impl Write) -> Result<(), Error> {
     // Index 0 is for samples with no stack.
     let place = |stack: Option<StackId>| stack.map_or(0, |stack| 1 + stack.index());
     let mut counts = vec![0; 1 + labelled.stacks().len()];
-    for tick in profile.ticks() {
-        counts[place(tick.stack.map(|stack| stacks[stack.index()]))] += tick.count;
+    for sample in profile.samples() {
+        counts[place(sample.stack.map(|stack| stacks[stack.index()]))] += sample.count;
     }
     let mut callees = vec![Vec::new(); counts.len()];
     for (index, (caller, frame)) in labelled.stacks().enumerate() {

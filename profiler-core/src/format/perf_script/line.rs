@@ -10,7 +10,7 @@ pub struct Header<'a> {
     pub pid: u32,
     pub tid: u32,
     pub time: UnixNs,
-    pub weight_ns: u32,
+    pub duration_ns: u64,
     pub event: &'a str,
     /// Without call graphs, the only frame follows on the same line.
     pub rest: &'a str,
@@ -54,7 +54,7 @@ impl<'a> Header<'a> {
         header.rest = line[end..].trim_ascii();
         // Only the clocks have periods in nanoseconds.
         if last.starts_with("cpu-clock") || last.starts_with("task-clock") {
-            header.weight_ns = period.map_or(0, |(word, _)| word.parse().unwrap_or(u32::MAX));
+            header.duration_ns = period.map_or(0, |(word, _)| word.parse().unwrap_or(u64::MAX));
         }
 
         fields.pop_if(|(cpu, _)| cpu.starts_with('[') && is_number(cpu));

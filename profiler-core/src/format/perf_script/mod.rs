@@ -86,7 +86,7 @@ pub fn read(
 
 struct TextSample {
     time: UnixNs,
-    weight_ns: u32,
+    duration_ns: u64,
     thread: Thread,
     has_header: bool,
     /// Its header has a time, or the event of a clock.
@@ -165,7 +165,7 @@ impl TextParser {
         });
         self.open = Some(TextSample {
             time: header.time,
-            weight_ns: header.weight_ns,
+            duration_ns: header.duration_ns,
             thread: Thread {
                 process: Arc::clone(process),
                 tid: header.tid,
@@ -199,7 +199,7 @@ impl TextParser {
 
     fn close_sample(&mut self) {
         if let Some(mut sample) = self.open.take() {
-            if sample.is_convincing && sample.weight_ns > 0 {
+            if sample.is_convincing && sample.duration_ns > 0 {
                 self.convincing_lines += 1;
             } else if sample.stack_start == self.stacks.len() {
                 self.doubts.add(sample.line_number);
@@ -221,7 +221,7 @@ impl TextParser {
             let thread = builder.thread(sample.thread);
             let stack = &self.stacks[sample.stack_start..sample.stack_end];
             builder
-                .push(sample.time, sample.weight_ns, thread, stack)
+                .push(sample.time, sample.duration_ns, thread, stack)
                 .map_err(|cause| Error::Sample { line: self.line_number, cause })?;
         }
         let chunk = builder.finish(first..UnixNs(last.0 + 1), 0);

@@ -10,8 +10,8 @@ use crate::{
         label,
     },
     profile::{
-        Frame, FrameId, FrameKind, Position, Process, Profile, Redactor, StackId, Thread, Tick,
-        UnixNs,
+        Frame, FrameId, FrameKind, Position, Process, Profile, ProfileSample, Redactor, StackId,
+        Thread, UnixNs,
     },
 };
 use foldhash::HashMap;
@@ -70,17 +70,17 @@ struct Values {
 
 impl Values {
     /// The count, and the nanoseconds of each.
-    fn of(&self, sample: &Sample) -> Option<(u64, u32)> {
+    fn of(&self, sample: &Sample) -> Option<(u64, u64)> {
         let value = |index: usize| u64::try_from(*sample.values.get(index)?).ok();
         let Some((index, unit_ns)) = self.time else {
-            return Some((value(self.count?)?, self.period_ns.try_into().unwrap_or(u32::MAX)));
+            return Some((value(self.count?)?, self.period_ns));
         };
         let time = value(index)?.saturating_mul(unit_ns);
         let by_period = || {
             Some(time.saturating_add(self.period_ns / 2).checked_div(self.period_ns).unwrap_or(0))
         };
-        let count = self.count.map_or_else(by_period, value)?.max(time.div_ceil(u32::MAX.into()));
-        Some((count, time.checked_div(count).unwrap_or(0) as u32))
+        let count = self.count.map_or_else(by_period, value)?.max(time.min(1));
+        Some((count, time.checked_div(count).unwrap_or(0)))
     }
 }
 
@@ -227,7 +227,7 @@ pub fn read(bytes: &[u8], redactor: &Redactor) -> Result<Profile, Error> {
     let (mut threads, mut path) = (HashMap::default(), Vec::<(u64, Option<StackId>)>::new());
     for (index, sample) in pprof.samples.iter().enumerate() {
         let wrong = |cause: &str| invalid(format!("sample {index} {cause}"));
-        let (count, weight_ns) =
+        let (count, duration_ns) =
             values.of(sample).ok_or_else(|| wrong("has a value missing, or below zero"))?;
         let from_root = || sample.locations.iter().rev();
         path.truncate(
@@ -252,7 +252,13 @@ pub fn read(bytes: &[u8], redactor: &Redactor) -> Result<Profile, Error> {
             }
         };
         let stack = path.last().and_then(|(_, stack)| *stack);
-        profile.push(Tick { time: UnixNs(pprof.time_nanos), count, weight_ns, thread, stack })?;
+        profile.push(ProfileSample {
+            time: UnixNs(pprof.time_nanos),
+            count,
+            duration_ns,
+            thread,
+            stack,
+        })?;
     }
     Ok(profile)
 }

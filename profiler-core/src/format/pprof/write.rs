@@ -60,10 +60,9 @@ impl Strings {
 pub fn write(profile: &Profile, output: &mut impl Write) -> Result<(), Error> {
     let mut strings = Strings([String::new()].into());
     let mut counts: IndexMap<_, Count> = IndexMap::new();
-    profile
-        .ticks()
-        .iter()
-        .for_each(|tick| *counts.entry((tick.thread, tick.stack)).or_default() += tick.total());
+    profile.samples().iter().for_each(|sample| {
+        *counts.entry((sample.thread, sample.stack)).or_default() += sample.total()
+    });
     // Stacks that are near each other in the tree share their roots, which packs well and reads quickly.
     counts.sort_unstable_by_key(|(thread, stack), _| (thread.0, stack.map(StackId::index)));
     let labels: Vec<_> = profile.threads().iter().map(|thread| strings.labels(thread)).collect();
@@ -111,7 +110,10 @@ pub fn write(profile: &Profile, output: &mut impl Write) -> Result<(), Error> {
         time_nanos: span.start.0,
         duration_nanos: span.end.0.saturating_sub(span.start.0),
         period_type: is_timed.then(|| strings.value_type("cpu", "nanoseconds")),
-        period: profile.ticks().first().map_or(0, |tick| tick.weight_ns.into()),
+        period: profile
+            .samples()
+            .first()
+            .map_or(0, |sample| sample.duration_ns.try_into().unwrap_or(i64::MAX)),
         comments: losses.iter().map(|text| strings.index(text)).collect(),
         strings: strings.0.into_iter().map(String::into_bytes).collect(),
         ..Pprof::default()

@@ -108,7 +108,9 @@ impl Engine for Push {
         INTERVAL
     }
 
-    fn add(&mut self, place: Cursor, chunk: Chunk, history: &History) -> ControlFlow<()> {
+    fn add(&mut self, place: Cursor, mut chunk: Chunk, history: &History) -> ControlFlow<()> {
+        chunk.classify();
+        self.frames.now = history.clock().wall_time();
         if let Some((revision, builder)) = &self.minute {
             let is_another_slice = revision.first.slice != place.slice;
             if is_another_slice || builder.ends_before(&chunk) {
@@ -158,7 +160,7 @@ impl Engine for Push {
         self.database.migrate()
     }
 
-    fn deliver(&mut self, delivery: &Delivery) -> Result<(), Failure> {
+    fn deliver(&mut self, delivery: &Delivery, _: UnixNs) -> Result<(), Failure> {
         self.database.insert(&delivery.statement, &delivery.body)
     }
 }

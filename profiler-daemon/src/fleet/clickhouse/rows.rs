@@ -1,13 +1,13 @@
 //! Frames, samples and rollups as rows, in the order of [`super::schema`].
 
 use super::row_binary::put;
-use crate::{clock, history::Cursor};
+use crate::history::Cursor;
 use renderprof_core::{
     analysis::{
-        FrameMemo, Owner, handlers,
+        FrameMemo,
         rollup::{Group, MINUTE},
     },
-    profile::{Chunk, Frame, FrameKind, Thread, UnixNs},
+    profile::{Chunk, Frame, FrameKind, SampleKind, Task, Thread, UnixNs},
 };
 use rustc_hash::FxHashSet;
 use serde::Serialize;
@@ -30,6 +30,17 @@ fn seconds(time: UnixNs) -> u32 {
     (time.0 / 1_000_000_000).clamp(0, u32::MAX.into()) as u32
 }
 
+/// The daemon's samples of CPU time stand for a second at the most.
+fn weight(cpu_ns: u64) -> u32 {
+    cpu_ns.try_into().unwrap_or(u32::MAX)
+}
+
+fn put_named(row: &mut Vec<u8>, samples: &BTreeMap<String, u32>) {
+    let (names, samples): (Vec<_>, Vec<_>) =
+        samples.iter().map(|(name, it)| (&**name, *it)).unzip();
+    put(row, &[&names, &samples]);
+}
+
 /// Gives frames their ids, and makes a row of each that it has not met.
 #[derive(Default)]
 pub struct Frames {
@@ -37,6 +48,8 @@ pub struct Frames {
     ids: FrameMemo<[u64; 2]>,
     known: FxHashSet<u64>,
     pub rows: Vec<u8>,
+    /// It dates the new rows.
+    pub now: UnixNs,
 }
 
 impl Frames {
@@ -53,7 +66,7 @@ impl Frames {
             let frames = [frame.on_any_host(), frame.on_any_host().function()];
             let texts = frames.each_ref().map(json);
             let ids = texts.each_ref().map(|text| hash(text));
-            let today = (seconds(clock::wall_time()) / 86_400) as u16;
+            let today = (seconds(self.now) / 86_400) as u16;
             for ((frame, json), id) in frames.iter().zip(&texts).zip(ids) {
                 if self.known.insert(id) {
                     let (name, url) = (frame.display_name(), frame.url.as_str());
@@ -99,17 +112,21 @@ pub fn origin(host: &str, slice: u64, time: UnixNs, thread: &Thread) -> Vec<u8> 
 pub fn samples(chunk: &Chunk, origins: &[Vec<u8>], frames: &mut Frames, rows: &mut Vec<u8>) {
     let ids = Vec::from_iter(chunk.frames().iter().map(|frame| frames.ids(frame)));
     let (mut buckets, mut stack) = (BTreeMap::new(), Vec::new());
-    for sample in chunk.samples() {
-        let function = match Owner::of(chunk, &sample).function() {
+    let no_task = Task::default();
+    for sample in chunk.samples_and_waits() {
+        let function = match chunk.owner(&sample).function() {
             Ok((depth, _)) => ids[sample.stack[depth].index()][1],
             Err(name) => *buckets.entry(name).or_insert_with(|| frames.bucket(name)),
         };
-        let (category, handler) =
-            (chunk.category(&sample).word(), handlers::classify(chunk.stack(&sample)).0.name());
+        let (category, handler) = (chunk.category(&sample).word(), chunk.handler(&sample));
         stack.clear();
         stack.extend(sample.stack.iter().map(|id| ids[id.index()][0]));
         rows.extend(&origins[sample.thread_id.0 as usize]);
-        put(rows, &[&sample.time.0, &sample.weight_ns, &category, &handler, &function, &stack]);
+        let cpu_ns = if sample.kind == SampleKind::Running { sample.duration_ns } else { 0 };
+        put(rows, &[&sample.time.0, &weight(cpu_ns), &category, &handler, &function, &stack]);
+        let Task { kind, posted_from, interface } = sample.task.as_deref().unwrap_or(&no_task);
+        put(rows, &[&sample.kind.word(), &sample.duration_ns]);
+        put(rows, &[&sample.task_id, &&**kind, &&**posted_from, &&**interface]);
     }
 }
 
@@ -128,14 +145,10 @@ pub fn rollup(
     row: &mut Vec<u8>,
 ) {
     let Group { thread, counts, functions } = group;
-    let id = hash(&json(&(revision.first.sequence, thread, counts.weight_ns)));
-    put(row, &[&id, &revision.last_sequence, &lost, &counts.weight_ns, &counts.samples]);
+    let id = hash(&json(&(revision.first.sequence, thread, counts.duration_ns)));
+    put(row, &[&id, &revision.last_sequence, &lost, &weight(counts.duration_ns), &counts.samples]);
     put(row, &[&counts.in_v8, &counts.unnamed, &counts.cut]);
-    for named in [&counts.handlers, &counts.categories, &counts.tiers] {
-        let (names, samples): (Vec<_>, Vec<_>) =
-            named.iter().map(|(name, samples)| (&**name, *samples)).unzip();
-        put(row, &[&names, &samples]);
-    }
+    [&counts.handlers, &counts.categories, &counts.tiers].iter().for_each(|it| put_named(row, it));
     let mut own: (Vec<u64>, Vec<u8>, Vec<u32>) = Default::default();
     let mut total: (Vec<u64>, Vec<u32>) = Default::default();
     for (function, counts) in functions {
@@ -153,4 +166,6 @@ pub fn rollup(
         total.extend([(id, *samples)]);
     }
     put(row, &[&own.0, &own.1, &own.2, &total.0, &total.1]);
+    put_named(row, &counts.tasks);
+    put(row, &[&counts.waiting_ns, &counts.blocked_ns]);
 }

@@ -3,14 +3,16 @@
 //! A row's key follows from history alone, so a row that is sent again replaces itself.
 
 use super::{Database, Failure};
+use std::collections::BTreeSet;
 
-pub const VERSION: u64 = 1;
-const TABLES_OF_ONE_SERVER: u64 = 4;
+pub const VERSION: u64 = 2;
 
 pub(super) struct Table {
     name: &'static str,
     /// In the order in which they are written.
     columns: &'static [&'static [&'static str]],
+    /// Those that version 2 has added, after the others.
+    added_columns: &'static [&'static str],
     /// Of two rows with one key, the one with more in this column stays.
     version: Option<&'static str>,
     keys: &'static str,
@@ -42,6 +44,7 @@ pub(super) const FRAMES: Table = Table {
         "column_number UInt32",
         "json String",
     ]],
+    added_columns: &[],
     version: Some("last_seen"),
     keys: "ORDER BY id",
     shard: "id",
@@ -60,6 +63,14 @@ pub(super) const SAMPLES: Table = Table {
             "function_id UInt64",
             "stack Array(UInt64)",
         ],
+    ],
+    added_columns: &[
+        "kind String DEFAULT 'running'",
+        "duration_ns UInt64 DEFAULT toUInt64(weight_ns)",
+        "task_id UInt64",
+        "task_kind String",
+        "task_posted_from String",
+        "task_interface String",
     ],
     version: None,
     keys: "PARTITION BY toDate(minute) ORDER BY (minute, host, tid, time_ns, slice)",
@@ -93,6 +104,12 @@ pub(super) const ROLLUPS: Table = Table {
             "total_samples Array(UInt32)",
         ],
     ],
+    added_columns: &[
+        "task_names Array(String)",
+        "task_samples Array(UInt32)",
+        "waiting_ns UInt64",
+        "blocked_ns UInt64",
+    ],
     version: Some("version"),
     keys: "PARTITION BY toDate(minute) ORDER BY (minute, host, slice, row_id)",
     shard: "cityHash64(host)",
@@ -105,13 +122,34 @@ pub struct Layout {
     pub is_replicated: bool,
 }
 
+const TABLES: [Table; 3] = [FRAMES, SAMPLES, ROLLUPS];
+
+fn name_of(column: &str) -> &str {
+    column.split(' ').next().unwrap_or_default()
+}
+
 impl Table {
+    /// Version 18.16 has no `IF NOT EXISTS` for a column, so `lacks` must say.
+    fn add_columns(
+        &self,
+        database: &str,
+        layout: &Layout,
+        lacks: impl Fn(&str) -> bool,
+    ) -> Vec<String> {
+        let missing = self.added_columns.iter().filter(|column| lacks(name_of(column)));
+        let actions =
+            Vec::from_iter(missing.map(|column| format!("ADD COLUMN {column}"))).join(", ");
+        let endings = layout.cluster.iter().map(|_| "_local").chain([""]);
+        let alter = |ending| format!("ALTER TABLE {database}.{}{ending} {actions}", self.name);
+        endings.filter(|_| !actions.is_empty()).map(alter).collect()
+    }
+
     fn columns(&self) -> impl Iterator<Item = &'static str> {
-        self.columns.iter().copied().flatten().copied()
+        self.columns.iter().copied().flatten().chain(self.added_columns).copied()
     }
 
     pub(super) fn insert(&self, database: &str) -> String {
-        let names = Vec::from_iter(self.columns().filter_map(|column| column.split(' ').next()));
+        let names = Vec::from_iter(self.columns().map(name_of));
         format!("INSERT INTO {database}.{} ({}) FORMAT RowBinary", self.name, names.join(", "))
     }
 
@@ -140,9 +178,8 @@ impl Table {
     }
 }
 
-/// What brings a database from one version to the current one, where 0 is an empty one. Each
-/// statement may be run again, as by two hosts at once.
-pub fn migration(from: u64, database: &str, layout: &Layout) -> Vec<String> {
+/// What makes the tables that are missing. Each statement may be run again, as by two hosts at once.
+fn creation(database: &str, layout: &Layout) -> Vec<String> {
     let first = [
         format!("CREATE DATABASE IF NOT EXISTS {database}"),
         format!(
@@ -150,15 +187,32 @@ pub fn migration(from: u64, database: &str, layout: &Layout) -> Vec<String> {
              ENGINE = ReplacingMergeTree ORDER BY version"
         ),
     ];
-    let tables =
-        [FRAMES, SAMPLES, ROLLUPS].into_iter().flat_map(|table| table.create(database, layout));
-    let steps: [Vec<String>; VERSION as usize] = [first.into_iter().chain(tables).collect()];
-    let due = (1..).zip(steps).filter(|(version, _)| *version > from);
-    due.flat_map(|(version, step): (u64, _)| {
-        step.into_iter()
-            .chain([format!("INSERT INTO {database}.schema_versions VALUES ({version})")])
-    })
-    .collect()
+    first
+        .into_iter()
+        .chain(TABLES.iter().flat_map(|table| table.create(database, layout)))
+        .collect()
+}
+
+/// It fails unless the tables have the columns of this version.
+fn note_of_version(database: &str, layout: &Layout) -> String {
+    let ending = if layout.cluster.is_some() { "_local" } else { "" };
+    format!(
+        "INSERT INTO {database}.schema_versions SELECT toUInt64({VERSION} + count()) \
+         FROM {database}.rollups{ending} WHERE minute < toDateTime(1) AND blocked_ns > 0"
+    )
+}
+
+/// What brings a database from a version to the current one, where 0 is an empty one.
+pub fn migration(from: u64, database: &str, layout: &Layout) -> Vec<String> {
+    let mut statements = match from {
+        0 => creation(database, layout),
+        1 => {
+            TABLES.iter().flat_map(|table| table.add_columns(database, layout, |_| true)).collect()
+        }
+        _ => return Vec::new(),
+    };
+    statements.push(note_of_version(database, layout));
+    statements
 }
 
 impl Database {
@@ -186,13 +240,41 @@ impl Database {
         }
     }
 
+    /// Each as its table's name, a dot and its own.
+    fn columns(&self) -> Result<BTreeSet<String>, Failure> {
+        let mut rows = self.select(&format!(
+            "SELECT concat(table, '.', name) FROM system.columns WHERE database = '{}'",
+            self.name
+        ))?;
+        let mut columns = BTreeSet::new();
+        while rows.has_row()? {
+            columns.insert(rows.text()?);
+        }
+        Ok(columns)
+    }
+
+    /// It goes by what is there. So a table that was dropped is made again, and a migration that was
+    /// cut off goes on.
     pub(super) fn migrate(&self) -> Result<(), Failure> {
-        let (version, name) = (self.version()?, &self.name);
-        let tables = format!("SELECT count() FROM system.tables WHERE database = '{name}'");
-        // A table that was dropped is made again. A cluster has more of them, and is left alone.
-        let lacks_a_table = self.select(&tables)?.number()? < TABLES_OF_ONE_SERVER;
-        let statements =
-            migration(if lacks_a_table { 0 } else { version }, name, &Layout::default());
+        let (version, columns) = (self.version()?, self.columns()?);
+        let has = |table: &str, column: &str| columns.contains(&format!("{table}.{column}"));
+        if has("samples_local", "minute") {
+            return (version == VERSION).then_some(()).ok_or_else(|| {
+                Failure::Passing(format!(
+                    "its cluster's tables have version {version}: on each server, run the SQL of \
+                     `renderprof clickhouse-schema --cluster NAME --from-version {version}`"
+                ))
+            });
+        }
+        let (name, layout) = (&self.name, &Layout::default());
+        let exists =
+            |table: &&Table| table.columns().any(|column| has(table.name, name_of(column)));
+        let is_whole = version > 0 && TABLES.iter().all(|table| exists(&table));
+        let mut statements = if is_whole { Vec::new() } else { creation(name, layout) };
+        for table in TABLES.iter().filter(exists) {
+            statements.extend(table.add_columns(name, layout, |column| !has(table.name, column)));
+        }
+        statements.extend((version < VERSION).then(|| note_of_version(name, layout)));
         statements.iter().try_for_each(|statement| self.execute(statement))
     }
 }

@@ -1,12 +1,8 @@
 //! Reads another process's memory, within an allowance: a hostile heap can ask for any amount.
 
-use crate::clock::MonotonicNs;
+use crate::{clock::MonotonicNs, process::Memory};
 use rustc_hash::FxHashMap;
-use std::{
-    cell::{Cell, RefCell},
-    fs::File,
-    os::unix::fs::FileExt,
-};
+use std::cell::{Cell, RefCell};
 
 const BLOCK_BYTES: usize = 512;
 const MAX_BLOCKS: usize = 4096;
@@ -18,18 +14,6 @@ const CACHED_READ_COST: u64 = 64;
 /// About 0.3 s of CPU at once, and 2% of a CPU from then on.
 const MAX_ALLOWANCE: u64 = 512 << 20;
 const ALLOWANCE_PER_SECOND: f64 = (32 << 20) as f64;
-
-pub trait Memory {
-    /// Says whether all of it could be read.
-    fn read_into(&self, address: u64, bytes: &mut [u8]) -> bool;
-}
-
-/// `/proc/PID/mem`
-impl Memory for File {
-    fn read_into(&self, address: u64, bytes: &mut [u8]) -> bool {
-        self.read_exact_at(bytes, address).is_ok()
-    }
-}
 
 pub struct MemoryReader {
     memory: Box<dyn Memory>,

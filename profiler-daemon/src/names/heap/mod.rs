@@ -21,10 +21,10 @@ mod translation;
 mod trial;
 mod witness;
 
+use crate::process::Memory;
 pub use failure::LayoutFailure;
-pub use frames::Place;
+pub use frames::{Place, ScriptFrames};
 pub use layout::Layout;
-pub use memory::Memory;
 pub use witness::CodeSpace;
 
 use crate::{clock::MonotonicNs, event::RawSample};

@@ -162,9 +162,9 @@ impl Scan {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::names::heap::{
-        memory::{Memory, MemoryReader},
-        object::Cage,
+    use crate::{
+        names::heap::{memory::MemoryReader, object::Cage},
+        process::Memory,
     };
     use std::{cell::RefCell, rc::Rc};
 

@@ -8,11 +8,12 @@ use super::{
 };
 use crate::{
     names::build_cache::BuildCache,
-    process::{Executables, FileId, Life, MIN_CHROME_CODE_BYTES, Mapping, ProcDir, modified},
+    process::{Executables, FileId, Life, Mapping, ProcDir},
 };
-use renderprof_core::profile::{Frame, FrameKind, UnixNs};
+use renderprof_core::profile::{Frame, FrameKind};
+use renderprof_helper::MIN_CHROME_CODE_BYTES;
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::{cell::OnceCell, fs::File, rc::Rc};
+use std::{cell::OnceCell, fs::File, rc::Rc, sync::Arc, time::SystemTime};
 
 /// Each takes up to three descriptors.
 const MAX_OPEN: usize = 256;
@@ -23,12 +24,13 @@ struct Binary {
     id: FileId,
     /// Holding it open keeps its inode from going to another file.
     file: File,
-    version: Option<(u64, UnixNs)>,
+    version: Option<(u64, SystemTime)>,
     /// It was mapped again since its version was checked.
     may_have_changed: bool,
     is_chrome: OnceCell<bool>,
     browser_version: OnceCell<Option<Rc<str>>>,
     elf: Option<Rc<Elf>>,
+    build_id: Arc<str>,
     symbols: OnceCell<Option<Symbols>>,
     /// What its own symbols take of the limit: nothing if they are past it.
     symbol_bytes: u64,
@@ -62,8 +64,8 @@ impl Binary {
     }
 }
 
-fn version(file: &File) -> Option<(u64, UnixNs)> {
-    file.metadata().ok().map(|metadata| (metadata.len(), modified(&metadata)))
+fn version(file: &File) -> Option<(u64, SystemTime)> {
+    file.metadata().and_then(|metadata| Ok((metadata.len(), metadata.modified()?))).ok()
 }
 
 pub struct Binaries {
@@ -116,15 +118,18 @@ impl Binaries {
         let function = build.map(|build| build.function(file_offset));
         let function =
             function.unwrap_or_else(|| Frame { file_offset, ..Frame::unnamed(FrameKind::Native) });
-        let symbol = binary.and_then(|binary| {
-            let address = binary.elf.as_ref()?.address_of(file_offset)?;
-            binary.symbols(&self.symbol_folder)?.name(address)
-        });
-        match symbol {
-            Some(name) => {
-                Frame { category: function.category, ..Frame::from_symbol(&name, &module) }
+        let address = binary.and_then(|binary| binary.elf.as_ref()?.address_of(file_offset));
+        let symbol = binary.and_then(|it| it.symbols(&self.symbol_folder)?.function_at(address?));
+        let frame = match symbol {
+            Some((name, address)) => {
+                Frame { address, category: function.category, ..Frame::from_symbol(&name, &module) }
             }
-            None => Frame { module, ..function },
+            None if function.address > 0 => Frame { module, ..function },
+            None => Frame { module, address: address.unwrap_or(0), ..function },
+        };
+        match binary.filter(|_| frame.kind == FrameKind::Native) {
+            Some(binary) => Frame { build_id: Arc::clone(&binary.build_id), ..frame },
+            None => Frame { address: 0, ..frame },
         }
     }
 
@@ -191,6 +196,7 @@ impl OpenFiles {
                 may_have_changed,
                 is_chrome,
                 browser_version: OnceCell::new(),
+                build_id: elf.as_deref().map(Elf::build_id_text).unwrap_or_default().into(),
                 elf,
                 symbols,
                 symbol_bytes: symbol_bytes.unwrap_or(0),

@@ -8,6 +8,7 @@ use object::{
     pod,
     read::elf::NoteIterator,
 };
+use renderprof_helper::CHROME_MARK;
 use rustix::fs::{MemfdFlags, memfd_create};
 use std::{
     fs::File,
@@ -20,15 +21,12 @@ const MAX_SECTION_NAME_BYTES: u64 = 1 << 20;
 const MAX_SYMBOL_BYTES: u64 = 1 << 30;
 const MAX_SECTION_BYTES: u64 = 1 << 30;
 const MAX_NOTE_BYTES: u64 = 256;
+const MAX_ID_BYTES: usize = 32;
 const MAX_SEGMENTS: usize = 16;
 /// Chromium has no address near this, and sums of smaller ones can't overflow.
 const ADDRESS_LIMIT: u64 = 1 << 48;
 /// A multiple of a relocation's size and of the alignment of code.
 const BLOCK_BYTES: u64 = 192 << 10;
-
-/// A thread name from Chromium's content layer, which every browser, headless shell, Electron
-/// app and CEF library has, whatever it is called.
-const CHROME_MARK: &[u8] = b"Chrome_ChildIOThread";
 
 /// Addresses are those that the file was linked for.
 pub struct Elf {
@@ -96,6 +94,12 @@ impl Elf {
             (place.end - place.start <= MAX_NOTE_BYTES).then(|| read(&self.file, &place))??;
         let mut notes = NoteIterator::<FileHeader64<LE>>::new(LE, 4, &note).ok()?;
         Some(notes.next().ok()??.desc().to_vec())
+    }
+
+    /// In hexadecimal. Empty if it has none.
+    pub fn build_id_text(&self) -> String {
+        let id = self.build_id().unwrap_or_default();
+        id.iter().take(MAX_ID_BYTES).map(|byte| format!("{byte:02x}")).collect()
     }
 
     /// The address of the first segment, from which Breakpad counts.

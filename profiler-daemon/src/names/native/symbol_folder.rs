@@ -2,6 +2,7 @@
 //! build id inside it, whatever its name.
 
 use super::{elf::Elf, symbols::Symbols};
+use debugid::DebugId;
 use rustc_hash::FxHashMap;
 use std::{
     fs::File,
@@ -16,15 +17,16 @@ const MAX_HEADER_BYTES: u64 = 4096;
 
 #[derive(Default)]
 pub struct SymbolFolder {
-    /// By the id as Breakpad spells it. ELF files come first.
-    files: FxHashMap<String, Vec<PathBuf>>,
+    folder: Option<PathBuf>,
+    /// ELF files come first.
+    files: FxHashMap<DebugId, Vec<PathBuf>>,
 }
 
 impl SymbolFolder {
     /// Fails if it holds no symbol file, since that is surely a mistake.
     pub fn index(folder: &Path) -> io::Result<Self> {
         folder.read_dir()?;
-        let mut files: FxHashMap<String, Vec<PathBuf>> = FxHashMap::default();
+        let mut files: FxHashMap<DebugId, Vec<PathBuf>> = FxHashMap::default();
         let entries = WalkDir::new(folder).follow_links(true).max_depth(MAX_DEPTH).into_iter();
         for (count, entry) in entries.flatten().enumerate() {
             if count == MAX_ENTRIES {
@@ -44,13 +46,18 @@ impl SymbolFolder {
                 unpack any archive first";
             return Err(io::Error::other(cause));
         }
-        Ok(Self { files })
+        Ok(Self { folder: Some(folder.to_owned()), files })
+    }
+
+    pub fn folder(&self) -> Option<&Path> {
+        self.folder.as_deref()
     }
 
     pub(super) fn symbols_for(&self, binary: &Elf) -> Option<Symbols> {
         let paths = self.files.get(&breakpad_id(&binary.build_id()?))?;
         paths.iter().find_map(|path| {
-            let file = File::open(path).ok()?;
+            let cannot_read = |cause: &_| tracing::warn!("cannot read {}: {cause}", path.display());
+            let file = File::open(path).inspect_err(cannot_read).ok()?;
             let symbols = match Elf::open(&file) {
                 Some(elf) => Symbols::of_elf(&elf),
                 None => Symbols::of_breakpad(&file, binary.base()),
@@ -66,17 +73,17 @@ impl SymbolFolder {
     }
 }
 
-/// The first 16 bytes of the build id, as a GUID's fields: the first three are little-endian.
-fn breakpad_id(build_id: &[u8]) -> String {
-    let order = [3, 2, 1, 0, 5, 4, 7, 6, 8, 9, 10, 11, 12, 13, 14, 15];
-    order.map(|index| format!("{:02X}", build_id.get(index).unwrap_or(&0))).concat()
+/// It has the first 16 bytes of the build id, with zeros after a shorter one.
+fn breakpad_id(build_id: &[u8]) -> DebugId {
+    let guid: [u8; 16] = std::array::from_fn(|index| build_id.get(index).copied().unwrap_or(0));
+    DebugId::from_guid_age(&guid, 0).unwrap_or_default()
 }
 
 /// From `MODULE Linux x86_64 ID NAME`. The id ends in an age, which is 0 on Linux.
-fn module_id(file: &File) -> Option<String> {
+fn module_id(file: &File) -> Option<DebugId> {
     let mut lines = BufReader::new(file.take(MAX_HEADER_BYTES)).lines().map_while(Result::ok);
     let header = lines.find(|line| !line.trim().is_empty())?;
     let mut words =
         header.trim_start_matches('\u{feff}').strip_prefix("MODULE ")?.split_whitespace();
-    Some(words.nth(2)?.get(..32)?.to_ascii_uppercase())
+    Some(DebugId::from_uuid(words.nth(2)?.get(..32)?.parse().ok()?))
 }

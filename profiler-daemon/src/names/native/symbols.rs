@@ -1,7 +1,6 @@
 //! The symbols of one file.
 
 use super::elf::{self, Elf};
-use crate::process::own_link;
 use blazesym::{
     inspect::{self, Inspector},
     symbolize::{
@@ -9,6 +8,7 @@ use blazesym::{
         source::{self, Breakpad, Source},
     },
 };
+use renderprof_helper::own_link;
 use std::{
     fs::File,
     io::{BufRead, BufReader, BufWriter, Read, Seek, Write},
@@ -59,8 +59,8 @@ impl Symbols {
         Some(Inspector::new().lookup(&source.into(), &[name]).ok()?.first()?.first()?.addr)
     }
 
-    /// The demangled name of the function at this address of the file.
-    pub fn name(&self, address: u64) -> Option<String> {
+    /// The demangled name of the function at this address of the file, and where it starts.
+    pub fn function_at(&self, address: u64) -> Option<(String, u64)> {
         let input = match self.source {
             // blazesym passes this on as it is.
             Source::Breakpad(_) => Input::FileOffset(address.checked_sub(self.base)?),
@@ -71,7 +71,8 @@ impl Symbols {
         let certain = symbol.size.is_some()
             || symbol.offset < UNSIZED_SYMBOL_REACH
             || symbol.name.starts_with("Builtins_");
-        certain.then(|| symbol.name[..symbol.name.floor_char_boundary(MAX_NAME_BYTES)].to_owned())
+        let name = &symbol.name[..symbol.name.floor_char_boundary(MAX_NAME_BYTES)];
+        certain.then(|| (name.to_owned(), address.saturating_sub(symbol.offset as u64)))
     }
 }
 

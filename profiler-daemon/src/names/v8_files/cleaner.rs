@@ -1,47 +1,43 @@
-//! Frees the disk space of one of V8's files, as far as it has been read.
+//! Has the disk space of one of V8's files freed, as far as it has been read.
 
-use crate::process::{Disposable, modified};
-use renderprof_core::profile::UnixNs;
-use rustix::fs::{AtFlags, FallocateFlags, fallocate, fstat, statat, unlinkat};
-use std::io;
+use crate::process::SharedHost;
+use renderprof_helper::{KEPT_BYTES, Refusal};
+use std::time::SystemTime;
 
-/// A jitdump's header stays, so that the next daemon can go on with the file.
-const KEPT_BYTES: u64 = 4096;
 const STEP_BYTES: u64 = 1 << 20;
 
 pub struct Cleaner {
-    target: Disposable,
+    host: SharedHost,
+    /// From the helper, which keeps the file open for writing. `None` once it is given back.
+    ticket: Option<u64>,
     freed_until: u64,
 }
 
 impl Cleaner {
-    pub fn new(target: Disposable) -> Self {
-        Self { target, freed_until: KEPT_BYTES }
+    pub fn new(host: SharedHost, ticket: u64) -> Self {
+        Self { host, ticket: Some(ticket), freed_until: KEPT_BYTES }
     }
 
-    /// The file keeps its length, since V8 goes on writing at its end.
-    pub fn free_until(&mut self, position: u64) -> io::Result<()> {
+    pub fn free_until(&mut self, position: u64) -> Result<(), Refusal> {
         let end = position - position % KEPT_BYTES;
         // The file was truncated.
         self.freed_until = self.freed_until.min(end.max(KEPT_BYTES));
-        if end >= self.freed_until + STEP_BYTES {
-            let start = std::mem::replace(&mut self.freed_until, end);
-            let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-            fallocate(&self.target.file, punch, start, end - start)?;
+        if let Some(ticket) = self.ticket.filter(|_| end >= self.freed_until + STEP_BYTES) {
+            self.freed_until = end;
+            self.host.free_v8_file(ticket, end)?;
         }
         Ok(())
     }
 
     /// Unless it was written since, by the next process with that pid.
-    pub fn delete(self, process_ended: UnixNs) -> io::Result<()> {
-        let Disposable { file, folder, name } = &self.target;
-        let Ok(listed) = statat(folder, name, AtFlags::SYMLINK_NOFOLLOW) else { return Ok(()) };
-        let ours = fstat(file)?;
-        if (listed.st_dev, listed.st_ino) == (ours.st_dev, ours.st_ino)
-            && modified(&file.metadata()?) <= process_ended
-        {
-            unlinkat(folder, name, AtFlags::empty())?;
-        }
-        Ok(())
+    pub fn delete(mut self, process_ended: SystemTime) -> Result<(), Refusal> {
+        self.ticket.take().map_or(Ok(()), |it| self.host.release_v8_file(it, Some(process_ended)))
+    }
+}
+
+impl Drop for Cleaner {
+    fn drop(&mut self) {
+        // It fails only if the helper has ended.
+        let _ = self.ticket.map(|ticket| self.host.release_v8_file(ticket, None));
     }
 }

@@ -5,14 +5,14 @@ use super::{
     LoggedCode, Lookup, cleaner::Cleaner, jitdump::Jitdump, perf_map::PerfMap,
     stdio_buffer::StdioBuffer,
 };
-use crate::{
-    clock::MonotonicNs,
-    names::native::Binaries,
-    process::{CodeFile, Life, Refusal},
-};
+use crate::{clock::MonotonicNs, names::native::Binaries, process::Life};
 use renderprof_core::profile::{Position, Redactor, UnixNs};
+use renderprof_helper::{Refusal, V8File, V8FileKind};
 use renderprof_proto::NameSource;
-use std::{io, sync::Once};
+use std::{
+    io,
+    sync::{Arc, Once},
+};
 
 #[derive(Default)]
 pub struct CodeFiles {
@@ -20,13 +20,11 @@ pub struct CodeFiles {
     dump: Option<Jitdump>,
     /// A file that was found but is not read, and why.
     pub refused: Option<(String, Refusal)>,
-    /// What has been read is to be freed.
-    pub are_freed: bool,
-    /// The map's and the jitdump's.
+    /// The map's and the jitdump's, if what has been read is to be freed.
     cleaners: [Option<Cleaner>; 2],
 }
 
-fn cannot_free(cause: io::Error) {
+fn cannot_free(cause: Refusal) {
     static WARNING: Once = Once::new();
     if cause.kind() != io::ErrorKind::NotFound {
         WARNING.call_once(|| {
@@ -48,29 +46,28 @@ impl CodeFiles {
     /// Starts to follow the process's files that are new, and says whether there were any.
     pub fn search(&mut self, life: &Life, binaries: &mut Binaries) -> bool {
         let before = self.count();
-        for CodeFile { is_jitdump, name, descriptor, file } in
-            life.dir.code_files(life.started, life.start_is_exact())
-        {
-            let cleaner = &mut self.cleaners[usize::from(is_jitdump)];
-            if let Some(file) = file.as_ref().ok().filter(|_| self.are_freed && cleaner.is_none()) {
-                *cleaner = life
-                    .dir
-                    .disposable(file, &name, descriptor)
-                    .map(Cleaner::new)
-                    .map_err(cannot_free)
-                    .ok();
-            }
-            match file {
-                Ok(file) if is_jitdump && self.dump.is_none() => {
-                    let writer = descriptor
-                        .and_then(|descriptor| StdioBuffer::open(life, descriptor, binaries));
-                    self.dump = Some(Jitdump::with_writer(file, writer));
+        let (host, start_is_exact) = (&life.dir.host, life.start_is_exact());
+        for kind in [V8FileKind::PerfMap, V8FileKind::Jitdump] {
+            let is_dump = kind == V8FileKind::Jitdump;
+            let is_new = if is_dump { self.dump.is_none() } else { self.map.is_none() };
+            let find = || host.v8_file(life.dir.id, kind, life.started.into(), start_is_exact);
+            let Some((V8File { name, descriptor, refusal, ticket }, file)) =
+                is_new.then(find).flatten()
+            else {
+                continue;
+            };
+            let ticket = ticket.and_then(|ticket| ticket.map_err(cannot_free).ok());
+            self.cleaners[usize::from(is_dump)] =
+                ticket.map(|it| Cleaner::new(Arc::clone(host), it));
+            match (file, refusal) {
+                (Some(file), _) if is_dump => {
+                    let writer =
+                        descriptor.and_then(|held| StdioBuffer::open(life, held, binaries));
+                    self.dump = Some(Jitdump::with_writer(file, writer, host.clock().clone()));
                 }
-                Ok(file) if !is_jitdump && self.map.is_none() => {
-                    self.map = Some(PerfMap::new(file))
-                }
-                Ok(_) => {}
-                Err(refusal) => self.refused = Some((name, refusal)),
+                (Some(file), _) => self.map = Some(PerfMap::new(file, host.clock().clone())),
+                (None, Some(refusal)) => self.refused = Some((name, refusal)),
+                (None, None) => {}
             }
         }
         self.count() > before
@@ -88,7 +85,7 @@ impl CodeFiles {
     /// Only if they are to be freed.
     pub fn delete(&mut self, process_ended: UnixNs) {
         for cleaner in std::mem::take(&mut self.cleaners).into_iter().flatten() {
-            cleaner.delete(process_ended).unwrap_or_else(cannot_free);
+            cleaner.delete(process_ended.into()).unwrap_or_else(cannot_free);
         }
     }
 
@@ -137,8 +134,8 @@ impl CodeFiles {
                 && dump.damaged == 0
                 && dump.code.has_handlers()
         });
-        if let Some(map) =
-            self.map.as_mut().filter(|_| thorough || self.are_freed || !dump_suffices)
+        let [map_is_freed, _] = self.cleaners.each_ref().map(Option::is_some);
+        if let Some(map) = self.map.as_mut().filter(|_| thorough || map_is_freed || !dump_suffices)
         {
             map.advance(time, on_load);
         }

@@ -67,6 +67,7 @@ impl Slot {
     }
 }
 
+/// It is no `rangemap`, which would leave the rest of overlapped code its name.
 #[derive(Default)]
 pub struct CodeMap {
     by_start: BTreeMap<u64, Slot>,

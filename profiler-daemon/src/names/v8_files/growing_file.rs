@@ -1,7 +1,7 @@
 //! Reads a file that another process is still writing, each byte once.
 
 use super::stdio_buffer::StdioBuffer;
-use crate::{clock::MonotonicNs, process::modified};
+use crate::clock::{Clock, MonotonicNs};
 use renderprof_core::profile::UnixNs;
 use std::{fs::File, os::unix::fs::FileExt};
 
@@ -18,6 +18,7 @@ pub struct Sighting {
 
 pub struct GrowingFile {
     file: File,
+    pub clock: Clock,
     /// Beyond the end when the rest of a record that was skipped is not written yet.
     position: u64,
     size: u64,
@@ -35,11 +36,12 @@ pub struct GrowingFile {
 }
 
 impl GrowingFile {
-    pub fn new(file: File, writer: Option<StdioBuffer>, allowance: u64) -> Self {
+    pub fn new(file: File, writer: Option<StdioBuffer>, allowance: u64, clock: Clock) -> Self {
         let (position, size, allowance_left, buffer_start) = (0, 0, 0, 0);
         let (unflushed, checked, buffer) = Default::default();
         Self {
             file,
+            clock,
             position,
             size,
             writer,
@@ -53,8 +55,9 @@ impl GrowingFile {
     }
 
     pub fn look(&self) -> Sighting {
-        let time = MonotonicNs::now();
-        let found = self.file.metadata().map(|metadata| (metadata.len(), modified(&metadata)));
+        let time = self.clock.now();
+        let found =
+            self.file.metadata().and_then(|found| Ok((found.len(), found.modified()?.into())));
         let (size, modified) = found.unwrap_or((self.size, UnixNs(0)));
         Sighting { time, size, modified }
     }

@@ -7,7 +7,7 @@ use super::{
     stdio_buffer::StdioBuffer,
     u32_at, u64_at,
 };
-use crate::clock::MonotonicNs;
+use crate::clock::{Clock, MonotonicNs};
 use rustc_hash::FxHashMap;
 use std::fs::File;
 
@@ -61,13 +61,13 @@ pub struct Jitdump {
 }
 
 impl Jitdump {
-    pub fn new(file: File) -> Self {
-        Self::with_writer(file, None)
+    pub fn new(file: File, clock: Clock) -> Self {
+        Self::with_writer(file, None, clock)
     }
 
-    pub(super) fn with_writer(file: File, writer: Option<StdioBuffer>) -> Self {
+    pub(super) fn with_writer(file: File, writer: Option<StdioBuffer>, clock: Clock) -> Self {
         Self {
-            file: GrowingFile::new(file, writer, ALLOWANCE_BYTES),
+            file: GrowingFile::new(file, writer, ALLOWANCE_BYTES, clock),
             code: CodeMap::default(),
             damaged: 0,
             line_tables: 0,
@@ -157,6 +157,7 @@ impl Jitdump {
         on_load: &mut dyn FnMut(&LoggedCode),
     ) -> Option<NextMove> {
         let (position, checked) = (self.file.position(), self.file.checked());
+        let clock = self.file.clock.clone();
         let bytes = self.file.peek(MOVE_BYTES);
         let (kind, size) = (u32_at(bytes, 0)?, u32_at(bytes, 4)? as usize);
         if kind >= RECORD_TYPES || !(RECORD_HEADER_BYTES..=MAX_RECORD_BYTES).contains(&size) {
@@ -164,7 +165,7 @@ impl Jitdump {
         }
         // A time in the future would hold up all later records.
         let stamp = MonotonicNs(u64_at(bytes, 8)?);
-        let in_the_past = stamp <= checked || stamp <= MonotonicNs::now();
+        let in_the_past = stamp <= checked || stamp <= clock.now();
         let (due, stamp) =
             if header.has_times && in_the_past { (stamp, stamp) } else { (time, checked) };
         self.latest_record = self.latest_record.max(due);

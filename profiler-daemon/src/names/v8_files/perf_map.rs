@@ -4,7 +4,7 @@ use super::{
     CodeMap, LoggedCode,
     growing_file::{GrowingFile, Sighting},
 };
-use crate::clock::{MonotonicNs, WallOffset};
+use crate::clock::{Clock, MonotonicNs};
 use std::{collections::VecDeque, fs::File, time::Duration};
 
 /// V8's lines are at most 4 KB.
@@ -25,8 +25,8 @@ pub struct PerfMap {
 }
 
 impl PerfMap {
-    pub fn new(file: File) -> Self {
-        let file = GrowingFile::new(file, None, ALLOWANCE_BYTES);
+    pub fn new(file: File, clock: Clock) -> Self {
+        let file = GrowingFile::new(file, None, ALLOWANCE_BYTES, clock);
         Self {
             file,
             code: CodeMap::default(),
@@ -56,7 +56,7 @@ impl PerfMap {
     }
 
     /// Notes how long the file is, which narrows down when its lines were written.
-    pub fn note_sizes_of_maps(&mut self) {
+    pub fn note_size(&mut self) {
         if self.sightings.len() < MAX_SIGHTINGS {
             self.sightings.push_back(self.file.look());
         }
@@ -69,8 +69,10 @@ impl PerfMap {
             self.read_lines(MonotonicNs::MAX, on_load);
             is_current = self.sightings.is_empty();
             let sighting = self.sightings.pop_front().unwrap_or_else(|| self.file.look());
-            let by_file_time = WallOffset::now().monotonic(sighting.modified).plus(FILE_TIME_STEP);
-            let seen = sighting.time.plus(FILE_TIME_STEP).min(MonotonicNs::now());
+            let clock = &self.file.clock;
+            let by_file_time =
+                clock.wall_offset().monotonic(sighting.modified).plus(FILE_TIME_STEP);
+            let seen = sighting.time.plus(FILE_TIME_STEP).min(clock.now());
             self.written_by =
                 if by_file_time < self.file.checked() { seen } else { by_file_time.min(seen) };
             self.file.extend_to(&sighting);

@@ -3,8 +3,11 @@
 //! Only glibc's streams are understood; their layout is part of its binary interface.
 
 use super::{u32_at, u64_at};
-use crate::{names::native::Binaries, process::Life};
-use std::{fs::File, iter, os::unix::fs::FileExt};
+use crate::{
+    names::native::Binaries,
+    process::{Life, Memory},
+};
+use std::iter;
 
 /// Offsets in `struct _IO_FILE`.
 const WRITE_BASE: usize = 32;
@@ -18,7 +21,7 @@ const MAX_STREAMS: usize = 64;
 const MAX_BUFFER_BYTES: u64 = 2 << 20;
 
 pub struct StdioBuffer {
-    memory: File,
+    memory: Box<dyn Memory>,
     descriptor: u32,
     /// The address of glibc's pointer to its list of open streams.
     list: u64,
@@ -54,11 +57,11 @@ impl StdioBuffer {
             .checked_sub(start)
             .filter(|length| *length <= MAX_BUFFER_BYTES)?;
         let mut bytes = vec![0; length as usize];
-        self.memory.read_exact_at(&mut bytes, start).ok().map(|()| bytes)
+        self.memory.read_into(start, &mut bytes).then_some(bytes)
     }
 
     fn bytes_at<const LENGTH: usize>(&self, address: u64) -> Option<[u8; LENGTH]> {
         let mut bytes = [0; LENGTH];
-        self.memory.read_exact_at(&mut bytes, address).ok().map(|()| bytes)
+        self.memory.read_into(address, &mut bytes).then_some(bytes)
     }
 }

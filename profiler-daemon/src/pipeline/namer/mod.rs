@@ -12,8 +12,8 @@ use super::{
 use crate::{
     clock::MonotonicNs,
     event::{RawSample, SampledFunction},
-    names::{native::Binaries, v8_files::LoggedCode},
-    process::{Backing, Life},
+    names::{Name, NameSource, Site, kernel::KernelNames, native::Binaries, v8_files::LoggedCode},
+    process::{Backing, Life, Mapping},
 };
 use renderprof_core::profile::{
     Category, Frame, FrameId, FrameKind, FrameTable, Position, Redactor, Tier,
@@ -58,9 +58,21 @@ struct Subject<'a> {
     time: MonotonicNs,
 }
 
+impl<'a> Subject<'a> {
+    fn site(&self, address: u64) -> Site<'a> {
+        Site {
+            life: self.life,
+            tid: self.sample.header.tid,
+            time: self.time,
+            address,
+            function: None,
+        }
+    }
+}
+
 pub struct Namer {
     pub binaries: Binaries,
-    pub kernel_symbol: Box<dyn Fn(u64) -> Option<String>>,
+    kernel: KernelNames,
     /// Only history needs that, and a recording does not.
     pub limits_stacks: bool,
     kernel_cache: AddressCache,
@@ -73,11 +85,11 @@ pub struct Namer {
 }
 
 impl Namer {
-    pub fn new(binaries: Binaries, redactor: Redactor) -> Self {
+    pub fn new(binaries: Binaries, kernel: KernelNames, redactor: Redactor) -> Self {
         let (kernel_cache, table, evidence, stack, fresh_callers) = Default::default();
         Self {
             binaries,
-            kernel_symbol: Box::new(|_| None),
+            kernel,
             limits_stacks: false,
             kernel_cache,
             redactor,
@@ -114,7 +126,8 @@ impl Namer {
         (self.stack.has_guest_code, self.stack.has_function) = (false, false);
 
         for (depth, address) in kernel.iter().enumerate() {
-            let id = self.kernel_frame(if depth == 0 { *address } else { call_site(*address) });
+            let id =
+                self.kernel_frame(if depth == 0 { *address } else { call_site(*address) }, subject);
             self.stack.frames.push(id);
         }
         if let Some(&leaf) = user.first() {
@@ -173,7 +186,7 @@ impl Namer {
         time: MonotonicNs,
         target: &mut Target,
     ) -> Option<FrameId> {
-        let frame = self.code_frame(target.files.find(address, time)?);
+        let frame = code_frame(target.files.find(address, time)?, &self.redactor);
         let mut id = [self.table.intern(frame)];
         target.names.limit(&mut id, &mut self.table, time);
         Some(id[0])
@@ -239,10 +252,13 @@ impl Namer {
         has_lines.then(|| subject.target.files.position(address, subject.time, &self.redactor))?
     }
 
-    fn kernel_frame(&mut self, address: u64) -> FrameId {
+    fn kernel_frame(&mut self, address: u64, subject: &Subject<'_>) -> FrameId {
         self.kernel_cache.get(address).map(|named| named.id).unwrap_or_else(|| {
-            let name = (self.kernel_symbol)(address).unwrap_or_default();
-            let named = Named::new(Frame::named(FrameKind::Kernel, &name), &mut self.table);
+            let frame = match self.kernel.name(&subject.site(address), &self.redactor) {
+                Some(Name::Frame(frame)) => frame,
+                _ => Frame::unnamed(FrameKind::Kernel),
+            };
+            let named = Named::new(frame, &mut self.table);
             self.kernel_cache.insert(address, named);
             named.id
         })
@@ -253,60 +269,56 @@ impl Namer {
         subject.target.cache.get(address).unwrap_or_else(|| self.new_user_frame(address, subject))
     }
 
+    /// As far as its address tells. [`Self::push`] has the heap name it too.
     fn new_user_frame(&mut self, address: u64, subject: &mut Subject<'_>) -> Named {
-        let Subject { life, target: Target { files, cache, build, heap, .. }, time, .. } = subject;
-        let mapping = life.mappings.find(address);
-        if let Some(mapping) = mapping.filter(|mapping| mapping.backing != Backing::Anonymous) {
-            // Builtins and handlers lie in the executable, and Node runs a second mapping of them.
-            let mut places = [address].into_iter().chain(life.mappings.aliases(mapping, address));
-            let named = match places.find_map(|address| files.find_built_in(address)) {
-                Some(code) => self.logged_code(code, cache),
-                None => {
-                    let mut frame = self.binaries.frame(&life.dir, mapping, address);
-                    let build =
-                        build.as_ref().filter(|build| mapping.file_id() == Some(build.file));
-                    if build.is_some_and(|build| build.tables.builtins.is_empty())
-                        && !files.has_handlers()
-                    {
-                        doubt(&mut frame, heap.is_some());
-                    }
-                    Named::new(frame, &mut self.table)
-                }
-            };
-            // Another runtime may keep its generated code in a file.
-            match life.is_chrome {
-                true => cache.insert(address, named),
-                false => cache.insert_generated(address, named),
+        let (site, mapping) = (subject.site(address), subject.life.mappings.find(address));
+        let Target { files, cache, build, heap, .. } = subject.target;
+        let is_in_doubt = !files.has_handlers()
+            && build.as_ref().is_some_and(|build| {
+                build.tables.builtins.is_empty()
+                    && mapping.and_then(Mapping::file_id) == Some(build.file)
+            });
+        let has_files = files.count() > 0;
+        let sources: [&mut dyn NameSource; 2] = [files, &mut self.binaries];
+        let named = match sources.into_iter().find_map(|source| source.name(&site, &self.redactor))
+        {
+            Some(Name::Logged(code)) => {
+                // Reading a name takes long, and a function's code is met at many addresses.
+                let named = cache.get(code.start).unwrap_or_else(|| {
+                    let named = Named::new(code_frame(code, &self.redactor), &mut self.table);
+                    cache.insert_generated(code.start, named);
+                    named
+                });
+                Named { with_position: None, ..named }
             }
-            return named;
-        }
-        if let Some(code) = files.find(address, *time) {
-            let named = self.logged_code(code, cache);
-            cache.insert_generated(address, named);
-            return named;
-        }
-        let kind = if mapping.is_some() { FrameKind::UnnamedJit } else { FrameKind::Unknown };
-        let named = Named::new(Frame::unnamed(kind), &mut self.table);
-        // With V8's files, what is unsure now may be certain for the next sample.
-        if mapping.is_some() && files.count() == 0 {
-            cache.insert(address, named);
+            Some(Name::Frame(mut frame)) => {
+                if is_in_doubt {
+                    doubt(&mut frame, heap.is_some());
+                }
+                Named::new(frame, &mut self.table)
+            }
+            Some(Name::Script(_)) | None => {
+                let kind =
+                    if mapping.is_some() { FrameKind::UnnamedJit } else { FrameKind::Unknown };
+                let named = Named::new(Frame::unnamed(kind), &mut self.table);
+                // With V8's files, what is unsure now may be certain for the next sample.
+                if mapping.is_some() && !has_files {
+                    cache.insert(address, named);
+                }
+                return named;
+            }
+        };
+        // Another runtime may keep its generated code in a file.
+        match site.life.is_chrome && mapping.is_some_and(|it| it.backing != Backing::Anonymous) {
+            true => cache.insert(address, named),
+            false => cache.insert_generated(address, named),
         }
         named
     }
+}
 
-    /// Reading a name takes long, and a function's code is met at many addresses.
-    fn logged_code(&mut self, code: &LoggedCode, cache: &mut AddressCache) -> Named {
-        let named = cache.get(code.start).unwrap_or_else(|| {
-            let named = Named::new(self.code_frame(code), &mut self.table);
-            cache.insert_generated(code.start, named);
-            named
-        });
-        Named { with_position: None, ..named }
-    }
-
-    fn code_frame(&self, code: &LoggedCode) -> Frame {
-        Frame::from_code_name(&String::from_utf8_lossy(&code.name), &self.redactor)
-    }
+fn code_frame(code: &LoggedCode, redactor: &Redactor) -> Frame {
+    Frame::from_code_name(&String::from_utf8_lossy(&code.name), redactor)
 }
 
 /// In a build whose builtins were not found, nameless C++ may as well be a handler. Without the

@@ -4,7 +4,7 @@
 use super::{Namer, Subject, WalkedFrame};
 use crate::{
     event::{FunctionRef, SampledFunction},
-    names::heap::Place,
+    names::{Name, NameSource, Site, heap::Place},
     pipeline::heap_source::FrameIds,
 };
 use renderprof_core::profile::{Frame, FrameKind, Tier};
@@ -150,9 +150,10 @@ impl Namer {
         walked: Option<WalkedFrame<'_>>,
         subject: &mut Subject<'_>,
     ) -> Option<(FrameIds, bool)> {
+        let address = walked.map_or(0, |walked| walked.address);
+        let site = Site { function: Some((function, place)), ..subject.site(address) };
         let source = subject.target.heap.as_mut()?;
-        let mut found =
-            source.heap.frames(subject.sample.header.tid, function, place, &self.redactor)?;
+        let Name::Script(mut found) = source.heap.name(&site, &self.redactor)? else { return None };
         source.met_opaque_code |= found.lacks_inlining;
         // V8's files have the tier of code that is gone, and the line that was running.
         if let Some(WalkedFrame { address, named, .. }) =

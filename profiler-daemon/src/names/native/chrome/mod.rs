@@ -31,7 +31,6 @@ use tables::Tables;
 
 /// The sizes of V8's pages and of the kernel's.
 const COPY_ALIGNMENTS: [u64; 2] = [256 << 10, 4 << 10];
-const MAX_ID_BYTES: usize = 32;
 const MAX_KNOWN_FUNCTIONS: usize = 1 << 14;
 
 #[derive(Serialize, Deserialize)]
@@ -57,8 +56,7 @@ pub struct Build {
 
 impl Build {
     pub fn read(elf: Rc<Elf>, metadata: &Metadata, file: FileId, cache: &BuildCache) -> Self {
-        let id = elf.build_id().unwrap_or_default();
-        let id: String = id.iter().take(MAX_ID_BYTES).map(|byte| format!("{byte:02x}")).collect();
+        let id = elf.build_id_text();
         let _build = tracing::debug_span!("build", %id).entered();
         let key = BuildKey::new(&id, metadata);
         let cached = cache.load(&key, "tables");
@@ -163,10 +161,12 @@ impl Build {
         let (&start, function) = functions.range(..=address).next_back()?;
         Some(match self.tables.function_at(start) {
             Some((name, category)) => {
-                Frame { category: Some(category), ..Frame::named(FrameKind::Native, name) }
+                let (category, address) = (Some(category), start);
+                Frame { category, address, ..Frame::named(FrameKind::Native, name) }
             }
             None => Frame {
                 file_offset: file_offset.saturating_sub(address - start),
+                address: start,
                 hint: function.hint.to_string(),
                 category: function.category,
                 ..Frame::unnamed(FrameKind::Native)

@@ -14,7 +14,9 @@ fn name_with(contents: impl AsRef<[u8]>) -> Option<String> {
     fs::write(folder.path().join("README"), "Symbols").unwrap();
     let binary = Elf::open(&file_with(&library.stripped)).unwrap();
     let symbols = SymbolFolder::index(folder.path()).unwrap().symbols_for(&binary)?;
-    symbols.name(library.address_of("load_miss") + 5)
+    let (name, start) = symbols.function_at(library.address_of("load_miss") + 5)?;
+    assert_eq!(start, library.address_of("load_miss"));
+    Some(name)
 }
 
 fn breakpad(record: &str) -> String {

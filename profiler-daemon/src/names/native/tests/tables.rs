@@ -114,8 +114,9 @@ fn the_cache_serves_the_same_file_only_and_may_be_damaged() {
 #[test]
 fn a_symbol_that_runs_past_the_last_address_names_nothing() {
     let (mut bytes, start) = (LIBRARIES[0].whole.clone(), LIBRARIES[0].address_of("load_miss"));
-    let name_in = |bytes: &[u8]| Symbols::of_elf(&Elf::open(&file_with(bytes))?)?.name(start + 5);
-    assert_eq!(name_in(&bytes).as_deref(), Some("load_miss"));
+    let name_in =
+        |bytes: &[u8]| Symbols::of_elf(&Elf::open(&file_with(bytes))?)?.function_at(start + 5);
+    assert_eq!(name_in(&bytes), Some(("load_miss".to_owned(), start)));
     // A symbol's size follows its address.
     let (words, _) = bytes.as_chunks_mut();
     let symbol = words.iter().rposition(|word| *word == start.to_le_bytes()).unwrap();
@@ -144,7 +145,7 @@ proptest! {
         for offset in (0x1000..0x1800).step_by(61) {
             let frame = build.as_ref().map(|build| build.builtin(offset).unwrap_or_else(|| build.function(offset)));
             prop_assert!(frame.is_none_or(|frame| frame.file_offset <= offset && frame.name.len() < 300));
-            prop_assert!(symbols.as_ref().and_then(|symbols| symbols.name(offset)).is_none_or(|name| name.len() <= 4096));
+            prop_assert!(symbols.as_ref().and_then(|symbols| symbols.function_at(offset)).is_none_or(|(name, _)| name.len() <= 4096));
         }
     }
 }

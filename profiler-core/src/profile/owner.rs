@@ -1,6 +1,6 @@
 //! Which function answers for a sample.
 
-use crate::profile::{Category, Chunk, Frame, FrameKind, Sample, Tier};
+use super::{Category, Frame, FrameKind, Tier};
 
 const INTERPRETED: &str = "[interpreted function]";
 const NO_SCRIPT: &str = "[no JavaScript]";
@@ -14,14 +14,39 @@ pub enum Owner<'a> {
     Category(Category),
 }
 
+/// An [`Owner`] that borrows nothing, so that a chunk can keep it.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum OwnerPlace {
+    Depth(usize),
+    Bucket(&'static str),
+    Category(Category),
+}
+
+impl OwnerPlace {
+    pub fn in_stack<'a>(self, frame_at: impl FnOnce(usize) -> &'a Frame) -> Owner<'a> {
+        match self {
+            Self::Depth(depth) => Owner::Frame(depth, frame_at(depth)),
+            Self::Bucket(name) => Owner::Bucket(name),
+            Self::Category(category) => Owner::Category(category),
+        }
+    }
+}
+
 impl<'a> Owner<'a> {
-    /// The nearest function above the leaf, unless garbage collection comes first. A function
-    /// with no name still counts: passing it over would blame its caller.
-    pub fn of(chunk: &'a Chunk, sample: &Sample<'a>) -> Self {
-        Self::of_stack(chunk.stack(sample), &sample.thread.name)
+    pub(super) fn place(self) -> OwnerPlace {
+        match self {
+            Self::Frame(depth, _) => OwnerPlace::Depth(depth),
+            Self::Bucket(name) => OwnerPlace::Bucket(name),
+            Self::Category(category) => OwnerPlace::Category(category),
+        }
     }
 
-    pub fn of_stack(mut stack: impl Iterator<Item = &'a Frame> + Clone, thread_name: &str) -> Self {
+    /// The nearest function above the leaf, unless garbage collection comes first. A function
+    /// with no name still counts: passing it over would blame its caller.
+    pub(super) fn of_stack(
+        mut stack: impl Iterator<Item = &'a Frame> + Clone,
+        category: impl FnOnce() -> Category,
+    ) -> Self {
         for (depth, frame) in stack.clone().enumerate() {
             if frame.kind.is_guest_code() {
                 return Self::Frame(depth, frame);
@@ -31,7 +56,7 @@ impl<'a> Owner<'a> {
                 return Self::Bucket(Category::Gc.bracketed());
             }
         }
-        match (Category::of(stack.clone(), thread_name), stack.next()) {
+        match (category(), stack.next()) {
             (_, None) => Self::Bucket("[no stack]"),
             (Category::Other, Some(leaf)) => Self::Frame(0, leaf),
             (category, _) => Self::Category(category),

@@ -1,6 +1,6 @@
 //! Prometheus and `go tool pprof` read the daemon's HTTP.
 
-use super::{HOSTILE, Host};
+use crate::made_up::{HOSTILE, Host};
 use crate::support::{
     engines::{agent, free_port, program},
     process::Running,
@@ -23,7 +23,7 @@ fn prometheus_scrapes_the_daemon_and_pprof_pulls_from_it() {
     let config = format!(
         "http = '{address}'\nexport_labels = ['job']\naccess.token_file = {tokens:?}\npush.clickhouse.url = '{dead_end}'"
     );
-    let mut host = Host::start("north", &config);
+    let host = Host::start("north", &config);
     let get = |path: &str, token: &str| {
         let request = agent().get(format!("http://{address}{path}"));
         let mut reply = request.header("authorization", format!("Bearer {token}")).call().unwrap();
@@ -61,7 +61,6 @@ fn prometheus_scrapes_the_daemon_and_pprof_pulls_from_it() {
     let milliseconds = burning.and_then(|line| line.split_once("ms")?.0.trim().parse::<f64>().ok());
     assert!(milliseconds > Some(1000.0), "{report}");
 
-    drop(host.browser);
     host.daemon.drain();
     let query = |expression: &str| {
         let request =
@@ -126,7 +125,7 @@ fn a_pull_spans_the_window_that_was_asked_for_whatever_ran_and_though_the_daemon
     let (tokens, address) = (NamedTempFile::new().unwrap(), format!("127.0.0.1:{}", free_port()));
     fs::write(&tokens, TOKEN).unwrap();
     let config = format!("http = '{address}'\naccess.token_file = {:?}", tokens.path());
-    let mut host = Host::start("north", &config);
+    let host = Host::start("north", &config);
     host.work("warm", 1000);
     let pull = |seconds: u32, meanwhile: &mut dyn FnMut()| {
         let (home, mut pprof) = (TempDir::new().unwrap(), Command::new("go"));

@@ -1,8 +1,7 @@
 //! Pushes to a stand-in that knows Pyroscope's published `push.v1` protocol.
 
-use super::{HOSTILE, Host};
 use crate::{
-    always::spin,
+    made_up::{HOSTILE, Host},
     support::{engines::serve, succeed, text, wait_for},
 };
 use axum::{
@@ -68,12 +67,8 @@ fn pprof_reads_what_was_pushed_and_what_was_refused_is_counted() {
         "export_labels = ['job']\npush.pyroscope = {{ url = '{url}', tenant = 'farm', token_file = {token:?} }}"
     );
     let mut host = Host::start("north", &config);
-    let deep = format!(
-        "(function descend(n) {{ return n ? descend(n - 1) + 1 : {}; }})(1100)",
-        spin("burning", 1500)
-    );
-    host.browser.evaluate(&host.tab, &deep);
-    drop(host.browser);
+    host.begin("burning", 1500, 1100);
+    std::thread::sleep(std::time::Duration::from_millis(1500));
     host.daemon.drain();
     let count = |options: &[&str]| {
         host.daemon.ask(&[&["top"], options].concat())["samples"].as_u64().unwrap()

@@ -1,10 +1,10 @@
 //! What ClickHouse answers equals what the hosts do.
 
-use super::{HOSTILE, Host, counts, now};
+use crate::made_up::{HOSTILE, Host, ORIGIN, counts, now};
 use crate::support::{
     daemon::Daemon,
     engines::{ClickHouse, PASSWORD, agent, serve},
-    json, renderprof, self_samples, succeed, text, wait_for, web,
+    json, renderprof, self_samples, succeed, text, wait_for,
 };
 use axum::{
     Router,
@@ -23,19 +23,17 @@ use std::{
 /// Their hashes put them on different shards.
 const NAMES: [&str; 2] = ["north", "south"];
 
-/// Closes the browser, so that the numbers stand still.
-fn retire(Host { daemon, .. }: Host) -> Daemon {
-    daemon
-}
-
-fn wait_for_all(daemons: &[Daemon], server: &ClickHouse) {
+pub fn wait_for_all(daemons: &[Daemon], server: &ClickHouse) {
     daemons.iter().for_each(Daemon::drain);
     let held: u64 =
         daemons.iter().map(|daemon| daemon.ask(&["top"])["samples"].as_u64().unwrap()).sum();
     wait_for("the last batch", || {
         (server.number("SELECT sum(samples) FROM renderprof.rollups FINAL") >= held).then_some(())
     });
-    assert_eq!(server.number("SELECT count() FROM renderprof.samples FINAL"), held);
+    assert_eq!(
+        server.number("SELECT count() FROM renderprof.samples FINAL WHERE weight_ns > 0"),
+        held
+    );
 }
 
 fn folded(commands: impl IntoIterator<Item = Command>) -> BTreeMap<String, u64> {
@@ -50,15 +48,15 @@ fn folded(commands: impl IntoIterator<Item = Command>) -> BTreeMap<String, u64> 
 }
 
 /// `middle` is the time between the functions `early` and `late`.
-fn assert_equal_answers(daemons: &[Daemon], server: &ClickHouse, middle: &str) {
-    let (job, origin) = (format!("job={HOSTILE}"), web::origin());
+pub fn assert_equal_answers(daemons: &[Daemon], server: &ClickHouse, middle: &str) {
+    let (job, origin) = (format!("job={HOSTILE}"), ORIGIN);
     let mut questions = Vec::from_iter(
         "function frame line tier category handler page process thread label:host label:job label:none".split(' ').map(|by| vec!["top", "--by", by]),
     );
     questions.extend([
         vec!["handlers", "--show-all"],
         vec!["top", "--since", middle],
-        vec!["top", "--label", &job, "--page", &origin],
+        vec!["top", "--label", &job, "--page", origin],
         vec!["top", "--label", "host=north", "--label", "process_type=renderer"],
     ]);
     for question in questions {
@@ -84,7 +82,7 @@ fn assert_equal_answers(daemons: &[Daemon], server: &ClickHouse, middle: &str) {
     let [all, first] = ["0", "2"].map(|limit| json(&mut server.client(&["top", "--limit", limit])));
     assert_eq!(totals(&all), totals(&json(&mut pull)));
     assert_eq!(first["rows"].as_array().unwrap()[..], all["rows"].as_array().unwrap()[..2]);
-    let own = json(&mut server.client(&["top", "--limit", "2", "--page", &origin]));
+    let own = json(&mut server.client(&["top", "--limit", "2", "--page", origin]));
     assert!(self_samples(&own, "early") > 50 && !own["rows"][0]["tiers"].is_null(), "{own}");
 
     for step in ["1s", "1m"] {
@@ -111,16 +109,23 @@ fn assert_equal_answers(daemons: &[Daemon], server: &ClickHouse, middle: &str) {
     let sides = [format!("..{middle}"), format!("{middle}..")];
     let diff = json(
         &mut server
-            .client(&["diff", "--page", &origin, "--before", &sides[0], "--after", &sides[1]]),
+            .client(&["diff", "--page", origin, "--before", &sides[0], "--after", &sides[1]]),
     );
     assert_eq!(
         [&diff["regressions"][0]["name"], &diff["improvements"][0]["name"]],
         ["late", "early"]
     );
-    let manual = include_str!("../../../../docs/clickhouse.md");
+    let manual = include_str!("../../../docs/clickhouse.md");
     let queries = manual.split("```sql\n").skip(1).map(|block| block.split("```").next().unwrap());
     let queries = Vec::from_iter(queries.filter(|query| query.starts_with("SELECT")));
     assert!(queries.len() >= 4 && queries.iter().all(|query| !server.sql(query).is_empty()));
+    let cpu_ns = (all["cpu_seconds"].as_f64().unwrap() * 1e9).round() as u64;
+    for sum in [
+        "sum(weight_ns) FROM renderprof.samples",
+        "sum(samples * weight_ns) FROM renderprof.rollups",
+    ] {
+        assert_eq!(server.number(&format!("SELECT {sum} FINAL")), cpu_ns, "waits are no CPU time");
+    }
 }
 
 #[test]
@@ -135,7 +140,7 @@ fn two_shards_hold_each_sample_once_though_a_server_and_a_daemon_were_killed() {
         password.path()
     );
     let mut hosts = NAMES.map(|name| Host::start(name, &config));
-    hosts.iter_mut().for_each(|host| host.work("early", 1500));
+    hosts.iter().for_each(|host| host.work("early", 1500));
     let pushing = |host: &Host| host.daemon.ask(&["status"])["pushes"][0].take();
     wait_for("a batch of each", || {
         hosts.iter().all(|host| pushing(host)["pushed_samples"].as_u64() > Some(0)).then_some(())
@@ -143,7 +148,7 @@ fn two_shards_hold_each_sample_once_though_a_server_and_a_daemon_were_killed() {
 
     second.kill();
     let middle = now();
-    hosts.iter_mut().for_each(|host| host.work("late", 1500));
+    hosts.iter().for_each(|host| host.work("late", 1500));
     // Its stop makes it push at once, and its next run sends the same minute again.
     hosts[0].daemon.stop(Signal::TERM);
     hosts[0].daemon.start_again();
@@ -153,14 +158,13 @@ fn two_shards_hold_each_sample_once_though_a_server_and_a_daemon_were_killed() {
     hosts[1].daemon.stop(Signal::KILL);
     hosts[1].daemon.start_again();
     second.start();
-    let daemons = hosts.map(retire);
+    let daemons = hosts.map(|host| host.daemon);
     wait_for_all(&daemons, &first);
 
     for server in [&first, &second] {
         assert_eq!(server.number("SELECT uniqExact(host) FROM renderprof.samples_local"), 1);
     }
     assert_equal_answers(&daemons, &second, &middle);
-    crate::view::check("store.mjs", "STORE", &second.url);
     for daemon in &daemons {
         let status = daemon.ask(&["status"]);
         assert_eq!([&status["lost"], &status["pushes"][0]["skipped_samples"]], [0, 0]);
@@ -176,12 +180,11 @@ fn two_shards_hold_each_sample_once_though_a_server_and_a_daemon_were_killed() {
             r#"{"slice":0,"sequence":0}"#,
         )
         .unwrap();
-        let config = fs::read_to_string(daemon.folder.path().join("config.toml")).unwrap();
-        Daemon::start_in(
-            daemon.folder,
-            &config,
-            &["--push", &format!("clickhouse={}", current.url)],
-        )
+        let config = daemon.folder.path().join("config.toml");
+        let name = fs::read_to_string(&config).unwrap().lines().next().unwrap().to_owned();
+        fs::write(config, format!("{name}\npush.clickhouse.url = '{}'", current.url)).unwrap();
+        daemon.start_again();
+        daemon
     });
     wait_for("the tables", || {
         daemons[0].ask(&["status"])["pushes"][0]["pushed_samples"]
@@ -190,6 +193,12 @@ fn two_shards_hold_each_sample_once_though_a_server_and_a_daemon_were_killed() {
     });
     wait_for_all(&daemons, &current);
     assert_equal_answers(&daemons, &current, &middle);
+    let blocked = "count() * 5368709120 FROM renderprof.samples FINAL WHERE kind = 'blocked' AND task_kind = 'timer'";
+    for server in [&second, &current] {
+        let sums = [blocked, "sum(blocked_ns) FROM renderprof.rollups FINAL"];
+        let [of_samples, of_rollups] = sums.map(|sum| server.number(&format!("SELECT {sum}")));
+        assert!(of_samples > 0 && of_samples == of_rollups);
+    }
 }
 
 #[test]
@@ -205,7 +214,7 @@ fn a_server_that_is_of_no_use_says_why() {
     server.make_tables(&[]);
     assert_eq!(json(&mut server.client(&["top"]))["samples"], 0);
     server.sql("DROP TABLE renderprof.samples");
-    let _daemon = Daemon::start(&["--push", &format!("clickhouse={}", server.url)]);
+    let _host = Host::start("north", &format!("push.clickhouse.url = '{}'", server.url));
     wait_for("the table", || (server.number("EXISTS TABLE renderprof.samples") == 1).then_some(()));
     server.sql("INSERT INTO renderprof.schema_versions VALUES (99)");
     assert!(refusal(&[]).contains("version 99"));
@@ -238,30 +247,12 @@ fn an_insert_that_fails_under_status_200_is_sent_again() {
         (HeaderMap::new(), "Code: 241. DB::Exception: Memory limit (total) exceeded"),
     ];
     let proxy = failing_proxy(server.url.clone(), failures);
-    let mut host = Host::start("north", &format!("push.clickhouse.url = '{proxy}'"));
+    let host = Host::start("north", &format!("push.clickhouse.url = '{proxy}'"));
     host.work("early", 1500);
-    let daemons = [retire(host)];
+    let daemons = [host.daemon];
     wait_for_all(&daemons, &server);
     assert!(daemons[0].process.log().contains("241"));
 
     let earlier = json(&mut server.client(&["top", "--since=2h", "--until=1h"]));
     assert_eq!(earlier["gaps"].as_array().unwrap().len(), 1, "{earlier}");
-}
-
-#[test]
-fn secrets_that_were_pushed_are_redacted_as_they_are_read_and_the_changelog_deletes_them() {
-    let [server] = ClickHouse::servers();
-    let config = format!("redact = false\npush.clickhouse.url = '{}'", server.url);
-    let mut host = Host::start("north", &config);
-    host.work("early", 1000);
-    wait_for_all(&[retire(host)], &server);
-    let top = |options: &[&str]| json(server.client(&["top"]).args(options)).to_string();
-    assert!(top(&[]).contains("a.test/app.js") && !top(&[]).contains("secret"));
-    assert!(top(&["--no-redact"]).contains("app.js?secret"));
-
-    let changelog = include_str!("../../../../CHANGELOG.md");
-    let statement = changelog.lines().find(|line| line.starts_with("ALTER TABLE")).unwrap();
-    server.sql(&statement.replace("2027-01-31", &now()[..10]));
-    let secrets = "SELECT count() FROM renderprof.frames WHERE json LIKE '%secret%'";
-    wait_for("the deletion", || (server.number(secrets) == 0).then_some(()));
 }

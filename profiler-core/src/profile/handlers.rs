@@ -1,6 +1,6 @@
 //! Charges each sample to a bytecode handler, or to a bucket that says why there is none.
 
-use crate::profile::{Category, Frame, FrameKind, Tier};
+use super::{Category, Frame, FrameKind, Tier};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Bucket<'a> {
@@ -17,8 +17,13 @@ pub enum Bucket<'a> {
 
 impl<'a> Bucket<'a> {
     pub fn name(self) -> &'a str {
-        match self {
-            Self::Handler(name) => name,
+        if let Self::Handler(name) = self { name } else { self.fixed_name().unwrap_or_default() }
+    }
+
+    /// `None` for a handler.
+    pub(super) fn fixed_name(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Handler(_) => return None,
             Self::EntryTrampoline => "[entry trampoline]",
             Self::Misattributed => "[misattributed]",
             Self::Compiler => "[compiler]",
@@ -26,7 +31,7 @@ impl<'a> Bucket<'a> {
             Self::Jit => "[jit]",
             Self::Other => "[other]",
             Self::Unknown => "[unknown]",
-        }
+        })
     }
 }
 

@@ -1,14 +1,14 @@
 //! A profile that is held in memory, as other tools' files need it: stacks are nodes of one tree.
 
 use super::{
-    Annotations, Chunk, ChunkBuilder, Frame, FrameId, FrameTable, MAX_DEPTH, Sample, Thread,
-    ThreadId, UnixNs,
+    Annotations, Chunk, ChunkBuilder, Frame, FrameId, FrameTable, MAX_DEPTH, Measurement, Sample,
+    Thread, ThreadId, UnixNs,
 };
 use crate::analysis::Count;
 use indexmap::{IndexMap, IndexSet};
 use std::{ops::Range, sync::Arc, time::Duration};
 
-const MAX_TICKS: usize = 50_000_000;
+const MAX_SAMPLES: usize = 50_000_000;
 const MAX_STACKS: usize = 50_000_000;
 const MAX_TEXT_BYTES: usize = 1 << 30;
 /// With it a sum of counts can't overflow, nor lose a digit as JSON.
@@ -45,19 +45,19 @@ impl StackId {
     }
 }
 
-/// As in [`Sample`].
+/// A [`Sample`] of CPU time, which is all that other tools' files hold, with a node of the tree for its stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Tick {
+pub struct ProfileSample {
     pub time: UnixNs,
     pub count: u64,
-    pub weight_ns: u32,
+    pub duration_ns: u64,
     pub thread: ThreadId,
     pub stack: Option<StackId>,
 }
 
-impl Tick {
+impl ProfileSample {
     pub fn total(&self) -> Count {
-        Count { samples: self.count, cpu_ns: self.count.saturating_mul(self.weight_ns.into()) }
+        Count { samples: self.count, cpu_ns: self.count.saturating_mul(self.duration_ns) }
     }
 }
 
@@ -71,9 +71,9 @@ pub struct Profile {
     threads: IndexSet<Thread>,
     /// The depth of each.
     stacks: IndexMap<(Option<StackId>, FrameId), u32, foldhash::fast::RandomState>,
-    ticks: Vec<Tick>,
+    samples: Vec<ProfileSample>,
     count: u64,
-    frames_in_ticks: u64,
+    frames_in_samples: u64,
     /// Besides those of the frames.
     text_bytes: usize,
 }
@@ -117,7 +117,7 @@ impl Profile {
         self.frames.bytes()
             + self.text_bytes
             + STACK_BYTES * self.stacks.capacity()
-            + size_of::<Tick>() * self.ticks.capacity()
+            + size_of::<ProfileSample>() * self.samples.capacity()
     }
 
     pub fn deepest(&self) -> usize {
@@ -140,18 +140,18 @@ impl Profile {
     }
 
     /// One that counts no sample is left out.
-    pub fn push(&mut self, tick: Tick) -> Result<(), ProfileError> {
+    pub fn push(&mut self, sample: ProfileSample) -> Result<(), ProfileError> {
         self.charge(0)?;
-        self.count = self.count.saturating_add(tick.count);
-        self.frames_in_ticks += u64::from(self.depth(tick.stack));
-        let allowed_frames = ALWAYS_ALLOWED_FRAMES.max(MAX_MEAN_DEPTH * self.ticks.len() as u64);
+        self.count = self.count.saturating_add(sample.count);
+        self.frames_in_samples += u64::from(self.depth(sample.stack));
+        let allowed_frames = ALWAYS_ALLOWED_FRAMES.max(MAX_MEAN_DEPTH * self.samples.len() as u64);
         match () {
-            () if self.ticks.len() >= MAX_TICKS => return Err(ProfileError::TooLarge),
+            () if self.samples.len() >= MAX_SAMPLES => return Err(ProfileError::TooLarge),
             () if self.count > MAX_COUNT => return Err(ProfileError::CountsTooLarge),
-            () if self.frames_in_ticks > allowed_frames => {
+            () if self.frames_in_samples > allowed_frames => {
                 return Err(ProfileError::TooDeepOnAverage);
             }
-            () => self.ticks.extend(Some(tick).filter(|tick| tick.count > 0)),
+            () => self.samples.extend(Some(sample).filter(|sample| sample.count > 0)),
         }
         Ok(())
     }
@@ -187,11 +187,11 @@ impl Profile {
                     .get_or_insert_with(|| self.frames.intern_shared(&chunk.frames()[id.index()]));
                 path.push((*id, self.stack(path.last().map(|(_, stack)| *stack), frame)?));
             }
-            let Sample { time, count, weight_ns, .. } = sample;
-            self.push(Tick {
+            let Measurement { time, count, duration_ns, .. } = *sample;
+            self.push(ProfileSample {
                 time,
                 count,
-                weight_ns,
+                duration_ns,
                 thread,
                 stack: path.last().map(|(_, stack)| *stack),
             })?;
@@ -201,7 +201,7 @@ impl Profile {
 
     /// Puts the samples in order of time.
     pub fn sort(&mut self) {
-        self.ticks.sort_by_key(|tick| tick.time);
+        self.samples.sort_by_key(|sample| sample.time);
     }
 
     pub fn frames(&self) -> &[Arc<Frame>] {
@@ -212,8 +212,8 @@ impl Profile {
         &self.threads
     }
 
-    pub fn ticks(&self) -> &[Tick] {
-        &self.ticks
+    pub fn samples(&self) -> &[ProfileSample] {
+        &self.samples
     }
 
     /// Each with its caller and its frame, by its index.
@@ -233,8 +233,8 @@ impl Profile {
     /// The samples whose stack ends at each node.
     fn own_counts(&self) -> Vec<Count> {
         let mut counts = vec![Count::default(); self.stacks.len()];
-        for tick in &self.ticks {
-            tick.stack.iter().for_each(|stack| counts[stack.index()] += tick.total());
+        for sample in &self.samples {
+            sample.stack.iter().for_each(|stack| counts[stack.index()] += sample.total());
         }
         counts
     }
@@ -269,30 +269,31 @@ impl Profile {
 
     /// From the first sample to the last, which is included.
     pub fn span(&self) -> Range<UnixNs> {
-        let times = || self.ticks.iter().map(|tick| tick.time);
+        let times = || self.samples.iter().map(|sample| sample.time);
         times().min().unwrap_or_default()..times().max().unwrap_or_default()
     }
 
     /// Passes it on a second at a time, with `frames` in place of its own, one for one.
     pub fn chunks(&self, frames: &[Arc<Frame>], sink: &mut dyn FnMut(Chunk)) {
-        let (mut ticks, mut lost, mut stack) =
-            (self.ticks.iter().peekable(), self.lost, Vec::new());
-        while let Some(first) = ticks.peek() {
+        let (mut samples, mut lost, mut stack) =
+            (self.samples.iter().peekable(), self.lost, Vec::new());
+        while let Some(first) = samples.peek() {
             let start = first.time.floor(SECOND);
             let (mut builder, mut threads) =
                 (ChunkBuilder::new(frames), rustc_hash::FxHashMap::default());
             let mut size = 0;
-            while let Some(tick) =
-                ticks.next_if(|tick| tick.time.floor(SECOND) == start && size < FRAMES_PER_CHUNK)
+            while let Some(sample) = samples
+                .next_if(|sample| sample.time.floor(SECOND) == start && size < FRAMES_PER_CHUNK)
             {
-                let new = || builder.thread(self.threads[tick.thread.0 as usize].clone());
-                let thread = *threads.entry(tick.thread).or_insert_with(new);
+                let new = || builder.thread(self.threads[sample.thread.0 as usize].clone());
+                let thread = *threads.entry(sample.thread).or_insert_with(new);
                 stack.clear();
-                stack.extend(self.frames_of(tick.stack));
+                stack.extend(self.frames_of(sample.stack));
                 size += 1 + stack.len();
-                match builder.push(tick.time, tick.weight_ns, thread, &stack) {
-                    Ok(()) => builder.set_count(tick.count),
-                    Err(_) => lost += tick.count,
+                let one = Measurement::running(sample.time, sample.duration_ns);
+                let measurement = Measurement { count: sample.count, ..one };
+                if builder.push_measured(measurement, thread, &stack).is_err() {
+                    lost += sample.count;
                 }
             }
             sink(builder.finish(start..start.plus(SECOND), std::mem::take(&mut lost)));

@@ -1,7 +1,9 @@
 //! Several daemons asked at once.
 
-use super::{Host, counts, now};
-use crate::support::{json, process::Running, renderprof, rows, succeed, text, web};
+use crate::{
+    made_up::{Host, ORIGIN, counts, now},
+    support::{json, process::Running, renderprof, rows, succeed, text},
+};
 use rustix::process::Signal;
 use std::fs;
 
@@ -26,7 +28,7 @@ fn answers_are_merged_and_hosts_that_fail_or_lag_are_named() {
         command
     };
     let mut follower = Running::start(&mut fleet(&["handlers", "--follow", "--json"]));
-    hosts.iter_mut().for_each(|host| host.work("shared", 1300));
+    hosts.iter().for_each(|host| host.work("shared", 1300));
     hosts[1].work("own", 600);
     ["north", "west"].iter().for_each(|name| follower.wait_for_log(&format!(r#""host":"{name}""#)));
     let until = now();
@@ -48,8 +50,7 @@ fn answers_are_merged_and_hosts_that_fail_or_lag_are_named() {
         ["HOST", "north", "west", "shared"].iter().all(|word| stalls.contains(word)),
         "{stalls}"
     );
-    // A browser's start can cost a virtual machine seconds, in memory that it has not touched yet.
-    let diff = ["diff", "--page", &web::origin(), "--before", "host=north", "--after", "host=west"];
+    let diff = ["diff", "--page", ORIGIN, "--before", "host=north", "--after", "host=west"];
     assert_eq!(json(&mut fleet(&diff))["regressions"][0]["name"], "own");
 
     hosts[1].daemon.process.signal(Signal::STOP);

@@ -1,0 +1,74 @@
+//! All that the pipeline reads of the machine, besides the kernel's events.
+
+use super::Mapping;
+use crate::clock::Clock;
+use renderprof_helper::{ProcessId, Refusal, V8File, V8FileKind};
+use std::{fs::File, os::unix::fs::FileExt, sync::Arc, time::SystemTime};
+
+/// A process's address space.
+pub trait Memory {
+    /// Says whether all of it could be read.
+    fn read_into(&self, address: u64, bytes: &mut [u8]) -> bool;
+}
+
+/// `/proc/PID/mem`
+impl Memory for File {
+    fn read_into(&self, address: u64, bytes: &mut [u8]) -> bool {
+        self.read_exact_at(bytes, address).is_ok()
+    }
+}
+
+/// What a process runs.
+pub struct Image {
+    /// The executable's file name.
+    pub name: Option<String>,
+    pub mappings: Vec<Mapping>,
+}
+
+pub type SharedHost = Arc<dyn Host>;
+
+/// In production that is [`super::LiveHost`]. Tests put a capture of a real browser in its place.
+/// The methods that take a [`ProcessId`] need privileges, and may be refused.
+pub trait Host: Send + Sync {
+    fn clock(&self) -> &Clock;
+
+    fn pids(&self) -> Vec<u32>;
+
+    /// A file under `/proc/PID` that any user may read, such as `stat`.
+    fn public_file(&self, pid: u32, name: &str) -> Option<Vec<u8>>;
+
+    fn thread_names(&self, pid: u32) -> Vec<String>;
+
+    fn user_name(&self, uid: u32) -> Option<String>;
+
+    /// It is the same for two processes that see the same pids.
+    fn pid_namespace(&self, pid: u32) -> Option<u64>;
+
+    /// As the kernel prints it: `name+0xOFFSET/0xSIZE`.
+    fn kernel_symbol(&self, address: u64) -> Option<String>;
+
+    fn image(&self, process: ProcessId) -> Result<Image, Refusal>;
+
+    fn memory(&self, process: ProcessId) -> Result<Box<dyn Memory>, Refusal>;
+
+    /// The very file that is mapped, even if it was replaced on disk.
+    fn mapped_file(&self, process: ProcessId, mapping: &Mapping) -> Option<File>;
+
+    /// `start_is_exact` says that the process has not called exec since `started`.
+    fn v8_file(
+        &self,
+        process: ProcessId,
+        kind: V8FileKind,
+        started: SystemTime,
+        start_is_exact: bool,
+    ) -> Option<(V8File, Option<File>)>;
+
+    /// Frees the disk space of the file with this ticket, up to an offset.
+    fn free_v8_file(&self, ticket: u64, until: u64) -> Result<(), Refusal>;
+
+    fn release_v8_file(
+        &self,
+        ticket: u64,
+        delete_unless_written_after: Option<SystemTime>,
+    ) -> Result<(), Refusal>;
+}

@@ -1,0 +1,131 @@
+//! The machine that the daemon runs on: `/proc` for what is public, and the helper for the rest.
+
+use super::{
+    Backing, Mapping,
+    host::{Host, Image, Memory},
+};
+use crate::clock::Clock;
+use nix::unistd::{Uid, User};
+use renderprof_helper::{
+    Helper, MappedCode, ProcessId, Refusal, Request, V8File, V8FileKind, own_link,
+};
+use rustix::fs::{Mode, OFlags};
+use std::{
+    fs::{self, File},
+    io::Read,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::SystemTime,
+};
+
+/// Only a command line can be longer.
+const MAX_PUBLIC_FILE_BYTES: u64 = 256 << 10;
+/// Those that tell a process's type are among its first.
+const MAX_THREADS: usize = 256;
+
+pub struct LiveHost {
+    pub helper: Arc<Helper>,
+    /// `/proc`, or a folder made to look like it.
+    pub proc_root: PathBuf,
+}
+
+impl LiveHost {
+    pub fn new(helper: Arc<Helper>) -> Self {
+        Self { helper, proc_root: "/proc".into() }
+    }
+}
+
+pub fn thread_names_in(proc_root: &Path, pid: u32) -> Vec<String> {
+    let threads =
+        fs::read_dir(proc_root.join(format!("{pid}/task"))).into_iter().flatten().flatten();
+    let names = threads.take(MAX_THREADS).filter_map(|it| fs::read(it.path().join("comm")).ok());
+    names.map(|name| String::from_utf8_lossy(name.trim_ascii_end()).into_owned()).collect()
+}
+
+/// For a process that is gone already. It works for a file of the host that any user may read.
+fn open_by_path(mapping: &Mapping) -> Option<File> {
+    let Backing::File { id, path } = &mapping.backing else { return None };
+    let open = |path: &Path, flags| rustix::fs::open(path, flags | OFlags::CLOEXEC, Mode::empty());
+    // It is examined before it is opened, so that no FIFO or device reacts.
+    let handle = File::from(open(path, OFlags::PATH).ok()?);
+    let found = handle.metadata().ok().filter(|found| found.is_file())?;
+    let is_same = (found.dev(), found.ino()) == (id.device, id.inode);
+    is_same.then(|| open(&own_link(&handle), OFlags::NONBLOCK).ok().map(File::from))?
+}
+
+impl Host for LiveHost {
+    fn clock(&self) -> &Clock {
+        static CLOCK: Clock = Clock::SYSTEM;
+        &CLOCK
+    }
+
+    fn pids(&self) -> Vec<u32> {
+        let entries = fs::read_dir(&self.proc_root).into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+    }
+
+    fn public_file(&self, pid: u32, name: &str) -> Option<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(4096);
+        let file = File::open(self.proc_root.join(format!("{pid}/{name}"))).ok()?;
+        file.take(MAX_PUBLIC_FILE_BYTES).read_to_end(&mut bytes).ok().map(|_| bytes)
+    }
+
+    fn thread_names(&self, pid: u32) -> Vec<String> {
+        thread_names_in(&self.proc_root, pid)
+    }
+
+    fn user_name(&self, uid: u32) -> Option<String> {
+        Some(User::from_uid(Uid::from_raw(uid)).ok()??.name)
+    }
+
+    fn pid_namespace(&self, pid: u32) -> Option<u64> {
+        Some(self.helper.ask(&Request::IdentifyPidNamespace { pid }).ok()?.0)
+    }
+
+    fn kernel_symbol(&self, address: u64) -> Option<String> {
+        Some(self.helper.ask(&Request::NameKernelAddress(address)).ok()?.0)
+    }
+
+    fn image(&self, process: ProcessId) -> Result<Image, Refusal> {
+        let (name, maps) = self.helper.open(&Request::OpenMaps(process))?;
+        Ok(Image { name, mappings: MappedCode::all_in(maps).map(Mapping::from).collect() })
+    }
+
+    fn memory(&self, process: ProcessId) -> Result<Box<dyn Memory>, Refusal> {
+        let ((), memory) = self.helper.open(&Request::OpenMemory(process))?;
+        Ok(Box::new(memory))
+    }
+
+    fn mapped_file(&self, process: ProcessId, mapping: &Mapping) -> Option<File> {
+        let (id, address) = (mapping.file_id()?, mapping.range.start);
+        let request =
+            Request::OpenMappedFile { process, address, device: id.device, inode: id.inode };
+        self.helper.open(&request).ok().map(|((), file)| file).or_else(|| open_by_path(mapping))
+    }
+
+    fn v8_file(
+        &self,
+        process: ProcessId,
+        kind: V8FileKind,
+        started: SystemTime,
+        start_is_exact: bool,
+    ) -> Option<(V8File, Option<File>)> {
+        let request = Request::OpenV8File { process, kind, started, start_is_exact };
+        let (found, file) = self.helper.ask::<Option<V8File>>(&request).ok()?;
+        Some((found?, file))
+    }
+
+    fn free_v8_file(&self, ticket: u64, until: u64) -> Result<(), Refusal> {
+        self.helper.ask(&Request::FreeV8File { ticket, until }).map(|((), _)| ())
+    }
+
+    fn release_v8_file(
+        &self,
+        ticket: u64,
+        delete_unless_written_after: Option<SystemTime>,
+    ) -> Result<(), Refusal> {
+        let request = Request::ReleaseV8File { ticket, delete_unless_written_after };
+        self.helper.ask(&request).map(|((), _)| ())
+    }
+}

@@ -1,0 +1,85 @@
+//! The daemon's end of the helper.
+
+use crate::{Channel, Child, Policy, Refusal, Request, confinement, serve};
+use rustix::net::sockopt::{Timeout, set_socket_timeout};
+use serde::de::DeserializeOwned;
+use std::{
+    fs::File,
+    io,
+    os::fd::{AsFd, BorrowedFd},
+    path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
+    thread,
+    time::Duration,
+};
+
+/// A helper that takes longer counts as dead. It is within the unit's watchdog.
+const LONGEST_WAIT: Duration = Duration::from_secs(45);
+
+pub struct Helper {
+    /// `None` if it is no process of its own.
+    pub pid: Option<u32>,
+    channel: Channel,
+    /// Held from a request to its answer.
+    turn: Mutex<()>,
+}
+
+impl Helper {
+    /// This process must have one thread.
+    pub fn start(policy: Policy) -> io::Result<(Self, Child)> {
+        let (child, channel) = Child::fork(c"renderprof-help", |channel| {
+            let confined = confinement::allow_only(confinement::helpers_calls());
+            let outcome = confined.map_err(Refusal::from);
+            if channel.send(&outcome, None).and(outcome).is_ok() {
+                serve(&channel, policy, Path::new("/proc"));
+            }
+        })?;
+        let (confined, _) = channel.receive::<Result<(), Refusal>>().map_err(io::Error::other)?;
+        confined.map_err(|cause| io::Error::other(format!("seccomp: {cause}")))?;
+        Ok((Self { pid: Some(child.pid), ..Self::over(channel)? }, child))
+    }
+
+    /// For tests. It runs on a thread of this process, unconfined, and `proc_root` may be made up.
+    pub fn on_a_thread(policy: Policy, proc_root: PathBuf) -> io::Result<Self> {
+        let (ours, theirs) = Channel::pair()?;
+        thread::Builder::new().spawn(move || serve(&theirs, policy, &proc_root))?;
+        Self::over(ours)
+    }
+
+    fn over(channel: Channel) -> io::Result<Self> {
+        set_socket_timeout(&channel, Timeout::Recv, Some(LONGEST_WAIT))?;
+        Ok(Self { pid: None, channel, turn: Mutex::default() })
+    }
+
+    pub fn ask<Answer: DeserializeOwned>(
+        &self,
+        request: &Request,
+    ) -> Result<(Answer, Option<File>), Refusal> {
+        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        self.channel.send(request, None)?;
+        // A late answer must not be taken for that of the next request.
+        let received = self.channel.receive::<Result<Answer, Refusal>>();
+        let (answer, file) = received.inspect_err(|_| self.channel.close())?;
+        Ok((answer?, file))
+    }
+
+    /// For a request whose answer has a descriptor.
+    pub fn open<Answer: DeserializeOwned>(
+        &self,
+        request: &Request,
+    ) -> Result<(Answer, File), Refusal> {
+        let (answer, file) = self.ask(request)?;
+        Ok((answer, file.ok_or(Refusal::System(libc::EMFILE))?))
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.channel.is_closed()
+    }
+}
+
+/// It hangs up when the helper ends.
+impl AsFd for Helper {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.channel.as_fd()
+    }
+}

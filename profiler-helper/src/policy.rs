@@ -1,0 +1,117 @@
+//! Which processes the helper opens. It is settled before the daemon has read anything hostile.
+
+use crate::{ProcessId, Refusal, process::Process};
+use std::{
+    collections::{HashMap, HashSet},
+    fs::File,
+    os::unix::fs::{FileExt, MetadataExt},
+    path::Path,
+    time::Duration,
+};
+
+/// No build of Chromium has less code than this, so smaller files are not searched.
+pub const MIN_CHROME_CODE_BYTES: u64 = 32 << 20;
+/// A thread name from Chromium's content layer, which every browser, headless shell, Electron
+/// app and CEF library has, whatever it is called.
+pub const CHROME_MARK: &[u8] = b"Chrome_ChildIOThread";
+
+const MAX_LARGE_FILES: usize = 8;
+/// Debug information may follow, but a build's constants lie well within this.
+const MAX_SEARCHED_BYTES: u64 = 1 << 30;
+const BLOCK_BYTES: usize = 64 << 10;
+const MAX_GENERATIONS: usize = 256;
+/// For each of the two caches, which then start afresh.
+const MAX_REMEMBERED: usize = 4096;
+
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub admits: Admission,
+    pub frees_v8_files: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Admission {
+    /// Every process that has Chrome's code mapped, or whose executable has one of these file names.
+    /// A process can pass itself off as either, but that exposes only itself.
+    Chrome {
+        also: Vec<String>,
+    },
+    Descendants {
+        of: ProcessId,
+        and_itself: bool,
+    },
+}
+
+/// Applies an [`Admission`].
+#[derive(Default)]
+pub struct Gate {
+    /// Whether a file has the mark, by its device, inode and time of change.
+    marked_files: HashMap<(u64, u64, i64, i64), bool>,
+    /// A process stays a descendant when its parent ends. Each is a pid with its start.
+    descendants: HashSet<(u32, Duration)>,
+}
+
+impl Gate {
+    pub fn admit(
+        &mut self,
+        process: &Process,
+        admission: &Admission,
+        proc_root: &Path,
+    ) -> Result<(), Refusal> {
+        let is_admitted = match admission {
+            Admission::Chrome { also } => {
+                !also.is_empty() && process.executable_name().is_some_and(|it| also.contains(&it))
+                    || self.is_chrome(process)?
+            }
+            Admission::Descendants { of, and_itself } => {
+                (*and_itself || process.pid != of.pid) && self.descends(process, *of, proc_root)
+            }
+        };
+        is_admitted.then_some(()).ok_or(Refusal::NotAdmitted)
+    }
+
+    fn is_chrome(&mut self, process: &Process) -> Result<bool, Refusal> {
+        let large = process.mapped_files()?.filter(|code| {
+            code.range.end.saturating_sub(code.range.start) >= MIN_CHROME_CODE_BYTES
+        });
+        let mut files = large.take(MAX_LARGE_FILES).filter_map(|code| process.open_mapped(&code));
+        Ok(files.any(|file| self.is_marked(&file)))
+    }
+
+    fn is_marked(&mut self, file: &File) -> bool {
+        let Ok(found) = file.metadata() else { return false };
+        if self.marked_files.len() >= MAX_REMEMBERED {
+            self.marked_files.clear();
+        }
+        let key = (found.dev(), found.ino(), found.ctime(), found.ctime_nsec());
+        *self.marked_files.entry(key).or_insert_with(|| {
+            let mut block = vec![0; BLOCK_BYTES + CHROME_MARK.len()];
+            (0..found.len().min(MAX_SEARCHED_BYTES)).step_by(BLOCK_BYTES).any(|start| {
+                let length = file.read_at(&mut block, start).unwrap_or(0);
+                memchr::memmem::find(&block[..length], CHROME_MARK).is_some()
+            })
+        })
+    }
+
+    fn descends(&mut self, process: &Process, root: ProcessId, proc_root: &Path) -> bool {
+        let (mut line, mut parent) = (vec![(process.pid, process.started)], process.parent);
+        while let Some(&(pid, started)) = line.last().filter(|_| line.len() <= MAX_GENERATIONS) {
+            if pid == root.pid && started <= root.seen || self.descendants.contains(&(pid, started))
+            {
+                if self.descendants.len() >= MAX_REMEMBERED {
+                    self.descendants.clear();
+                }
+                self.descendants.extend(line);
+                return true;
+            }
+            // A parent is never younger than its child.
+            let Ok(next) = Process::open(proc_root, ProcessId { pid: parent, seen: started })
+            else {
+                break;
+            };
+            line.push((next.pid, next.started));
+            parent = next.parent;
+        }
+        false
+    }
+}

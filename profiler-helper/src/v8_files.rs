@@ -1,0 +1,136 @@
+//! Finds a process's perf map and jitdump, and frees their disk space.
+
+use crate::{
+    Refusal, V8File, V8FileKind,
+    process::{Process, look_up, own_link, reopen},
+};
+use rustix::fs::{AtFlags, FallocateFlags, OFlags, fallocate, fstat, statat, unlinkat};
+use std::{
+    fs::{self, File},
+    io,
+    os::{fd::AsRawFd, unix::fs::MetadataExt},
+    path::Path,
+    time::SystemTime,
+};
+
+/// A jitdump's header is never freed, so that the next daemon can go on with the file.
+pub const KEPT_BYTES: u64 = 4096;
+/// V8 opens its files as it starts, so they have low descriptors.
+const MAX_DESCRIPTORS: usize = 4096;
+
+/// `None` if there is none. Going by the process's descriptors finds it in any folder or container.
+pub fn find(
+    process: &Process,
+    kind: V8FileKind,
+    started: SystemTime,
+    start_is_exact: bool,
+) -> Result<Option<(V8File, Option<File>)>, Refusal> {
+    let status = process.status()?;
+    let own_pid = status.nspid.as_ref().and_then(|pids| pids.last()).unwrap_or(&status.tgid);
+    let name = match kind {
+        V8FileKind::PerfMap => format!("perf-{own_pid}.map"),
+        V8FileKind::Jitdump => format!("jit-{own_pid}.dump"),
+    };
+    let links = fs::read_dir(process.path("fd")).into_iter().flatten().flatten();
+    let link = links.take(MAX_DESCRIPTORS).map(|entry| entry.path()).filter(|link| {
+        let target = fs::read_link(link).unwrap_or_default();
+        target.file_name().unwrap_or_default().to_string_lossy().trim_end_matches(" (deleted)")
+            == name
+    });
+    let link = link.last();
+    let descriptor = link.as_ref().and_then(|link| link.file_name()?.to_str()?.parse().ok());
+    let (handle, owners, written_since) = match link {
+        // A process that dropped root still holds the files that it made before.
+        Some(link) => {
+            (look_up(&link), &[status.ruid, status.euid, 0][..], start_is_exact.then_some(started))
+        }
+        None if kind == V8FileKind::Jitdump => return Ok(None),
+        // Some runtimes close their map between writes.
+        None => {
+            let handle = process.look_up_in_root(&Path::new("/tmp").join(&name));
+            (handle, &[status.ruid, status.euid][..], Some(started))
+        }
+    };
+    let file = match handle {
+        Ok(handle) => vet(&handle, owners, written_since),
+        Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => Err(cause.into()),
+        // There is none, or the process is gone, or its sandbox has no root folder.
+        Err(_) => return Ok(None),
+    };
+    let refusal = file.as_ref().err().cloned();
+    Ok(Some((V8File { name, descriptor, refusal, ticket: None }, file.ok())))
+}
+
+fn vet(handle: &File, owners: &[u32], written_since: Option<SystemTime>) -> Result<File, Refusal> {
+    let found = handle.metadata()?;
+    if found.is_symlink() {
+        Err(Refusal::Symlink)
+    } else if !found.is_file() {
+        Err(Refusal::NotRegular)
+    } else if !owners.contains(&found.uid()) {
+        Err(Refusal::ForeignOwner(found.uid()))
+    } else if found.len() > 0 && Some(found.modified()?) < written_since {
+        Err(Refusal::Stale)
+    } else {
+        Ok(reopen(handle, OFlags::RDONLY)?)
+    }
+}
+
+/// One of V8's files, open for writing, and where it is listed. The daemon never gets either.
+pub struct Disposable {
+    file: File,
+    folder: File,
+    name: String,
+}
+
+impl Disposable {
+    /// Only a file that the process holds open for writing, that its user owns and that has no other
+    /// name, so that a process can't have anything destroyed that it could not destroy itself.
+    pub fn of(process: &Process, found: &V8File, file: &File) -> Result<Self, Refusal> {
+        // One reading gives both the file and the mode, so the descriptor can't be swapped in between.
+        let theirs =
+            found.descriptor.and_then(|held| open_file(&process.path(format!("fdinfo/{held}"))));
+        let ours = open_file(Path::new(&format!("/proc/self/fdinfo/{}", file.as_raw_fd())));
+        let (metadata, status) = (file.metadata()?, process.status()?);
+        if ours.is_none_or(|(file, _)| theirs != Some((file, true)))
+            || metadata.nlink() > 1
+            || [status.ruid, status.euid] != [metadata.uid(); 2]
+        {
+            return Err(Refusal::NotDisposable);
+        }
+        let path = fs::read_link(own_link(file))?;
+        let folder = process.look_up_in_root(path.parent().unwrap_or(&path))?;
+        Ok(Self { file: reopen(file, OFlags::WRONLY)?, folder, name: found.name.clone() })
+    }
+
+    /// The file keeps its length, since V8 goes on writing at its end.
+    pub fn free_until(&self, end: u64) -> io::Result<()> {
+        let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        Ok(fallocate(&self.file, punch, KEPT_BYTES, end.saturating_sub(KEPT_BYTES))?)
+    }
+
+    /// A later write is by the next process with that pid.
+    pub fn delete_unless_written_after(self, time: SystemTime) -> io::Result<()> {
+        let Self { file, folder, name } = &self;
+        let Ok(listed) = statat(folder, name, AtFlags::SYMLINK_NOFOLLOW) else { return Ok(()) };
+        let ours = fstat(file)?;
+        if (listed.st_dev, listed.st_ino) == (ours.st_dev, ours.st_ino)
+            && file.metadata()?.modified()? <= time
+        {
+            unlinkat(folder, name, AtFlags::empty())?;
+        }
+        Ok(())
+    }
+}
+
+/// The ids of a descriptor's mount and inode, and whether it may write.
+fn open_file(fdinfo: &Path) -> Option<([u64; 2], bool)> {
+    let text = fs::read_to_string(fdinfo).ok()?;
+    let field = |name, radix| {
+        u64::from_str_radix(text.lines().find_map(|line| line.strip_prefix(name))?.trim(), radix)
+            .ok()
+    };
+    let writes = OFlags::from_bits_retain(field("flags:", 8)? as u32)
+        .intersects(OFlags::WRONLY | OFlags::RDWR);
+    Some(([field("mnt_id:", 10)?, field("ino:", 10)?], writes))
+}
