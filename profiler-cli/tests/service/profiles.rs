@@ -51,8 +51,9 @@ async fn profiles_overlap_survive_a_restart_and_give_a_tree_with_timed_samples()
         let samples = tree.samples.iter().filter(|id| **id == node.id).count();
         assert!(node.hit_count == samples as u64 && node.parent < node.id);
     }
-    let functions = tree.nodes.iter().filter(|node| node.hit_count > 30).map(|node| node.function);
-    assert!(functions.flatten().any(|index| tree.functions[index as usize].name == "second"));
+    let is_second = |index| tree.functions[index as usize].name == "second";
+    let of_second = tree.nodes.iter().filter(|node| node.function.is_some_and(is_second));
+    assert!(of_second.map(|node| node.hit_count).sum::<u64>() > 30);
 
     host.daemon.ask(&["profile", "delete", "inner"]);
     assert!(

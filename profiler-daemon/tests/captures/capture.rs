@@ -274,3 +274,10 @@ pub fn names(chunks: &[Chunk]) -> String {
     }
     counts.iter().map(|(name, samples)| format!("{name}\t{samples}\n")).collect()
 }
+
+pub fn assert_same_names(chunks: &[Chunk], expected: &str, build: &str) {
+    let names = names(chunks);
+    let [now, before] = [&names, expected].map(|text| BTreeSet::from_iter(text.lines()));
+    let [new, gone] = [now.difference(&before), before.difference(&now)].map(Vec::from_iter);
+    assert!(now == before, "{build} has gained {new:#?} and lost {gone:#?}");
+}

@@ -65,13 +65,9 @@ fn each_build_gives_the_names_that_it_gave_live_and_v8s_places() {
             samples.iter().filter(|(chunk, it)| chunk.category(it) == Category::Javascript);
         assert!(of_scripts.all(|(_, sample)| sample.thread.page == capture.origin), "{build}");
 
-        let names = capture::names(&chunks);
         if env::var_os("RENDERPROF_REWRITE_NAMES").is_some() {
-            fs::write(path("txt"), &names).unwrap();
+            fs::write(path("txt"), capture::names(&chunks)).unwrap();
         }
-        let expected = fs::read_to_string(path("txt")).unwrap();
-        let [now, before] = [&names, &expected].map(|text| BTreeSet::from_iter(text.lines()));
-        let [new, gone] = [now.difference(&before), before.difference(&now)].map(Vec::from_iter);
-        assert!(now == before, "{build} has gained {new:#?} and lost {gone:#?}");
+        capture::assert_same_names(&chunks, &fs::read_to_string(path("txt")).unwrap(), build);
     }
 }

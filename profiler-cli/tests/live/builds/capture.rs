@@ -32,7 +32,14 @@ use std::{
 use tempfile::TempDir;
 use zerocopy::IntoBytes;
 
-const WORK: &str = "frames[0].work(700).then(() => frames[1].run(frames[1].nested, 200, 300))";
+/// Each function called `fresh` runs once, and so in the interpreter.
+const WORK: &str = "
+    globalThis.kept ??= [];
+    for (const end = performance.now() + 150; performance.now() < end;) {
+        kept.push((0, eval)(`(function fresh(n) { while (--n % 977); }) // ${kept.length}`));
+        kept.at(-1)(977);
+    }
+    frames[0].work(700).then(() => frames[1].run(frames[1].nested, 200, 300))";
 const SYMBOL_BYTES: usize = 24;
 
 /// Keeps each block that is read.
@@ -293,9 +300,10 @@ fn capture_builds() {
         };
         fs::write(path("zst"), zstd::encode_all(&*capture.encode_to_vec(), 19).unwrap()).unwrap();
         fs::write(path("txt"), format::names(&chunks)).unwrap();
-        assert!(
-            format::names(&Arc::new(capture).replay()) == format::names(&chunks),
-            "the replay differs"
+        format::assert_same_names(
+            &Arc::new(capture).replay(),
+            &format::names(&chunks),
+            &build.name,
         );
     });
 }

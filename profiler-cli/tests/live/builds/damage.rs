@@ -15,10 +15,10 @@ use renderprof_daemon::{
     capture::Capture,
     event::{Event, Identity, Pace},
     pipeline::Pipeline,
-    process::Scope,
+    process::{LiveHost, Scope},
 };
 use serde_json::{Value, json};
-use std::fs;
+use std::{fs, sync::Arc};
 use tempfile::TempDir;
 
 const ALL_LAYERS: [&str; 5] = ["handlers", "categories", "functions", "inlining", "pages"];
@@ -188,10 +188,12 @@ fn without_functions_scripts_are_unnamed_and_keep_their_category_and_page() {
     let (cache, mut browser) =
         (TempDir::new().unwrap(), Stock::start(&Build::named("lambda-158"), &[]));
     browser.open(&web::url("parsers.html"));
-    let mut pipeline =
-        Pipeline::new(support::settings(Scope::Tree { root: browser.process.pid() }, cache.path()));
+    let scope = Scope::Tree { root: browser.process.pid() };
+    let capture = Capture::open(support::helper(scope), 999, true).unwrap();
+    let host = Arc::new(LiveHost::new(Arc::clone(&capture.helper)));
+    let mut pipeline = Pipeline::new(support::settings(scope, cache.path()), host);
     pipeline.prepare();
-    let (capture, _filter) = Capture::start(999, true).unwrap();
+    capture.begin().unwrap();
     pipeline.scan();
     let (mut chunks, mut report) = (Vec::new(), None);
     while chunks.len() < 4 {

@@ -119,11 +119,10 @@ impl Binaries {
         let function =
             function.unwrap_or_else(|| Frame { file_offset, ..Frame::unnamed(FrameKind::Native) });
         let address = binary.and_then(|binary| binary.elf.as_ref()?.address_of(file_offset));
-        let symbol = binary.and_then(|it| it.symbols(&self.symbol_folder)?.function_at(address?));
+        let symbol =
+            binary.and_then(|it| it.symbols(&self.symbol_folder)?.frame_at(address?, &module));
         let frame = match symbol {
-            Some((name, address)) => {
-                Frame { address, category: function.category, ..Frame::from_symbol(&name, &module) }
-            }
+            Some(named) => Frame { category: function.category, ..named },
             None if function.address > 0 => Frame { module, ..function },
             None => Frame { module, address: address.unwrap_or(0), ..function },
         };

@@ -1,6 +1,7 @@
 //! Reads parts of an ELF file with plain reads. Its owner could truncate it, which would kill
 //! a process that had it mapped.
 
+use super::aliases::SymbolTable;
 use crate::process::Mapping;
 use object::{
     LittleEndian as LE,
@@ -157,13 +158,21 @@ impl Elf {
         )
     }
 
-    fn symbol_tables(&self) -> impl Iterator<Item = Range<u64>> {
-        let names = [".symtab", ".strtab", ".dynsym", ".dynstr"].into_iter();
-        names.filter_map(|name| self.section_header(name).map(contents))
+    pub fn symbol_tables(&self) -> impl Iterator<Item = SymbolTable> {
+        let place = |name| self.section_header(name).map(contents);
+        [(".symtab", ".strtab"), (".dynsym", ".dynstr")].into_iter().filter_map(
+            move |(symbols, names)| {
+                Some(SymbolTable { symbols: place(symbols)?, names: place(names)? })
+            },
+        )
+    }
+
+    fn places_of_symbols(&self) -> impl Iterator<Item = Range<u64>> {
+        self.symbol_tables().flat_map(|table| [table.symbols, table.names])
     }
 
     pub fn symbol_bytes(&self) -> u64 {
-        self.symbol_tables().fold(0, |sum, table| sum.saturating_add(table.end - table.start))
+        self.places_of_symbols().fold(0, |sum, table| sum.saturating_add(table.end - table.start))
     }
 
     /// A private file that is safe to map: the same size, but with holes for all except the
@@ -172,7 +181,7 @@ impl Elf {
         let (mut file, mut copy) = (&self.file, private_file()?);
         copy.set_len(file.metadata().ok()?.len()).ok()?;
         let mut room = MAX_SYMBOL_BYTES;
-        for range in self.headers.iter().cloned().chain(self.symbol_tables()) {
+        for range in self.headers.iter().cloned().chain(self.places_of_symbols()) {
             room = room.checked_sub(range.end - range.start)?;
             file.seek(SeekFrom::Start(range.start)).ok()?;
             copy.seek(SeekFrom::Start(range.start)).ok()?;

@@ -1,5 +1,6 @@
 //! Names for machine code in files: from symbols, or from what a stripped Chrome still tells.
 
+mod aliases;
 mod binaries;
 mod chrome;
 mod elf;

@@ -1,6 +1,9 @@
 //! The symbols of one file.
 
-use super::elf::{self, Elf};
+use super::{
+    aliases,
+    elf::{self, Elf},
+};
 use blazesym::{
     inspect::{self, Inspector},
     symbolize::{
@@ -8,8 +11,10 @@ use blazesym::{
         source::{self, Breakpad, Source},
     },
 };
+use renderprof_core::profile::Frame;
 use renderprof_helper::own_link;
 use std::{
+    collections::BTreeSet,
     fs::File,
     io::{BufRead, BufReader, BufWriter, Read, Seek, Write},
 };
@@ -25,14 +30,18 @@ pub struct Symbols {
     tables: File,
     /// What a Breakpad file's addresses count from.
     base: u64,
+    /// The addresses of code that several functions share.
+    merged: BTreeSet<u64>,
 }
 
 impl Symbols {
     pub fn of_elf(elf: &Elf) -> Option<Self> {
         let tables = elf.copy_symbol_tables()?;
+        let merged = elf.symbol_tables().filter_map(|it| aliases::keep_one_each(&tables, &it));
+        let merged = merged.flatten().collect();
         let source =
             source::Elf { debug_syms: false, ..source::Elf::new(own_link(&tables)) }.into();
-        Some(Self { symbolizer: names_only_symbolizer(), source, tables, base: 0 })
+        Some(Self { symbolizer: names_only_symbolizer(), source, tables, base: 0, merged })
     }
 
     /// Leaves out the line tables, which are most of the file and would all be held in memory.
@@ -50,7 +59,7 @@ impl Symbols {
         let (symbolizer, source) =
             (names_only_symbolizer(), Breakpad::new(own_link(&tables)).into());
         symbolizer.symbolize_single(&source, Input::FileOffset(0)).ok()?;
-        Some(Self { symbolizer, source, tables, base })
+        Some(Self { symbolizer, source, tables, base, merged: BTreeSet::new() })
     }
 
     pub fn address_of(&self, name: &str) -> Option<u64> {
@@ -73,6 +82,16 @@ impl Symbols {
             || symbol.name.starts_with("Builtins_");
         let name = &symbol.name[..symbol.name.floor_char_boundary(MAX_NAME_BYTES)];
         certain.then(|| (name.to_owned(), address.saturating_sub(symbol.offset as u64)))
+    }
+
+    /// The frame for this address of the file, which is called `module`.
+    pub fn frame_at(&self, address: u64, module: &str) -> Option<Frame> {
+        let (name, address) = self.function_at(address)?;
+        let mut frame = Frame { address, ..Frame::from_symbol(&name, module) };
+        if self.merged.contains(&address) {
+            frame.name += " [or identical code]";
+        }
+        Some(frame)
     }
 }
 

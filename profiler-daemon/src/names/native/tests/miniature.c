@@ -61,3 +61,11 @@ __attribute__((aligned(16))) static void install_old_type(void) { install_old();
 static const struct { long embedder; void (*install)(void); long flags; const char *name; } old_type = {
     1, install_old_type, 0, "Document"};
 const void *old_type_of_document = &old_type;
+
+// Each has two names: an alias, a constructor's variant, and a function with the same code.
+int __internal_grow(int size) { return size + 11; }
+int grow(int size) __attribute__((alias("__internal_grow")));
+int _ZN3BoxC2Ev(int size) { return size + 12; }
+int _ZN3BoxC1Ev(int size) __attribute__((alias("_ZN3BoxC2Ev")));
+int _ZN5Queue6lengthEv(int size) { return size + 13; }
+int _ZN3Box4sizeEv(int size) __attribute__((alias("_ZN5Queue6lengthEv")));

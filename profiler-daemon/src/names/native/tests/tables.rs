@@ -149,3 +149,13 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn code_with_several_symbols_gets_the_shortest_and_says_if_they_are_different_functions() {
+    let whole = Symbols::of_elf(&Elf::open(&file_with(&LIBRARIES[0].whole)).unwrap()).unwrap();
+    let name = |symbol| whole.frame_at(whole.address_of(symbol).unwrap(), "").unwrap().name;
+    assert_eq!(
+        ["grow", "_ZN3BoxC1Ev", "_ZN3Box4sizeEv"].map(name),
+        ["grow", "Box::Box", "Box::size [or identical code]"]
+    );
+}
