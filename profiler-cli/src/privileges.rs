@@ -22,8 +22,8 @@ impl RunningHelper {
         Ok(Self { client: Arc::new(client), _process: process })
     }
 
-    /// Readies the sampler, and leaves this process with no capabilities and under seccomp. Besides the
-    /// folders of its settings, it goes on using `history`.
+    /// Readies the sampler, and leaves this process with no capabilities and under seccomp. Besides its
+    /// cache, it goes on using `history`.
     pub fn confine(
         &self,
         frequency: u32,
@@ -31,7 +31,7 @@ impl RunningHelper {
         history: Option<&Path>,
     ) -> anyhow::Result<Capture> {
         let capture = Capture::open(Arc::clone(&self.client), frequency, settings.reads_heap)?;
-        let folders = [settings.cache.make_folder(), settings.symbols.folder(), history];
+        let folders = [settings.cache.make_folder(), history];
         confinement::confine(&Vec::from_iter(folders.into_iter().flatten()))?;
         Ok(capture)
     }

@@ -18,6 +18,7 @@ pub mod names;
 pub mod pipeline;
 pub mod process;
 pub mod profiler;
+mod raw_sample;
 pub mod seconds;
 pub mod service;
 pub mod supervisor;

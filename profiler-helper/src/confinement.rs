@@ -29,6 +29,7 @@ const BASIC_CALLS: &[c_long] = &[
     libc::SYS_munmap,
     libc::SYS_newfstatat,
     libc::SYS_openat,
+    libc::SYS_ppoll,
     libc::SYS_pread64,
     libc::SYS_read,
     libc::SYS_readlinkat,
@@ -45,6 +46,8 @@ const BASIC_CALLS: &[c_long] = &[
     libc::SYS_write,
     #[cfg(target_arch = "x86_64")]
     libc::SYS_open,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_poll,
     #[cfg(target_arch = "x86_64")]
     libc::SYS_readlink,
 ];

@@ -6,7 +6,7 @@ use std::{
     fs::File,
     os::unix::fs::{FileExt, MetadataExt},
     path::Path,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 /// No build of Chromium has less code than this, so smaller files are not searched.
@@ -18,6 +18,10 @@ pub const CHROME_MARK: &[u8] = b"Chrome_ChildIOThread";
 const MAX_LARGE_FILES: usize = 8;
 /// Debug information may follow, but a build's constants lie well within this.
 const MAX_SEARCHED_BYTES: u64 = 1 << 30;
+/// Holes, and files that were only touched, cost their user nothing to make. So only this much of them
+/// is searched for a user in a round, and nobody can keep the helper busy for free.
+const MAX_WASTED_BYTES: u64 = 1 << 30;
+const ROUND: Duration = Duration::from_secs(30);
 const BLOCK_BYTES: usize = 64 << 10;
 const MAX_GENERATIONS: usize = 256;
 /// For each of the two caches, which then start afresh.
@@ -45,8 +49,11 @@ pub enum Admission {
 /// Applies an [`Admission`].
 #[derive(Default)]
 pub struct Gate {
-    /// Whether a file has the mark, by its device, inode and time of change.
-    marked_files: HashMap<(u64, u64, i64, i64), bool>,
+    /// By its device and inode, a file's time of change and whether it had the mark then.
+    marked_files: HashMap<(u64, u64), ((i64, i64), bool)>,
+    /// By user, in this round.
+    wasted_bytes: HashMap<u32, u64>,
+    round_start: Option<Instant>,
     /// A process stays a descendant when its parent ends. Each is a pid with its start.
     descendants: HashSet<(u32, Duration)>,
 }
@@ -74,23 +81,34 @@ impl Gate {
         let large = process.mapped_files()?.filter(|code| {
             code.range.end.saturating_sub(code.range.start) >= MIN_CHROME_CODE_BYTES
         });
-        let mut files = large.take(MAX_LARGE_FILES).filter_map(|code| process.open_mapped(&code));
-        Ok(files.any(|file| self.is_marked(&file)))
+        let mut verdict = Ok(false);
+        for file in large.take(MAX_LARGE_FILES).filter_map(|code| process.open_mapped(&code)) {
+            match self.is_marked(&file, process) {
+                Ok(true) => return Ok(true),
+                Ok(false) => {}
+                refused => verdict = refused,
+            }
+        }
+        verdict
     }
 
-    fn is_marked(&mut self, file: &File) -> bool {
-        let Ok(found) = file.metadata() else { return false };
+    fn is_marked(&mut self, file: &File, process: &Process) -> Result<bool, Refusal> {
+        let found = file.metadata()?;
+        let (key, changed) = ((found.dev(), found.ino()), (found.ctime(), found.ctime_nsec()));
+        let is_repeat = match self.marked_files.get(&key) {
+            Some((time, is_marked)) if *time == changed => return Ok(*is_marked),
+            known => known.is_some(),
+        };
+        if self.round_start.is_none_or(|start| start.elapsed() > ROUND) {
+            (self.round_start, self.wasted_bytes) = (Some(Instant::now()), HashMap::new());
+        }
+        let wasted = self.wasted_bytes.entry(process.status()?.ruid).or_default();
+        let is_marked = search(file, found.len(), is_repeat, wasted)?;
         if self.marked_files.len() >= MAX_REMEMBERED {
             self.marked_files.clear();
         }
-        let key = (found.dev(), found.ino(), found.ctime(), found.ctime_nsec());
-        *self.marked_files.entry(key).or_insert_with(|| {
-            let mut block = vec![0; BLOCK_BYTES + CHROME_MARK.len()];
-            (0..found.len().min(MAX_SEARCHED_BYTES)).step_by(BLOCK_BYTES).any(|start| {
-                let length = file.read_at(&mut block, start).unwrap_or(0);
-                memchr::memmem::find(&block[..length], CHROME_MARK).is_some()
-            })
-        })
+        self.marked_files.insert(key, (changed, is_marked));
+        Ok(is_marked)
     }
 
     fn descends(&mut self, process: &Process, root: ProcessId, proc_root: &Path) -> bool {
@@ -114,4 +132,23 @@ impl Gate {
         }
         false
     }
+}
+
+/// Whether the file has Chrome's mark.
+fn search(file: &File, bytes: u64, is_repeat: bool, wasted: &mut u64) -> Result<bool, Refusal> {
+    let hole = vec![0; BLOCK_BYTES + CHROME_MARK.len()];
+    let mut block = hole.clone();
+    for start in (0..bytes.min(MAX_SEARCHED_BYTES)).step_by(BLOCK_BYTES) {
+        let length = file.read_at(&mut block, start).unwrap_or(0);
+        if is_repeat || block == hole {
+            *wasted += BLOCK_BYTES as u64;
+            if *wasted > MAX_WASTED_BYTES {
+                return Err(Refusal::TooOften);
+            }
+        }
+        if memchr::memmem::find(&block[..length], CHROME_MARK).is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

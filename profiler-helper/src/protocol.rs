@@ -104,6 +104,8 @@ pub struct V8File {
 pub enum Refusal {
     #[error("the helper's policy does not admit the process")]
     NotAdmitted,
+    #[error("its user has had too many holes and touched files searched of late")]
+    TooOften,
     #[error("the process is gone, and another has its pid")]
     PidReused,
     #[error("the process has not mapped that file as code")]
@@ -114,6 +116,8 @@ pub enum Refusal {
     NotRegular,
     #[error("it belongs to user {0}, who does not run the process")]
     ForeignOwner(u32),
+    #[error("its process no longer holds it open")]
+    NotHeld,
     #[error("it was left by an earlier process with this pid")]
     Stale,
     #[error(

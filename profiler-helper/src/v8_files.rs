@@ -32,12 +32,8 @@ pub fn find(
         V8FileKind::Jitdump => format!("jit-{own_pid}.dump"),
     };
     let links = fs::read_dir(process.path("fd")).into_iter().flatten().flatten();
-    let link = links.take(MAX_DESCRIPTORS).map(|entry| entry.path()).filter(|link| {
-        let target = fs::read_link(link).unwrap_or_default();
-        target.file_name().unwrap_or_default().to_string_lossy().trim_end_matches(" (deleted)")
-            == name
-    });
-    let link = link.last();
+    let links = links.take(MAX_DESCRIPTORS).map(|entry| entry.path());
+    let link = links.filter(|link| leads_to(link, &name)).last();
     let descriptor = link.as_ref().and_then(|link| link.file_name()?.to_str()?.parse().ok());
     let (handle, owners, written_since) = match link {
         // A process that dropped root still holds the files that it made before.
@@ -52,7 +48,14 @@ pub fn find(
         }
     };
     let file = match handle {
-        Ok(handle) => vet(&handle, owners, written_since),
+        Ok(handle) => vet(&handle, owners, written_since).and_then(|()| {
+            // The process may have put another file behind its descriptor since the search.
+            let is_held = |held| {
+                leads_to(&own_link(&handle), &name) && access(process, held, &handle).is_some()
+            };
+            descriptor.is_none_or(is_held).then_some(()).ok_or(Refusal::NotHeld)?;
+            Ok(reopen(&handle, OFlags::RDONLY)?)
+        }),
         Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => Err(cause.into()),
         // There is none, or the process is gone, or its sandbox has no root folder.
         Err(_) => return Ok(None),
@@ -61,7 +64,12 @@ pub fn find(
     Ok(Some((V8File { name, descriptor, refusal, ticket: None }, file.ok())))
 }
 
-fn vet(handle: &File, owners: &[u32], written_since: Option<SystemTime>) -> Result<File, Refusal> {
+fn leads_to(link: &Path, name: &str) -> bool {
+    let target = fs::read_link(link).unwrap_or_default();
+    target.file_name().unwrap_or_default().to_string_lossy().trim_end_matches(" (deleted)") == name
+}
+
+fn vet(handle: &File, owners: &[u32], written_since: Option<SystemTime>) -> Result<(), Refusal> {
     let found = handle.metadata()?;
     if found.is_symlink() {
         Err(Refusal::Symlink)
@@ -72,7 +80,7 @@ fn vet(handle: &File, owners: &[u32], written_since: Option<SystemTime>) -> Resu
     } else if found.len() > 0 && Some(found.modified()?) < written_since {
         Err(Refusal::Stale)
     } else {
-        Ok(reopen(handle, OFlags::RDONLY)?)
+        Ok(())
     }
 }
 
@@ -87,12 +95,9 @@ impl Disposable {
     /// Only a file that the process holds open for writing, that its user owns and that has no other
     /// name, so that a process can't have anything destroyed that it could not destroy itself.
     pub fn of(process: &Process, found: &V8File, file: &File) -> Result<Self, Refusal> {
-        // One reading gives both the file and the mode, so the descriptor can't be swapped in between.
-        let theirs =
-            found.descriptor.and_then(|held| open_file(&process.path(format!("fdinfo/{held}"))));
-        let ours = open_file(Path::new(&format!("/proc/self/fdinfo/{}", file.as_raw_fd())));
+        let access = found.descriptor.and_then(|held| access(process, held, file));
         let (metadata, status) = (file.metadata()?, process.status()?);
-        if ours.is_none_or(|(file, _)| theirs != Some((file, true)))
+        if !access.is_some_and(|flags| flags.intersects(OFlags::WRONLY | OFlags::RDWR))
             || metadata.nlink() > 1
             || [status.ruid, status.euid] != [metadata.uid(); 2]
         {
@@ -123,14 +128,22 @@ impl Disposable {
     }
 }
 
-/// The ids of a descriptor's mount and inode, and whether it may write.
-fn open_file(fdinfo: &Path) -> Option<([u64; 2], bool)> {
+/// How the process has opened the file, if it holds that very file with this descriptor. `O_PATH` does not
+/// count, since it takes no right to the file.
+fn access(process: &Process, descriptor: u32, file: &File) -> Option<OFlags> {
+    // One reading gives both the file and the flags, so the descriptor can't be swapped in between.
+    let (theirs, flags) = describe(&process.path(format!("fdinfo/{descriptor}")))?;
+    let (ours, _) = describe(format!("/proc/self/fdinfo/{}", file.as_raw_fd()).as_ref())?;
+    (theirs == ours && !flags.contains(OFlags::PATH)).then_some(flags)
+}
+
+/// The ids of a descriptor's mount and inode, and its flags.
+fn describe(fdinfo: &Path) -> Option<([u64; 2], OFlags)> {
     let text = fs::read_to_string(fdinfo).ok()?;
     let field = |name, radix| {
         u64::from_str_radix(text.lines().find_map(|line| line.strip_prefix(name))?.trim(), radix)
             .ok()
     };
-    let writes = OFlags::from_bits_retain(field("flags:", 8)? as u32)
-        .intersects(OFlags::WRONLY | OFlags::RDWR);
-    Some(([field("mnt_id:", 10)?, field("ino:", 10)?], writes))
+    let flags = OFlags::from_bits_retain(field("flags:", 8)? as u32);
+    Some(([field("mnt_id:", 10)?, field("ino:", 10)?], flags))
 }

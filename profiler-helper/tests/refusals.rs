@@ -6,11 +6,14 @@ use renderprof_helper::{
     Admission, CHROME_MARK, Channel, Helper, MAX_MESSAGE_BYTES, MappedCode, Policy, ProcessId,
     Refusal, Request, V8File, V8FileKind, serve,
 };
-use rustix::net::{SendFlags, send};
+use rustix::{
+    fs::{Mode, OFlags},
+    net::{SendFlags, send},
+};
 use std::{
     fs::{self, File},
     io::{Read, Write},
-    os::unix::fs::{FileExt, MetadataExt},
+    os::unix::fs::{FileExt, MetadataExt, PermissionsExt},
     process::{Child, Command, Stdio},
     thread,
     time::{Duration, SystemTime},
@@ -191,6 +194,42 @@ fn v8s_file_is_freed_only_if_the_policy_says_so_and_its_process_could_do_that_it
         assert_eq!(is_deleted, expected == Some(Ok(1)), "{script}");
         assert_eq!(released.err(), (!is_deleted).then_some(Refusal::UnknownTicket));
     }
+}
+
+#[test]
+fn a_descriptor_that_gives_its_process_no_right_to_the_file_is_not_opened_as_v8s() {
+    let (folder, own) =
+        (TempDir::new().unwrap(), ProcessId { pid: std::process::id(), seen: Duration::MAX });
+    let path = folder.path().join(format!("jit-{}.dump", own.pid));
+    fs::write(&path, "secret").unwrap();
+    let helper = helper(Admission::Descendants { of: own, and_itself: true }, false);
+    let (kind, started) = (V8FileKind::Jitdump, SystemTime::UNIX_EPOCH);
+    let request = Request::OpenV8File { process: own, kind, started, start_is_exact: false };
+    for (flags, refusal) in [(OFlags::PATH, Some(Refusal::NotHeld)), (OFlags::RDWR, None)] {
+        let _held = rustix::fs::open(&path, flags | OFlags::CLOEXEC, Mode::empty()).unwrap();
+        let (found, file) = helper.ask::<V8File>(&request).unwrap();
+        assert_eq!((file.is_some(), found.refusal), (refusal.is_none(), refusal));
+    }
+}
+
+#[test]
+fn a_user_cannot_keep_the_helper_searching_and_known_builds_are_still_admitted() {
+    let (helper, folders) = (helper(ANY_CHROME, false), [(); 2].map(|()| TempDir::new().unwrap()));
+    let chrome = Waiting::program(33 << 20, CHROME_MARK, &folders[0]);
+    let ask = |process: &Waiting| helper.ask::<()>(&Request::OpenMemory(process.id())).map(drop);
+    assert_eq!(ask(&chrome), Ok(()));
+
+    let path = folders[1].path().join("program");
+    drop(Waiting::program(33 << 20, b"x", &folders[1]));
+    assert!(Command::new("truncate").arg("--size=768M").arg(&path).status().unwrap().success());
+    let other = Waiting::start(&mut Command::new(&path));
+    let refusals = [0o700, 0o750].map(|mode| {
+        // That changes the file's time, so it counts as a new one.
+        fs::set_permissions(&path, fs::Permissions::from_mode(mode)).unwrap();
+        ask(&other).unwrap_err()
+    });
+    assert_eq!(refusals, [Refusal::NotAdmitted, Refusal::TooOften]);
+    assert_eq!(ask(&chrome), Ok(()));
 }
 
 /// The refusal of each packet. A sound request must be answered after them.

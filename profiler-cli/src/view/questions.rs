@@ -2,7 +2,7 @@
 
 use super::data;
 use crate::output::{
-    self, comparison,
+    comparison,
     formats::{self, Format},
 };
 use anyhow::{Context, anyhow};
@@ -117,8 +117,9 @@ impl Subjects {
                     let (profile, summary) = export::profile(&source, format.shape(), None).await?;
                     formats::write(&profile, format, &output).map(|()| summary.coverage)?
                 };
-                output::note_coverage(&coverage);
-                Ok(fs::read(output)?.into())
+                // The first line says what the file lacks.
+                let notes = serde_json::to_vec(&Vec::from_iter(coverage.notes))?;
+                Ok([notes, b"\n".into(), fs::read(output)?].concat().into())
             }
         }
     }

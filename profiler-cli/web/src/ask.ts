@@ -70,6 +70,10 @@ export async function askDiff(before: Part, after: Part, by: string): Promise<Co
   return (await ask({ diff: { before, after, by } })).json();
 }
 
-export async function askExport(part: Part, format: string): Promise<Blob> {
-  return (await ask({ export: { part, format } })).blob();
+/** The notes say what the file lacks. */
+export async function askExport(part: Part, format: string): Promise<{ file: Blob; notes: string[] }> {
+  const bytes = new Uint8Array(await (await ask({ export: { part, format } })).arrayBuffer());
+  const lineEnd = bytes.indexOf("\n".charCodeAt(0));
+  const notes: string[] = JSON.parse(new TextDecoder().decode(bytes.subarray(0, lineEnd)));
+  return { file: new Blob([bytes.subarray(lineEnd + 1)]), notes };
 }

@@ -1,7 +1,7 @@
 //! Compares two windows of time sample by sample: what is left once like samples cancel each other.
 
 use crate::{
-    format::label,
+    profile::label::label,
     profile::{
         FrameId, FrameKind, Marker, Process, Profile, ProfileError, ProfileSample, Thread, UnixNs,
     },

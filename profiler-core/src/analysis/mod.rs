@@ -12,6 +12,7 @@ pub mod top;
 mod totals;
 pub mod tree;
 
+pub use crate::profile::Count;
 pub use memo::FrameMemo;
 pub use selection::Selection;
-pub use totals::{Count, Totals};
+pub use totals::Totals;

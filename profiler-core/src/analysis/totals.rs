@@ -1,37 +1,8 @@
 //! How many samples there are, and how far they can be trusted.
 
 use super::Selection;
-use crate::profile::{Chunk, FrameKind, Owner, Sample};
-use serde::{Deserialize, Serialize};
+use crate::profile::{Chunk, Count, FrameKind, Owner, Sample};
 use std::ops::AddAssign;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Count {
-    /// It comes first, so that counts from different rates rank by their time.
-    pub cpu_ns: u64,
-    pub samples: u64,
-}
-
-impl Count {
-    pub fn of(sample: &Sample<'_>) -> Self {
-        Self { samples: sample.count, cpu_ns: sample.count.saturating_mul(sample.duration_ns) }
-    }
-
-    pub fn add(&mut self, sample: &Sample<'_>) {
-        *self += Self::of(sample);
-    }
-
-    pub fn seconds(self) -> f64 {
-        self.cpu_ns as f64 / 1e9
-    }
-}
-
-impl AddAssign for Count {
-    fn add_assign(&mut self, other: Self) {
-        self.samples = self.samples.saturating_add(other.samples);
-        self.cpu_ns = self.cpu_ns.saturating_add(other.cpu_ns);
-    }
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Totals {

@@ -1,4 +1,5 @@
 //! Draws a flame graph as SVG, with no script: each box has a tooltip.
+//! The crate inferno is under the CDDL, and leaves its script out only for its own tests.
 
 use super::{error::Error, label};
 use crate::{

@@ -12,12 +12,12 @@ pub mod import;
 mod json;
 mod json_mending;
 mod json_output;
-mod label;
 mod lines;
 pub mod perf_script;
 pub mod pprof;
 mod strings;
 mod trace;
 
+use crate::profile::label;
 pub use error::Error;
 pub use label::label;

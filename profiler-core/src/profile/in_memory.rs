@@ -1,10 +1,10 @@
 //! A profile that is held in memory, as other tools' files need it: stacks are nodes of one tree.
 
+use super::Count;
 use super::{
     Annotations, Chunk, ChunkBuilder, Frame, FrameId, FrameTable, MAX_DEPTH, Measurement, Sample,
     Thread, ThreadId, UnixNs,
 };
-use crate::analysis::Count;
 use indexmap::{IndexMap, IndexSet};
 use std::{ops::Range, sync::Arc, time::Duration};
 

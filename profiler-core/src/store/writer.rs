@@ -7,7 +7,7 @@ use super::{
     frames::FrameWriter,
 };
 use crate::profile::{Annotations, Chunk, Frame, UnixNs};
-use rusqlite::{Connection, params};
+use rusqlite::{Connection, OpenFlags, params};
 use std::{path::Path, sync::Arc};
 
 /// Past this size the writer forgets which frames it wrote, and writes them again as needed.
@@ -30,7 +30,10 @@ pub struct Writer {
 impl Writer {
     /// The file must be empty or absent. It gets no sidecars, and its owner syncs it, once.
     pub fn create(path: &Path) -> Result<Self, Error> {
-        let database = Connection::open(path)?;
+        // Under `fs.protected_regular`, even root can't "create" another user's file in `/tmp`.
+        let mut flags = OpenFlags::default();
+        flags.set(OpenFlags::SQLITE_OPEN_CREATE, !path.exists());
+        let database = Connection::open_with_flags(path, flags)?;
         RECORDING.set_up(&database)?;
         database.execute_batch(ADD_FILLERS)?;
         Self::new(database)

@@ -42,7 +42,6 @@ const WITH_ANY_ARGUMENTS: &[c_long] = &[
     libc::SYS_mprotect,
     libc::SYS_nanosleep,
     libc::SYS_pipe2,
-    libc::SYS_ppoll,
     libc::SYS_pwrite64,
     libc::SYS_readv,
     libc::SYS_recvfrom,
@@ -60,6 +59,8 @@ const WITH_ANY_ARGUMENTS: &[c_long] = &[
     libc::SYS_splice,
     libc::SYS_statfs,
     libc::SYS_sysinfo,
+    libc::SYS_timerfd_create,
+    libc::SYS_timerfd_settime,
     libc::SYS_waitid,
     libc::SYS_writev,
     #[cfg(target_arch = "x86_64")]
@@ -68,8 +69,6 @@ const WITH_ANY_ARGUMENTS: &[c_long] = &[
     libc::SYS_epoll_wait,
     #[cfg(target_arch = "x86_64")]
     libc::SYS_mkdir,
-    #[cfg(target_arch = "x86_64")]
-    libc::SYS_poll,
     #[cfg(target_arch = "x86_64")]
     libc::SYS_rename,
     #[cfg(target_arch = "x86_64")]
@@ -100,12 +99,28 @@ pub fn allowed() -> Result<AllowedCalls, BackendError> {
     let of_terminals = [libc::TCGETS, libc::TCGETS2, libc::TIOCGWINSZ];
     let of_events = [cpu_event::ENABLE, cpu_event::DISABLE, cpu_event::SET_PERIOD].map(u64::from);
     let ioctls = [&of_terminals[..], &of_events, &[libc::FIONBIO, libc::FIONREAD]].concat();
+    // Not `F_SETOWN`, through which it could signal another process.
+    let fcntls = [
+        libc::F_DUPFD,
+        libc::F_DUPFD_CLOEXEC,
+        libc::F_GETFD,
+        libc::F_SETFD,
+        libc::F_GETFL,
+        libc::F_SETFL,
+        libc::F_GETLK,
+        libc::F_SETLK,
+        libc::F_SETLKW,
+        libc::F_OFD_GETLK,
+        libc::F_OFD_SETLK,
+        libc::F_OFD_SETLKW,
+    ];
     let thread = libc::CLONE_THREAD as u64;
 
     let mut calls = calls_with(WITH_ANY_ARGUMENTS);
     calls.extend([
         // A filter can't read the flags of `clone3`, so that fails, and the C library then uses this.
         (libc::SYS_clone, vec![rule(0, SeccompCmpOp::MaskedEq(thread), thread)?]),
+        (libc::SYS_fcntl, one_of(1, &fcntls.map(|it| it as u64))?),
         (libc::SYS_ioctl, one_of(1, &ioctls)?),
         (libc::SYS_prctl, one_of(0, &[libc::PR_SET_NAME as u64])?),
         (libc::SYS_prlimit64, one_of(0, &[0])?),

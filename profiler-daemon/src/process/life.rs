@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     clock::MonotonicNs,
-    event::{RawSample, thread_name},
+    raw_sample::{RawSample, thread_name},
 };
 use renderprof_core::profile::{Process, UnixNs};
 use std::{rc::Rc, sync::Arc, time::Duration};

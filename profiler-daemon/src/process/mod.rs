@@ -1,5 +1,6 @@
 //! Which processes are profiled: their identity, their type and their mappings.
 
+mod change;
 mod command_line;
 mod executables;
 mod family;
@@ -15,6 +16,7 @@ mod proc_dir;
 mod table;
 mod threads;
 
+pub use change::{Change, Labelling};
 pub use command_line::CommandLine;
 pub use executables::Executables;
 pub use host::{Host, Image, Memory, SharedHost};

@@ -9,7 +9,8 @@ use super::{
 };
 use crate::{
     clock::{MonotonicNs, WallOffset},
-    event::{Change, RawSample},
+    process::Change,
+    raw_sample::RawSample,
 };
 use renderprof_core::{profile::UnixNs, store::ledger::LateLabel};
 use renderprof_helper::MIN_CHROME_CODE_BYTES;

@@ -4,7 +4,7 @@ use std::{
     io,
     pin::Pin,
     sync::{
-        Arc,
+        Arc, Weak,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     task::{Context, Poll},
@@ -12,13 +12,17 @@ use std::{
 };
 use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
-    sync::{Notify, OwnedSemaphorePermit},
+    sync::Notify,
 };
 use tonic::{
     Extensions,
     transport::server::{Connected, TlsConnectInfo},
 };
 
+/// For each socket. One more is closed at once.
+const MAX_CONNECTIONS: usize = 256;
+/// Anyone may call the socket for labels, so no user may take all of its places.
+const MAX_CONNECTIONS_OF_A_LABELLER: usize = MAX_CONNECTIONS / 2;
 /// A stranger's connection is closed after this, so that its place comes free.
 const TIME_TO_AUTHENTICATE: Duration = Duration::from_secs(10);
 
@@ -58,16 +62,35 @@ impl Peer {
     }
 }
 
+/// It comes free when this is dropped.
+pub type Place = Arc<()>;
+
+/// Those of one socket that are taken, each with its user if that may only label.
+#[derive(Default)]
+pub struct Places(Vec<(Weak<()>, Option<u32>)>);
+
+impl Places {
+    pub fn take(&mut self, caller: Option<LocalCaller>) -> Option<Place> {
+        self.0.retain(|(place, _)| place.strong_count() > 0);
+        let labeller = caller.filter(|caller| caller.may_only_label).map(|caller| caller.uid);
+        let its_own = self.0.iter().filter(|(_, user)| user.is_some() && *user == labeller).count();
+        let has_room = self.0.len() < MAX_CONNECTIONS && its_own < MAX_CONNECTIONS_OF_A_LABELLER;
+        has_room
+            .then(Place::default)
+            .inspect(|place| self.0.push((Arc::downgrade(place), labeller)))
+    }
+}
+
 pub struct Connection<Socket> {
     socket: Socket,
     peer: Peer,
     /// It completes when the connection is to be closed, and is `None` from then on.
     end: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
-    _place: OwnedSemaphorePermit,
+    _place: Place,
 }
 
 impl<Socket: Unpin> Connection<Socket> {
-    pub fn new(socket: Socket, peer: Peer, place: OwnedSemaphorePermit) -> Self {
+    pub fn new(socket: Socket, peer: Peer, place: Place) -> Self {
         let Peer { is_trusted, is_unwanted, .. } = peer.clone();
         let deadline = tokio::time::sleep(TIME_TO_AUTHENTICATE);
         let end = async move {

@@ -3,7 +3,7 @@
 use super::{
     Address, Error,
     access::{self, Access, Gate},
-    connection::{Connection, LocalCaller, Peer},
+    connection::{Connection, LocalCaller, Peer, Places},
     spare_descriptor::SpareDescriptor,
 };
 use rustix::{fs::Mode, process::umask};
@@ -16,13 +16,11 @@ use std::{
         net::UnixStream,
     },
     path::{Path, PathBuf},
-    sync::Arc,
     time::Duration,
 };
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, UnixListener},
-    sync::Semaphore,
 };
 use tokio_stream::{Stream, StreamExt, wrappers::UnixListenerStream};
 use tonic::{
@@ -30,8 +28,6 @@ use tonic::{
     transport::{Server, ServerTlsConfig, server::TcpIncoming},
 };
 
-/// For each socket. One more is closed at once.
-const MAX_CONNECTIONS: usize = 256;
 const MAX_CALLS_PER_CONNECTION: u32 = 128;
 /// The cause is likely to last, and trying again at once would take a whole CPU.
 const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(20);
@@ -135,7 +131,7 @@ async fn serve<Socket: AsyncRead + AsyncWrite + Unpin + Send + 'static>(
     protocol: Protocol,
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), tonic::transport::Error> {
-    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    let mut places = Places::default();
     let mut spare = SpareDescriptor::new();
     let incoming = incoming.map(move |accepted| spare.admit(accepted)).then(async |admitted| {
         if admitted.is_err() {
@@ -144,8 +140,9 @@ async fn serve<Socket: AsyncRead + AsyncWrite + Unpin + Send + 'static>(
         admitted
     });
     let connections = incoming.filter_map(move |socket| {
-        let (socket, place) = (socket.ok()?, Arc::clone(&places).try_acquire_owned().ok()?);
+        let socket = socket.ok()?;
         let peer = peer(&socket);
+        let place = places.take(peer.local)?;
         Some(io::Result::Ok(Connection::new(socket, peer, place)))
     });
     let mut server = Server::builder().max_concurrent_streams(MAX_CALLS_PER_CONNECTION);

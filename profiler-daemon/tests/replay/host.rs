@@ -10,7 +10,7 @@ use renderprof_daemon::{
 use renderprof_helper::Helper;
 use std::{
     fs,
-    os::unix::fs::symlink,
+    os::{fd::AsRawFd, unix::fs::symlink},
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -119,6 +119,10 @@ impl Host {
         let path = self.folder(pid).join("root/jit-1.dump");
         fs::write(&path, crate::records::header()).unwrap();
         symlink(&path, self.folder(pid).join("fd/7")).unwrap();
+        let file = fs::File::options().append(true).open(&path).unwrap();
+        let info = fs::read(format!("/proc/self/fdinfo/{}", file.as_raw_fd())).unwrap();
+        fs::create_dir_all(self.folder(pid).join("fdinfo")).unwrap();
+        fs::write(self.folder(pid).join("fdinfo/7"), info).unwrap();
         path
     }
 

@@ -174,13 +174,15 @@ async fn bind(addresses: &[Address], access: &Access) -> anyhow::Result<Vec<List
     Ok(listeners)
 }
 
-/// A daemon that is started by hand goes on without the usual socket, which another may have.
+/// A daemon goes on without the usual socket, which another may have.
 fn bind_for_labels(path: Option<&Path>) -> anyhow::Result<Option<Listener>> {
     match Listener::bind_for_labels(path.unwrap_or(USUAL_LABEL_SOCKET.as_ref())) {
-        Err(cause) if path.is_none() && !supervisor::is_present() => {
-            tracing::info!(
-                "there is no socket for labels alone, unless --label-socket names one: {cause}"
-            );
+        Err(cause) if path.is_none() => {
+            let message = "there is no socket for labels alone, unless --label-socket names one";
+            match supervisor::is_present() {
+                true => tracing::warn!("{message}: {cause}"),
+                false => tracing::info!("{message}: {cause}"),
+            }
             Ok(None)
         }
         bound => bound.map(Some).map_err(lasting),

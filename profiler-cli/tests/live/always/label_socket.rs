@@ -5,7 +5,7 @@ use crate::{
     AS_NOBODY, in_shell, open_folder,
     support::{browser, daemon::Daemon, renderprof, self_samples, text},
 };
-use std::fs;
+use std::{fs, os::unix::net::UnixStream};
 
 #[test]
 fn a_caller_labels_its_own_processes_and_no_others_and_can_read_nothing() {
@@ -22,7 +22,10 @@ fn a_caller_labels_its_own_processes_and_no_others_and_can_read_nothing() {
     };
     let label = |prefix, job| run(prefix, &format!("label --pid {renderer} job={job}"));
 
+    let connect = |_| UnixStream::connect(daemon.folder.path().join("labels/api.sock")).unwrap();
+    let of_another_user = Vec::from_iter((0..300).map(connect));
     assert_eq!(label(AS_NOBODY, "own"), (true, String::new()));
+    drop(of_another_user);
     let (has_worked, message) =
         label("setpriv --reuid=1 --regid=1 --clear-groups", "of-another-user");
     assert!(!has_worked && message.contains("another user's"), "{message}");

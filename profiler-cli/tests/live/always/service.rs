@@ -69,6 +69,10 @@ echo stranger $(/usr/bin/setpriv --reuid=65534 --regid=65534 --clear-groups rend
 echo labeller $(/usr/bin/setpriv --reuid=65534 --regid=65534 --clear-groups \
   sh -c 'renderprof label --pid $$ job=1; echo $?' 2>&1)
 
+echo 2 >/proc/sys/fs/protected_regular
+SUDO_UID=65534 SUDO_GID=65534 SUDO_USER=nobody renderprof record -o /tmp/true.rprof -- true
+echo recorded $? $(stat -c %U /tmp/true.rprof)
+
 first=$(show WatchdogTimestampMonotonic)
 until [ $(show WatchdogTimestampMonotonic) != $first ]; do sleep 1; done
 echo errors $(journalctl --unit renderprof --priority err --output cat)
@@ -187,6 +191,7 @@ fn the_package_names_a_browser_and_reads_v8s_files_under_debians_paranoid_defaul
     let seconds = support::rows(&top, "hot").filter_map(|row| row["self_seconds"].as_f64());
     assert!(seconds.sum::<f64>() > 2.0, "{log}");
     assert!(said(&log, "maps") == "0" && !log.contains("cannot free"), "{log}");
+    assert_eq!(said(&log, "recorded"), "0 nobody", "{log}");
     assert_eq!(said(&log, "labeller"), "0", "{log}");
     assert!(said(&log, "stranger").contains("socket's group"), "{log}");
 }

@@ -39,10 +39,12 @@ async function download({ part }: Scene, format: string): Promise<void> {
   const status = box("warning", "Preparing the download…");
   warnings.append(status);
   try {
-    const href = URL.createObjectURL(await askExport(part, format));
+    const { file, notes } = await askExport(part, format);
+    const href = URL.createObjectURL(file);
     element("a", { href, download: `profile.${FORMATS[format][1]}` }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
-    status.remove();
+    if (notes.length === 0) status.remove();
+    else fill(status, `About the download: ${notes.join("; ")}`);
   } catch (error) {
     fill(status, `The download failed: ${messageOf(error)}`);
   }

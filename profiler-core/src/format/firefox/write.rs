@@ -1,4 +1,5 @@
 //! Writes version 60 of the processed format, the first in which threads share their tables.
+//! The crate fxprof-processed-profile writes version 55, which repeats them for each thread.
 
 use super::{CATEGORIES, MILLISECOND};
 use crate::{

@@ -137,8 +137,9 @@ impl Table {
         lacks: impl Fn(&str) -> bool,
     ) -> Vec<String> {
         let missing = self.added_columns.iter().filter(|column| lacks(name_of(column)));
-        let actions =
-            Vec::from_iter(missing.map(|column| format!("ADD COLUMN {column}"))).join(", ");
+        // A replica may have got the column from another.
+        let add = if layout.is_replicated { "ADD COLUMN IF NOT EXISTS" } else { "ADD COLUMN" };
+        let actions = Vec::from_iter(missing.map(|column| format!("{add} {column}"))).join(", ");
         let endings = layout.cluster.iter().map(|_| "_local").chain([""]);
         let alter = |ending| format!("ALTER TABLE {database}.{}{ending} {actions}", self.name);
         endings.filter(|_| !actions.is_empty()).map(alter).collect()

@@ -1,7 +1,9 @@
 //! Real symbols, from a folder of ELF debug files and Breakpad files. Each is known by the
-//! build id inside it, whatever its name.
+//! build id inside it, whatever its name. The crate wholesym would map these files into memory, and
+//! brings a client for symbol servers, which the daemon must not call.
 
 use super::{elf::Elf, symbols::Symbols};
+use crate::capabilities::without_capabilities;
 use debugid::DebugId;
 use rustc_hash::FxHashMap;
 use std::{
@@ -12,14 +14,16 @@ use std::{
 use walkdir::WalkDir;
 
 const MAX_ENTRIES: usize = 100_000;
+const MAX_KEPT_OPEN: usize = 512;
 const MAX_DEPTH: usize = 8;
 const MAX_HEADER_BYTES: u64 = 4096;
 
 #[derive(Default)]
 pub struct SymbolFolder {
-    folder: Option<PathBuf>,
     /// ELF files come first.
     files: FxHashMap<DebugId, Vec<PathBuf>>,
+    /// Those that can't be opened once this process has given up its capabilities.
+    kept_open: FxHashMap<PathBuf, File>,
 }
 
 impl SymbolFolder {
@@ -27,6 +31,7 @@ impl SymbolFolder {
     pub fn index(folder: &Path) -> io::Result<Self> {
         folder.read_dir()?;
         let mut files: FxHashMap<DebugId, Vec<PathBuf>> = FxHashMap::default();
+        let mut kept_open = FxHashMap::default();
         let entries = WalkDir::new(folder).follow_links(true).max_depth(MAX_DEPTH).into_iter();
         for (count, entry) in entries.flatten().enumerate() {
             if count == MAX_ENTRIES {
@@ -36,9 +41,21 @@ impl SymbolFolder {
             let Some(file) = file.flatten() else { continue };
             let elf = Elf::open(&file).filter(Elf::has_symbol_table);
             if let Some(id) = elf.and_then(|elf| elf.build_id()) {
-                files.entry(breakpad_id(&id)).or_default().insert(0, entry.into_path());
+                files.entry(breakpad_id(&id)).or_default().insert(0, entry.path().into());
             } else if let Some(id) = module_id(&file) {
-                files.entry(id).or_default().push(entry.into_path());
+                files.entry(id).or_default().push(entry.path().into());
+            } else {
+                continue;
+            }
+            if without_capabilities(|| File::open(entry.path()).is_err()) {
+                if kept_open.len() == MAX_KEPT_OPEN {
+                    return Err(io::Error::other(format!(
+                        "over {MAX_KEPT_OPEN} of its symbol files are private to another user, such as {}; \
+                         make them and the folders above them readable to all",
+                        entry.path().display()
+                    )));
+                }
+                kept_open.insert(entry.into_path(), file);
             }
         }
         if files.is_empty() {
@@ -46,18 +63,15 @@ impl SymbolFolder {
                 unpack any archive first";
             return Err(io::Error::other(cause));
         }
-        Ok(Self { folder: Some(folder.to_owned()), files })
-    }
-
-    pub fn folder(&self) -> Option<&Path> {
-        self.folder.as_deref()
+        Ok(Self { files, kept_open })
     }
 
     pub(super) fn symbols_for(&self, binary: &Elf) -> Option<Symbols> {
         let paths = self.files.get(&breakpad_id(&binary.build_id()?))?;
         paths.iter().find_map(|path| {
             let cannot_read = |cause: &_| tracing::warn!("cannot read {}: {cause}", path.display());
-            let file = File::open(path).inspect_err(cannot_read).ok()?;
+            let file = self.kept_open.get(path).map_or_else(|| File::open(path), File::try_clone);
+            let file = file.inspect_err(cannot_read).ok()?;
             let symbols = match Elf::open(&file) {
                 Some(elf) => Symbols::of_elf(&elf),
                 None => Symbols::of_breakpad(&file, binary.base()),

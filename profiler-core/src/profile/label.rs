@@ -1,6 +1,6 @@
 //! A frame as one piece of text, for formats that have nothing else, and back.
 
-use crate::profile::{Category, Frame, FrameKind, Redactor, code_name};
+use super::{Category, Frame, FrameKind, Redactor, code_name};
 
 const KERNEL_ENDING: &str = "_[k]";
 
