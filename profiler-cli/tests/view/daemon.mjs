@@ -27,6 +27,13 @@ test("a long range comes as sums, and a stall in it with its stacks", async (con
   await view.assertEqualsTheCommandLine(page, source);
 });
 
+test("a download says what it lacks", async (context) => {
+  const page = await view.open(context, browser, (await view.serve(context, ...source)).url);
+  await page.getByText("Download", { exact: true }).click();
+  await Promise.all([page.waitForEvent("download"), view.press(page, "Folded")]);
+  assert.match(await page.getByText("About the download").textContent(), /not recorded/);
+});
+
 test("it follows what runs now, and says so when its server is gone", async (context) => {
   const { url, server } = await view.serve(context, ...source);
   const page = await view.open(context, browser, `${url}#search=arrivesLater`);

@@ -13,7 +13,7 @@ use tempfile::TempDir;
 const INIT: &str = "#!/busybox sh
 /busybox mkdir -p /new
 /busybox mount -t tmpfs -o mode=755 none /new
-for entry in /*; do [ $entry = /new -o $entry = /busybox ] || /busybox mv $entry /new/; done
+for entry in /*; do case $entry in /new | /busybox | /init) ;; *) /busybox mv $entry /new/ ;; esac; done
 /busybox cp /busybox /new/
 cd /new
 /busybox mkdir -p bin proc sys dev run tmp var/tmp home root
