@@ -204,7 +204,8 @@ fn a_proc_that_hides_processes_is_refused_with_the_fix() {
     let script =
         "mount -t proc -o hidepid=invisible,gid=1 none /proc && exec \"$@\" record -- true";
     let line = in_shell("unshare --mount", script, vec![renderprof().get_program().into()]);
-    let output = browser::command(&line).current_dir(open_folder()).output().unwrap();
+    let folder = open_folder();
+    let output = browser::command(&line).current_dir(&folder).output().unwrap();
     assert!(
         output.status.code() == Some(125) && text(&output.stderr).contains("gid=GROUP"),
         "{output:?}"

@@ -153,14 +153,15 @@ fn each_cause_of_missing_names_has_its_own_diagnosis() {
 }
 
 #[test]
-fn a_stripped_program_is_named_from_the_folder_of_symbols() {
+fn a_stripped_program_is_named_from_a_folder_of_symbols_even_if_it_is_another_users() {
     let folder = open_folder();
     let build =
         "echo 'void spin(void) { for (;;); } int main(void) { spin(); }' | cc -xc -o spin - &&
-        mkdir symbols && objcopy --only-keep-debug spin symbols/any-name && strip spin";
+        mkdir -m 700 symbols && objcopy --only-keep-debug spin symbols/any-name && strip spin &&
+        chown -R nobody symbols";
     succeed(Command::new("sh").args(["-c", build]).current_dir(&folder));
     let symbols = format!("--symbols={}/symbols", folder.path().display());
-    for (option, name) in [("--no-heap", "[unknown]"), (&symbols, "spin")] {
+    for (option, name) in [("--no-heap", "[native code]"), (&symbols, "spin")] {
         let recording = Recording::of(&["--duration=1s", "--all-processes", option], |_| {
             vec![folder.path().join("spin").into()]
         });

@@ -21,6 +21,7 @@ fn a_process_has_the_automatic_labels_the_configs_and_its_browsers() {
         ["job=first", "job=a=b", "pool=b"].map(|label| format!("--renderprof-label={label}"));
     let (mut browser, tab) = idle_browser(&switches.each_ref().map(String::as_str));
     browser.evaluate(&tab, &spin("work", 500));
+    daemon.drain();
     let pid = daemon.renderer();
 
     let product = browser.call(None, "Browser.getVersion", json!({}))["product"].take();

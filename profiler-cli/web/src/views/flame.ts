@@ -122,7 +122,7 @@ export function showFlame({ state, figures }: Scene, selection: Selection): void
 function describe(box: Box, x: number, y: number): void {
   const { label, count, tiers, category } = box;
   const all = shown?.flame.root.count ?? count;
-  const split = tierSplit(tiers).map(([name, ratio]) => `${name} ${percent(ratio)}`);
+  const split = tierSplit(tiers, count.samples).map(([name, ratio]) => `${name} ${percent(ratio)}`);
   const kind = box.function && (split.join(", ") || CATEGORIES[category]);
   showTooltip(canvas, x, y, [
     label,

@@ -21,8 +21,11 @@ export function matcher(search: string): (func: Func) => boolean {
   return ({ name, place }) => name.toLowerCase().includes(wanted) || place.toLowerCase().includes(wanted);
 }
 
-export function tierSplit(tiers: number[]): [name: string, ratio: number][] {
-  const all = tiers.reduce((sum, samples) => sum + samples, 0);
+/** `all` may include samples whose tier was not read. */
+export function tierSplit(
+  tiers: number[],
+  all: number = tiers.reduce((sum, samples) => sum + samples, 0),
+): [name: string, ratio: number][] {
   const split = tiers.map((samples, tier): [string, number] => [TIERS[tier], samples / all]);
   return split.filter(([, ratio]) => ratio > 0).toSorted((one, other) => other[1] - one[1]);
 }
@@ -69,7 +72,7 @@ function details(
       span("faint", `${cpuTime(count)} · ${samplesText(count.samples)}`),
     ),
   );
-  const split = tierSplit(tiers).map(([name, ratio]) =>
+  const split = tierSplit(tiers, own.samples).map(([name, ratio]) =>
     span("entry", swatch(tierColour(name)), `${name} `, span("faint", percent(ratio))),
   );
   const head = [
