@@ -28,7 +28,8 @@ impl Helper {
     /// This process must have one thread.
     pub fn start(policy: Policy) -> io::Result<(Self, Child)> {
         let (child, channel) = Child::fork(c"renderprof-help", |channel| {
-            let confined = confinement::allow_only(confinement::helpers_calls());
+            let confined = confinement::keep_only_helpers_capabilities(policy.frees_v8_files)
+                .and_then(|()| confinement::allow_only(confinement::helpers_calls()));
             let outcome = confined.map_err(Refusal::from);
             if channel.send(&outcome, None).and(outcome).is_ok() {
                 serve(&channel, policy, Path::new("/proc"));

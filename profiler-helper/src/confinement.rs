@@ -1,6 +1,7 @@
-//! Seccomp filters, for the helper and for the daemon.
+//! Seccomp filters, for the helper and for the daemon, and the helper's capabilities.
 
 use libc::c_long;
+use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, SeccompRule};
 use std::{collections::BTreeMap, fs, io};
 
@@ -68,6 +69,21 @@ pub fn calls_with(more: &[c_long]) -> AllowedCalls {
 
 pub(crate) fn helpers_calls() -> AllowedCalls {
     calls_with(HELPERS_CALLS)
+}
+
+/// Started by root, the helper would otherwise have all of them.
+pub(crate) fn keep_only_helpers_capabilities(frees_v8_files: bool) -> io::Result<()> {
+    let mut needed = CapabilitySet::BPF
+        | CapabilitySet::PERFMON
+        | CapabilitySet::SYS_PTRACE
+        | CapabilitySet::DAC_READ_SEARCH
+        | CapabilitySet::SYS_ADMIN
+        | CapabilitySet::CHECKPOINT_RESTORE;
+    needed.set(CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER, frees_v8_files);
+    let held = capabilities(None)?;
+    let (effective, permitted) = (held.effective & needed, held.permitted & needed);
+    let inheritable = CapabilitySet::empty();
+    Ok(set_capabilities(None, CapabilitySets { effective, permitted, inheritable })?)
 }
 
 /// Capabilities and filters belong to a thread, and to those that it starts later.

@@ -66,7 +66,9 @@ fn the_daemon_that_root_starts_has_no_privileges_and_names_a_sandboxed_browser()
     assert_confined(daemon.process.pid());
 
     let helper = child_named("renderprof-help", &daemon.process);
-    assert!(status(helper).capeff != 0 && status(helper).seccomp == FILTERED);
+    // CAP_DAC_READ_SEARCH, CAP_SYS_PTRACE, CAP_SYS_ADMIN, CAP_PERFMON, CAP_BPF and CAP_CHECKPOINT_RESTORE.
+    let needed: u64 = [2, 19, 21, 38, 39, 40].into_iter().map(|number| 1 << number).sum();
+    assert_eq!((status(helper).capprm, status(helper).seccomp), (needed, FILTERED));
     let open = fs::read_dir(format!("/proc/{helper}/fd")).unwrap().flatten();
     let open =
         Vec::from_iter(open.map(|it| fs::read_link(it.path()).unwrap().display().to_string()));

@@ -23,6 +23,7 @@ const WITH_ANY_ARGUMENTS: &[c_long] = &[
     libc::SYS_faccessat,
     libc::SYS_faccessat2,
     libc::SYS_fchmod,
+    libc::SYS_fchown,
     libc::SYS_fdatasync,
     libc::SYS_flock,
     libc::SYS_fstatfs,

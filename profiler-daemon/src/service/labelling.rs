@@ -15,6 +15,9 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 use tonic::Status;
 
+/// The daemon sets these itself. A job must not charge its time to another host or user.
+const DAEMONS_KEYS: [&str; 5] = ["host", "user", "unit", "container", "browser_version"];
+
 fn refusal(cause: LabelError, pid: u32) -> Status {
     match cause {
         LabelError::NoSuchProcess => Status::not_found(format!("no process has pid {pid}")),
@@ -39,10 +42,17 @@ pub async fn set_labels(
     } else if !labels::fit(&labels) {
         return Err(refusal(LabelError::TooLarge, pid));
     }
+    let confined = caller.filter(|caller| caller.may_only_label);
+    if let Some(key) =
+        DAEMONS_KEYS.iter().find(|key| confined.is_some() && labels.contains_key(**key))
+    {
+        return Err(Status::permission_denied(format!(
+            "the daemon sets the label {key} itself, and this socket can't change it"
+        )));
+    }
     // It is held until the labels are stored, so that callers who give up can't pile them up.
     let place = Arc::clone(&hub.labelling).acquire_owned().await;
     let viewer = caller.map_or(std::process::id(), |caller| caller.pid);
-    let confined = caller.filter(|caller| caller.may_only_label);
     let host = Arc::clone(&hub.host);
     let host_pid = blocking(move || {
         let host_pid = namespace::host_pid(&host, viewer, pid);

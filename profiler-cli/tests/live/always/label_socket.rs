@@ -29,6 +29,8 @@ fn a_caller_labels_its_own_processes_and_no_others_and_can_read_nothing() {
     let (has_worked, message) =
         label("setpriv --reuid=1 --regid=1 --clear-groups", "of-another-user");
     assert!(!has_worked && message.contains("another user's"), "{message}");
+    let (has_worked, message) = run(AS_NOBODY, &format!("label --pid {renderer} user=root"));
+    assert!(!has_worked && message.contains("sets the label user itself"), "{message}");
     let container = "unshare --pid --fork --mount-proc";
     let (has_worked, message) = label(container, "of-a-container");
     assert!(!has_worked && message.contains("NotFound"), "{message}");

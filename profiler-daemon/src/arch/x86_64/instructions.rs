@@ -64,7 +64,8 @@ pub fn references(start: u64, code: &[u8]) -> impl Iterator<Item = (u64, u64)> {
 /// In order of offset. Tables between instructions give a few false ones.
 pub fn jumps(code: &[u8]) -> Vec<Jump> {
     let mut decoder = Decoder::new(64, code, DecoderOptions::NONE);
-    let (mut jumps, mut instruction) = (Vec::new(), Instruction::default());
+    let (mut jumps, mut instruction) =
+        (Vec::with_capacity(code.len() / 16), Instruction::default());
     while decoder.can_decode() {
         decoder.decode_out(&mut instruction);
         let is_conditional = instruction.is_jcc_short_or_near();

@@ -88,7 +88,9 @@ impl<'a> Translations<'a> {
             let copied =
                 match usize::from(operation.opcode).checked_sub(self.operand_counts.len() - 1) {
                     None => {
-                        self.functions.extend(operation.function());
+                        if let Some(function) = operation.function() {
+                            self.functions.push(function);
+                        }
                         index += 1;
                         continue;
                     }
@@ -110,14 +112,15 @@ impl<'a> Translations<'a> {
 
     fn copy(&mut self, start: usize, run: Range<usize>) -> Option<()> {
         if self.basis.start != start {
-            self.basis = Basis { start, position: start, ..Basis::default() };
+            self.basis.functions.clear();
+            (self.basis.start, self.basis.position, self.basis.operations) = (start, start, 0);
         }
         while self.basis.operations < run.end.min(MAX_OPERATIONS) {
             let mut position = self.basis.position;
-            let function = self.read(&mut position)?.function();
-            let basis = &mut self.basis;
-            basis.functions.extend(function.map(|function| (basis.operations, function)));
-            (basis.position, basis.operations) = (position, basis.operations + 1);
+            if let Some(function) = self.read(&mut position)?.function() {
+                self.basis.functions.push((self.basis.operations, function));
+            }
+            (self.basis.position, self.basis.operations) = (position, self.basis.operations + 1);
         }
         let all = &self.basis.functions;
         let later = all[all.partition_point(|(index, _)| *index < run.start)..].iter();
@@ -126,19 +129,37 @@ impl<'a> Translations<'a> {
         Some(())
     }
 
+    #[inline(always)]
     fn read(&mut self, position: &mut usize) -> Option<Operation> {
         self.work += 1;
-        let mut rest = self.bytes.get(*position..).filter(|_| !self.operand_counts.is_empty())?;
-        let mut operation = Operation { opcode: *rest.split_off_first()?, operands: [0; 3] };
-        for index in
-            0..self.operand_counts.get(usize::from(operation.opcode)).map_or(0, |count| *count)
+        let opcode = *self.bytes.get(*position).filter(|_| !self.operand_counts.is_empty())?;
+        let count = self.operand_counts.get(usize::from(opcode)).map_or(0, |count| *count);
+        // Most operations have up to three operands of one byte each. Those take no branch that
+        // depends on the opcode, which the processor could not predict.
+        if let Some(next) = self.bytes.get(*position + 1..).and_then(<[u8]>::first_chunk)
+            && count <= 3
         {
+            let operands = u32::from_le_bytes(*next) & ((1 << (8 * count)) - 1);
+            if operands & 0x80_8080 == 0 {
+                *position += 1 + usize::from(count);
+                return Some(Operation {
+                    opcode,
+                    operands: [0, 8, 16].map(|shift| operands >> shift & 0xff),
+                });
+            }
+        }
+        self.read_long(opcode, count, position)
+    }
+
+    fn read_long(&self, opcode: u8, count: u8, position: &mut usize) -> Option<Operation> {
+        let (mut rest, mut operands) = (self.bytes.get(*position + 1..)?, [0; 3]);
+        for index in 0..count {
             let operand = prost::encoding::decode_varint(&mut rest).ok()?;
-            if let Some(slot) = operation.operands.get_mut(usize::from(index)) {
+            if let Some(slot) = operands.get_mut(usize::from(index)) {
                 *slot = operand.try_into().ok()?;
             }
         }
         *position = self.bytes.len() - rest.len();
-        Some(operation)
+        Some(Operation { opcode, operands })
     }
 }

@@ -155,6 +155,10 @@ impl Namer {
         let (addresses, shared, mut kept) = (sample.user_addresses(), root.shared_with(sample), 0);
         let mut functions = sample.functions.iter().skip_while(|own| own.depth == 0).peekable();
         self.fresh_callers.clear();
+        // The cache has gone cold since the last second. In a loop of their own, its misses overlap.
+        for returns_to in addresses.iter().take(addresses.len().saturating_sub(shared)) {
+            std::hint::black_box(subject.target.cache.get(call_site(*returns_to)).is_some());
+        }
         for (depth, &returns_to) in addresses.iter().enumerate().skip(1) {
             let function = functions.next_if(|function| function.depth == depth);
             if self.stack.has_function && addresses.len() - depth <= shared {
