@@ -14,8 +14,39 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "A renderer on {{ $labels.instance }} has kept its main thread busy for minutes"
+          summary: "A renderer on {{ $labels.instance }} has been stuck in long tasks for minutes"
+          description: "`renderprof stalls --since 10m` gives the cause, the page and the function."
+      - alert: RendererBlocked
+        expr: renderprof_ongoing_stalls{stall_cause="blocked"} > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "A page on {{ $labels.instance }} waits for a request, a dialog or a debugger"
           description: "`renderprof stalls --since 10m` names the page and the function."
+      - alert: RendererDied
+        expr: >
+          increase(renderprof_process_exits_total{process_type=~"renderer|single-process",
+          exit_reason=~"signal|crashed|heap-limit|out-of-memory"}[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A renderer on {{ $labels.instance }} has died: {{ $labels.exit_reason }}"
+          description: "`renderprof processes --died --since 15m` names the page and the function."
+      - alert: RenderersLackCpu
+        expr: >
+          sum by (instance, wait_kind) (rate(renderprof_wait_seconds_total{wait_kind=~"starved|throttled"}[10m]))
+          > on (instance) group_left clamp_min(sum by (instance) (rate(renderprof_cpu_seconds_total[10m])), 0.1)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Browsers on {{ $labels.instance }} are {{ $labels.wait_kind }} for longer than they run"
+          description: "`renderprof processes --since 10m` shows which. Throttled ones need a larger quota, and starved ones fewer neighbours."
+      - alert: BrowsersLeftBehind
+        expr: renderprof_browsers_left_behind > 0
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "Browsers on {{ $labels.instance }} still run though their launcher has ended"
+          description: "`renderprof processes --left-behind --since 1m` lists them."
       - alert: RenderprofLosesSamples
         expr: >
           sum without (reason) (rate(renderprof_samples_lost_total[10m]))

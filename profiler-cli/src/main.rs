@@ -14,8 +14,8 @@ mod view;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
-    clickhouse_schema, daemon, diff, doctor, export, handlers, label, manuals, profile, record,
-    stalls, status, top,
+    clickhouse_schema, daemon, diff, doctor, export, handlers, label, manuals, processes, profile,
+    record, stalls, status, top,
 };
 use std::process::ExitCode;
 
@@ -37,8 +37,10 @@ enum Command {
     Top(top::Arguments),
     /// Count samples by the interpreter's bytecode handlers
     Handlers(handlers::Arguments),
-    /// List the stretches in which a renderer's main thread stayed on the CPU
+    /// List the long tasks of renderers' main threads, each with its cause and its function
     Stalls(stalls::Arguments),
+    /// List the processes that ran, with their CPU time, their memory and how they ended
+    Processes(processes::Arguments),
     /// Write a profile for another tool, or as a flame graph
     Export(export::Arguments),
     /// Compare two profiles, groups of runs or ranges of time, and say what got slower
@@ -79,6 +81,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             Command::Top(arguments) => top::run(arguments).await?,
             Command::Handlers(arguments) => handlers::run(arguments).await?,
             Command::Stalls(arguments) => stalls::run(arguments).await?,
+            Command::Processes(arguments) => processes::run(arguments).await?,
             Command::Profile(arguments) => profile::run(arguments).await?,
             Command::Label(arguments) => label::run(arguments).await?,
             Command::Manuals(arguments) => manuals::run(arguments, Cli::command())?,

@@ -23,7 +23,9 @@ impl Event {
     /// Roughly the memory that it takes.
     pub fn bytes(&self) -> usize {
         let Self::Sample(sample) = self else { return 256 };
-        256 + size_of_val(&*sample.addresses) + size_of_val(&*sample.functions)
+        256 + size_of_val(&*sample.addresses)
+            + size_of_val(&*sample.functions)
+            + size_of_val(&*sample.stack_copy)
     }
 }
 
@@ -75,12 +77,12 @@ pub struct Batch {
 /// How soon the pipeline needs to run again.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Pace {
-    /// Nothing waits, so a quiet host may sleep through several seconds.
+    /// Nothing waits, so a quiet host need not seal each second as it ends.
     #[default]
     Drowsy,
     /// As the second ends.
     Relaxed,
-    /// Soon, but only to note the sizes of perf maps.
-    WatchingPerfMaps,
+    /// Soon, but only to note the sizes of perf maps, and whether a blocked thread still sleeps.
+    Watching,
     Prompt,
 }

@@ -22,3 +22,4 @@ mod raw_sample;
 pub mod seconds;
 pub mod service;
 pub mod supervisor;
+mod unwind;

@@ -113,7 +113,7 @@ fn name_batches(
     let (mut is_over, mut pace) = (false, Pace::Prompt);
     while !is_over {
         let Some(mut batch) = capture.next_batch(pace) else {
-            pipeline.note_sizes_of_maps();
+            pace = pace.max(pipeline.glance());
             continue;
         };
         is_over = batch.is_last;

@@ -1,6 +1,6 @@
 //! A sample as the BPF program took it, before any frame has a name.
 
-pub use renderprof_ebpf::{HeapState, LeafState, SampleHeader};
+pub use renderprof_ebpf::{HeapState, LeafState, SampleHeader, SampleTrailer};
 use std::borrow::Cow;
 
 #[derive(Clone, Debug)]
@@ -10,6 +10,24 @@ pub struct RawSample {
     pub addresses: Vec<u64>,
     /// The frames that look like JavaScript's, the innermost first.
     pub functions: Vec<SampledFunction>,
+    /// All zeros if the sampler has no layout for the process.
+    pub trailer: SampleTrailer,
+    /// The words from `trailer.copy_start` on, if the leaf may lie in a library.
+    pub stack_copy: Vec<u64>,
+    pub occasion: Occasion,
+}
+
+/// Why the thread was looked at. Only the first stands for CPU time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Occasion {
+    Tick,
+    Signal(u32),
+    /// The daemon found it asleep inside a task. It has been off the CPU for at most so many nanoseconds.
+    Asleep {
+        off_cpu_ns: u64,
+    },
+    /// The daemon found it waiting for a CPU, or between tasks. It has no stack.
+    Absent,
 }
 
 /// The kernel pads it with zeros.
@@ -18,6 +36,12 @@ pub fn thread_name(padded: &[u8; 16]) -> Cow<'_, str> {
 }
 
 impl RawSample {
+    /// A tick with no functions and no trailer.
+    pub fn new(header: SampleHeader, addresses: Vec<u64>) -> Self {
+        let (functions, trailer, stack_copy) = Default::default();
+        Self { header, addresses, functions, trailer, stack_copy, occasion: Occasion::Tick }
+    }
+
     pub fn user_addresses(&self) -> &[u64] {
         self.addresses.get(self.header.kernel_frames.into()..).unwrap_or_default()
     }

@@ -3,6 +3,12 @@
 //! Internal to renderprof: nothing here is stable between releases.
 #![no_std]
 
+mod kernel_field;
+mod process;
+
+pub use kernel_field::KernelField;
+pub use process::*;
+
 /// A user stack that is deeper than both together keeps so many frames at each end.
 pub const LEAF_FRAMES: usize = 1024;
 pub const ROOT_FRAMES: usize = 128;
@@ -92,7 +98,8 @@ pub struct HeapState {
 }
 
 /// Starts each ring buffer record. The addresses follow as `u64`: the kernel's, then the
-/// user's, each leaf first. See [`HAS_FUNCTION`] for what may lie between them.
+/// user's, each leaf first. See [`HAS_FUNCTION`] for what may lie between them. For a process that
+/// has a [`ProcessLayout`], a [`SampleTrailer`] comes after them.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(
@@ -115,7 +122,7 @@ pub struct SampleHeader {
     pub cut: u32,
 }
 
-/// The most `u64` that follow a header.
+/// The most `u64` that the addresses take.
 pub const MAX_WORDS: usize = MAX_KERNEL_FRAMES + 3 * (LEAF_FRAMES + ROOT_FRAMES);
 
 /// The ELF object that `scripts/build-bpf` makes from `src/program`.

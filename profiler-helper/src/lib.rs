@@ -6,6 +6,7 @@
 //!
 //! Internal to renderprof: nothing here is stable between releases.
 
+mod btf;
 mod channel;
 mod child;
 mod client;

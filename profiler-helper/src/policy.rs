@@ -24,7 +24,7 @@ const MAX_WASTED_BYTES: u64 = 1 << 30;
 const ROUND: Duration = Duration::from_secs(30);
 const BLOCK_BYTES: usize = 64 << 10;
 const MAX_GENERATIONS: usize = 256;
-/// For each of the two caches, which then start afresh.
+/// For each of the caches, which then start afresh.
 const MAX_REMEMBERED: usize = 4096;
 
 #[derive(Clone, Debug)]
@@ -56,6 +56,8 @@ pub struct Gate {
     round_start: Option<Instant>,
     /// A process stays a descendant when its parent ends. Each is a pid with its start.
     descendants: HashSet<(u32, Duration)>,
+    /// Each is a pid with its start, and its executable's device and inode.
+    admitted: HashSet<(u32, Duration, u64, u64)>,
 }
 
 impl Gate {
@@ -75,6 +77,26 @@ impl Gate {
             }
         };
         is_admitted.then_some(()).ok_or(Refusal::NotAdmitted)
+    }
+
+    /// For requests that come often. Reading a browser's maps takes a millisecond, so a process stays
+    /// admitted to these for as long as it runs the same executable.
+    pub fn admit_again(
+        &mut self,
+        process: &Process,
+        admission: &Admission,
+        proc_root: &Path,
+    ) -> Result<(), Refusal> {
+        let executable = std::fs::metadata(process.path("exe"))?;
+        let key = (process.pid, process.started, executable.dev(), executable.ino());
+        if !self.admitted.contains(&key) {
+            self.admit(process, admission, proc_root)?;
+            if self.admitted.len() >= MAX_REMEMBERED {
+                self.admitted.clear();
+            }
+            self.admitted.insert(key);
+        }
+        Ok(())
     }
 
     fn is_chrome(&mut self, process: &Process) -> Result<bool, Refusal> {

@@ -35,6 +35,16 @@ pub enum Request {
     IdentifyPidNamespace {
         pid: u32,
     },
+    /// Tells the sampler the fields of its [`renderprof_ebpf::ProcessLayout`].
+    SetProcessLayout {
+        process: ProcessId,
+        layout: [u64; 4],
+    },
+    /// The fields of a [`renderprof_ebpf::Inspection`] of one of its threads.
+    InspectThread {
+        process: ProcessId,
+        tid: u32,
+    },
     /// The file name of its executable, and the descriptor of its `maps`.
     OpenMaps(ProcessId),
     /// The descriptor of its memory, for reading only.

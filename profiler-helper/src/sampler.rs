@@ -1,15 +1,15 @@
 //! Loads the BPF sampler and keeps its maps, so that the daemon needs no `bpf` call.
 
-use crate::{FilterChange, Refusal};
+use crate::{FilterChange, Refusal, btf::Btf};
 use aya::{
     Ebpf, EbpfLoader,
     maps::{Array, HashMap, Map, MapData, MapError, PerCpuArray},
     programs::{PerfEvent, Program, ProgramError, RawTracePoint, RawTracePointRunOptions, TestRun},
 };
 use perf_event::{Builder, Clock, SampleFlag, events::Software};
-use renderprof_ebpf::{IGNORED, KERNEL_SYMBOL_BYTES};
+use renderprof_ebpf::{IGNORED, Inspection, KERNEL_SYMBOL_BYTES, KernelField};
 use std::{
-    fs::File,
+    fs::{self, File},
     os::fd::{AsFd, AsRawFd, FromRawFd, IntoRawFd},
 };
 
@@ -20,6 +20,18 @@ const TRIAL_PERIOD_NS: u64 = 1_000_000_000;
 const FIRST_PERIOD_NS: u64 = 1_000_000_000;
 /// The end of the verifier's log has its verdict. It must fit in a message, even as JSON.
 const MAX_ERROR_BYTES: usize = 4 << 10;
+/// Each program, with the tracepoint that it is attached to. The helper runs the others itself.
+const PROGRAMS: [(&str, Option<&str>); 7] = [
+    ("forked", Some("sched_process_fork")),
+    ("executed", Some("sched_process_exec")),
+    ("exited", Some("sched_process_exit")),
+    ("signal_sent", Some("signal_generate")),
+    ("signal_delivered", Some("signal_deliver")),
+    ("inspect", None),
+    ("symbol", None),
+];
+
+pub type InspectionWords = [u64; size_of::<Inspection>() / 8];
 
 pub struct Sampler {
     ebpf: Ebpf,
@@ -27,6 +39,9 @@ pub struct Sampler {
     symbol: Array<MapData, [u8; KERNEL_SYMBOL_BYTES]>,
     verdicts: HashMap<MapData, u32, u64>,
     layouts: HashMap<MapData, u32, [u32; 6]>,
+    /// A layout, and two words that are the sampler's own.
+    processes: HashMap<MapData, u32, [u64; 6]>,
+    inspection: Array<MapData, InspectionWords>,
 }
 
 /// It ticks the sampler, and reports forks, execs, mappings and exits. It is the software clock,
@@ -49,19 +64,19 @@ impl Sampler {
         if ring_bytes > MAX_RING_BYTES {
             return Err(Refusal::TooLarge);
         }
-        // The program reads no kernel structure whose layout varies, so it needs no relocation.
+        // Rust has no CO-RE relocations, so the program is given the offsets that it needs.
         let mut ebpf = EbpfLoader::new()
             .btf(None)
             .map_max_entries("SAMPLES", ring_bytes)
             .override_global("READS_HEAP", &u32::from(reads_heap), true)
+            .override_global("KERNEL_OFFSETS", &kernel_offsets(), true)
             .load(renderprof_ebpf::object())
             .map_err(failed)?;
-        let renew: &mut RawTracePoint = program(&mut ebpf, "renew")?;
-        renew.load().map_err(failed)?;
-        for tracepoint in ["sched_process_exec", "sched_process_exit"] {
-            renew.attach(tracepoint).map_err(failed)?;
+        for (name, tracepoint) in PROGRAMS {
+            let program: &mut RawTracePoint = program(&mut ebpf, name)?;
+            program.load().map_err(failed)?;
+            tracepoint.map(|it| program.attach(it)).transpose().map_err(failed)?;
         }
-        program::<&mut RawTracePoint>(&mut ebpf, "symbol")?.load().map_err(failed)?;
         program::<&mut PerfEvent>(&mut ebpf, "sample")?.load().map_err(failed)?;
 
         let Some(Map::RingBuf(ring)) = ebpf.map("SAMPLES") else { return Err(missing("SAMPLES")) };
@@ -71,6 +86,8 @@ impl Sampler {
             symbol: take_map(&mut ebpf, "SYMBOL")?,
             verdicts: take_map(&mut ebpf, "VERDICTS")?,
             layouts: take_map(&mut ebpf, "LAYOUTS")?,
+            processes: take_map(&mut ebpf, "PROCESSES")?,
+            inspection: take_map(&mut ebpf, "INSPECTION")?,
             ebpf,
         };
         Ok((sampler, ring))
@@ -105,16 +122,46 @@ impl Sampler {
         Ok(self.overflows.get(&0, 0).map_err(failed)?.iter().sum())
     }
 
-    pub fn name_kernel_address(&mut self, address: u64) -> Result<String, Refusal> {
+    /// `None` takes the layout away.
+    pub fn set_process_layout(
+        &mut self,
+        pid: u32,
+        layout: Option<[u64; 4]>,
+    ) -> Result<(), Refusal> {
+        match layout {
+            Some([a, b, c, d]) => self.processes.insert(pid, [a, b, c, d, 0, 0], 0),
+            None => self.processes.remove(&pid),
+        }
+        .map_err(failed)
+    }
+
+    fn run(&mut self, name: &str, arguments: [u64; 2]) -> Result<(), Refusal> {
         let mut options = RawTracePointRunOptions::new();
-        options.args[0] = address;
-        program::<&mut RawTracePoint>(&mut self.ebpf, "symbol")?
+        options.args[..2].copy_from_slice(&arguments);
+        program::<&mut RawTracePoint>(&mut self.ebpf, name)?
             .test_run(options)
-            .map_err(failed)?;
+            .map(drop)
+            .map_err(failed)
+    }
+
+    pub fn inspect(&mut self, pid: u32, tid: u32) -> Result<InspectionWords, Refusal> {
+        self.run("inspect", [pid.into(), tid.into()])?;
+        self.inspection.get(&0, 0).map_err(failed)
+    }
+
+    pub fn name_kernel_address(&mut self, address: u64) -> Result<String, Refusal> {
+        self.run("symbol", [address, 0])?;
         let text = self.symbol.get(&0, 0).map_err(failed)?;
         let name = text.split(|byte| matches!(byte, 0 | b' ')).next().unwrap_or_default();
         Ok(String::from_utf8_lossy(name).into_owned())
     }
+}
+
+/// Without BTF all are zero. The sampler then reports no tasks, waits or causes of death.
+fn kernel_offsets() -> [u32; KernelField::PATHS.len()] {
+    let file = fs::read("/sys/kernel/btf/vmlinux").unwrap_or_default();
+    let btf = Btf::parse(&file);
+    KernelField::PATHS.map(|path| btf.as_ref().and_then(|btf| btf.offset_of(path)).unwrap_or(0))
 }
 
 fn program<'a, Typed: TryFrom<&'a mut Program, Error = ProgramError>>(

@@ -75,6 +75,20 @@ impl Server<'_> {
             Request::IdentifyPidNamespace { pid } => {
                 answer(fs::metadata(self.proc_root.join(format!("{pid}/ns/pid")))?.ino(), None)
             }
+            Request::SetProcessLayout { process, layout } => {
+                self.admit_again(process)?;
+                self.sampler()?.set_process_layout(process.pid, Some(layout))?;
+                // It may have called exec, or ended, in between.
+                if let Err(refusal) = self.admit_again(process) {
+                    return self.sampler()?.set_process_layout(process.pid, None).and(Err(refusal));
+                }
+                answer((), None)
+            }
+            Request::InspectThread { process, tid } => {
+                self.admit_again(process)?;
+                let inspection = self.sampler()?.inspect(process.pid, tid)?;
+                self.admit_again(process).and_then(|()| answer(inspection, None))
+            }
             Request::OpenMaps(process) => {
                 let (name, maps) = self.with_admitted(process, |process| {
                     Ok((process.executable_name(), File::open(process.path("maps"))?))
@@ -135,6 +149,11 @@ impl Server<'_> {
         self.gate.admit(&process, &self.policy.admits, self.proc_root)?;
         let opened = open(&process)?;
         self.gate.admit(&process, &self.policy.admits, self.proc_root).map(|()| opened)
+    }
+
+    fn admit_again(&mut self, id: ProcessId) -> Result<(), Refusal> {
+        let process = Process::open(self.proc_root, id)?;
+        self.gate.admit_again(&process, &self.policy.admits, self.proc_root)
     }
 
     fn issue_ticket(&mut self, file: Disposable) -> Result<u64, Refusal> {

@@ -7,7 +7,9 @@ use crate::{
 };
 use anyhow::anyhow;
 use renderprof_core::{
-    analysis::{Selection, series::Interval, stalls::Stall, top::Grouping},
+    analysis::{
+        Selection, processes::ProcessSummary, series::Interval, stalls::Stall, top::Grouping,
+    },
     profile::{Chunk, Marker},
 };
 use renderprof_daemon::{
@@ -80,8 +82,13 @@ impl Host {
 
     pub async fn chunks(&mut self, sink: &mut dyn FnMut(Chunk)) -> anyhow::Result<Coverage> {
         let (selector, start_time, end_time) = self.scope();
-        let request =
-            proto::GetProfileRequest { selector, start_time, end_time, with_coverage: true };
+        let request = proto::GetProfileRequest {
+            selector,
+            start_time,
+            end_time,
+            with_coverage: true,
+            with_vitals: true,
+        };
         let mut coverage = None;
         let reply = self.client.get_profile(request).await;
         self.each(reply, |message| {
@@ -200,6 +207,22 @@ impl Host {
         })
         .await?;
         Ok((stalls, self.explained(coverage, "stalls")))
+    }
+
+    pub async fn processes(&mut self) -> anyhow::Result<(Vec<ProcessSummary>, Coverage)> {
+        let (selector, start_time, end_time) = self.scope();
+        let (mut processes, mut coverage) = (Vec::new(), None);
+        let reply = self
+            .client
+            .get_processes(proto::GetProcessesRequest { selector, start_time, end_time })
+            .await;
+        self.each(reply, |message| {
+            processes.extend(message.processes.into_iter().map(wire::decode_summary));
+            coverage = message.coverage;
+            Ok(())
+        })
+        .await?;
+        Ok((processes, self.explained(coverage, "processes")))
     }
 
     /// `kind` is what the question needed of history.

@@ -60,7 +60,8 @@ pub async fn profile(
 async fn whole(source: &Source) -> anyhow::Result<(Profile, Summary)> {
     let (mut profile, mut copied) = (Profile::default(), Ok(()));
     let mut copy = |chunk: &Chunk, selection: &Selection| {
-        copied = copied.and_then(|()| profile.add(chunk, selection.samples(chunk)))
+        copied = copied.and_then(|()| profile.add(chunk, selection.samples_and_waits(chunk)));
+        profile.add_vitals(selection.vitals(chunk));
     };
     let mut summary = source.read(&mut copy).await?;
     copied.with_context(|| format!("cannot hold {} in memory: select less", source.name()))?;
@@ -120,8 +121,10 @@ fn only(
     part.window = profile.window.clone();
     profile.chunks(profile.frames(), &mut |chunk| {
         let chunk = chunk.with_depth_at_most(depth);
-        outcome = outcome
-            .and_then(|()| part.add(&chunk, chunk.samples().filter(|sample| keeps(sample.thread))));
+        outcome = outcome.and_then(|()| {
+            part.add(&chunk, chunk.samples_and_waits().filter(|it| keeps(it.thread)))
+        });
+        part.add_vitals(chunk.vitals().filter(|(thread, _)| keeps(thread)));
     });
     Ok(outcome.map(|()| part)?)
 }

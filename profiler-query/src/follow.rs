@@ -81,7 +81,7 @@ async fn follow_seconds(host: &Host, sink: Sink<'_>) -> anyhow::Result<()> {
 }
 
 async fn follow_samples(host: &Host, step: Duration, sink: Sink<'_>) -> anyhow::Result<()> {
-    let request = WatchProfileRequest { selector: host.selector() };
+    let request = WatchProfileRequest { selector: host.selector(), with_vitals: false };
     let mut messages =
         host.client.clone().watch_profile(request).await.map_err(call_failed)?.into_inner();
     sink(News::Note(host.about("watching the daemon's samples")))?;

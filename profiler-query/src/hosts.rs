@@ -9,6 +9,7 @@ use futures_util::{StreamExt, stream};
 use renderprof_core::{
     analysis::{
         Selection, Totals,
+        processes::ProcessSummary,
         series::Interval,
         stalls::Stall,
         top::{Grouping, Subject, Top},
@@ -188,6 +189,10 @@ impl Hosts {
         split: Split,
     ) -> anyhow::Result<(Vec<Interval>, Coverage)> {
         self.gather(async |host| host.series(step, split).await).await
+    }
+
+    pub(crate) async fn processes(&mut self) -> anyhow::Result<(Vec<ProcessSummary>, Coverage)> {
+        self.gather(Host::processes).await
     }
 
     /// The newest of each host.

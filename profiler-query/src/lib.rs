@@ -18,6 +18,7 @@ pub mod follow;
 pub mod handlers;
 mod hosts;
 mod marker;
+pub mod processes;
 mod remote;
 mod source;
 pub mod stalls;

@@ -42,9 +42,19 @@ pub struct Source {
 /// It must apply the selection that comes with each chunk.
 type Sink<'a> = &'a mut dyn FnMut(&Chunk, &Selection);
 
+fn index_source_maps(folder: &Path) -> Result<SourceMaps, WrongRequest> {
+    SourceMaps::index(folder).map_err(|cause| {
+        WrongRequest(format!("cannot use the source maps in {}: {cause}", folder.display()))
+    })
+}
+
 impl Source {
     pub fn file(&self) -> Option<&Path> {
         if let Backend::File(path) = &self.backend { Some(path) } else { None }
+    }
+
+    pub(crate) fn is_standard_input(&self) -> bool {
+        self.file() == Some(Path::new("-"))
     }
 
     pub fn with_file(&self, file: PathBuf) -> Self {
@@ -63,7 +73,7 @@ impl Source {
     /// For messages.
     pub fn name(&self) -> String {
         match &self.backend {
-            Backend::File(path) if path == Path::new("-") => "standard input".to_owned(),
+            Backend::File(_) if self.is_standard_input() => "standard input".to_owned(),
             Backend::File(path) => path.display().to_string(),
             Backend::Daemons(_) if self.is_fleet() => "the fleet".to_owned(),
             Backend::Daemons(_) => "the daemon".to_owned(),
@@ -141,13 +151,25 @@ impl Source {
         Ok((Summary { totals, ..summary }, selection))
     }
 
+    /// For functions that did not come from [`Self::read`].
+    pub(crate) fn apply_source_maps<'a>(
+        &self,
+        functions: impl Iterator<Item = &'a mut Frame>,
+        coverage: &mut Coverage,
+    ) -> anyhow::Result<()> {
+        let Some(folder) = &self.source_maps else { return Ok(()) };
+        coverage
+            .notes
+            .extend(index_source_maps(folder)?.apply(functions, &self.redactor).complaints);
+        Ok(())
+    }
+
     async fn read_mapped(&self, folder: &Path, sink: Sink<'_>) -> anyhow::Result<Summary> {
-        let maps = SourceMaps::index(folder).map_err(|cause| {
-            WrongRequest(format!("cannot use the source maps in {}: {cause}", folder.display()))
-        })?;
+        let maps = index_source_maps(folder)?;
         let (mut profile, mut copied) = (Profile::default(), Ok(()));
         let mut copy = |chunk: &Chunk, selection: &Selection| {
-            copied = copied.and_then(|()| profile.add(chunk, selection.samples(chunk)))
+            copied = copied.and_then(|()| profile.add(chunk, selection.samples_and_waits(chunk)));
+            profile.add_vitals(selection.vitals(chunk));
         };
         let (mut summary, selection) = self.read_as_stored(&mut copy).await?;
         copied.with_context(|| {
@@ -156,7 +178,8 @@ impl Source {
 
         let mut frames = Vec::from_iter(profile.frames().iter().map(|frame| Frame::clone(frame)));
         let deoptimized = summary.annotations.deopts.iter_mut().map(|deopts| &mut deopts.function);
-        let outcome = maps.apply(frames.iter_mut().chain(deoptimized), &self.redactor);
+        let all = frames.iter_mut().chain(deoptimized).chain(profile.last_functions_mut());
+        let outcome = maps.apply(all, &self.redactor);
         if outcome.scripts_mapped == 0 && outcome.complaints.is_empty() {
             summary.coverage.note(format!(
                 "{} has no map for any script that was sampled: that of app.js is app.js.map",

@@ -1,6 +1,6 @@
 //! The stalls of any source.
 
-use crate::{Remote, Source, Summary, at_most};
+use crate::{Coverage, Remote, Source, Summary, at_most};
 use renderprof_core::{
     analysis::{
         Selection, Totals,
@@ -18,7 +18,7 @@ pub async fn list(
 ) -> anyhow::Result<(Vec<Stall>, Summary)> {
     let are_stored = !source.is_added_up_here() && longer_than >= USUAL_LENGTH;
     let remote = if are_stored { Some(source.remote().await?) } else { None };
-    let (mut stalls, summary) = if let Some(Remote::Hosts(mut hosts)) = remote {
+    let (mut stalls, mut summary) = if let Some(Remote::Hosts(mut hosts)) = remote {
         let (stalls, coverage) = hosts.stalls(longer_than, limit).await?;
         (stalls, Summary::of(Totals::default(), coverage))
     } else {
@@ -27,7 +27,20 @@ pub async fn list(
     stalls.sort_by_key(|stall| Reverse(stall.span.start));
     stalls.truncate(at_most(limit));
     stalls.reverse();
+    note_limits(&stalls, &mut summary.coverage);
     Ok((stalls, summary))
+}
+
+pub fn note_limits(stalls: &[Stall], coverage: &mut Coverage) {
+    for reason in stalls.iter().filter_map(|stall| stall.cause().err()) {
+        coverage.note(format!("a stall's cause is left open: {reason}"));
+    }
+    if stalls.iter().any(|stall| stall.task.is_none()) {
+        coverage.note(
+            "where tasks could not be read, stalls went by CPU alone: such a one may be many short tasks, \
+             and time that was blocked or waited for a CPU is missed",
+        );
+    }
 }
 
 async fn find_in_stacks(

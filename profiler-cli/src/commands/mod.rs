@@ -8,6 +8,7 @@ pub mod export;
 pub mod handlers;
 pub mod label;
 pub mod manuals;
+pub mod processes;
 pub mod profile;
 pub mod record;
 pub mod stalls;

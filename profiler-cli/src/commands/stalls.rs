@@ -8,18 +8,14 @@ use crate::{
     },
     source::SourceOptions,
 };
-use renderprof_core::{
-    analysis::stalls::{self, Stall},
-    profile::FrameKind,
-};
-use renderprof_query::Summary;
-use renderprof_query::time_text;
+use renderprof_core::analysis::stalls::Stall;
+use renderprof_query::{Summary, time_text};
 use serde_json::{Value, json};
 use std::{io, time::Duration};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// List the stretches that lasted longer than this
+    /// List the tasks that lasted longer than this
     #[arg(long, value_name = "D", value_parser = arguments::duration, default_value = "1s")]
     longer_than: Duration,
     /// How many of the newest to show; 0 shows all
@@ -38,22 +34,17 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let (stalls, Summary { coverage, .. }) =
         renderprof_query::stalls::list(&source, *longer_than, *limit).await?;
     let end = coverage.held.as_ref().filter(|_| source.file().is_none()).map(|held| held.end);
-    let is_ongoing =
-        |stall: &Stall| end.is_some_and(|end| stall.span.end.plus(stalls::PAUSE) > end);
+    let is_ongoing = |stall: &Stall| end.is_some_and(|end| stall.is_ongoing_at(end));
     if arguments.json {
         let stalls: Value = stalls.iter().map(|stall| to_json(stall, is_ongoing(stall))).collect();
-        let mut answer = output::partial_json(&coverage);
-        answer.insert("stalls".into(), stalls);
-        answer.insert("gaps".into(), output::gaps_json(&coverage.gaps).into());
-        output::print_json(&answer)?;
+        output::print_list_json("stalls", stalls, &coverage)?;
     } else {
         print_table(&stalls, is_ongoing)?;
     }
     output::note_coverage(&coverage);
     if stalls.is_empty() {
         note(format!(
-            "in what is held and selected, no renderer's main thread stayed on the CPU for over \
-             {longer_than:?}; one that is blocked, and so uses no CPU, leaves no samples and is not listed"
+            "in what is held and selected, no task of a renderer's main thread took over {longer_than:?}"
         ));
     }
     Ok(())
@@ -64,19 +55,31 @@ fn print_table(stalls: &[Stall], is_ongoing: impl Fn(&Stall) -> bool) -> io::Res
     let columns = [
         Number("START"),
         Number("LENGTH"),
+        Number("CAUSE"),
+        Number("CPU"),
+        Number("WAITING"),
+        Number("BLOCKED"),
+        Text("TASK"),
         Text("HOST"),
         Number("PID"),
         Text("PAGE"),
         Number("SHARE"),
-        Text("HOT FUNCTION"),
+        Text("FUNCTION"),
         Location("WHERE"),
     ];
     let host = output::hosts_if_several(stalls.iter().map(|stall| stall.thread.process.host()));
+    let if_any =
+        |nanoseconds| if nanoseconds > 0 { output::cpu_time(nanoseconds) } else { String::new() };
     let rows = stalls.iter().map(|stall| {
         let so_far = if is_ongoing(stall) { " so far" } else { "" };
         [
             time_text::local_second(stall.span.start),
             format!("{:.2} s{so_far}", stall.length().as_secs_f64()),
+            stall.cause().unwrap_or("open").to_owned(),
+            output::cpu_time(stall.count.cpu_ns),
+            if_any(stall.waits.ready_ns()),
+            if_any(stall.waits.blocked_ns),
+            stall.task.as_ref().map(|task| task.kind.clone()).unwrap_or_default(),
             host(stall.thread.process.host()),
             stall.thread.process.pid.to_string(),
             stall.thread.page.clone(),
@@ -90,8 +93,15 @@ fn print_table(stalls: &[Stall], is_ongoing: impl Fn(&Stall) -> bool) -> io::Res
 
 /// The field names are a stable interface.
 fn to_json(stall: &Stall, is_ongoing: bool) -> Value {
-    let Stall { span, thread, count, function, function_samples, .. } = stall;
-    let known = |number: u32| Some(number).filter(|number| *number > 0);
+    let Stall { span, thread, count, task, waits, .. } = stall;
+    let mut function = output::function_json(&stall.function);
+    let own_seconds =
+        stall.function_share() * output::seconds(count.cpu_ns.saturating_add(waits.all_ns()));
+    function["self"] = stall.function_samples.into();
+    function["self_seconds"] =
+        (own_seconds - output::seconds(stall.function_waits_ns)).max(0.0).into();
+    function["seconds"] = own_seconds.into();
+    let if_known = |nanoseconds| task.as_ref().map(|_| output::seconds(nanoseconds));
     json!({
         "start_time": time_text::rfc3339(span.start),
         "end_time": time_text::rfc3339(span.end),
@@ -101,15 +111,16 @@ fn to_json(stall: &Stall, is_ongoing: bool) -> Value {
         "page": thread.page,
         "labels": thread.process.labels,
         "samples": count.samples,
+        "cause": stall.cause().ok(),
+        "cause_note": stall.cause().err(),
+        "by_cpu_alone": task.is_none(),
         "cpu_seconds": count.seconds(),
-        "function": {
-            "name": function.row_name(),
-            "url": function.url,
-            "line": known(function.line),
-            "column": known(function.column),
-            "kind": Some(function.kind).filter(|kind| *kind != FrameKind::Unknown),
-            "self": function_samples,
-            "self_seconds": count.seconds() * stall.function_share(),
-        },
+        "waiting_seconds": if_known(waits.ready_ns()),
+        "throttled_seconds": if_known(waits.throttled_ns),
+        "blocked_seconds": if_known(waits.blocked_ns),
+        "task": task.as_ref().map(|task| &task.kind),
+        "task_posted_from": task.as_ref().map(|task| &task.posted_from),
+        "task_interface": task.as_ref().map(|task| &task.interface),
+        "function": function,
     })
 }

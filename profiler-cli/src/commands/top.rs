@@ -9,8 +9,8 @@ use renderprof_query::at_most;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// What to rank: function, frame, line, tier, category, handler, page, process, thread or
-    /// label:KEY
+    /// What to rank: function, frame, line, tier, category, handler, task, page, process, thread
+    /// or label:KEY
     #[arg(long, value_name = "WHAT", default_value = "function")]
     by: Grouping,
     /// How many rows to show; 0 shows all

@@ -8,7 +8,7 @@ pub mod ranking;
 pub mod table;
 
 use renderprof_core::{
-    profile::UnixNs,
+    profile::{Frame, FrameKind, UnixNs},
     text::{counted, percent, printable},
 };
 use renderprof_proto::{Build, Diagnosis, FailedCheck, NameSource};
@@ -62,6 +62,31 @@ pub fn gaps_json(gaps: &[Range<UnixNs>]) -> Vec<Value> {
     gaps.iter()
         .map(|gap| json!({"start_time": rfc3339(gap.start), "end_time": rfc3339(gap.end)}))
         .collect()
+}
+
+/// The field names are a stable interface.
+pub fn function_json(function: &Frame) -> Value {
+    let known = |number: u32| Some(number).filter(|number| *number > 0);
+    json!({
+        "name": function.row_name(),
+        "url": function.url,
+        "line": known(function.line),
+        "column": known(function.column),
+        "kind": Some(function.kind).filter(|kind| *kind != FrameKind::Unknown),
+    })
+}
+
+pub fn seconds(nanoseconds: u64) -> f64 {
+    nanoseconds as f64 / 1e9
+}
+
+/// An object with the items under `name`, and with what the answer lacks.
+pub fn print_list_json(name: &str, items: Value, coverage: &Coverage) -> io::Result<()> {
+    let mut answer = partial_json(coverage);
+    answer.insert(name.into(), items);
+    answer.insert("gaps".into(), gaps_json(&coverage.gaps).into());
+    answer.insert("notes".into(), json!(Vec::from_iter(&coverage.notes)));
+    print_json(&answer)
 }
 
 /// Whether an answer of several daemons is whole. The field names are a stable interface.

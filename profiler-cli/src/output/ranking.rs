@@ -204,6 +204,7 @@ impl Ranking {
             Grouping::Tier => "TIER",
             Grouping::Category => "CATEGORY",
             Grouping::Handler => "HANDLER",
+            Grouping::Task => "TASK",
             Grouping::Page => "PAGE",
             Grouping::Process => "PROCESS",
             Grouping::Thread => "THREAD",

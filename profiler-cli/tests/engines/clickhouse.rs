@@ -1,6 +1,6 @@
 //! What ClickHouse answers equals what the hosts do.
 
-use crate::made_up::{HOSTILE, Host, ORIGIN, counts, now};
+use crate::made_up::{FATAL, HOSTILE, Host, ORIGIN, counts, now};
 use crate::support::{
     daemon::Daemon,
     engines::{ClickHouse, PASSWORD, agent, serve},
@@ -116,8 +116,7 @@ pub fn assert_equal_answers(daemons: &[Daemon], server: &ClickHouse, middle: &st
         ["late", "early"]
     );
     let manual = include_str!("../../../docs/clickhouse.md");
-    let queries = manual.split("```sql\n").skip(1).map(|block| block.split("```").next().unwrap());
-    let queries = Vec::from_iter(queries.filter(|query| query.starts_with("SELECT")));
+    let queries = Vec::from_iter(queries_in(manual).filter(|query| !query.contains(".vitals")));
     assert!(queries.len() >= 4 && queries.iter().all(|query| !server.sql(query).is_empty()));
     let cpu_ns = (all["cpu_seconds"].as_f64().unwrap() * 1e9).round() as u64;
     for sum in [
@@ -126,6 +125,34 @@ pub fn assert_equal_answers(daemons: &[Daemon], server: &ClickHouse, middle: &st
     ] {
         assert_eq!(server.number(&format!("SELECT {sum} FINAL")), cpu_ns, "waits are no CPU time");
     }
+}
+
+/// What tables of version 1 lack.
+fn assert_equal_incidents(daemons: &[Daemon], server: &ClickHouse, middle: &str) {
+    let tasks = ["top", "--by", "task"];
+    let own = Vec::from_iter(daemons.iter().map(|daemon| daemon.ask(&tasks)));
+    assert_eq!(counts([&json(&mut server.client(&tasks))]), counts(&own));
+    let job = format!("job={HOSTILE}");
+    for options in [&["--died"][..], &["--since", middle], &["--until", middle]] {
+        let question = [&["processes", "--page", ORIGIN, "--label", &job], options].concat();
+        let listed = |answers: Vec<Value>| {
+            let all = answers.iter().flat_map(|answer| answer["processes"].as_array().unwrap());
+            // Each source thins the points of memory in its own way.
+            BTreeSet::from_iter(all.cloned().map(|mut it| (it["memory"].take(), it.to_string()).1))
+        };
+        let own = listed(daemons.iter().map(|daemon| daemon.ask(&question)).collect());
+        assert_eq!(own.len(), daemons.len());
+        assert_eq!(listed(vec![json(&mut server.client(&question))]), own, "{options:?}");
+    }
+    let manual = include_str!("../../../docs/clickhouse.md");
+    assert!(
+        queries_in(manual).filter(|it| it.contains(".vitals")).all(|it| !server.sql(it).is_empty())
+    );
+}
+
+fn queries_in(manual: &str) -> impl Iterator<Item = &str> {
+    let blocks = manual.split("```sql\n").skip(1).map(|block| block.split("```").next().unwrap());
+    blocks.filter(|query| query.starts_with("SELECT"))
 }
 
 #[test]
@@ -149,6 +176,8 @@ fn two_shards_hold_each_sample_once_though_a_server_and_a_daemon_were_killed() {
     second.kill();
     let middle = now();
     hosts.iter().for_each(|host| host.work("late", 1500));
+    hosts.iter().for_each(|host| host.work(FATAL, 200));
+    hosts.iter().for_each(|host| host.daemon.drain());
     // Its stop makes it push at once, and its next run sends the same minute again.
     hosts[0].daemon.stop(Signal::TERM);
     hosts[0].daemon.start_again();
@@ -165,6 +194,7 @@ fn two_shards_hold_each_sample_once_though_a_server_and_a_daemon_were_killed() {
         assert_eq!(server.number("SELECT uniqExact(host) FROM renderprof.samples_local"), 1);
     }
     assert_equal_answers(&daemons, &second, &middle);
+    assert_equal_incidents(&daemons, &second, &middle);
     for daemon in &daemons {
         let status = daemon.ask(&["status"]);
         assert_eq!([&status["lost"], &status["pushes"][0]["skipped_samples"]], [0, 0]);
@@ -193,6 +223,7 @@ fn two_shards_hold_each_sample_once_though_a_server_and_a_daemon_were_killed() {
     });
     wait_for_all(&daemons, &current);
     assert_equal_answers(&daemons, &current, &middle);
+    assert_equal_incidents(&daemons, &current, &middle);
     let blocked = "count() * 5368709120 FROM renderprof.samples FINAL WHERE kind = 'blocked' AND task_kind = 'timer'";
     for server in [&second, &current] {
         let sums = [blocked, "sum(blocked_ns) FROM renderprof.rollups FINAL"];

@@ -1,6 +1,6 @@
 //! Prometheus and `go tool pprof` read the daemon's HTTP.
 
-use crate::made_up::{HOSTILE, Host};
+use crate::made_up::{FATAL, HOSTILE, Host};
 use crate::support::{
     engines::{agent, free_port, program},
     process::Running,
@@ -61,6 +61,7 @@ fn prometheus_scrapes_the_daemon_and_pprof_pulls_from_it() {
     let milliseconds = burning.and_then(|line| line.split_once("ms")?.0.trim().parse::<f64>().ok());
     assert!(milliseconds > Some(1000.0), "{report}");
 
+    host.work("brief", 100);
     host.daemon.drain();
     let query = |expression: &str| {
         let request =
@@ -106,6 +107,10 @@ fn prometheus_scrapes_the_daemon_and_pprof_pulls_from_it() {
         wait_for(&expression, || query(&expression));
     }
 
+    assert_eq!(query("max(renderprof_largest_process_memory_bytes)"), Some(5e6));
+    assert!(query("sum(renderprof_wait_seconds_total{wait_kind='throttled'})") > Some(0.1));
+    assert!(query("renderprof_task_cpu_seconds_total{task='timer'}") > Some(3.0));
+    assert_eq!(query("sum(renderprof_ended_stalls_total{stall_cause='running'})"), Some(1.0));
     let (metrics, page) = (folder.path().join("metrics"), get("/metrics", TOKEN).1);
     assert!(!page.contains("owner") && get("/healthz", TOKEN).0 == 200, "{page}");
     let alerts = fs::read_to_string(&rules).unwrap();
@@ -118,6 +123,11 @@ fn prometheus_scrapes_the_daemon_and_pprof_pulls_from_it() {
         program("bin/promtool").args(["check", "metrics"]).stdin(fs::File::open(metrics).unwrap()),
     );
     succeed(program("bin/promtool").args(["check", "rules"]).arg(rules));
+    host.work(FATAL, 100);
+    let killed =
+        format!("renderprof_process_exits_total{{exit_reason='signal', exported_job={HOSTILE:?}}}");
+    wait_for("the death", || query(&killed).filter(|count| *count == 1.0));
+    wait_for("the alert", || query("ALERTS{alertname='RendererDied'}"));
 }
 
 #[test]

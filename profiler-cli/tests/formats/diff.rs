@@ -68,6 +68,7 @@ impl Run {
                             duration_ns: 1_000_000,
                             thread,
                             stack,
+                            detail: Default::default(),
                         })
                         .unwrap();
                 }

@@ -56,7 +56,7 @@ fn a_healthy_renderer_shows_its_page_its_sources_and_its_share() {
     assert_eq!(renderer["names_from"], json!(["heap"]));
     assert_eq!(
         renderer["layers"],
-        json!(["handlers", "categories", "functions", "inlining", "pages"])
+        json!(["handlers", "categories", "functions", "inlining", "pages", "tasks"])
     );
     let count = |field: &str| renderer[field].as_u64().unwrap();
     assert!(count("samples") > 500 && 50 * count("unnamed_samples") < count("samples"));

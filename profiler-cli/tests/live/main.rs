@@ -13,6 +13,7 @@ mod confinement;
 mod discovery;
 mod doctor;
 mod guest;
+mod incidents;
 mod names;
 mod privileges;
 mod record;

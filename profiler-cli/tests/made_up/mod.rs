@@ -8,7 +8,7 @@ mod seconds;
 use crate::support::daemon::Daemon;
 use jiff::Timestamp;
 use seconds::Work;
-pub use seconds::{HOSTILE, ORIGIN, RENDERER};
+pub use seconds::{FATAL, HOSTILE, ORIGIN, RENDERER};
 use serde_json::Value;
 use std::{
     collections::BTreeMap, env, fs::File, io::Write, process::Command, thread, time::Duration,

@@ -1,8 +1,8 @@
 //! What a browser's samples might be, second by second.
 
 use renderprof_core::profile::{
-    Category, Chunk, ChunkBuilder, Frame, FrameKind, FrameTable, Measurement, Position, Process,
-    SampleKind, Task, Thread, Tier, UnixNs,
+    Category, Chunk, ChunkBuilder, Exit, ExitReason, Frame, FrameKind, FrameTable, Measurement,
+    Position, Process, SampleKind, Sender, Task, Thread, Tier, UnixNs, Vitals,
 };
 use serde::{Deserialize, Serialize};
 use std::{fs, ops::Range, sync::Arc, time::Duration};
@@ -10,6 +10,8 @@ use std::{fs, ops::Range, sync::Arc, time::Duration};
 pub const ORIGIN: &str = "https://shop.test";
 /// It is the value of the label `job`.
 pub const HOSTILE: &str = "x'); DROP TABLE samples; --\\\"} é";
+/// The renderer is killed at the end of a function with this name.
+pub const FATAL: &str = "doomed";
 pub const BROWSER: u32 = 70;
 pub const RENDERER: u32 = 77;
 
@@ -81,6 +83,27 @@ impl Browser {
         stack
     }
 
+    /// The renderer has a megabyte for each letter of the function's name.
+    fn vitals_after(&self, work: &Work) -> Vitals {
+        let (time, bytes) =
+            (UnixNs(work.span.end / 1000 * 1000), 1_000_000 * work.function.len() as u64);
+        let exit = (work.function == FATAL).then(|| Exit {
+            reason: ExitReason::Signal,
+            signal: Some(9),
+            sender: Some(Sender { pid: 1, name: HOSTILE.into(), is_chrome: false }),
+            function: Some(self.stack(work, 5)[0].function()),
+            ..Exit::default()
+        });
+        let memory_bytes = if exit.is_some() { 0 } else { bytes };
+        Vitals {
+            time,
+            memory_bytes,
+            peak_memory_bytes: bytes,
+            is_left_behind: false,
+            exit: exit.map(Box::new),
+        }
+    }
+
     /// The samples of a second, from `since` on. The browser process works on each 20th tick, and then waits.
     pub fn second(&self, start: UnixNs, since: UnixNs, period: Duration) -> Chunk {
         let orders = fs::read_to_string(Work::FILE).unwrap_or_default();
@@ -120,6 +143,9 @@ impl Browser {
             match tick % 20 {
                 0 => add(plain, BROWSER, vec![native(0x3000, None)]),
                 1 => add(Measurement { kind: SampleKind::Waiting, ..plain }, BROWSER, Vec::new()),
+                3 => {
+                    add(Measurement { kind: SampleKind::Throttled, ..plain }, RENDERER, Vec::new())
+                }
                 2 => {
                     let blocked =
                         Measurement { kind: SampleKind::Blocked, duration_ns: 5 << 30, ..in_task };
@@ -132,6 +158,10 @@ impl Browser {
         for (measurement, pid, stack) in samples {
             let thread = builder.thread(self.thread(pid));
             builder.push_measured(measurement, thread, &stack).unwrap();
+        }
+        for work in orders.iter().filter(|work| span.contains(&UnixNs(work.span.end))) {
+            let thread = builder.thread(self.thread(RENDERER));
+            builder.push_vitals(thread, self.vitals_after(work)).unwrap();
         }
         let mut chunk = builder.finish(span, 0);
         chunk.classify();

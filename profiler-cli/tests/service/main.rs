@@ -8,6 +8,7 @@ mod support;
 
 mod history;
 mod hosts;
+mod processes;
 mod profiles;
 mod stalls;
 mod streams;

@@ -20,7 +20,7 @@ async fn waits_and_tasks_come_back_from_history_whole_and_are_no_cpu_time() {
             chunks.iter().flat_map(|it| it.samples_and_waits()).filter(|it| it.kind == kind),
         )
     };
-    let [running, waiting, blocked] = SampleKind::ALL.map(of_kind);
+    let [running, waiting, blocked, ..] = SampleKind::ALL.map(of_kind);
     assert_eq!([running.len(), waiting.len(), blocked.len()], [210, 10, 10]);
     assert!(
         blocked

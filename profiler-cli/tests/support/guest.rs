@@ -68,7 +68,12 @@ impl Guest {
     pub fn install(&self, program: &str, path: &str) {
         let program = on_path(program);
         self.copy(&program, path);
-        let listing = text(&succeed(Command::new("ldd").arg(program)).stdout);
+        self.install_libraries_of(&program);
+    }
+
+    /// The file need not be a program.
+    pub fn install_libraries_of(&self, file: &Path) {
+        let listing = text(&Command::new("ldd").arg(file).output().unwrap().stdout);
         for library in listing.split_whitespace().filter(|word| word.starts_with('/')) {
             self.copy(Path::new(library), library);
         }
@@ -76,6 +81,10 @@ impl Guest {
 
     /// Runs `/init`. The console is the log.
     pub fn boot(&self) -> Running {
+        self.boot_with_cpus(1)
+    }
+
+    pub fn boot_with_cpus(&self, cpus: u32) -> Running {
         let pack = "find . | cpio -o -H newc >../initrd";
         succeed(Command::new("sh").args(["-c", pack]).current_dir(&self.root));
         let mut files =
@@ -87,9 +96,10 @@ impl Guest {
         qemu.env("LD_LIBRARY_PATH", env::join_paths(&libraries).unwrap())
             .env("QEMU_MODULE_DIR", libraries[0].join("qemu"))
             .args(
-                "-accel tcg -m 3072 -nodefaults -nographic -serial stdio -nic none -no-reboot"
+                "-accel tcg -m 4096 -nodefaults -nographic -serial stdio -nic none -no-reboot"
                     .split(' '),
             )
+            .args(["-smp", &cpus.to_string()])
             .args(["-append", "console=ttyS0 quiet panic=-1", "-kernel"])
             .arg(kernel)
             .arg("-initrd")

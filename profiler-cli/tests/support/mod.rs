@@ -3,6 +3,7 @@
 
 pub mod browser;
 pub mod build;
+pub mod cgroup;
 pub mod daemon;
 pub mod engines;
 pub mod guest;

@@ -4,6 +4,7 @@
 pub mod aligned;
 pub mod diff;
 mod memo;
+pub mod processes;
 pub mod rollup;
 mod selection;
 pub mod series;

@@ -2,7 +2,7 @@
 //! for those of frames and lines, and is far quicker to read.
 
 use super::{Count, Selection, Totals, memo::FrameMemo, totals::Marks};
-use crate::profile::{Chunk, Frame, FrameId, FrameTable, Sample, SampleKind, Thread, Tier, UnixNs};
+use crate::profile::{Chunk, Frame, FrameId, FrameTable, Thread, Tier, UnixNs, Vitals, Waits};
 use indexmap::{IndexMap, map::Entry};
 use prost::Message;
 use rustc_hash::FxHashMap;
@@ -23,13 +23,16 @@ pub struct Rollup {
 }
 
 /// One thread's samples of CPU time that have one duration, which changes only with the rate. Its
-/// waits have any duration, so they are summed, in a group of their own that has no samples.
+/// waits have any duration, so they are summed, in a group of their own that has no samples. That
+/// group has the vitals too.
 #[derive(Debug)]
 pub struct Group {
     pub thread: Thread,
     pub counts: Counts,
     /// Empty unless they were asked for.
     pub functions: Vec<(Arc<Frame>, FunctionCounts)>,
+    /// The latest.
+    pub vitals: Option<Vitals>,
 }
 
 /// The tags are part of the format of rollups.
@@ -59,10 +62,35 @@ pub struct Counts {
     /// By their kind, for the samples that have one.
     #[prost(btree_map = "string, uint32", tag = "10")]
     pub tasks: BTreeMap<String, u32>,
+    /// These five are as in [`Waits`].
     #[prost(uint64, tag = "11")]
     pub waiting_ns: u64,
     #[prost(uint64, tag = "12")]
     pub blocked_ns: u64,
+    #[prost(uint64, tag = "13")]
+    pub starved_ns: u64,
+    #[prost(uint64, tag = "14")]
+    pub throttled_ns: u64,
+    #[prost(uint64, tag = "15")]
+    pub off_cpu_ns: u64,
+}
+
+impl Counts {
+    pub fn waits(&self) -> Waits {
+        let Self { waiting_ns, blocked_ns, starved_ns, throttled_ns, off_cpu_ns, .. } = *self;
+        Waits { waiting_ns, blocked_ns, starved_ns, throttled_ns, off_cpu_ns }
+    }
+
+    fn add_waits(&mut self, mut waits: Waits) {
+        waits += self.waits();
+        Waits {
+            waiting_ns: self.waiting_ns,
+            blocked_ns: self.blocked_ns,
+            starved_ns: self.starved_ns,
+            throttled_ns: self.throttled_ns,
+            off_cpu_ns: self.off_cpu_ns,
+        } = waits;
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -95,6 +123,8 @@ pub struct RollupBuilder {
     lost: u64,
     /// By thread and duration.
     groups: IndexMap<(Thread, u64), (Counts, FxHashMap<FrameId, FunctionCounts>)>,
+    /// By the index of their group.
+    vitals: FxHashMap<usize, Vitals>,
     /// Of the groups' labels and pages.
     text_bytes: usize,
     functions: FrameTable,
@@ -141,7 +171,7 @@ impl RollupBuilder {
 
         let (mut group_indices, marks) = (FxHashMap::default(), Marks::of(chunk));
         for sample in chunk.samples() {
-            let new = || self.group_of(&sample, sample.duration_ns);
+            let new = || self.group_of(sample.thread, sample.duration_ns);
             let index =
                 *group_indices.entry((sample.thread_id, sample.duration_ns)).or_insert_with(new);
             let (counts, functions) = &mut self.groups[index];
@@ -174,15 +204,19 @@ impl RollupBuilder {
             }
         }
         for wait in chunk.waits() {
-            let index = self.group_of(&wait, 0);
-            let (Counts { waiting_ns, blocked_ns, .. }, _) = &mut self.groups[index];
-            let sum = if wait.kind == SampleKind::Blocked { blocked_ns } else { waiting_ns };
-            *sum = sum.saturating_add(wait.duration_ns.saturating_mul(wait.count));
+            let index = self.group_of(wait.thread, 0);
+            self.groups[index].0.add_waits(Waits::of(&wait));
+        }
+        for (thread, vitals) in chunk.vitals() {
+            let index = self.group_of(thread, 0);
+            let function = vitals.exit.as_ref().and_then(|exit| exit.function.as_ref());
+            self.text_bytes += function.map_or(0, |it| it.name.len() + it.url.len());
+            self.vitals.insert(index, vitals.clone());
         }
     }
 
-    fn group_of(&mut self, Sample { thread, .. }: &Sample<'_>, duration_ns: u64) -> usize {
-        let entry = self.groups.entry(((*thread).clone(), duration_ns));
+    fn group_of(&mut self, thread: &Thread, duration_ns: u64) -> usize {
+        let entry = self.groups.entry((thread.clone(), duration_ns));
         let index = entry.index();
         if matches!(entry, Entry::Vacant(_)) {
             let labels = thread.process.labels.iter().map(|(key, value)| key.len() + value.len());
@@ -195,11 +229,15 @@ impl RollupBuilder {
     /// Of all that was added so far.
     pub fn rollup(&self) -> Rollup {
         let frame = |id: FrameId| Arc::clone(&self.functions.frames()[id.index()]);
-        let groups = self.groups.iter().map(|((thread, _), (counts, functions))| Group {
-            thread: thread.clone(),
-            counts: counts.clone(),
-            functions: functions.iter().map(|(id, counts)| (frame(*id), *counts)).collect(),
-        });
+        let groups =
+            self.groups.iter().enumerate().map(|(index, ((thread, _), (counts, functions)))| {
+                Group {
+                    vitals: self.vitals.get(&index).cloned(),
+                    thread: thread.clone(),
+                    counts: counts.clone(),
+                    functions: functions.iter().map(|(id, counts)| (frame(*id), *counts)).collect(),
+                }
+            });
         let span = self.span.clone().unwrap_or_default();
         Rollup { span, lost: self.lost, groups: groups.collect() }
     }

@@ -1,6 +1,6 @@
 //! Narrows a source by time, process, page and label.
 
-use crate::profile::{Chunk, Marker, Process, Sample, Thread, UnixNs};
+use crate::profile::{Chunk, Marker, Process, Sample, Thread, UnixNs, Vitals};
 use std::{ops::Range, time::Duration};
 
 /// The default selects everything.
@@ -55,6 +55,15 @@ impl Selection {
 
     pub fn samples_and_waits<'a>(&'a self, chunk: &'a Chunk) -> impl Iterator<Item = Sample<'a>> {
         self.filter(chunk, chunk.samples_and_waits())
+    }
+
+    pub fn vitals<'a>(
+        &'a self,
+        chunk: &'a Chunk,
+    ) -> impl Iterator<Item = (&'a Thread, &'a Vitals)> {
+        chunk
+            .vitals()
+            .filter(|(thread, it)| self.includes_thread(thread) && self.times().contains(&it.time))
     }
 
     fn filter<'a>(

@@ -2,7 +2,7 @@
 
 use super::{
     Category, Frame, FrameId, FrameKind, Measurement, Owner, Sample, SampleKind, Thread, ThreadId,
-    UnixNs, handlers, sample::Charges,
+    UnixNs, Vitals, handlers, sample::Charges,
 };
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
@@ -47,12 +47,14 @@ pub struct Chunk {
     /// One for each of `samples`, once the chunk is classified.
     charges: Vec<Charges>,
     stacks: Vec<FrameId>,
+    /// Each with its process's main thread, which has the page and the labels.
+    vitals: Vec<(ThreadId, Vitals)>,
 }
 
 impl Chunk {
-    /// It has no sample, and tells of none that was lost.
+    /// It has no sample and no vitals, and tells of no sample that was lost.
     pub fn is_empty(&self) -> bool {
-        self.samples.is_empty() && self.waits.is_empty() && self.lost == 0
+        self.samples.is_empty() && self.waits.is_empty() && self.vitals.is_empty() && self.lost == 0
     }
 
     pub fn frames(&self) -> &[Arc<Frame>] {
@@ -65,6 +67,15 @@ impl Chunk {
 
     pub fn threads_mut(&mut self) -> &mut [Thread] {
         &mut self.threads
+    }
+
+    pub fn vitals(&self) -> impl Iterator<Item = (&Thread, &Vitals)> {
+        self.vitals.iter().map(|(thread, vitals)| (&self.threads[thread.0 as usize], vitals))
+    }
+
+    /// Each with the index of its thread.
+    pub fn indexed_vitals(&self) -> &[(ThreadId, Vitals)] {
+        &self.vitals
     }
 
     /// Makes its frames equal to the same ones from another host.
@@ -250,6 +261,12 @@ impl<'table> ChunkBuilder<'table> {
         let is_running = measurement.kind == SampleKind::Running;
         let samples = if is_running { &mut chunk.samples } else { &mut chunk.waits };
         samples.push(StoredSample { measurement, thread, stack });
+        Ok(())
+    }
+
+    pub fn push_vitals(&mut self, thread: ThreadId, vitals: Vitals) -> Result<(), ChunkError> {
+        self.threads.get_index(thread.0 as usize).ok_or(ChunkError::Dangling)?;
+        self.chunk.vitals.push((thread, vitals));
         Ok(())
     }
 

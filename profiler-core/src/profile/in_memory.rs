@@ -3,7 +3,7 @@
 use super::Count;
 use super::{
     Annotations, Chunk, ChunkBuilder, Frame, FrameId, FrameTable, MAX_DEPTH, Measurement, Sample,
-    Thread, ThreadId, UnixNs,
+    SampleKind, Thread, ThreadId, UnixNs, Vitals,
 };
 use indexmap::{IndexMap, IndexSet};
 use std::{ops::Range, sync::Arc, time::Duration};
@@ -45,7 +45,11 @@ impl StackId {
     }
 }
 
-/// A [`Sample`] of CPU time, which is all that other tools' files hold, with a node of the tree for its stack.
+/// A sample's kind, task and category. The default is plain CPU time, which is all that other tools' files hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct DetailId(u32);
+
+/// A [`Sample`] with a node of the tree for its stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ProfileSample {
     pub time: UnixNs,
@@ -53,6 +57,7 @@ pub struct ProfileSample {
     pub duration_ns: u64,
     pub thread: ThreadId,
     pub stack: Option<StackId>,
+    pub detail: DetailId,
 }
 
 impl ProfileSample {
@@ -72,6 +77,11 @@ pub struct Profile {
     /// The depth of each.
     stacks: IndexMap<(Option<StackId>, FrameId), u32, foldhash::fast::RandomState>,
     samples: Vec<ProfileSample>,
+    /// Only [`Self::chunks`] gives these two back.
+    waits: Vec<ProfileSample>,
+    vitals: Vec<(ThreadId, Vitals)>,
+    /// By their ids less one. Their times, counts and durations are zero.
+    details: IndexSet<Measurement>,
     count: u64,
     frames_in_samples: u64,
     /// Besides those of the frames.
@@ -117,7 +127,8 @@ impl Profile {
         self.frames.bytes()
             + self.text_bytes
             + STACK_BYTES * self.stacks.capacity()
-            + size_of::<ProfileSample>() * self.samples.capacity()
+            + size_of::<ProfileSample>() * (self.samples.capacity() + self.waits.capacity())
+            + size_of::<Measurement>() * self.details.capacity()
     }
 
     pub fn deepest(&self) -> usize {
@@ -165,6 +176,24 @@ impl Profile {
         self.add_as(chunk, samples, Thread::clone)
     }
 
+    pub fn add_vitals<'a>(&mut self, all: impl Iterator<Item = (&'a Thread, &'a Vitals)>) {
+        for (thread, vitals) in all {
+            self.text_bytes += size_of::<Vitals>();
+            let thread = self.thread(thread.clone());
+            self.vitals.push((thread, vitals.clone()));
+        }
+    }
+
+    /// Those that were running when a process ended.
+    pub fn last_functions_mut(&mut self) -> impl Iterator<Item = &mut Frame> {
+        self.vitals.iter_mut().filter_map(|(_, vitals)| vitals.exit.as_mut()?.function.as_mut())
+    }
+
+    fn detail(&mut self, sample: &Measurement) -> DetailId {
+        let detail = Measurement { time: UnixNs(0), count: 0, duration_ns: 0, ..sample.clone() };
+        DetailId(self.details.insert_full(detail).0 as u32 + 1)
+    }
+
     /// Like [`Self::add`], with another thread in place of each.
     pub fn add_as<'a>(
         &mut self,
@@ -188,13 +217,13 @@ impl Profile {
                 path.push((*id, self.stack(path.last().map(|(_, stack)| *stack), frame)?));
             }
             let Measurement { time, count, duration_ns, .. } = *sample;
-            self.push(ProfileSample {
-                time,
-                count,
-                duration_ns,
-                thread,
-                stack: path.last().map(|(_, stack)| *stack),
-            })?;
+            let (stack, detail) = (path.last().map(|(_, stack)| *stack), self.detail(&sample));
+            let copy = ProfileSample { time, count, duration_ns, thread, stack, detail };
+            match sample.kind {
+                SampleKind::Running => self.push(copy)?,
+                _ if self.waits.len() >= MAX_SAMPLES => return Err(ProfileError::TooLarge),
+                _ => self.waits.push(copy),
+            }
         }
         Ok(())
     }
@@ -202,6 +231,8 @@ impl Profile {
     /// Puts the samples in order of time.
     pub fn sort(&mut self) {
         self.samples.sort_by_key(|sample| sample.time);
+        self.waits.sort_by_key(|wait| wait.time);
+        self.vitals.sort_by_key(|(_, vitals)| vitals.time);
     }
 
     pub fn frames(&self) -> &[Arc<Frame>] {
@@ -275,28 +306,50 @@ impl Profile {
 
     /// Passes it on a second at a time, with `frames` in place of its own, one for one.
     pub fn chunks(&self, frames: &[Arc<Frame>], sink: &mut dyn FnMut(Chunk)) {
-        let (mut samples, mut lost, mut stack) =
-            (self.samples.iter().peekable(), self.lost, Vec::new());
-        while let Some(first) = samples.peek() {
-            let start = first.time.floor(SECOND);
+        let mut lists = [&self.samples, &self.waits].map(|list| list.iter().peekable());
+        let (mut all_vitals, mut lost, mut stack) =
+            (self.vitals.iter().peekable(), self.lost, Vec::new());
+        loop {
+            let next = lists.iter_mut().filter_map(|list| Some(list.peek()?.time));
+            let Some(first) = next.chain(all_vitals.peek().map(|(_, it)| it.time)).min() else {
+                return;
+            };
+            let start = first.floor(SECOND);
             let (mut builder, mut threads) =
                 (ChunkBuilder::new(frames), rustc_hash::FxHashMap::default());
+            let mut thread = |builder: &mut ChunkBuilder<'_>, id: ThreadId| {
+                *threads
+                    .entry(id)
+                    .or_insert_with(|| builder.thread(self.threads[id.0 as usize].clone()))
+            };
             let mut size = 0;
-            while let Some(sample) = samples
-                .next_if(|sample| sample.time.floor(SECOND) == start && size < FRAMES_PER_CHUNK)
-            {
-                let new = || builder.thread(self.threads[sample.thread.0 as usize].clone());
-                let thread = *threads.entry(sample.thread).or_insert_with(new);
-                stack.clear();
-                stack.extend(self.frames_of(sample.stack));
-                size += 1 + stack.len();
-                let one = Measurement::running(sample.time, sample.duration_ns);
-                let measurement = Measurement { count: sample.count, ..one };
-                if builder.push_measured(measurement, thread, &stack).is_err() {
-                    lost += sample.count;
+            for list in &mut lists {
+                while let Some(sample) =
+                    list.next_if(|it| it.time.floor(SECOND) == start && size < FRAMES_PER_CHUNK)
+                {
+                    stack.clear();
+                    stack.extend(self.frames_of(sample.stack));
+                    size += 1 + stack.len();
+                    let thread = thread(&mut builder, sample.thread);
+                    if builder.push_measured(self.measurement(sample), thread, &stack).is_err() {
+                        lost += sample.count;
+                    }
                 }
+            }
+            while let Some((id, vitals)) =
+                all_vitals.next_if(|(_, it)| it.time.floor(SECOND) == start)
+            {
+                let thread = thread(&mut builder, *id);
+                // The builder has just given out that thread.
+                let _ = builder.push_vitals(thread, vitals.clone());
             }
             sink(builder.finish(start..start.plus(SECOND), std::mem::take(&mut lost)));
         }
+    }
+
+    fn measurement(&self, sample: &ProfileSample) -> Measurement {
+        let ProfileSample { time, count, duration_ns, detail, .. } = *sample;
+        let detail = self.details.get_index((detail.0 as usize).wrapping_sub(1)).cloned();
+        Measurement { time, count, duration_ns, ..detail.unwrap_or(Measurement::running(time, 0)) }
     }
 }

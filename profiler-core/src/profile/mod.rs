@@ -17,8 +17,10 @@ mod page;
 mod process;
 mod redact;
 mod sample;
+mod task;
 mod thread;
 mod time;
+mod vitals;
 
 pub use annotations::{Annotations, Deopts, Extent, Marker};
 pub use category::Category;
@@ -26,11 +28,13 @@ pub use chunk::{Chunk, ChunkBuilder, ChunkError, MAX_DEPTH, MAX_STACK_ENTRIES, e
 pub use count::Count;
 pub use frame::{Frame, FrameKind, Position, Tier};
 pub use frame_table::{FrameId, FrameTable};
-pub use in_memory::{Profile, ProfileError, ProfileSample, StackId};
+pub use in_memory::{DetailId, Profile, ProfileError, ProfileSample, StackId};
 pub use owner::Owner;
 pub use page::{Nameless, origin_of};
 pub use process::Process;
 pub use redact::Redactor;
-pub use sample::{Measurement, Sample, SampleKind, Task};
+pub use sample::{Measurement, Sample, SampleKind, Waits};
+pub use task::Task;
 pub use thread::{Thread, ThreadId};
 pub use time::UnixNs;
+pub use vitals::{Exit, ExitReason, Sender, Vitals};

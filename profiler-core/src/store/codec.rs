@@ -1,8 +1,8 @@
 //! Turns frames, threads and stacks into the compressed blobs of the format, and back.
 
 use crate::profile::{
-    Category, Chunk, ChunkBuilder, Frame, FrameId, Measurement, Process, SampleKind, Task, Thread,
-    ThreadId, UnixNs,
+    Category, Chunk, ChunkBuilder, Frame, FrameId, Measurement, Process, Redactor, SampleKind,
+    Task, Thread, ThreadId, UnixNs, Vitals,
 };
 use indexmap::IndexSet;
 use prost::Message;
@@ -33,7 +33,17 @@ pub struct Threads {
     pages: Vec<String>,
     /// Those that the chunk's samples refer to.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub tasks: Vec<Arc<Task>>,
+    tasks: Vec<Arc<Task>>,
+    /// Each with the index of its thread.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub vitals: Vec<(u32, Vitals)>,
+}
+
+/// [`Threads`], as they are read.
+pub struct UnpackedThreads {
+    pub threads: Vec<Thread>,
+    tasks: Vec<Arc<Task>>,
+    pub vitals: Vec<(u32, Vitals)>,
 }
 
 /// One value per sample in each column, but for `fresh_frames`. Most stacks are distinct, yet
@@ -77,9 +87,11 @@ fn clear_if_all<Number: PartialEq>(usual: Number, column: &mut Vec<Number>) {
 }
 
 impl Threads {
-    pub fn unpack(blob: &[u8]) -> Option<(Vec<Thread>, Vec<Arc<Task>>)> {
-        let Self { processes, threads, pages, tasks } =
+    pub fn unpack(blob: &[u8], redactor: &Redactor) -> Option<UnpackedThreads> {
+        let Self { processes, threads, pages, tasks, mut vitals } =
             serde_json::from_slice(&decompress(blob, MAX_THREADS_BYTES)?).ok()?;
+        let functions = vitals.iter_mut().filter_map(|(_, it)| it.exit.as_mut()?.function.as_mut());
+        functions.for_each(|function| redactor.stored_frame(function));
         let mut pages = pages.into_iter();
         let mut room = MAX_THREAD_TEXT_BYTES;
         let threads = threads.into_iter().map(|(process, tid, name)| {
@@ -88,7 +100,7 @@ impl Threads {
             room = room.checked_sub(thread.bytes())?;
             Some(thread)
         });
-        Some((threads.collect::<Option<_>>()?, tasks))
+        Some(UnpackedThreads { threads: threads.collect::<Option<_>>()?, tasks, vitals })
     }
 
     pub fn of<'a>(all: impl Iterator<Item = &'a Thread>) -> Self {
@@ -98,7 +110,8 @@ impl Threads {
                 ((processes.insert_full(Arc::clone(process)).0, *tid, name.clone()), page.clone())
             })
             .collect();
-        Self { threads, processes: processes.into_iter().collect(), pages, tasks: Vec::new() }
+        let (tasks, vitals) = Default::default();
+        Self { threads, processes: processes.into_iter().collect(), pages, tasks, vitals }
     }
 }
 
@@ -134,7 +147,11 @@ impl Stacks {
             clear_if_all(0, column);
         }
         let tasks = tasks.into_iter().cloned().collect();
-        (columns, Threads { tasks, ..Threads::of(chunk.threads().iter()) })
+        let vitals = chunk.indexed_vitals().iter().map(|(thread, it)| (thread.0, it.clone()));
+        (
+            columns,
+            Threads { tasks, vitals: vitals.collect(), ..Threads::of(chunk.threads().iter()) },
+        )
     }
 
     fn measurement(&self, index: usize, time: UnixNs, tasks: &[Arc<Task>]) -> Option<Measurement> {
@@ -159,11 +176,14 @@ impl Stacks {
     pub fn fill(
         &self,
         builder: &mut ChunkBuilder<'_>,
-        (threads, tasks): (Vec<Thread>, Vec<Arc<Task>>),
+        UnpackedThreads { threads, tasks, vitals }: UnpackedThreads,
         start: UnixNs,
     ) -> Option<()> {
         let mut states: Vec<(ThreadId, Vec<FrameId>)> =
             threads.into_iter().map(|thread| (builder.thread(thread), Vec::new())).collect();
+        for (thread, vitals) in vitals {
+            builder.push_vitals(states.get(thread as usize)?.0, vitals).ok()?;
+        }
         let mut fresh_frames = self.fresh_frames.as_slice();
         let (mut time, mut counted) = (start.0, 0_u64);
         for (index, delta) in self.time_deltas.iter().enumerate() {

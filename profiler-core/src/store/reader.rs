@@ -146,7 +146,11 @@ impl Reader {
             let span = UnixNs(number(0))..UnixNs(number(1));
             let mut builder = ChunkBuilder::new(frames);
             let filled = blob(row, 6).and_then(codec::unpack_message).and_then(|stacks: Stacks| {
-                stacks.fill(&mut builder, Threads::unpack(blob(row, 5)?)?, span.start)
+                stacks.fill(
+                    &mut builder,
+                    Threads::unpack(blob(row, 5)?, &self.redactor)?,
+                    span.start,
+                )
             });
             let mut chunk = if filled.is_some() {
                 builder.finish(span, count(4))

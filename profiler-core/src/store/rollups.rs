@@ -2,7 +2,7 @@
 
 use super::{
     Damage, Error,
-    codec::{self, Packer, Threads},
+    codec::{self, Packer, Threads, UnpackedThreads},
     database::{self, Format, Journal},
     frames::{self, FrameWriter},
     keys::Keys,
@@ -127,7 +127,9 @@ impl RollupWriter {
     pub fn append(&mut self, sequences: RangeInclusive<i64>, rollup: Rollup) -> Result<(), Error> {
         let Rollup { span, lost, groups } = rollup;
         let threads = || groups.iter().map(|group| &group.thread);
-        let (keys, threads) = (Keys::of(threads()), Threads::of(threads()));
+        let (keys, mut threads) = (Keys::of(threads()), Threads::of(threads()));
+        let vitals = (0..).zip(&groups).filter_map(|(index, it)| Some((index, it.vitals.clone()?)));
+        threads.vitals = vitals.collect();
         let functions = FunctionColumns::of(&groups, &mut self.frames);
         let counts = AllCounts { groups: groups.into_iter().map(|group| group.counts).collect() };
         self.frames.commit_with(&mut self.database, &mut self.packer, |database, packer| {
@@ -226,10 +228,15 @@ impl RollupReader {
     }
 
     pub fn read(&mut self, entry: &RollupEntry, with_functions: bool) -> Result<Rollup, Error> {
-        let (threads, _) = self.column(entry, "threads", Threads::unpack)?;
+        let UnpackedThreads { threads, vitals, .. } =
+            self.column(entry, "threads", |blob| Threads::unpack(blob, &self.redactor))?;
         let counts: AllCounts = self.column(entry, "counts", codec::unpack_message)?;
-        let group = |(thread, counts)| Group { thread, counts, functions: Vec::new() };
+        let group =
+            |(thread, counts)| Group { thread, counts, functions: Vec::new(), vitals: None };
         let mut groups: Vec<_> = threads.into_iter().zip(counts.groups).map(group).collect();
+        for (index, vitals) in vitals {
+            groups.get_mut(index as usize).ok_or(Error::Undecodable)?.vitals = Some(vitals);
+        }
         if with_functions {
             let columns: FunctionColumns =
                 self.column(entry, "functions", codec::unpack_message)?;

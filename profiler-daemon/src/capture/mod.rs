@@ -28,7 +28,7 @@ use renderprof_helper::{FilterChange, Helper, Request};
 use ring::Ring;
 use std::{
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc, Condvar, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
@@ -99,6 +99,8 @@ pub struct Capture {
     last_nudge_ns: AtomicU64,
     /// When the last doze ended, or the end of time during one.
     doze_end_ns: AtomicU64,
+    /// It goes with `buffers`.
+    doze_ends: Condvar,
 }
 
 fn lock<Value>(mutex: &Mutex<Value>) -> MutexGuard<'_, Value> {
@@ -142,9 +144,18 @@ impl Capture {
             last_sample: now,
             backlog,
         });
-        let (last_nudge_ns, doze_end_ns) = Default::default();
+        let (last_nudge_ns, doze_end_ns, doze_ends) = Default::default();
         let clocks = Mutex::new(clocks);
-        Ok(Self { helper, buffers, clocks, alarms, usual_fill_ns, last_nudge_ns, doze_end_ns })
+        Ok(Self {
+            helper,
+            buffers,
+            clocks,
+            alarms,
+            usual_fill_ns,
+            last_nudge_ns,
+            doze_end_ns,
+            doze_ends,
+        })
     }
 
     /// Sampling has begun when this returns.
@@ -200,29 +211,41 @@ impl Capture {
         self.alarms.nudge();
     }
 
+    fn is_dozing(&self) -> bool {
+        self.doze_end_ns.load(Relaxed) == u64::MAX
+    }
+
     pub fn dozed_after(&self, time: MonotonicNs) -> bool {
         self.doze_end_ns.load(Relaxed) > time.0
     }
 
     /// Waits for the next batch. It comes early when a process forks, execs, exits or runs a new
-    /// script, or the ring fills up. While perf maps are watched, this returns `None` now and then in between.
+    /// script, or the ring fills up. It returns `None` in between when the caller is to take a glance:
+    /// ten times a second while it watches something, and as each second of a doze ends.
     pub fn next_batch(&self, pace: Pace) -> Option<Batch> {
         let mut buffers = lock(&self.buffers);
         let (offset, horizon) =
             (Clock::SYSTEM.wall_offset(), buffers.drained.minus(DELIVERY_SLACK));
-        let second_ends = offset.monotonic(offset.wall(horizon).floor(SECOND).plus(SECOND));
+        let left_after = |time| {
+            let second_ends = offset.monotonic(offset.wall(time).floor(SECOND).plus(SECOND));
+            second_ends.plus(2 * DELIVERY_SLACK).since(Clock::SYSTEM.now())
+        };
         let last_stir = buffers.last_sample.max(MonotonicNs(self.last_nudge_ns.load(Relaxed)));
-        match (pace, second_ends.plus(2 * DELIVERY_SLACK).since(Clock::SYSTEM.now())) {
+        match (pace, left_after(horizon)) {
             (Pace::Prompt, _) => {}
-            (Pace::WatchingPerfMaps, left) if left > PROMPT_INTERVAL * 3 / 2 => {
+            (Pace::Watching, left) if left > PROMPT_INTERVAL * 3 / 2 => {
                 self.alarms.wait(PROMPT_INTERVAL).then_some(())?
             }
-            (Pace::Drowsy, left) if horizon.since(last_stir) >= QUIET => {
+            (Pace::Drowsy, _) if horizon.since(last_stir) >= QUIET => {
                 self.doze_end_ns.store(u64::MAX, Relaxed);
-                self.alarms.wait(left + DOZE - SECOND);
-                self.doze_end_ns.store(Clock::SYSTEM.now().0, Relaxed);
+                let has_rung = self.alarms.wait(left_after(Clock::SYSTEM.now()));
+                (has_rung || Clock::SYSTEM.now().since(horizon) > DOZE - SECOND / 2).then_some(())?
             }
             (_, left) => _ = self.alarms.wait(left),
+        }
+        if self.is_dozing() {
+            self.doze_end_ns.store(Clock::SYSTEM.now().0, Relaxed);
+            self.doze_ends.notify_all();
         }
         if self.helper.has_ended() {
             self.stop();
@@ -248,10 +271,13 @@ impl Capture {
             interval.min(lock(&self.clocks).next_restart.since(Clock::SYSTEM.now()))
         };
         while !self.alarms.wait_for_stop(wait()) {
-            if self.dozed_after(Clock::SYSTEM.now()) {
+            if self.is_dozing() {
                 // The first sample ends the doze, and with it this stretch.
                 lock(&self.clocks).restart(DOZE);
-                drop(self.buffers.lock());
+                drop(
+                    self.doze_ends
+                        .wait_timeout_while(lock(&self.buffers), DOZE, |_| self.is_dozing()),
+                );
                 lock(&self.clocks).restart(SECOND);
                 continue;
             }

@@ -1,9 +1,17 @@
 //! Reads the sampler's ring buffer.
 
 use super::Error;
-use crate::event::{Batch, Event, FunctionId, FunctionRef, Identity, RawSample, SampledFunction};
+use crate::{
+    clock::MonotonicNs,
+    event::{
+        Batch, Change, Event, FunctionId, FunctionRef, Identity, Occasion, RawSample,
+        SampledFunction,
+    },
+};
 use aya::maps::{Map, MapData, RingBuf};
-use renderprof_ebpf::{ADDRESS_MASK, HAS_BYTECODE, HAS_FUNCTION, IS_IDENTIFIED, SampleHeader};
+use renderprof_ebpf::{
+    ADDRESS_MASK, HAS_BYTECODE, HAS_FUNCTION, IS_IDENTIFIED, Notice, SampleHeader, SampleTrailer,
+};
 use renderprof_helper::{Helper, Request};
 use std::os::fd::{AsFd, BorrowedFd};
 use zerocopy::FromBytes;
@@ -34,7 +42,10 @@ impl Ring {
             && let Some(record) = self.buffer.next()
         {
             bytes += record.len();
-            if let Some(mut sample) = parse_record(&record) {
+            if let Ok(notice) = Notice::read_from_bytes(&record) {
+                let (time, change) = (MonotonicNs(notice.time_ns), Change::Noticed(notice.into()));
+                batch.events.push(Event::Process { time, pid: notice.pid, change });
+            } else if let Some(mut sample) = parse_record(&record) {
                 sample.header.period_ns = period_ns;
                 batch.events.push(Event::Sample(Box::new(sample)));
             }
@@ -60,12 +71,13 @@ impl AsFd for Ring {
 }
 
 pub fn parse_record(record: &[u8]) -> Option<RawSample> {
-    let (header, words) = SampleHeader::read_from_prefix(record).ok()?;
-    let mut words = words.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
+    let (header, body) = SampleHeader::read_from_prefix(record).ok()?;
+    let mut words = body.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
     let user_frames = usize::from(header.user_frames);
     let mut addresses = Vec::with_capacity(usize::from(header.kernel_frames) + user_frames);
     addresses.extend(words.by_ref().take(header.kernel_frames.into()));
-    let mut functions = Vec::with_capacity(words.len().saturating_sub(user_frames) / 2);
+    let mut functions =
+        Vec::with_capacity((words.len().saturating_sub(user_frames) / 2).min(user_frames));
     for depth in 0..user_frames {
         let word = words.next()?;
         addresses.push(word & ADDRESS_MASK);
@@ -84,5 +96,12 @@ pub fn parse_record(record: &[u8]) -> Option<RawSample> {
             });
         }
     }
-    Some(RawSample { header, addresses, functions })
+    let rest = &body[body.len() / 8 * 8 - 8 * words.len()..];
+    let (trailer, copy) = SampleTrailer::read_from_prefix(rest).unwrap_or_default();
+    let stack_copy = copy.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)).collect();
+    let occasion = match trailer.signal {
+        0 => Occasion::Tick,
+        signal => Occasion::Signal(signal as u32),
+    };
+    Some(RawSample { header, addresses, functions, trailer, stack_copy, occasion })
 }

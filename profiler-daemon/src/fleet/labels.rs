@@ -10,7 +10,17 @@ const MAX_COMBINATIONS: usize = 200;
 const MAX_VALUE_BYTES: usize = 256;
 const OTHER: &str = "[other]";
 const PAGE: &str = "page";
-const RESERVED: [&str; 6] = ["category", "service_name", "pid", "tid", "thread", "process"];
+const RESERVED: [&str; 9] = [
+    "category",
+    "wait_kind",
+    "stall_cause",
+    "exit_reason",
+    "service_name",
+    "pid",
+    "tid",
+    "thread",
+    "process",
+];
 
 /// Each key has the values that it has given out.
 #[derive(Clone)]

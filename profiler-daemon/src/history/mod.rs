@@ -15,7 +15,7 @@ pub use coverage::Coverage;
 pub use error::Error;
 pub use follower::{Cursor, Follower};
 pub use query::{ChunkOrRollup, Detail};
-pub use recorder::{Recorder, StallCounts};
+pub use recorder::Recorder;
 pub use retention::Limits;
 pub use writer::HistoryWriter;
 

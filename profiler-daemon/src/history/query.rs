@@ -4,6 +4,7 @@ use super::{Coverage, History, folder::Kind, slice::Slice};
 use renderprof_core::{
     analysis::{
         Selection, Totals,
+        processes::ProcessList,
         rollup::{Group, Rollup},
         stalls::Stall,
         top::{Grouping, Top},
@@ -13,14 +14,14 @@ use renderprof_core::{
 };
 use rustc_hash::FxHashMap;
 use std::{
-    collections::hash_map::Entry,
+    collections::{BTreeSet, hash_map::Entry},
     ops::{ControlFlow, Range, RangeInclusive},
     sync::Arc,
     time::Duration,
 };
 
-/// A label that more processes got late is searched for in every minute.
-const MAX_LATE_PIDS: u32 = 256;
+/// A label that more processes have, or got late, is searched for in every minute.
+const MAX_SOUGHT_PIDS: u32 = 256;
 
 /// What a query needs to know of its samples.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -114,8 +115,8 @@ impl History {
         let labels = selection.labels.iter().filter_map(|(key, value)| {
             let label = Key::label(key, value);
             let late =
-                self.ledger(|ledger| ledger.pids_labelled_late(label, MAX_LATE_PIDS)).ok()?;
-            let is_all = late.len() < MAX_LATE_PIDS as usize;
+                self.ledger(|ledger| ledger.pids_labelled_late(label, MAX_SOUGHT_PIDS)).ok()?;
+            let is_all = late.len() < MAX_SOUGHT_PIDS as usize;
             is_all.then(|| late.into_iter().map(Key::pid).chain([label]).collect())
         });
         let pids = selection.pids.iter().copied().map(Key::pid).collect();
@@ -143,6 +144,73 @@ impl History {
             *process = Arc::clone(&known[&Arc::as_ptr(process)][1]);
         }
         Ok(())
+    }
+
+    /// Adds all that the list needs, until `go_on` breaks off.
+    pub fn list_processes(
+        &self,
+        selection: &Selection,
+        list: &mut ProcessList,
+        mut go_on: impl FnMut(usize) -> ControlFlow<()>,
+    ) -> Coverage {
+        let earlier =
+            Selection { since: list.look_back(), until: selection.since, ..Selection::default() };
+        let pids = self
+            .pids_that_match(&Selection { since: earlier.since, ..selection.clone() }, &mut go_on);
+        let mut read = |range: &Selection, with_samples| {
+            let (since, until, pids) = (range.since, range.until, pids.clone());
+            self.read(
+                &Selection { since, until, pids, ..Selection::default() },
+                Detail::Labels,
+                |part| {
+                    match &part {
+                        ChunkOrRollup::Chunk(chunk) => list.add(chunk, with_samples),
+                        ChunkOrRollup::Rollup(rollup) => list.add_rollup(rollup, with_samples),
+                    }
+                    go_on(part.bytes() + list.bytes())
+                },
+            )
+        };
+        let lacks_earlier = earlier.since.is_some() && read(&earlier, false).incomplete;
+        let coverage = read(selection, true);
+        Coverage { incomplete: coverage.incomplete || lacks_earlier, ..coverage }
+    }
+
+    /// It lets a search for one job pass over the minutes that have none of its processes. Empty stands for any.
+    fn pids_that_match(
+        &self,
+        selection: &Selection,
+        go_on: &mut impl FnMut(usize) -> ControlFlow<()>,
+    ) -> Vec<u32> {
+        if selection.labels.is_empty() && selection.pages.is_empty() {
+            return selection.pids.clone();
+        }
+        // No process has the pid 0, so that none may match.
+        let mut pids = BTreeSet::from([0]);
+        self.read(selection, Detail::Labels, |part| {
+            let threads = match &part {
+                ChunkOrRollup::Chunk(chunk) => Vec::from_iter(chunk.threads()),
+                ChunkOrRollup::Rollup(rollup) => {
+                    rollup.groups.iter().map(|it| &it.thread).collect()
+                }
+            };
+            pids.extend(
+                threads
+                    .into_iter()
+                    .filter(|it| selection.includes_thread(it))
+                    .map(|it| it.process.pid),
+            );
+            if pids.len() > MAX_SOUGHT_PIDS as usize {
+                ControlFlow::Break(())
+            } else {
+                go_on(part.bytes())
+            }
+        });
+        if pids.len() > MAX_SOUGHT_PIDS as usize {
+            selection.pids.clone()
+        } else {
+            pids.into_iter().collect()
+        }
     }
 
     /// The newest first, until the sink breaks off.
@@ -282,7 +350,9 @@ impl Query<'_> {
             &mut damage,
             &mut |_, mut chunk| {
                 span.start = chunk.span.end;
-                wholly_lost.extend((chunk.samples().len() == 0).then(|| chunk.span.clone()));
+                wholly_lost.extend(
+                    (chunk.samples().len() == 0 && chunk.lost > 0).then(|| chunk.span.clone()),
+                );
                 self.coverage.incomplete |=
                     self.history.relabel(chunk.threads_mut().iter_mut(), span.start).is_err();
                 (self.sink)(ChunkOrRollup::Chunk(chunk))

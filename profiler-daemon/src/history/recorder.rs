@@ -44,14 +44,6 @@ impl OpenSlice {
     }
 }
 
-/// Since the daemon's start.
-#[derive(Clone, Copy, Default)]
-pub struct StallCounts {
-    pub ended: u64,
-    pub length_of_ended: Duration,
-    pub ongoing: usize,
-}
-
 pub struct Recorder {
     history: Arc<History>,
     open: Option<OpenSlice>,
@@ -59,7 +51,6 @@ pub struct Recorder {
     /// When sampling began, until a slice has been opened.
     started: Option<UnixNs>,
     stalls: StallFinder,
-    pub stall_counts: StallCounts,
     seconds: u64,
     /// The chore that failed last, so that the log has it once.
     last_complaint: String,
@@ -73,7 +64,6 @@ impl Recorder {
             open: None,
             started: Some(started),
             stalls: StallFinder::new(stalls::USUAL_LENGTH),
-            stall_counts: StallCounts::default(),
             seconds: 0,
             last_complaint: String::new(),
         }
@@ -93,11 +83,7 @@ impl Recorder {
             None => self.history.count_unwritten(chunk),
         }
         let mut stalls = self.stalls.add(chunk);
-        let (counts, ended) = (&mut self.stall_counts, stalls.len());
-        counts.ended += ended as u64;
-        counts.length_of_ended += stalls.iter().map(stalls::Stall::length).sum();
         stalls.extend(self.stalls.open());
-        counts.ongoing = stalls.len() - ended;
         if !stalls.is_empty() {
             self.complain(
                 "store a stall",

@@ -1,6 +1,6 @@
 //! Runs the recorder on a thread of its own, so that a slow disk holds up nothing else.
 
-use super::{History, Recorder, StallCounts};
+use super::{History, Recorder};
 use crate::clock::{self, MonotonicNs};
 use renderprof_core::{
     profile::{Chunk, UnixNs},
@@ -38,7 +38,6 @@ pub struct Progress {
     pub stored_until: MonotonicNs,
     /// The thread's.
     pub cpu: Duration,
-    pub stalls: StallCounts,
 }
 
 pub struct HistoryWriter {
@@ -117,8 +116,7 @@ fn work(
                     recorder.store_running_labels();
                     let length = chunk.span.end.since(chunk.span.start);
                     let stored_until = MonotonicNs(chunk.monotonic_start_ns).plus(length);
-                    let (cpu, stalls) = (clock::thread_cpu_time(), recorder.stall_counts);
-                    report.send_replace(Progress { stored_until, cpu, stalls });
+                    report.send_replace(Progress { stored_until, cpu: clock::thread_cpu_time() });
                 }
             }
             Task::MarkGap => recorder.close(None),

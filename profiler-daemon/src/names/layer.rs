@@ -12,6 +12,7 @@ pub enum Layer {
     Functions,
     Inlining,
     Pages,
+    Tasks,
 }
 
 /// Why a step of reading a build came to nothing. Its text says what the step found instead.

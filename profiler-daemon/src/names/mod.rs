@@ -7,7 +7,8 @@
 //! | [`native`] | executables and libraries | handlers, builtins, C++ functions and their categories |
 //! | [`kernel`] | the kernel's own symbols | its functions |
 //!
-//! Where several know a frame, the one that is higher in this table wins.
+//! Where several know a frame, the one that is higher in this table wins. [`tasks`] names no frames,
+//! but the task that a thread runs.
 
 pub mod build_cache;
 pub mod heap;
@@ -16,6 +17,7 @@ pub mod layer;
 pub mod native;
 mod source;
 mod sources;
+pub mod tasks;
 pub mod v8_files;
 
 pub use source::{Name, NameSource, Site};

@@ -2,7 +2,7 @@
 
 use crate::{
     clock::MonotonicNs,
-    event::{Change, Event, Pace},
+    event::{Change, Event, Occasion, Pace},
 };
 use std::ops::Range;
 
@@ -35,7 +35,9 @@ impl EventOrder {
 /// From a sample to the next, or to `now`. Lost samples have no times, and this is when a full
 /// buffer took none.
 pub fn longest_silence(sorted: &[Event], now: MonotonicNs) -> Range<MonotonicNs> {
-    let times = sorted.iter().filter(|event| matches!(event, Event::Sample(_))).map(Event::time);
+    let is_tick =
+        |event: &&Event| matches!(event, Event::Sample(it) if it.occasion == Occasion::Tick);
+    let times = sorted.iter().filter(is_tick).map(Event::time);
     let silences = times.clone().zip(times.skip(1).chain([now]));
     let (start, end) = silences.max_by_key(|(start, end)| end.since(*start)).unwrap_or((now, now));
     start..end

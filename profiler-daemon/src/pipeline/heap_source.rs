@@ -9,7 +9,7 @@ use crate::{
         layer::{Failure, Layer},
         native::Build,
     },
-    process::{Backing, Life, Mapping, Mappings},
+    process::{Backing, Life, Mapping, Mappings, Memory},
 };
 use renderprof_core::profile::FrameId;
 use renderprof_ebpf::IdentityLayout;
@@ -31,6 +31,8 @@ pub type FrameIds = SmallVec<[FrameId; 4]>;
 
 pub struct HeapSource {
     pub heap: Heap,
+    /// The heap's reader caches blocks for a round. This does not.
+    pub memory: Rc<dyn Memory>,
     pub build: Rc<Build>,
     pub pages: Pages,
     pub waiting: VecDeque<Box<RawSample>>,
@@ -68,11 +70,12 @@ impl HeapSource {
         // A life that has ended by exec has left its pid to another program.
         let build = build.filter(|_| life.ended.is_none()).ok_or(rustix::io::Errno::SRCH)?;
         let build = Rc::clone(build);
-        let memory = life.dir.memory()?;
+        let memory: Rc<dyn Memory> = life.dir.memory()?.into();
         let (pages, waiting, frames, handler_score, met_opaque_code, told_sampler, hasty_until) =
             Default::default();
         Ok(Self {
-            heap: Heap::new(memory, &build.tables.operand_counts),
+            heap: Heap::new(Box::new(Rc::clone(&memory)), &build.tables.operand_counts),
+            memory,
             origin_keys: build.origin_keys(&life.mappings),
             build,
             pages,
@@ -116,6 +119,12 @@ impl HeapSource {
         // V8's files are read in order of time, so none may overtake one that waits.
         let ready = samples.iter().take_while(|sample| !may_wait(sample)).count();
         self.waiting.drain(..ready).collect()
+    }
+
+    /// For a renderer that has no samples.
+    pub fn read_listed_pages(&mut self, now: MonotonicNs) {
+        self.pages.note_listed(self.heap.listed_pages(&self.origin_keys), now);
+        self.heap.end_round();
     }
 
     /// Returns what the sampler has yet to be told.

@@ -3,10 +3,12 @@
 mod address_cache;
 mod diagnosis;
 mod event_order;
+mod filing;
 mod findings;
 mod heap_source;
 mod known_root;
 mod layouts;
+mod main_thread;
 mod name_allowance;
 mod namer;
 mod open_second;
@@ -14,28 +16,35 @@ mod pages;
 mod report;
 mod stack_allowance;
 mod target;
+mod task_source;
+mod throttling;
 mod upkeep;
+mod vitals;
+mod wait_account;
+mod watch;
 
 pub use diagnosis::is_normal;
 pub use report::{ProcessReport, Report};
 
 use crate::{
     clock::{Clock, MonotonicNs, WallOffset},
-    event::{Batch, Change, Event, Labelling, Pace, RawSample},
+    event::{Batch, Change, Event, Labelling, Occasion, Pace, RawSample},
     names::{
         build_cache::BuildCache,
         heap::PageClue,
         kernel::KernelNames,
         native::{Binaries, SymbolFolder},
     },
-    process::{Backing, LifeId, Policy, ProcessTable, Scope, SharedHost},
+    process::{Backing, Cgroups, LastLook, LifeId, Policy, ProcessTable, Scope, SharedHost},
+    unwind::{Unwinder, add_callers_of_library},
 };
 use event_order::EventOrder;
+use filing::Filing;
 use layouts::Layouts;
 use namer::Namer;
 use open_second::{OpenSecond, Timeline};
 use renderprof_core::{
-    profile::{Chunk, Redactor},
+    profile::{Chunk, Redactor, UnixNs},
     store::ledger::ProcessLabels,
 };
 use renderprof_ebpf::{CODE_BEFORE, IdentityLayout};
@@ -82,6 +91,11 @@ pub struct Pipeline {
     layouts: Option<Layouts>,
     timeline: Timeline,
     order: EventOrder,
+    cgroups: Cgroups,
+    /// Each with its process, and whether it is of the main thread.
+    last_looks: Vec<(LifeId, LastLook, bool)>,
+    /// The second in which the main threads were last looked at.
+    looked: UnixNs,
     counters: report::Counters,
     needs_scan: bool,
     clock: Clock,
@@ -98,7 +112,7 @@ impl Pipeline {
         let binaries = Binaries::new(settings.symbols, settings.cache);
         let mut namer = Namer::new(binaries, KernelNames::new(host), settings.redactor);
         namer.limits_stacks = is_for_history;
-        let (targets, timeline, order, counters) = Default::default();
+        let (targets, timeline, order, cgroups, last_looks, looked, counters) = Default::default();
         Self {
             processes,
             targets,
@@ -106,6 +120,9 @@ impl Pipeline {
             layouts,
             timeline,
             order,
+            cgroups,
+            last_looks,
+            looked,
             counters,
             needs_scan: false,
             clock,
@@ -125,13 +142,14 @@ impl Pipeline {
         self.processes.scan(self.clock.now(), &mut self.namer.binaries);
     }
 
-    pub fn feed(&mut self, batch: Batch) -> Output {
+    pub fn feed(&mut self, mut batch: Batch) -> Output {
         let now = batch.horizon;
         let mut output = Output::default();
         self.timeline.set_wall_offset(batch.wall_offset);
         self.counters.lost_process_events += batch.lost_process_events;
         self.needs_scan |= batch.lost_process_events > 0;
 
+        self.look_at_main_threads(&mut batch.events, now);
         let events = self.order.sort(batch.events, now);
         let silence = event_order::longest_silence(&events, now);
         for event in events {
@@ -159,17 +177,31 @@ impl Pipeline {
             .retain(|id, _| self.processes.get(*id).is_none_or(|life| life.description.is_some()));
         self.welcome(&mut output);
         self.name_from_heaps(now, batch.is_last, &mut output);
+        for (id, look, is_main_thread) in self.last_looks.drain(..) {
+            self.processes
+                .fate_mut(id)
+                .into_iter()
+                .for_each(|fate| fate.add_look(look.clone(), is_main_thread));
+        }
         for (id, target) in &mut self.targets {
             if let Some(life) = self.processes.get(*id) {
                 target.look_for_files(life, now, &mut self.namer.binaries);
-                if self.layouts.is_some() && life.runs_pages() && life.ended.is_none() {
+                if self.layouts.is_some() && life.ended.is_none() {
                     target.find_build(life, &mut self.namer.binaries);
-                    output.layouts.extend(target.open_heap(life));
+                    output
+                        .layouts
+                        .extend(life.runs_pages().then(|| target.open_heap(life)).flatten());
                 }
+                target.tasks.keep_sampler_informed(
+                    life,
+                    target.build.as_deref(),
+                    self.layouts.as_mut(),
+                );
                 output.pace = output.pace.max(target.pace(life, now));
             }
         }
         output.pace = output.pace.max(self.order.pace());
+        self.take_vitals(now, batch.is_last);
         self.retry_waiting_frames(now);
         self.seal(now, batch.is_last, &mut output);
         if batch.is_last {
@@ -178,22 +210,20 @@ impl Pipeline {
         output
     }
 
-    /// For the time between two batches.
-    pub fn note_sizes_of_maps(&mut self) {
-        let now = self.clock.now();
-        self.targets.values_mut().for_each(|target| target.note_sizes_of_maps(now));
-    }
-
     fn apply(&mut self, pid: u32, change: Change, time: MonotonicNs, wall_offset: WallOffset) {
         let maps_a_file =
             matches!(&change, Change::Mapped(mapping) if mapping.backing != Backing::Anonymous);
+        if matches!(change, Change::Exited) {
+            self.targets.values_mut().for_each(|target| target.vitals.note_exit_of(pid));
+        }
         let id = self.processes.apply(pid, change, time, wall_offset, &mut self.namer.binaries);
         if let Some(target) = id.filter(|_| maps_a_file).and_then(|id| self.targets.get_mut(&id)) {
             target.cache.clear();
+            target.tasks.note_new_mapping();
         }
     }
 
-    fn add_sample(&mut self, sample: Box<RawSample>, now: MonotonicNs, output: &mut Output) {
+    fn add_sample(&mut self, mut sample: Box<RawSample>, now: MonotonicNs, output: &mut Output) {
         let (pid, time) = (sample.header.pid, MonotonicNs(sample.header.time_ns));
         let id = self.processes.sampled(&sample, &mut self.namer.binaries);
         id.and_then(|id| self.note_copied_builtins(id, &sample));
@@ -204,19 +234,27 @@ impl Pipeline {
         let target = self.targets.entry(id).or_default();
         target.look_for_files(life, now, &mut self.namer.binaries);
         target.find_build(life, &mut self.namer.binaries);
-        target.last_sample = time;
-        let second = self.timeline.second_at(time);
+        if sample.occasion == Occasion::Tick {
+            target.last_sample = time;
+        }
+        let (own_file, binaries) = (target.tasks.own_file(life), &mut self.namer.binaries);
+        add_callers_of_library(&mut sample, &mut Unwinder { life, own_file, binaries });
+        // Seconds are opened in order, even for samples that wait.
+        self.timeline.second_at(time);
         if self.layouts.is_some() && (life.runs_pages() || !sample.functions.is_empty()) {
             output.layouts.extend(target.open_heap(life));
         }
         match &mut target.heap {
             Some(source) => source.waiting.push_back(sample),
-            None => second.push(
-                id,
-                &sample.header,
-                PageClue::None,
-                self.namer.name_stack(&sample, life, target),
-            ),
+            None => {
+                let Self { namer, timeline, cgroups, last_looks, .. } = self;
+                Filing { namer, timeline, cgroups, last_looks, now }.file(
+                    (id, life),
+                    target,
+                    &sample,
+                    PageClue::None,
+                );
+            }
         }
     }
 
@@ -246,7 +284,10 @@ impl Pipeline {
 
     /// A batch's samples are named together, since they first have to teach the layout.
     fn name_from_heaps(&mut self, now: MonotonicNs, is_last: bool, output: &mut Output) {
-        let Some(layouts) = &mut self.layouts else { return };
+        let Self { layouts: Some(layouts), namer, timeline, cgroups, last_looks, .. } = self else {
+            return;
+        };
+        let mut filing = Filing { namer, timeline, cgroups, last_looks, now };
         for (id, target) in &mut self.targets {
             let source = target.heap.as_mut().filter(|source| !source.waiting.is_empty());
             let Some((source, life)) = source.zip(self.processes.get(*id)) else { continue };
@@ -258,13 +299,7 @@ impl Pipeline {
                 if let Some(PageClue::Origin(origin)) = &page {
                     target.names.meet_origin(origin, time);
                 }
-                let stack = self.namer.name_stack(&sample, life, target);
-                self.timeline.second_at(time).push(
-                    *id,
-                    &sample.header,
-                    page.unwrap_or_default(),
-                    stack,
-                );
+                filing.file((*id, life), target, &sample, page.unwrap_or_default());
             }
             let layout = target.heap.as_mut().and_then(|source| source.end_round(layouts, now));
             output

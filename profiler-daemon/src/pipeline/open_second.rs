@@ -1,16 +1,18 @@
 //! The seconds that are not yet sealed, in which a frame can still get its name.
 
-use super::{diagnosis::Evidence, namer::NamedStack, report::Counters, target::Target};
+use super::{diagnosis::Evidence, report::Counters, target::Target, task_source::TaskRun};
 use crate::{
     capture::DOZE,
     clock::{MonotonicNs, WallOffset},
-    event::{Losses, SampleHeader, thread_name},
+    event::{Losses, thread_name},
     names::heap::PageClue,
     process::{Life, LifeId, ProcessTable},
 };
 use indexmap::IndexSet;
+use renderprof_core::analysis::stalls;
 use renderprof_core::profile::{
-    Chunk, ChunkBuilder, Frame, FrameId, MAX_STACK_ENTRIES, Nameless, Thread, UnixNs,
+    Chunk, ChunkBuilder, Frame, FrameId, MAX_STACK_ENTRIES, Measurement, Nameless, SampleKind,
+    Thread, UnixNs, Vitals,
 };
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::{collections::VecDeque, ops::Range, sync::Arc, time::Duration};
@@ -63,6 +65,25 @@ impl Timeline {
         self.seconds.partition_point(|second| second.end <= time)
     }
 
+    /// Each open second gets its part of the wait, so that one which goes on shows at each second's end.
+    pub fn push_wait(&mut self, thread: ThreadKey, mut wait: Entry, frames: &[FrameId]) {
+        // Its task may have ended long before its last waits were known.
+        if wait.time.plus(stalls::PAUSE) < self.sealed_until {
+            wait.task = None;
+        }
+        let last = self.index_at(wait.time);
+        for (index, second) in self.seconds.range_mut(..=last).enumerate().rev() {
+            let inside = wait.time.since(second.start).as_nanos() as u64;
+            let duration_ns =
+                if index == 0 { wait.duration_ns } else { wait.duration_ns.min(inside) };
+            if duration_ns > 0 {
+                second.push(thread.clone(), Entry { duration_ns, ..wait.clone() }, frames, &[]);
+            }
+            (wait.time, wait.duration_ns) =
+                (MonotonicNs(second.start.0.saturating_sub(1)), wait.duration_ns - duration_ns);
+        }
+    }
+
     /// Spreads them evenly over the open seconds of that time.
     pub fn add_losses(&mut self, mut losses: Losses, during: Range<MonotonicNs>) {
         let [first, last] = [during.start, during.end].map(|time| self.index_at(time));
@@ -84,11 +105,19 @@ impl Timeline {
 }
 
 /// With the thread's id and name.
-type ThreadKey = (LifeId, u32, [u8; 16], PageClue);
+pub type ThreadKey = (LifeId, u32, [u8; 16], PageClue);
+
+/// All of a sample but its thread and its stack.
+#[derive(Clone)]
+pub struct Entry {
+    pub time: MonotonicNs,
+    pub kind: SampleKind,
+    pub duration_ns: u64,
+    pub task: TaskRun,
+}
 
 struct OpenSample {
-    time: MonotonicNs,
-    duration_ns: u64,
+    entry: Entry,
     thread: usize,
     stack: Range<usize>,
 }
@@ -110,35 +139,33 @@ pub struct OpenSecond {
     samples: Vec<OpenSample>,
     stacks: Vec<FrameId>,
     waiting: Vec<WaitingFrame>,
+    /// Each with its thread, and the time that it is to get.
+    vitals: Vec<(usize, MonotonicNs, Vitals)>,
     losses: Losses,
 }
 
 impl OpenSecond {
+    /// `waiting` has the depth and the address of each frame that may yet get a name.
     pub fn push(
         &mut self,
-        life: LifeId,
-        header: &SampleHeader,
-        page: PageClue,
-        stack: &NamedStack,
+        thread: ThreadKey,
+        entry: Entry,
+        frames: &[FrameId],
+        waiting: &[(usize, u64)],
     ) {
-        let (time, start) = (MonotonicNs(header.time_ns), self.stacks.len());
-        if start + stack.frames.len() > MAX_STACK_ENTRIES {
-            return self.losses.backlog += 1;
+        let (life, time, start) = (thread.0, entry.time, self.stacks.len());
+        if start + frames.len() > MAX_STACK_ENTRIES {
+            return self.losses.backlog += u64::from(entry.kind == SampleKind::Running);
         }
-        self.stacks.extend(&stack.frames);
-        let waiting = stack.waiting.iter();
-        self.waiting.extend(waiting.map(|&(depth, address)| WaitingFrame {
-            life,
-            address,
-            time,
-            slot: start + depth,
-        }));
-        self.samples.push(OpenSample {
-            time,
-            duration_ns: header.period_ns,
-            thread: self.threads.insert_full((life, header.tid, header.thread_name, page)).0,
-            stack: start..self.stacks.len(),
-        });
+        self.stacks.extend(frames);
+        let frame = |&(depth, address)| WaitingFrame { life, address, time, slot: start + depth };
+        self.waiting.extend(waiting.iter().map(frame));
+        let (thread, stack) = (self.threads.insert_full(thread).0, start..self.stacks.len());
+        self.samples.push(OpenSample { entry, thread, stack });
+    }
+
+    pub fn push_vitals(&mut self, thread: ThreadKey, time: MonotonicNs, vitals: Vitals) {
+        self.vitals.push((self.threads.insert_full(thread).0, time, vitals));
     }
 
     /// Asks again for each waiting frame, and gives up on those sampled before `deadline`.
@@ -187,36 +214,51 @@ impl OpenSecond {
         };
         let label_changes: Vec<_> = self.threads.iter().map(label_changes).collect();
         let (mut thread_ids, mut stored_evidence) = (FxHashMap::default(), Vec::new());
-        self.samples.sort_by_key(|sample| sample.time);
+        let mut thread_at = |builder: &mut ChunkBuilder<'_>, index: usize, time: MonotonicNs| {
+            let key @ (id, ..) = &self.threads[index];
+            let changes = label_changes[index].as_ref()?.partition_point(|change| *change <= time);
+            *thread_ids.entry((index, changes)).or_insert_with(|| {
+                let thread =
+                    describe(key, processes.get(*id)?, targets.get(id)?, self.start, time)?;
+                Some(builder.thread(thread))
+            })
+        };
+        // Files keep microseconds, and a stream should give the same times as a file.
+        let wall_time = |time: MonotonicNs| {
+            self.wall_start.plus(Duration::from_micros(time.since(self.start).as_micros() as u64))
+        };
+        self.samples.sort_by_key(|sample| sample.entry.time);
         counters.taken += self.losses.total();
-        for sample in self.samples {
-            let key @ (id, ..) = &self.threads[sample.thread];
-            let life = processes.get(*id);
-            if life.is_some_and(|life| life.description.is_none()) {
+        for OpenSample { entry: Entry { time, kind, duration_ns, task }, thread, stack } in
+            self.samples
+        {
+            let (id, stack) = (self.threads[thread].0, &self.stacks[stack]);
+            if processes.get(id).is_some_and(|life| life.description.is_none()) {
                 continue;
             }
-            counters.taken += 1;
-            // Files keep microseconds, and a stream should give the same times as a file.
-            let offset = Duration::from_micros(sample.time.since(self.start).as_micros() as u64);
-            let stack = &self.stacks[sample.stack];
-            let stored = life.zip(targets.get_mut(id)).and_then(|(life, target)| {
-                let changes = label_changes[sample.thread].as_ref()?;
-                let changes = changes.partition_point(|change| *change <= sample.time);
-                let thread = (*thread_ids.entry((sample.thread, changes)).or_insert_with(|| {
-                    let thread = describe(key, life, target, self.start, sample.time)?;
-                    Some(builder.thread(thread))
-                }))?;
-                builder
-                    .push(self.wall_start.plus(offset), sample.duration_ns, thread, stack)
-                    .ok()?;
-                let evidence = stack
-                    .iter()
-                    .map(|id| evidence[id.index()])
-                    .fold(Evidence::default(), Evidence::with);
-                stored_evidence.push((*id, evidence));
-                Some(())
-            });
-            self.losses.backlog += u64::from(stored.is_none());
+            let (task, task_id) = task.map_or((None, 0), |(task, id)| (Some(task), id));
+            let measurement = Measurement {
+                kind,
+                task,
+                task_id,
+                ..Measurement::running(wall_time(time), duration_ns)
+            };
+            let thread = thread_at(&mut builder, thread, time);
+            let is_stored =
+                thread.is_some_and(|it| builder.push_measured(measurement, it, stack).is_ok());
+            if kind == SampleKind::Running {
+                counters.taken += 1;
+                self.losses.backlog += u64::from(!is_stored);
+                let evidence = stack.iter().map(|id| evidence[id.index()]);
+                stored_evidence.extend(
+                    is_stored.then(|| (id, evidence.fold(Evidence::default(), Evidence::with))),
+                );
+            }
+        }
+        for (thread, time, vitals) in self.vitals {
+            let thread = thread_at(&mut builder, thread, time);
+            _ = thread
+                .map(|it| builder.push_vitals(it, Vitals { time: wall_time(time), ..vitals }));
         }
         counters.losses += self.losses;
         let mut chunk =

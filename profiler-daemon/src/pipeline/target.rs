@@ -2,7 +2,9 @@
 
 use super::{
     address_cache::AddressCache, findings::Findings, heap_source::HeapSource,
-    name_allowance::NameAllowance, stack_allowance::StackAllowance,
+    main_thread::MainThread, name_allowance::NameAllowance, stack_allowance::StackAllowance,
+    task_source::TaskSource, throttling::Throttling, vitals::VitalsSchedule,
+    wait_account::WaitAccount,
 };
 use crate::{
     clock::MonotonicNs,
@@ -34,6 +36,12 @@ pub struct Target {
     pub heap: Option<Box<HeapSource>>,
     /// Why the heap is not read, if that was tried.
     pub heap_refusal: Option<Refusal>,
+    pub tasks: TaskSource,
+    pub main: Option<MainThread>,
+    /// These two are the main thread's.
+    pub waits: WaitAccount,
+    pub throttling: Throttling,
+    pub vitals: VitalsSchedule,
     pub cache: AddressCache,
     pub names: NameAllowance,
     pub stacks: StackAllowance,
@@ -72,14 +80,16 @@ impl Target {
                 |layer: &Layer| build.tables.failures.iter().all(|it| it.layer() != *layer);
             [Layer::Handlers, Layer::Categories].into_iter().filter(has_passed)
         });
-        from_file.chain(self.heap.iter().flat_map(|source| source.layers())).collect()
+        let from_heap = self.heap.iter().flat_map(|source| source.layers());
+        from_file.chain(from_heap).chain(self.tasks.layout.map(|_| Layer::Tasks)).collect()
     }
 
     /// Why other layers are missing.
     pub fn failures(&self) -> impl Iterator<Item = &dyn Failure> {
         let of_file = self.build.iter().flat_map(|build| &build.tables.failures);
         let of_heap = self.heap.iter().flat_map(|source| source.heap.failures());
-        of_file.map(|failure| failure as &dyn Failure).chain(of_heap.map(|failure| failure as _))
+        let of_names = of_file.map(|it| it as &dyn Failure).chain(of_heap.map(|it| it as _));
+        of_names.chain(self.tasks.failure().map(|it| it as _))
     }
 
     pub fn has_failed(&self, layer: Layer) -> bool {
@@ -90,6 +100,7 @@ impl Target {
     pub fn forget_frames(&mut self) {
         self.cache.clear();
         self.names.forget_frames();
+        self.waits.forget_frames();
         self.heap.iter_mut().for_each(|source| source.forget_frames());
     }
 
@@ -128,10 +139,16 @@ impl Target {
         let is_running = self.is_running(now);
         // A process that has just started may soon be gone.
         let is_new = life.ended.is_none() && now.since(life.first_seen) < START_UP;
+        let main = self.main.as_ref().filter(|_| self.heap.is_some() && life.ended.is_none());
+        let can_teach_tasks =
+            main.is_some_and(|main| now.since(main.last_tick) < Duration::from_secs(1));
         match () {
+            () if can_teach_tasks && self.tasks.is_eager_to_learn() => Pace::Prompt,
             () if self.heap.as_ref().is_some_and(|source| source.is_hasty(now)) => Pace::Prompt,
             () if is_new || is_running && self.files.is_behind(self.last_sample) => Pace::Prompt,
-            () if is_running && self.files.lone_map().is_some() => Pace::WatchingPerfMaps,
+            () if is_running && self.files.lone_map().is_some() => Pace::Watching,
+            () if main.is_some_and(|main| main.needs_close_watch(now)) => Pace::Watching,
+            () if main.is_some_and(MainThread::is_blocked) => Pace::Relaxed,
             () => Pace::Drowsy,
         }
     }

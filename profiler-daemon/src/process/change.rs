@@ -5,6 +5,7 @@ use super::{
     labels::{LabelError, Labels},
 };
 use renderprof_core::store::ledger::LateLabel;
+use renderprof_ebpf::Notice;
 
 pub enum Change {
     Forked {
@@ -14,6 +15,8 @@ pub enum Change {
     Mapped(Box<Mapping>),
     /// The main thread ended.
     Exited,
+    /// From the sampler.
+    Noticed(Box<Notice>),
     /// Not from the kernel, but it must come after the fork that made the process.
     Labelled(Box<Labelling>),
 }

@@ -2,13 +2,26 @@
 
 use super::Mapping;
 use crate::clock::Clock;
+use renderprof_ebpf::{Inspection, ProcessLayout};
 use renderprof_helper::{ProcessId, Refusal, V8File, V8FileKind};
-use std::{fs::File, os::unix::fs::FileExt, sync::Arc, time::SystemTime};
+use std::{fs::File, os::unix::fs::FileExt, path::Path, rc::Rc, sync::Arc, time::SystemTime};
 
 /// A process's address space.
 pub trait Memory {
     /// Says whether all of it could be read.
     fn read_into(&self, address: u64, bytes: &mut [u8]) -> bool;
+
+    /// The caller bounds the count.
+    fn words(&self, address: u64, count: usize) -> Option<Vec<u64>> {
+        let mut words = vec![0; count];
+        self.read_into(address, zerocopy::IntoBytes::as_mut_bytes(&mut *words)).then_some(words)
+    }
+}
+
+impl Memory for Rc<dyn Memory> {
+    fn read_into(&self, address: u64, bytes: &mut [u8]) -> bool {
+        (**self).read_into(address, bytes)
+    }
 }
 
 /// `/proc/PID/mem`
@@ -39,6 +52,11 @@ pub trait Host: Send + Sync {
 
     fn thread_names(&self, pid: u32) -> Vec<String>;
 
+    /// The id of its first thread with this name.
+    fn thread_named(&self, pid: u32, name: &str) -> Option<u32>;
+
+    fn cgroup_file(&self, path: &Path) -> Option<String>;
+
     fn user_name(&self, uid: u32) -> Option<String>;
 
     /// It is the same for two processes that see the same pids.
@@ -50,6 +68,11 @@ pub trait Host: Send + Sync {
     fn image(&self, process: ProcessId) -> Result<Image, Refusal>;
 
     fn memory(&self, process: ProcessId) -> Result<Box<dyn Memory>, Refusal>;
+
+    fn set_process_layout(&self, process: ProcessId, layout: ProcessLayout) -> Result<(), Refusal>;
+
+    /// `None` if the thread is gone.
+    fn inspect(&self, process: ProcessId, tid: u32) -> Option<Inspection>;
 
     /// The very file that is mapped, even if it was replaced on disk.
     fn mapped_file(&self, process: ProcessId, mapping: &Mapping) -> Option<File>;

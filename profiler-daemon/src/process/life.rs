@@ -1,8 +1,8 @@
 //! One life of a pid: from its fork or exec to its next exec or its exit.
 
 use super::{
-    CommandLine, Mappings, Policy, ProcDir, family::Member, labels::Labels, placement::Placements,
-    threads,
+    CommandLine, Fate, Mappings, Policy, ProcDir, family::Member, labels::Labels,
+    placement::Placements, threads,
 };
 use crate::{
     clock::MonotonicNs,
@@ -29,6 +29,7 @@ pub struct Life {
     pub started: UnixNs,
     pub first_seen: MonotonicNs,
     pub ended: Option<MonotonicNs>,
+    pub fate: Fate,
     /// Shared with forked children until either maps something.
     pub mappings: Rc<Mappings>,
     pub is_chrome: bool,
@@ -40,7 +41,8 @@ pub struct Life {
     /// Present while the process is profiled. It lacks the labels of its family.
     pub description: Option<Arc<Process>>,
     pub(super) beginning: Beginning,
-    pub(super) name: String,
+    /// The file name of its executable.
+    pub name: String,
     pub browser_version: Option<Rc<str>>,
     pub(super) placement: Labels,
     /// Its type is known, or never will be.
@@ -58,6 +60,31 @@ impl Life {
 
     pub fn runs_pages(&self) -> bool {
         self.description.as_ref().is_some_and(|process| process.runs_pages())
+    }
+
+    pub fn is_browser(&self) -> bool {
+        self.is_single_process()
+            || self.description.as_ref().is_some_and(|it| it.process_type == "browser")
+    }
+
+    pub fn is_single_process(&self) -> bool {
+        self.description.as_ref().is_some_and(|it| it.process_type == Process::SINGLE_PROCESS)
+    }
+
+    /// Whether all that the scheduler has counted of this thread belongs to this life.
+    pub fn began_with_its_thread(&self, tid: u32) -> bool {
+        self.beginning == Beginning::Fork || self.beginning == Beginning::Exec && tid != self.pid
+    }
+
+    /// The thread that runs its pages, or else its first. A browser may not have started that yet.
+    pub fn main_thread(&self) -> Option<(u32, &str)> {
+        match self.is_single_process() {
+            true => Some((
+                self.dir.host.thread_named(self.pid, threads::IN_PROCESS_RENDERER)?,
+                threads::IN_PROCESS_RENDERER,
+            )),
+            false => Some((self.pid, &self.name)),
+        }
     }
 
     pub fn described_at(&self, time: MonotonicNs) -> Option<Arc<Process>> {

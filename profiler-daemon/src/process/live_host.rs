@@ -6,6 +6,7 @@ use super::{
 };
 use crate::clock::Clock;
 use nix::unistd::{Uid, User};
+use renderprof_ebpf::{Inspection, ProcessLayout};
 use renderprof_helper::{
     Helper, MappedCode, ProcessId, Refusal, Request, V8File, V8FileKind, own_link,
 };
@@ -36,11 +37,21 @@ impl LiveHost {
     }
 }
 
-pub fn thread_names_in(proc_root: &Path, pid: u32) -> Vec<String> {
+/// Each with its id.
+fn threads_in(proc_root: &Path, pid: u32) -> impl Iterator<Item = (u32, String)> {
     let threads =
         fs::read_dir(proc_root.join(format!("{pid}/task"))).into_iter().flatten().flatten();
-    let names = threads.take(MAX_THREADS).filter_map(|it| fs::read(it.path().join("comm")).ok());
-    names.map(|name| String::from_utf8_lossy(name.trim_ascii_end()).into_owned()).collect()
+    threads.take(MAX_THREADS).filter_map(|thread| {
+        let (tid, name) = (
+            thread.file_name().to_str()?.parse().ok()?,
+            fs::read(thread.path().join("comm")).ok()?,
+        );
+        Some((tid, String::from_utf8_lossy(name.trim_ascii_end()).into_owned()))
+    })
+}
+
+pub fn thread_names_in(proc_root: &Path, pid: u32) -> Vec<String> {
+    threads_in(proc_root, pid).map(|(_, name)| name).collect()
 }
 
 /// For a process that is gone already. It works for a file of the host that any user may read.
@@ -75,6 +86,14 @@ impl Host for LiveHost {
         thread_names_in(&self.proc_root, pid)
     }
 
+    fn thread_named(&self, pid: u32, name: &str) -> Option<u32> {
+        threads_in(&self.proc_root, pid).find(|(_, own)| own == name).map(|(tid, _)| tid)
+    }
+
+    fn cgroup_file(&self, path: &Path) -> Option<String> {
+        fs::read_to_string(path).ok()
+    }
+
     fn user_name(&self, uid: u32) -> Option<String> {
         Some(User::from_uid(Uid::from_raw(uid)).ok()??.name)
     }
@@ -95,6 +114,17 @@ impl Host for LiveHost {
     fn memory(&self, process: ProcessId) -> Result<Box<dyn Memory>, Refusal> {
         let ((), memory) = self.helper.open(&Request::OpenMemory(process))?;
         Ok(Box::new(memory))
+    }
+
+    fn set_process_layout(&self, process: ProcessId, layout: ProcessLayout) -> Result<(), Refusal> {
+        let request = Request::SetProcessLayout { process, layout: zerocopy::transmute!(layout) };
+        self.helper.ask(&request).map(|((), _)| ())
+    }
+
+    fn inspect(&self, process: ProcessId, tid: u32) -> Option<Inspection> {
+        let (words, _): ([u64; size_of::<Inspection>() / 8], _) =
+            self.helper.ask(&Request::InspectThread { process, tid }).ok()?;
+        Some(zerocopy::transmute!(words)).filter(|found: &Inspection| found.tid == tid)
     }
 
     fn mapped_file(&self, process: ProcessId, mapping: &Mapping) -> Option<File> {

@@ -1,9 +1,11 @@
 //! Which processes are profiled: their identity, their type and their mappings.
 
+mod cgroup;
 mod change;
 mod command_line;
 mod executables;
 mod family;
+mod fate;
 mod host;
 pub mod labels;
 mod life;
@@ -16,9 +18,11 @@ mod proc_dir;
 mod table;
 mod threads;
 
+pub use cgroup::Cgroups;
 pub use change::{Change, Labelling};
 pub use command_line::CommandLine;
 pub use executables::Executables;
+pub use fate::{Fate, LastLook};
 pub use host::{Host, Image, Memory, SharedHost};
 pub use life::Life;
 pub use live_host::{LiveHost, thread_names_in};

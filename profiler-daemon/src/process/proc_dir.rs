@@ -7,7 +7,7 @@ use super::{
 use crate::clock::MonotonicNs;
 use procfs::{
     FromRead,
-    process::{Stat, Status},
+    process::{Schedstat, Stat, Status},
 };
 use renderprof_core::profile::UnixNs;
 use renderprof_helper::{ProcessId, Refusal};
@@ -44,6 +44,15 @@ impl ProcDir {
 
     pub fn status(&self) -> Option<Status> {
         Status::from_read(self.text("status")?.as_bytes()).ok()
+    }
+
+    pub fn thread_status(&self, tid: u32) -> Option<Status> {
+        Status::from_read(self.text(&format!("task/{tid}/status"))?.as_bytes()).ok()
+    }
+
+    /// `None` if the kernel keeps no scheduler statistics.
+    pub fn thread_schedstat(&self, tid: u32) -> Option<Schedstat> {
+        Schedstat::from_read(self.text(&format!("task/{tid}/schedstat"))?.as_bytes()).ok()
     }
 
     pub fn thread_names(&self) -> Vec<String> {

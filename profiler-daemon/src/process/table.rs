@@ -1,7 +1,8 @@
 //! Follows processes through fork, exec and exit, and decides which of them are profiled.
 
 use super::{
-    Backing, CommandLine, Executables, Life, Mapping, Mappings, Policy, ProcDir, Scope, SharedHost,
+    Backing, CommandLine, Executables, Fate, Life, Mapping, Mappings, Policy, ProcDir, Scope,
+    SharedHost,
     family::{Family, Labelled, Member, START_TIME_SLACK},
     labels::{Backfill, Labels},
     life::Beginning,
@@ -60,6 +61,10 @@ impl ProcessTable {
         self.lives.get(&id)
     }
 
+    pub fn fate_mut(&mut self, id: LifeId) -> Option<&mut Fate> {
+        Some(&mut self.lives.get_mut(&id)?.fate)
+    }
+
     /// The life that a sample belongs to, if it is profiled.
     pub fn sampled(
         &mut self,
@@ -108,6 +113,7 @@ impl ProcessTable {
                 self.profile_if_wanted(id, time);
             }
             Change::Executed => {
+                self.current(pid).into_iter().for_each(|life| life.fate.was_replaced = true);
                 if self.retire(pid, time) || self.policy.scope == Scope::Host {
                     let (id, _) = self.begin(pid, Beginning::Exec, started, time);
                     self.profile_if_wanted(id, time);
@@ -115,6 +121,12 @@ impl ProcessTable {
             }
             Change::Mapped(mapping) => {
                 self.add_mapping(*self.by_pid.get(&pid)?, *mapping, time, executables)
+            }
+            Change::Noticed(notice) => {
+                let is_from_chrome = self.current(notice.sender_pid).is_some_and(|it| it.is_chrome);
+                let life = self.current(pid)?;
+                life.fate.note(&notice, is_from_chrome);
+                life.ended = life.fate.end_time().or(life.ended);
             }
             Change::Labelled(_) => {}
             // It keeps the pid a while: tearing down its memory is sampled too.
@@ -261,6 +273,7 @@ impl ProcessTable {
             started,
             first_seen: now,
             ended: None,
+            fate: Fate::default(),
             mappings: Rc::default(),
             is_chrome: false,
             was_refused: false,

@@ -4,7 +4,7 @@
 use renderprof_core::profile::Process;
 
 /// The kernel cuts a thread's name to 15 bytes.
-const IN_PROCESS_RENDERER: &str = "Chrome_InProcRe";
+pub const IN_PROCESS_RENDERER: &str = "Chrome_InProcRe";
 /// The first that a zygote's child has decides. Every child has the last.
 const OF_CHILDREN: [(&str, &str); 3] = [
     ("Compositor", Process::RENDERER),

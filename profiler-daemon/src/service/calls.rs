@@ -111,6 +111,7 @@ impl Calls {
             selection,
             records_samples,
             asked,
+            daemon_started: self.hub.started,
         };
         self.streams
             .answer(caller, move |outlet| _ = query(&history_query, outlet))
@@ -127,6 +128,7 @@ impl ProfilerService for Calls {
     type GetTopStream = Messages<proto::GetTopResponse>;
     type GetCallTreeStream = Messages<proto::GetCallTreeResponse>;
     type GetStallsStream = Messages<proto::GetStallsResponse>;
+    type GetProcessesStream = Messages<proto::GetProcessesResponse>;
 
     async fn watch_handler_counts(
         &self,
@@ -147,9 +149,12 @@ impl ProfilerService for Calls {
         &self,
         request: Request<proto::WatchProfileRequest>,
     ) -> Reply<Self::WatchProfileStream> {
-        let (peer, selection) = (peer(&request), selection(request.into_inner().selector)?);
+        let (peer, request) = (peer(&request), request.into_inner());
+        let selection = selection(request.selector)?;
         let messages = self.streams.watch((peer, self.hub.subscribe()?), move |chunk, missed| {
-            let parts = wire::encode_chunk(chunk, &selection, std::mem::take(missed));
+            let vitals = request.with_vitals.then(|| wire::encode_vitals(&chunk, &selection));
+            let parts = wire::encode_chunk(chunk, &selection, std::mem::take(missed))
+                .chain(vitals.unwrap_or_default());
             parts.map(|part| proto::WatchProfileResponse { chunk: Some(part) })
         });
         messages.map(Response::new)
@@ -160,10 +165,11 @@ impl ProfilerService for Calls {
         request: Request<proto::GetProfileRequest>,
     ) -> Reply<Self::GetProfileStream> {
         let caller = (peer(&request), Lane::Stacks);
-        let proto::GetProfileRequest { selector, start_time, end_time, with_coverage } =
+        let proto::GetProfileRequest { selector, start_time, end_time, with_coverage, with_vitals } =
             request.into_inner();
-        let query =
-            move |history: &HistoryQuery, outlet: &mut _| history.profile(with_coverage, outlet);
+        let query = move |history: &HistoryQuery, outlet: &mut _| {
+            history.profile((with_coverage, with_vitals), outlet)
+        };
         self.answer(caller, selector, [start_time, end_time], query).await
     }
 
@@ -216,6 +222,17 @@ impl ProfilerService for Calls {
         let query = move |history: &HistoryQuery, outlet: &mut _| {
             history.stalls(length.unwrap_or(stalls::USUAL_LENGTH), limit, outlet)
         };
+        self.answer(caller, selector, [start_time, end_time], query).await
+    }
+
+    async fn get_processes(
+        &self,
+        request: Request<proto::GetProcessesRequest>,
+    ) -> Reply<Self::GetProcessesStream> {
+        let (caller, hub) = ((peer(&request), Lane::Sums), Arc::clone(&self.hub));
+        let proto::GetProcessesRequest { selector, start_time, end_time } = request.into_inner();
+        let query =
+            move |history: &HistoryQuery, outlet: &mut _| history.processes(&hub.running(), outlet);
         self.answer(caller, selector, [start_time, end_time], query).await
     }
 

@@ -8,11 +8,12 @@ use crate::history::{ChunkOrRollup, Coverage, Detail, History};
 use renderprof_core::{
     analysis::{
         Selection, Totals,
+        processes::{ProcessList, ProcessSummary},
         series::HandlerSeries,
         top::{Grouping, Top},
         tree::{self, CallTree},
     },
-    profile::UnixNs,
+    profile::{Process, UnixNs},
 };
 use renderprof_proto as proto;
 use renderprof_proto::wire;
@@ -37,6 +38,7 @@ pub struct HistoryQuery {
     /// When the query came, and history's end at that time.
     pub asked: UnixNs,
     pub stored_until: Option<UnixNs>,
+    pub daemon_started: UnixNs,
 }
 
 fn at_most(limit: u32) -> usize {
@@ -59,13 +61,16 @@ impl HistoryQuery {
 
     pub fn profile(
         &self,
-        with_coverage: bool,
+        (with_coverage, with_vitals): (bool, bool),
         outlet: &mut Outlet<proto::GetProfileResponse>,
     ) -> ControlFlow<()> {
         let coverage = self.history.read(&self.selection, Detail::Stacks, |part| {
             outlet.may_hold(part.bytes())?;
             if let ChunkOrRollup::Chunk(chunk) = part {
-                for chunk in wire::encode_chunk(&chunk, &self.selection, chunk.lost) {
+                let vitals = with_vitals.then(|| wire::encode_vitals(&chunk, &self.selection));
+                for chunk in wire::encode_chunk(&chunk, &self.selection, chunk.lost)
+                    .chain(vitals.unwrap_or_default())
+                {
                     outlet
                         .send(proto::GetProfileResponse { chunk: Some(chunk), coverage: None })?;
                 }
@@ -235,6 +240,31 @@ impl HistoryQuery {
             self.selection.since.unwrap_or(held.start)..self.selection.until.unwrap_or(held.end);
         let (range, coverage) = (Some(wire::encode_range(&range)), self.encode(coverage));
         outlet.send(proto::GetCallTreeResponse { range, coverage, ..Default::default() })
+    }
+
+    /// `running` has the processes that ran when the query came.
+    pub fn processes(
+        &self,
+        running: &[Arc<Process>],
+        outlet: &mut Outlet<proto::GetProcessesResponse>,
+    ) -> ControlFlow<()> {
+        let mut list = ProcessList::new(&self.selection);
+        let coverage =
+            self.history.list_processes(&self.selection, &mut list, |bytes| outlet.may_hold(bytes));
+        let end = self.stored_until.unwrap_or(self.asked);
+        // This run of the daemon would know of one that an earlier run saw last.
+        let is_gone = |summary: &ProcessSummary| {
+            (summary.last_seen..self.selection.times().end).contains(&self.daemon_started)
+                && !running.iter().any(|process| process.may_be(&summary.process))
+        };
+        let summaries = list.finish(end, is_gone);
+        for processes in Batches::of(summaries.iter().map(wire::encode_summary)) {
+            outlet.send(proto::GetProcessesResponse { processes, coverage: None })?;
+        }
+        outlet.send(proto::GetProcessesResponse {
+            processes: Vec::new(),
+            coverage: self.encode(coverage),
+        })
     }
 
     pub fn stalls(

@@ -28,8 +28,8 @@ pub fn routes(hub: Arc<Hub>) -> Router {
 
 async fn metrics(State(hub): State<Arc<Hub>>) -> Reply {
     let text = spawn_blocking(move || {
-        let (status, stalls) = (hub.status(), hub.writer.progress.borrow().stalls);
-        hub.with_metrics(|metrics| metrics.render(&status, stalls)).transpose()
+        let status = hub.status();
+        hub.with_metrics(|metrics| metrics.render(&status)).transpose()
     });
     let text = text.await.map_err(broken)?.map_err(broken)?.unwrap_or_default();
     Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response())

@@ -13,7 +13,7 @@ use crate::{
 };
 use renderprof_core::{
     analysis::Selection,
-    profile::{Chunk, UnixNs},
+    profile::{Chunk, Process, UnixNs},
 };
 use renderprof_proto as proto;
 use renderprof_proto::wire;
@@ -62,7 +62,7 @@ pub struct Hub {
     pub pushers: Vec<Pusher>,
     /// Only if there is an address for HTTP.
     metrics: Option<Mutex<Metrics>>,
-    started: UnixNs,
+    pub started: UnixNs,
     state: Mutex<State>,
 }
 
@@ -209,6 +209,10 @@ impl Hub {
         let previous = std::mem::replace(budget, Budget::new(budget.allowed, interval)).wanted;
         tracing::info!("sampling at {} Hz, as a client asks", frequency_of(interval));
         (previous, self.controls.set_period(interval))
+    }
+
+    pub fn running(&self) -> Vec<Arc<Process>> {
+        self.state().report.processes.iter().map(|report| Arc::clone(&report.process)).collect()
     }
 
     pub fn processes(&self, selection: &Selection) -> Vec<proto::ProcessStatus> {

@@ -11,6 +11,7 @@ use renderprof_daemon::{
     pipeline::{Pipeline, Settings},
     process::{FileId, Host, Image, Mapping, Memory, Policy, Scope},
 };
+use renderprof_ebpf::{Inspection, ProcessLayout};
 use renderprof_helper::{ProcessId, Refusal, V8File, V8FileKind};
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -117,6 +118,22 @@ impl Host for CapturedHost {
 
     fn thread_names(&self, _: u32) -> Vec<String> {
         self.capture.thread_names.clone()
+    }
+
+    fn thread_named(&self, _: u32, _: &str) -> Option<u32> {
+        None
+    }
+
+    fn cgroup_file(&self, _: &Path) -> Option<String> {
+        None
+    }
+
+    fn set_process_layout(&self, _: ProcessId, _: ProcessLayout) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    fn inspect(&self, _: ProcessId, _: u32) -> Option<Inspection> {
+        None
     }
 
     fn user_name(&self, _: u32) -> Option<String> {

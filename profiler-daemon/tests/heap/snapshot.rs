@@ -70,7 +70,10 @@ impl Sample {
             identity: Identity::Words(words),
             has_bytecode: false,
         });
-        RawSample { header, addresses: self.addresses.clone(), functions: functions.collect() }
+        RawSample {
+            functions: functions.collect(),
+            ..RawSample::new(header, self.addresses.clone())
+        }
     }
 }
 

@@ -144,11 +144,7 @@ impl Host {
             user_frames: addresses.len() as u16,
             cut: 0,
         };
-        self.batch.events.push(Event::Sample(Box::new(RawSample {
-            header,
-            addresses: addresses.to_vec(),
-            functions: Vec::new(),
-        })));
+        self.batch.events.push(Event::Sample(Box::new(RawSample::new(header, addresses.to_vec()))));
         let Some(Event::Sample(sample)) = self.batch.events.last_mut() else { unreachable!() };
         &mut sample.header
     }

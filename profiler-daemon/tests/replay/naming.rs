@@ -56,7 +56,7 @@ fn a_glance_between_two_batches_tells_which_lines_came_later() {
     host.sample(0x1050);
     host.drain();
     host.sample(0x1050);
-    host.pipeline.note_sizes_of_maps();
+    host.pipeline.glance();
     next_file_tick();
     append(&host.map(PID), format!("1040 20 {B}\n3000 10 {A}\n"));
     next_file_tick();

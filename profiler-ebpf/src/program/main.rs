@@ -8,7 +8,12 @@
 
 mod arch;
 mod heap;
+mod inspect;
+mod kernel;
+mod library;
+mod process;
 mod symbol;
+mod task;
 mod walk;
 
 use aya_ebpf::{
@@ -17,23 +22,44 @@ use aya_ebpf::{
         BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP, BPF_RB_RING_SIZE, pt_regs,
     },
     helpers::{
-        bpf_get_current_pid_tgid, bpf_get_current_task_btf, bpf_get_stack, bpf_ktime_get_ns,
-        bpf_task_pt_regs, generated,
+        bpf_get_current_pid_tgid, bpf_get_current_task_btf, bpf_get_stack, bpf_task_pt_regs,
+        generated,
     },
     macros::{map, perf_event, raw_tracepoint},
     maps::{Array, LruHashMap, PerCpuArray, RingBuf},
     programs::{PerfEventContext, RawTracePointContext},
 };
 use core::slice;
-use renderprof_ebpf::{IGNORED, MAX_KERNEL_FRAMES, MAX_WORDS, QUIET_NS, SampleHeader};
+use process::{PROCESSES, SIGKILL, THREADS, Thread};
+use renderprof_ebpf::{
+    IGNORED, KernelField, MAX_KERNEL_FRAMES, MAX_WORDS, ProcessLayout, QUIET_NS, SampleHeader,
+    SampleTrailer,
+};
+
+const TRAILER_WORDS: usize = size_of::<SampleTrailer>() / 8;
+/// A bit for each signal up to SIGTERM that is a fault, or a request to end.
+const SIGNALS_THAT_END: u32 = 0b1000_1011_1111_1110;
+
+const _: () = assert!(size_of::<Scratch>() <= 32 << 10);
 
 #[repr(C)]
 struct Record {
     header: SampleHeader,
-    words: [u64; MAX_WORDS],
+    words: [u64; MAX_WORDS + TRAILER_WORDS],
 }
 
-/// Working memory, too large for the 512-byte BPF stack.
+impl Record {
+    /// The place for a value of plain integers that is to begin at this word.
+    #[inline(always)]
+    fn room<Value>(&mut self, index: u64) -> Option<&mut Value> {
+        let index = walk::opaque(index as usize);
+        let fits = index <= self.words.len() - size_of::<Value>() / 8;
+        // SAFETY: it lies within the words, which are aligned, and any bytes fit it.
+        fits.then(|| unsafe { &mut *self.words.as_mut_ptr().add(index).cast() })
+    }
+}
+
+/// Working memory, too large for the 512-byte BPF stack. The kernel allows it 32 KiB.
 #[repr(C)]
 struct Scratch {
     record: Record,
@@ -41,10 +67,14 @@ struct Scratch {
     words_used: u64,
     walk: walk::State,
     heap: heap::State,
+    library: library::State,
+    trailer: SampleTrailer,
+    task_head: task::Head,
 }
 
+/// One for ticks, and one for signals, which a tick may interrupt.
 #[map]
-static SCRATCH: PerCpuArray<Scratch> = PerCpuArray::with_max_entries(1, 0);
+static SCRATCH: PerCpuArray<Scratch> = PerCpuArray::with_max_entries(2, 0);
 /// The loader sets the real size.
 #[map]
 static SAMPLES: RingBuf = RingBuf::with_byte_size(1 << 19, 0);
@@ -65,72 +95,140 @@ fn sample(context: PerfEventContext) -> u32 {
     0
 }
 
-/// Attached to exec and exit: either one voids what the daemon said about this pid.
+/// Sends the stack of a thread that gets a signal which may end its process.
 #[raw_tracepoint]
-fn renew(_context: RawTracePointContext) -> u32 {
-    let ids = bpf_get_current_pid_tgid();
-    let pid = (ids >> 32) as u32;
-    if pid == ids as u32 {
-        // SAFETY: the helper takes no arguments.
-        let now = unsafe { bpf_ktime_get_ns() };
-        // Should this fail, the daemon lifts the verdict when it sees the process.
-        let _ = VERDICTS.insert(pid, now, 0);
-        heap::forget_process(pid);
-    }
-    0
+fn signal_delivered(context: RawTracePointContext) {
+    note_signal(context.arg(0));
+}
+
+#[inline(always)]
+fn user_registers() -> &'static pt_regs {
+    // SAFETY: the kernel keeps the current task's user registers valid, even inside a syscall.
+    unsafe { &*(bpf_task_pt_regs(bpf_get_current_task_btf()) as *const pt_regs) }
+}
+
+#[inline(always)]
+fn begin_record(slot: u32) -> Option<&'static mut Scratch> {
+    // SAFETY: the slot is this CPU's and this program's, and the kernel never nests a program in itself.
+    let scratch = unsafe { &mut *SCRATCH.get_ptr_mut(slot)? };
+    let (header, ids) = (&mut scratch.record.header, bpf_get_current_pid_tgid());
+    (header.pid, header.tid, header.kernel_frames) = ((ids >> 32) as u32, ids as u32, 0);
+    header.time_ns = process::now();
+    // SAFETY: the buffer has the size passed with it.
+    unsafe { generated::bpf_get_current_comm(header.thread_name.as_mut_ptr().cast(), 16) };
+    scratch.trailer = SampleTrailer::default();
+    Some(scratch)
 }
 
 #[inline(always)]
 fn take_sample(context: &PerfEventContext) -> Option<()> {
-    let ids = bpf_get_current_pid_tgid();
-    let pid = (ids >> 32) as u32;
+    let pid = (bpf_get_current_pid_tgid() >> 32) as u32;
     // SAFETY: the value is copied at once, and a reused slot still holds some `u64`.
     if unsafe { VERDICTS.get(pid) } == Some(&IGNORED) {
         return None;
     }
-
-    // SAFETY: the kernel keeps the current task's user registers valid, even inside a syscall.
-    let registers = unsafe { &*(bpf_task_pt_regs(bpf_get_current_task_btf()) as *const pt_regs) };
-    let is_kernel_thread = arch::is_of_a_kernel_thread(registers);
-    if is_kernel_thread {
+    let registers = user_registers();
+    if arch::is_of_a_kernel_thread(registers) {
         return None;
     }
 
-    // SAFETY: the slot is this CPU's, and the kernel never nests perf event programs.
-    let scratch = unsafe { &mut *SCRATCH.get_ptr_mut(0)? };
+    let scratch = begin_record(0)?;
     let Record { header, words } = &mut scratch.record;
-    header.pid = pid;
-    header.tid = ids as u32;
-    // SAFETY: the context outlives the program, and each buffer has the size passed with it.
-    // The read is volatile because the verifier only accepts a plain load of a context field.
-    let kernel_bytes = unsafe {
-        header.time_ns = bpf_ktime_get_ns();
-        generated::bpf_get_current_comm(header.thread_name.as_mut_ptr().cast(), 16);
-        let in_kernel = arch::was_in_the_kernel(&raw const (*context.ctx).regs);
-        if in_kernel {
+    // SAFETY: the context outlives the program, and the buffer has the size passed with it.
+    unsafe {
+        if arch::was_in_the_kernel(&raw const (*context.ctx).regs) {
             let room = 8 * MAX_KERNEL_FRAMES as u32;
-            bpf_get_stack(context.as_ptr(), words.as_mut_ptr().cast(), room, 0)
-        } else {
-            0
+            let bytes = bpf_get_stack(context.as_ptr(), words.as_mut_ptr().cast(), room, 0);
+            header.kernel_frames = (bytes.max(0) / 8) as u16;
         }
-    };
-    header.kernel_frames = (kernel_bytes.max(0) / 8) as u16;
+    }
+    // SAFETY: a reused slot still holds plain integers.
+    add_user_side(scratch, registers, unsafe { PROCESSES.get(pid) }.map(|it| &it.layout));
 
-    scratch.words_used = header.kernel_frames.into();
-
-    heap::begin(scratch, registers);
-    walk::user_stack(scratch, registers);
     let now = scratch.record.header.time_ns;
     // SAFETY: the slot is a plain integer. CPUs that race here at worst send a needless wake-up.
     let previous = unsafe { LATEST.get_ptr_mut(0)?.replace(now) };
-    submit(scratch, heap::needs_prompt_reading(scratch) || now >= previous + QUIET_NS)
+    if !submit(scratch, heap::needs_prompt_reading(scratch) || now >= previous + QUIET_NS) {
+        // SAFETY: the slot is this CPU's.
+        unsafe { *OVERFLOWS.get_ptr_mut(0)? += 1 };
+    }
+    Some(())
 }
 
 #[inline(always)]
-fn submit(Scratch { record, words_used, .. }: &Scratch, is_urgent: bool) -> Option<()> {
+fn note_signal(signal: u32) -> Option<()> {
+    if signal >= u32::BITS || SIGNALS_THAT_END >> signal & 1 == 0 {
+        return None;
+    }
+    // SAFETY: a reused slot still holds plain integers, and a race at worst sends one record more.
+    let process =
+        unsafe { &mut *PROCESSES.get_ptr_mut((bpf_get_current_pid_tgid() >> 32) as u32)? };
+    process::is_due(signal, &mut process.last_delivered_ns).then_some(())?;
+    let scratch = begin_record(1)?;
+    scratch.trailer.signal = signal.into();
+    add_user_side(scratch, user_registers(), Some(&process.layout));
+    // Every thread of a process that ends gets SIGKILL.
+    let header = &scratch.record.header;
+    if signal != SIGKILL || header.pid == header.tid || header.heap.cage != 0 {
+        submit(scratch, true);
+    }
+    Some(())
+}
+
+/// Completes a record that has its kernel frames.
+#[inline(always)]
+fn add_user_side(
+    scratch: &mut Scratch,
+    registers: &pt_regs,
+    layout: Option<&ProcessLayout>,
+) -> Option<()> {
+    let ((ip, sp, bp), tid) = (arch::pointers(registers), scratch.record.header.tid);
+    scratch.words_used = scratch.record.header.kernel_frames.into();
+    heap::begin(scratch, registers);
+    walk::user_leaf(scratch, registers).then_some(())?;
+    let thread = layout.and_then(|_| {
+        THREADS.get_ptr_mut(tid).or_else(|| {
+            THREADS.insert(tid, Thread::default(), 0).ok()?;
+            THREADS.get_ptr_mut(tid)
+        })
+    });
+    let Some((layout, thread)) = layout.zip(thread) else {
+        walk::callers(scratch, bp);
+        return None;
+    };
+    // SAFETY: a thread runs on one CPU at a time, and a reused slot still holds plain integers.
+    let (thread, task) = (unsafe { &mut *thread }, kernel::current_task());
+    scratch.trailer.thread_pointer = kernel::read(task, KernelField::ThreadPointer);
+    scratch.trailer.counters = kernel::counters(task);
+    task::read(scratch, &layout.tasks, &mut thread.last_task);
+
+    let [own_start, own_end] = layout.own_code;
+    let is_own = (own_start..own_end).contains(&ip);
+    let (first_frame, copy_end) = match ip >= layout.libraries_start && !is_own {
+        true => library::find_chain(scratch, thread, sp, bp),
+        false => (bp, 0),
+    };
+    walk::callers(scratch, first_frame);
+    if is_own && scratch.record.header.user_frames > 2 {
+        library::note_end(thread, scratch.walk.frame_pointer);
+    }
+
+    let place = scratch.words_used;
+    scratch.words_used += TRAILER_WORDS as u64;
+    scratch.trailer.first_frame = first_frame;
+    if copy_end != 0 {
+        scratch.trailer.copy_start = library::copy_stack(scratch, sp, copy_end);
+    }
+    *scratch.record.room(place)? = scratch.trailer;
+    Some(())
+}
+
+/// Says whether the ring had room.
+#[inline(always)]
+fn submit(Scratch { record, words_used, .. }: &Scratch, is_urgent: bool) -> bool {
     let length = walk::opaque(size_of::<SampleHeader>() + 8 * *words_used as usize);
     if length > size_of::<Record>() {
-        return None;
+        return false;
     }
     // SAFETY: `length` lies within the record, which has no padding.
     let bytes = unsafe { slice::from_raw_parts((&raw const *record).cast::<u8>(), length) };
@@ -138,11 +236,7 @@ fn submit(Scratch { record, words_used, .. }: &Scratch, is_urgent: bool) -> Opti
     let is_filling =
         SAMPLES.query(BPF_RB_AVAIL_DATA.into()) > SAMPLES.query(BPF_RB_RING_SIZE.into()) / 4;
     let wake_up = if is_filling || is_urgent { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
-    if SAMPLES.output::<[u8]>(bytes, wake_up.into()).is_err() {
-        // SAFETY: the slot is this CPU's.
-        unsafe { *OVERFLOWS.get_ptr_mut(0)? += 1 };
-    }
-    Some(())
+    SAMPLES.output::<[u8]>(bytes, wake_up.into()).is_ok()
 }
 
 /// The kernel lends its stack and memory helpers only to GPL-compatible programs.

@@ -20,8 +20,8 @@ const SLOT_BYTES: u64 = size_of::<FrameWords>() as u64 - LINK_BYTES;
 /// V8's stack of about 1 MB has room for half as many frames.
 const MAX_PASSED_FRAMES: u32 = 1 << 16;
 
-const CONTINUE: u64 = 0;
-const STOP: u64 = 1;
+pub const CONTINUE: u64 = 0;
+pub const STOP: u64 = 1;
 
 /// The stack around a frame pointer, with the names that the slots have in a JavaScript frame.
 #[repr(C)]
@@ -37,7 +37,8 @@ pub struct FrameWords {
 
 #[repr(C)]
 pub struct State {
-    frame_pointer: u64,
+    /// After a walk, where it ended.
+    pub frame_pointer: u64,
     window_start: u64,
     window_end: u64,
     window: [u64; WINDOW_WORDS],
@@ -52,35 +53,41 @@ pub struct State {
     last_passed: [u64; ROOT_FRAMES],
 }
 
-/// Appends the user addresses to the record, and fills in the leaf's state.
+/// Appends the leaf's address to the record, and fills in its state. Says whether it can have callers.
 #[inline(always)]
-pub fn user_stack(scratch: &mut Scratch, registers: &pt_regs) {
+pub fn user_leaf(scratch: &mut Scratch, registers: &pt_regs) -> bool {
     let (ip, sp, bp) = arch::pointers(registers);
     let header = &mut scratch.record.header;
     header.user_frames = 0;
     header.cut = 0;
     header.leaf.sp = sp;
     header.leaf.bp = bp;
-    read_user(&mut header.leaf.stack_top, sp);
+    let has_stack = read_user(&mut header.leaf.stack_top, sp);
     read_user(&mut header.leaf.frame_marker, bp.wrapping_sub(8));
-    read_user(&mut header.leaf.code, ip.wrapping_sub(CODE_BEFORE as u64));
+    let has_code = read_user(&mut header.leaf.code, ip.wrapping_sub(CODE_BEFORE as u64));
     if let Some(address) =
         arch::return_address_in_a_register(registers, &header.leaf.code[CODE_BEFORE..])
     {
         header.leaf.stack_top[0] = address;
     }
 
-    // An io_uring worker belongs to a process, but never runs its code.
-    if ip == 0 {
-        return;
+    // An io_uring worker never runs its process's code, and neither does a thread whose memory is gone.
+    if ip == 0 || header.kernel_frames > 0 && !has_stack && !has_code {
+        return false;
     }
     push(scratch, ip);
+    arch::runs_64_bit_code(registers)
+}
+
+/// Appends the addresses of the callers.
+#[inline(always)]
+pub fn callers(scratch: &mut Scratch, frame_pointer: u64) {
+    (scratch.walk.frame_pointer, scratch.walk.has_jumped) = (0, 0);
     // Code built without frame pointers leaves any value in the register.
-    if bp < sp || !arch::runs_64_bit_code(registers) {
+    if frame_pointer < scratch.record.header.leaf.sp {
         return;
     }
-    scratch.walk.has_jumped = 0;
-    walk_from(scratch, bp, LEAF_FRAMES);
+    walk_from(scratch, frame_pointer, LEAF_FRAMES);
     if opaque(scratch.walk.goes_on) != 0 {
         add_root(scratch);
     }
@@ -110,7 +117,11 @@ fn add_root(scratch: &mut Scratch) {
 }
 
 #[inline(always)]
-fn repeat(scratch: &mut Scratch, times: u32, step: extern "C" fn(u64, &mut &mut Scratch) -> u64) {
+pub fn repeat(
+    scratch: &mut Scratch,
+    times: u32,
+    step: extern "C" fn(u64, &mut &mut Scratch) -> u64,
+) {
     let mut argument: *mut Scratch = scratch;
     // SAFETY: `step` has the callback's signature, and its argument outlives the loop.
     unsafe { bpf_loop(times, step as *mut c_void, (&raw mut argument).cast(), 0) };

@@ -1,6 +1,7 @@
 //! ClickHouse as a source. All SQL here runs on version 18.16 and on today's.
 
 mod frames;
+mod processes;
 mod series;
 mod stacks;
 mod top;
@@ -171,10 +172,8 @@ impl Store {
         let until = until.map(|until| format!("minute < {}", minute(end_of_minute(until))));
         let hosts = labels.iter().filter(|(key, _)| key == Process::HOST_LABEL);
         let hosts = hosts.map(|(_, host)| format!("host = {}", literal(host)));
-        Vec::from_iter(
-            since.into_iter().chain(until).chain(hosts).chain(["weight_ns >= 0".to_owned()]),
-        )
-        .join(" AND ")
+        Vec::from_iter(since.into_iter().chain(until).chain(hosts).chain(["slice >= 0".to_owned()]))
+            .join(" AND ")
     }
 
     /// Of the selected threads' CPU time. The rows of waits and of lost samples have no weight.

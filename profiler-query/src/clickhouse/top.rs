@@ -10,7 +10,7 @@ use renderprof_core::{
         Count, Totals,
         top::{Grouping, Subject, Tally, Top},
     },
-    profile::{FrameKind, Tier},
+    profile::{FrameKind, Task, Tier},
 };
 use std::{collections::BTreeMap, io};
 
@@ -45,6 +45,7 @@ impl Store {
             Grouping::Handler | Grouping::Category | Grouping::Tier => {
                 self.named(&grouping.to_string(), limit)?
             }
+            Grouping::Task => self.tasks(totals.all)?,
             Grouping::Process => self.of_thread_groups(grouping, PROCESS, limit)?,
             Grouping::Thread => {
                 self.of_thread_groups(grouping, &format!("{PROCESS}, tid"), limit)?
@@ -62,6 +63,17 @@ impl Store {
         let query =
             format!("SELECT name, {} {from} GROUP BY name {}", count_of("n"), first(limit, "n"));
         self.rows(&query, |row| Ok((Subject::Group(row.text()?), flat(read_count(row)?))))
+    }
+
+    /// What is left of `all` has no known task.
+    fn tasks(&self, mut all: Count) -> anyhow::Result<Rows> {
+        let mut rows = if self.version > 1 { self.named("task", 0)? } else { Vec::new() };
+        for (_, Tally { own, .. }) in &rows {
+            all.samples = all.samples.saturating_sub(own.samples);
+            all.cpu_ns = all.cpu_ns.saturating_sub(own.cpu_ns);
+        }
+        rows.extend((all.samples > 0).then(|| (Subject::Group(Task::UNKNOWN.into()), flat(all))));
+        Ok(rows)
     }
 
     fn of_thread_groups(

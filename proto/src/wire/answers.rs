@@ -1,6 +1,9 @@
 //! What is worked out from history.
 
-use super::{decode_frame, decode_thread, encode_frame, encode_thread, time, timestamp};
+use super::{
+    decode_frame, decode_task, decode_thread, decode_waits, encode_frame, encode_task,
+    encode_thread, encode_waits, time, timestamp,
+};
 use crate as proto;
 use renderprof_core::{
     analysis::{
@@ -69,6 +72,11 @@ pub fn encode_stall(stall: &Stall) -> proto::Stall {
         function: Some(encode_frame(&stall.function)),
         function_samples: stall.function_samples,
         function_cpu_nanoseconds: stall.function_cpu_ns,
+        function_wait_nanoseconds: stall.function_waits_ns,
+        task: stall.task.as_ref().map(encode_task),
+        waits: Some(encode_waits(stall.waits)),
+        cause: stall.cause().unwrap_or_default().to_owned(),
+        cause_note: stall.cause().err().unwrap_or_default().to_owned(),
     }
 }
 
@@ -79,6 +87,9 @@ pub fn decode_stall(stall: proto::Stall) -> Stall {
         count: Count { samples: stall.samples, cpu_ns: stall.cpu_nanoseconds },
         function: decode_frame(stall.function.unwrap_or_default()),
         function_cpu_ns: stall.function_cpu_nanoseconds,
+        function_waits_ns: stall.function_wait_nanoseconds,
+        task: stall.task.map(decode_task),
+        waits: decode_waits(stall.waits.unwrap_or_default()),
         function_samples: stall.function_samples,
     }
 }

@@ -1,8 +1,8 @@
 //! Chunks, in messages of a bounded size.
 
 use super::{
-    CATEGORIES, FIELD_BYTES, MAX_LIST_BYTES, decode, decode_frame, decode_thread, encode,
-    encode_frame, encode_thread, time, timestamp,
+    CATEGORIES, FIELD_BYTES, MAX_LIST_BYTES, decode, decode_frame, decode_task, decode_thread,
+    encode, encode_frame, encode_task, encode_thread, processes::decode_vitals, time, timestamp,
 };
 use crate::{self as proto, Timestamp};
 use prost::Message;
@@ -22,10 +22,13 @@ const USUAL_BYTES: usize = 256 << 10;
 /// With at most so many frames, any stack fits in a message.
 const SHALLOWEST_CUT: usize = 16;
 
-const KINDS: [(SampleKind, proto::SampleKind); 3] = [
+const KINDS: [(SampleKind, proto::SampleKind); 6] = [
     (SampleKind::Running, proto::SampleKind::Running),
     (SampleKind::Waiting, proto::SampleKind::Waiting),
     (SampleKind::Blocked, proto::SampleKind::Blocked),
+    (SampleKind::Starved, proto::SampleKind::Starved),
+    (SampleKind::Throttled, proto::SampleKind::Throttled),
+    (SampleKind::OffCpu, proto::SampleKind::OffCpu),
 ];
 
 /// One message being filled.
@@ -55,8 +58,7 @@ impl MessageBuilder {
         });
         let task = sample.task.as_ref().map(|task| {
             *self.tasks.entry(Arc::clone(task)).or_insert_with(|| {
-                let Task { kind, posted_from, interface } = Task::clone(task);
-                let task = proto::Task { kind, posted_from, interface };
+                let task = encode_task(task);
                 self.bytes += FIELD_BYTES + task.encoded_len();
                 message.tasks.push(task);
                 message.tasks.len() as u32 - 1
@@ -143,8 +145,11 @@ pub fn decode_chunk(message: proto::ProfileChunk) -> Result<Chunk, ChunkError> {
     let threads: Vec<_> =
         message.threads.into_iter().map(|thread| builder.thread(decode_thread(thread))).collect();
     let time = |timestamp: Option<Timestamp>| time(timestamp.unwrap_or_default());
-    let task = |proto::Task { kind, posted_from, interface }| Task { kind, posted_from, interface };
-    let tasks = Vec::from_iter(message.tasks.into_iter().map(task).map(Arc::new));
+    let tasks = Vec::from_iter(message.tasks.into_iter().map(decode_task).map(Arc::new));
+    for vitals in message.vitals {
+        let thread = *threads.get(vitals.thread as usize).ok_or(ChunkError::Dangling)?;
+        builder.push_vitals(thread, decode_vitals(vitals))?;
+    }
     for sample in message.samples.into_iter().chain(message.waits) {
         let thread = *threads.get(sample.thread as usize).ok_or(ChunkError::Dangling)?;
         let stack: Vec<_> = sample.frames.into_iter().map(FrameId).collect();

@@ -2,9 +2,11 @@
 
 mod answers;
 mod chunk;
+mod processes;
 
 pub use answers::*;
 pub use chunk::{decode_chunk, encode_chunk};
+pub use processes::{decode_summary, encode_summary, encode_vitals};
 
 use crate::{self as proto, Timestamp};
 use renderprof_core::{
@@ -12,7 +14,7 @@ use renderprof_core::{
         Count,
         series::{HandlerCounts, Interval},
     },
-    profile::{Category, Frame, FrameKind, Position, Process, Thread, Tier, UnixNs},
+    profile::{Category, Frame, FrameKind, Position, Process, Task, Thread, Tier, UnixNs, Waits},
 };
 use std::{ops::Range, sync::Arc};
 
@@ -103,6 +105,35 @@ fn encode_thread(Thread { process, tid, name, page }: &Thread) -> proto::Thread 
 
 fn decode_thread(proto::Thread { process, tid, name, page }: proto::Thread) -> Thread {
     Thread { process: Arc::new(decode_process(process.unwrap_or_default())), tid, name, page }
+}
+
+fn encode_task(task: &Task) -> proto::Task {
+    let Task { kind, posted_from, interface } = task.clone();
+    proto::Task { kind, posted_from, interface }
+}
+
+fn decode_task(proto::Task { kind, posted_from, interface }: proto::Task) -> Task {
+    Task { kind, posted_from, interface }
+}
+
+fn encode_waits(waits: Waits) -> proto::Waits {
+    proto::Waits {
+        waiting_nanoseconds: waits.waiting_ns,
+        blocked_nanoseconds: waits.blocked_ns,
+        starved_nanoseconds: waits.starved_ns,
+        throttled_nanoseconds: waits.throttled_ns,
+        off_cpu_nanoseconds: waits.off_cpu_ns,
+    }
+}
+
+fn decode_waits(waits: proto::Waits) -> Waits {
+    Waits {
+        waiting_ns: waits.waiting_nanoseconds,
+        blocked_ns: waits.blocked_nanoseconds,
+        starved_ns: waits.starved_nanoseconds,
+        throttled_ns: waits.throttled_nanoseconds,
+        off_cpu_ns: waits.off_cpu_nanoseconds,
+    }
 }
 
 pub fn encode_process(process: &Process) -> proto::Process {

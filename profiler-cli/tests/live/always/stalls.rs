@@ -1,7 +1,7 @@
 //! What froze, asked after both the renderer and the daemon are gone.
 
 use super::{idle_browser, spin};
-use crate::support::{daemon::Daemon, rows, succeed, text, time, web};
+use crate::support::{daemon::Daemon, rows, time, web};
 use jiff::Timestamp;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
@@ -42,19 +42,4 @@ fn a_renderer_that_spun_and_was_killed_is_found_after_a_restart() {
     assert!(rows(&top, "frozen").next().unwrap()["self_seconds"].as_f64() > Some(3.5), "{top}");
     let shorter = daemon.ask(&["stalls", "--longer-than", "400ms", "--pid", &pid]);
     assert_eq!(shorter["stalls"][0]["function"]["name"], "brief", "{shorter}");
-}
-
-#[test]
-fn a_blocked_renderer_is_said_to_have_used_no_cpu() {
-    let (daemon, (mut browser, tab)) = (Daemon::start(&[]), idle_browser(&[]));
-    browser.evaluate(&tab, &spin("brief", 300));
-    let pid = daemon.renderer();
-    browser.send(Some(&tab), "Runtime.evaluate", json!({"expression": "alert()"}));
-    browser.wait_for_event("Page.javascriptDialogOpening");
-    daemon.drain();
-    daemon.ask(&["profile", "start", "blocked"]);
-    thread::sleep(Duration::from_secs(2));
-    daemon.ask(&["profile", "stop"]);
-    let output = succeed(&mut daemon.client(&["stalls", "--marker", "blocked", "--pid", &pid]));
-    assert!(output.stdout.is_empty() && text(&output.stderr).contains("blocked"), "{output:?}");
 }

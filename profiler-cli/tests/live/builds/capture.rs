@@ -76,7 +76,7 @@ fn record_of(sample: &RawSample) -> Vec<u8> {
         let flags = HAS_FUNCTION | flag | (HAS_BYTECODE * u64::from(function.has_bytecode));
         record.extend([(address | flags).as_bytes(), words.as_bytes()].concat());
     }
-    record
+    [&record, sample.trailer.as_bytes(), sample.stack_copy.as_bytes()].concat()
 }
 
 /// What is read of the file besides its tables: its headers, mark and version, the symbols of these

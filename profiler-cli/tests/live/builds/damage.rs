@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 use std::{fs, sync::Arc};
 use tempfile::TempDir;
 
-const ALL_LAYERS: [&str; 5] = ["handlers", "categories", "functions", "inlining", "pages"];
+const ALL_LAYERS: [&str; 6] = ["handlers", "categories", "functions", "inlining", "pages", "tasks"];
 const NAMELESS_ROWS: [&str; 4] =
     ["[unknown]", "[unnamed JIT code]", "[unnamed wasm code]", "[interpreted function]"];
 

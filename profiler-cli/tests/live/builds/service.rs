@@ -65,7 +65,7 @@ fn doctor_shows_the_version_and_every_layer() {
         assert_eq!(renderer["failed_checks"], json!([]));
         assert_eq!(
             renderer["layers"],
-            json!(["handlers", "categories", "functions", "inlining", "pages"])
+            json!(["handlers", "categories", "functions", "inlining", "pages", "tasks"])
         );
 
         let said = browser.call(None, "Browser.getVersion", json!({}));

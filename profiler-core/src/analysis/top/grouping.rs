@@ -10,19 +10,21 @@ pub enum Grouping {
     Tier,
     Category,
     Handler,
+    Task,
     Page,
     Process,
     Thread,
     Label(String),
 }
 
-const WORDS: [(&str, Grouping); 9] = [
+const WORDS: [(&str, Grouping); 10] = [
     ("function", Grouping::Function),
     ("frame", Grouping::Frame),
     ("line", Grouping::Line),
     ("tier", Grouping::Tier),
     ("category", Grouping::Category),
     ("handler", Grouping::Handler),
+    ("task", Grouping::Task),
     ("page", Grouping::Page),
     ("process", Grouping::Process),
     ("thread", Grouping::Thread),
@@ -46,7 +48,7 @@ impl FromStr for Grouping {
         let key = text.strip_prefix("label:").filter(|key| !key.is_empty());
         let named = WORDS.into_iter().find(|(word, _)| *word == text).map(|(_, named)| named);
         named.or(key.map(|key| Self::Label(key.to_owned()))).ok_or(
-            "use function, frame, line, tier, category, handler, page, process, thread or label:KEY",
+            "use function, frame, line, tier, category, handler, task, page, process, thread or label:KEY",
         )
     }
 }

@@ -1,7 +1,7 @@
 //! What the rows among functions stand for that are no function. Each text fits a narrow column.
 
 use super::Subject;
-use crate::profile::{Frame, FrameKind};
+use crate::profile::{Frame, FrameKind, Task};
 
 impl Subject {
     /// `None` for a function, and for rows of other groupings.
@@ -50,6 +50,8 @@ fn meaning_of_group(name: &str) -> Option<&'static str> {
         "[paint]" => "painting and compositing",
         "[interpreted function]" => "functions with no frame",
         "[no stack]" => "samples without a stack",
+        Task::NONE => "between tasks, or on a thread that has none",
+        Task::UNKNOWN => "its task could not be read",
         "[small rows]" => "the smallest rows, added up",
         "[unknown]" => "nothing is known of this code",
         _ => return None,

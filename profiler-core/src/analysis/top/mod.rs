@@ -11,7 +11,7 @@ use super::{
     memo::FrameMemo,
     rollup::{Group, Rollup},
 };
-use crate::profile::{Chunk, Frame, Nameless, Process, Sample, Thread, Tier};
+use crate::profile::{Chunk, Frame, Nameless, Process, Sample, Task, Thread, Tier};
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
@@ -208,6 +208,7 @@ impl Top {
         let owner = match (&self.grouping, chunk.stack(sample).next()) {
             (Grouping::Category, _) => Err(chunk.category(sample).word()),
             (Grouping::Handler, _) => Err(chunk.handler(sample)),
+            (Grouping::Task, _) => Err(sample.task.as_ref().map_or(Task::UNKNOWN, |it| &it.kind)),
             (Grouping::Tier, _) => Err(chunk.owner(sample).tier_name()),
             (Grouping::Frame, Some(leaf)) => Ok((0, leaf)),
             _ => chunk.owner(sample).function(),
@@ -236,6 +237,15 @@ impl Top {
                 Grouping::Category => &group.counts.categories,
                 Grouping::Handler => &group.counts.handlers,
                 Grouping::Tier => &group.counts.tiers,
+                Grouping::Task => {
+                    let known =
+                        group.counts.tasks.values().fold(0, |sum: u32, it| sum.saturating_add(*it));
+                    if let unknown @ 1.. = group.counts.samples.saturating_sub(known) {
+                        let row = self.named_row(Task::UNKNOWN);
+                        self.add_flat(row, group.count(unknown));
+                    }
+                    &group.counts.tasks
+                }
                 Grouping::Function => {
                     self.add_functions(group);
                     &group.counts.buckets

@@ -139,6 +139,7 @@ impl CpuProfile {
                 duration_ns,
                 thread,
                 stack,
+                detail: Default::default(),
             }
         };
 

@@ -189,6 +189,7 @@ impl ThreadTables {
                 duration_ns,
                 thread,
                 stack,
+                detail: Default::default(),
             })?;
         }
         Ok(())

@@ -115,7 +115,14 @@ pub(super) fn read(input: impl BufRead, redactor: &Redactor) -> Result<Profile, 
         stack.clone_into(&mut previous);
         let stack = path.last().map(|(_, stack)| *stack);
         profile
-            .push(ProfileSample { time: UnixNs(0), count, duration_ns: 0, thread, stack })
+            .push(ProfileSample {
+                time: UnixNs(0),
+                count,
+                duration_ns: 0,
+                thread,
+                stack,
+                detail: Default::default(),
+            })
             .map_err(at_line)
     })?;
     Ok(profile)

@@ -258,6 +258,7 @@ pub fn read(bytes: &[u8], redactor: &Redactor) -> Result<Profile, Error> {
             duration_ns,
             thread,
             stack,
+            detail: Default::default(),
         })?;
     }
     Ok(profile)

@@ -1,7 +1,10 @@
 //! The stalls of the ledger.
 
 use super::{Error, Ledger, database};
-use crate::{analysis::stalls::Stall, profile::UnixNs};
+use crate::{
+    analysis::stalls::{Stall, USUAL_LENGTH},
+    profile::UnixNs,
+};
 use rusqlite::params;
 use std::{io, ops::Range, time::Duration};
 
@@ -9,11 +12,18 @@ use std::{io, ops::Range, time::Duration};
 const PAGE_ROWS: i64 = 512;
 
 impl Ledger {
-    /// A stall that has grown takes its earlier self's place.
+    /// A stall that has grown takes its earlier self's place, even if it now starts a little sooner or
+    /// later, as after a restart. No two stalls of a process start within their least length.
     pub fn put_stalls(&mut self, stalls: &[Stall]) -> Result<(), Error> {
         let transaction = self.database.transaction()?;
         for stall in stalls {
             let json = serde_json::to_string(stall).map_err(io::Error::from)?;
+            let (start, slack) = (stall.span.start, USUAL_LENGTH / 2);
+            transaction
+                .prepare_cached(
+                    "DELETE FROM stalls WHERE start_ns BETWEEN ?1 AND ?2 AND start_ns != ?3 AND pid = ?4",
+                )?
+                .execute([start.minus(slack).0, start.plus(slack).0, start.0, stall.thread.process.pid.into()])?;
             transaction
                 .prepare_cached(
                     "INSERT INTO stalls VALUES (?1, ?2, ?3, ?4)

@@ -4,7 +4,7 @@
 use super::{
     Database,
     rows::{self, Frames, Revision},
-    schema::{FRAMES, ROLLUPS, SAMPLES},
+    schema::{FRAMES, ROLLUPS, SAMPLES, VITALS},
 };
 use crate::{
     fleet::{Delivery, Endpoint, Engine, Failure},
@@ -46,6 +46,7 @@ struct Batch {
     frames: Packed,
     samples: Packed,
     rollups: Packed,
+    vitals: Packed,
     sample_count: u64,
 }
 
@@ -82,8 +83,12 @@ impl Push {
         let Some((revision, builder)) = self.minute.as_ref().filter(|_| is_unsent) else { return };
         let rollup = builder.rollup();
         // Lost samples are no thread's.
-        let nobody =
-            Group { thread: Thread::default(), counts: Default::default(), functions: Vec::new() };
+        let nobody = Group {
+            thread: Thread::default(),
+            counts: Default::default(),
+            functions: Vec::new(),
+            vitals: None,
+        };
         let groups = rollup.groups.iter().map(|group| (group, 0));
         for (group, lost) in groups.chain((rollup.lost > 0).then_some((&nobody, rollup.lost))) {
             let origin =
@@ -130,11 +135,13 @@ impl Engine for Push {
         let origin = |thread| self.origin(place.slice, chunk.span.start, thread, history);
         let origins = Vec::from_iter(chunk.threads().iter().map(origin));
         rows::samples(&chunk, &origins, &mut self.frames, &mut self.rows);
-        let Batch { frames, samples, rollups, sample_count } = &mut self.batch;
+        let Batch { frames, samples, rollups, vitals, sample_count } = &mut self.batch;
         samples.add(&mut self.rows);
+        rows::vitals(&chunk, &origins, &mut self.frames, &mut self.rows);
+        vitals.add(&mut self.rows);
         frames.add(&mut self.frames.rows);
         *sample_count += chunk.samples().len() as u64;
-        match frames.unpacked_bytes + samples.unpacked_bytes + rollups.unpacked_bytes {
+        match [frames, samples, rollups, vitals].iter().map(|rows| rows.unpacked_bytes).sum() {
             ..MAX_UNPACKED_BYTES => ControlFlow::Continue(()),
             _ => ControlFlow::Break(()),
         }
@@ -143,9 +150,15 @@ impl Engine for Push {
     fn seal(&mut self, history: &History) -> (Vec<Delivery>, Option<Cursor>) {
         self.add_the_minute(history);
         self.batch.frames.add(&mut std::mem::take(&mut self.frames.rows));
-        let Batch { frames, samples, rollups, sample_count } = std::mem::take(&mut self.batch);
+        let Batch { frames, samples, rollups, vitals, sample_count } =
+            std::mem::take(&mut self.batch);
         // In this order, no row refers to one that has yet to come.
-        let tables = [(FRAMES, frames, 0), (SAMPLES, samples, 0), (ROLLUPS, rollups, sample_count)];
+        let tables = [
+            (FRAMES, frames, 0),
+            (SAMPLES, samples, 0),
+            (VITALS, vitals, 0),
+            (ROLLUPS, rollups, sample_count),
+        ];
         let deliveries = tables.into_iter().filter_map(|(table, rows, samples)| {
             let (statement, body) =
                 (table.insert(&self.database.name), rows.encoder?.finish().ok()?);

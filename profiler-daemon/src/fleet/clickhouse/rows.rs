@@ -7,7 +7,7 @@ use renderprof_core::{
         FrameMemo,
         rollup::{Group, MINUTE},
     },
-    profile::{Chunk, Frame, FrameKind, SampleKind, Task, Thread, UnixNs},
+    profile::{Chunk, Exit, Frame, FrameKind, SampleKind, Task, Thread, UnixNs, Vitals},
 };
 use rustc_hash::FxHashSet;
 use serde::Serialize;
@@ -130,6 +130,21 @@ pub fn samples(chunk: &Chunk, origins: &[Vec<u8>], frames: &mut Frames, rows: &m
     }
 }
 
+pub fn vitals(chunk: &Chunk, origins: &[Vec<u8>], frames: &mut Frames, rows: &mut Vec<u8>) {
+    for (thread, vitals) in chunk.indexed_vitals() {
+        let Vitals { time, memory_bytes, peak_memory_bytes, is_left_behind, exit } = vitals;
+        let reason = exit.as_ref().map_or("", |exit| exit.reason.word());
+        let Exit { status, signal, sender, function, .. } =
+            exit.as_deref().cloned().unwrap_or_default();
+        let sender = sender.unwrap_or_default();
+        let function = function.map_or(0, |function| frames.ids(&Arc::new(function))[1]);
+        rows.extend(&origins[thread.0 as usize]);
+        put(rows, &[&time.0, memory_bytes, peak_memory_bytes, &u8::from(*is_left_behind)]);
+        put(rows, &[&reason, &status.map_or(-1, i64::from), &signal.unwrap_or(0)]);
+        put(rows, &[&sender.pid, &&*sender.name, &u8::from(sender.is_chrome), &function]);
+    }
+}
+
 /// What tells a rollup's row from all others of its host and slice, and from its own earlier forms.
 pub struct Revision {
     pub first: Cursor,
@@ -144,7 +159,7 @@ pub fn rollup(
     frames: &mut Frames,
     row: &mut Vec<u8>,
 ) {
-    let Group { thread, counts, functions } = group;
+    let Group { thread, counts, functions, .. } = group;
     let id = hash(&json(&(revision.first.sequence, thread, counts.duration_ns)));
     put(row, &[&id, &revision.last_sequence, &lost, &weight(counts.duration_ns), &counts.samples]);
     put(row, &[&counts.in_v8, &counts.unnamed, &counts.cut]);
@@ -167,5 +182,14 @@ pub fn rollup(
     }
     put(row, &[&own.0, &own.1, &own.2, &total.0, &total.1]);
     put_named(row, &counts.tasks);
-    put(row, &[&counts.waiting_ns, &counts.blocked_ns]);
+    put(
+        row,
+        &[
+            &counts.waiting_ns,
+            &counts.blocked_ns,
+            &counts.starved_ns,
+            &counts.throttled_ns,
+            &counts.off_cpu_ns,
+        ],
+    );
 }

@@ -109,9 +109,38 @@ pub(super) const ROLLUPS: Table = Table {
         "task_samples Array(UInt32)",
         "waiting_ns UInt64",
         "blocked_ns UInt64",
+        "starved_ns UInt64",
+        "throttled_ns UInt64",
+        "off_cpu_ns UInt64",
     ],
     version: Some("version"),
     keys: "PARTITION BY toDate(minute) ORDER BY (minute, host, slice, row_id)",
+    shard: "cityHash64(host)",
+};
+
+/// Version 2 has added it.
+pub(super) const VITALS: Table = Table {
+    name: "vitals",
+    columns: &[
+        &["minute DateTime", "host String", "slice UInt64"],
+        THREAD,
+        &[
+            "time_ns Int64",
+            "memory_bytes UInt64",
+            "peak_memory_bytes UInt64",
+            "left_behind UInt8",
+            "exit_reason String",
+            "exit_status Int64",
+            "exit_signal UInt32",
+            "sender_pid UInt32",
+            "sender_name String",
+            "sender_is_chrome UInt8",
+            "function_id UInt64",
+        ],
+    ],
+    added_columns: &[],
+    version: None,
+    keys: "PARTITION BY toDate(minute) ORDER BY (minute, host, pid, started_ns, time_ns, slice)",
     shard: "cityHash64(host)",
 };
 
@@ -122,7 +151,7 @@ pub struct Layout {
     pub is_replicated: bool,
 }
 
-const TABLES: [Table; 3] = [FRAMES, SAMPLES, ROLLUPS];
+const TABLES: [Table; 4] = [FRAMES, SAMPLES, ROLLUPS, VITALS];
 
 fn name_of(column: &str) -> &str {
     column.split(' ').next().unwrap_or_default()
@@ -199,7 +228,7 @@ fn note_of_version(database: &str, layout: &Layout) -> String {
     let ending = if layout.cluster.is_some() { "_local" } else { "" };
     format!(
         "INSERT INTO {database}.schema_versions SELECT toUInt64({VERSION} + count()) \
-         FROM {database}.rollups{ending} WHERE minute < toDateTime(1) AND blocked_ns > 0"
+         FROM {database}.rollups{ending} WHERE minute < toDateTime(1) AND off_cpu_ns > 0"
     )
 }
 
@@ -208,7 +237,9 @@ pub fn migration(from: u64, database: &str, layout: &Layout) -> Vec<String> {
     let mut statements = match from {
         0 => creation(database, layout),
         1 => {
-            TABLES.iter().flat_map(|table| table.add_columns(database, layout, |_| true)).collect()
+            let columns =
+                TABLES.iter().flat_map(|table| table.add_columns(database, layout, |_| true));
+            VITALS.create(database, layout).into_iter().chain(columns).collect()
         }
         _ => return Vec::new(),
     };

@@ -4,6 +4,7 @@ use super::{
     SymbolFolder,
     chrome::Build,
     elf::{self, Elf},
+    frame_rules::{self, FrameRule},
     symbols::Symbols,
 };
 use crate::{
@@ -13,12 +14,19 @@ use crate::{
 use renderprof_core::profile::{Frame, FrameKind};
 use renderprof_helper::MIN_CHROME_CODE_BYTES;
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::{cell::OnceCell, fs::File, rc::Rc, sync::Arc, time::SystemTime};
+use std::{
+    cell::{OnceCell, RefCell},
+    fs::File,
+    rc::Rc,
+    sync::Arc,
+    time::SystemTime,
+};
 
 /// Each takes up to three descriptors.
 const MAX_OPEN: usize = 256;
 /// For the symbols in all of the open files, which are copied into memory. Any user can map a file.
 const MAX_SYMBOL_BYTES: u64 = 384 << 20;
+const MAX_FRAME_RULES: usize = 4096;
 
 struct Binary {
     id: FileId,
@@ -35,6 +43,8 @@ struct Binary {
     /// What its own symbols take of the limit: nothing if they are past it.
     symbol_bytes: u64,
     build: OnceCell<Option<Rc<Build>>>,
+    /// By offset in the file.
+    frame_rules: RefCell<FxHashMap<u64, Option<FrameRule>>>,
     last_use: u64,
 }
 
@@ -132,6 +142,21 @@ impl Binaries {
         }
     }
 
+    pub fn frame_rule(
+        &mut self,
+        process: &ProcDir,
+        mapping: &Mapping,
+        address: u64,
+    ) -> Option<FrameRule> {
+        let binary = self.open.get(process, mapping)?;
+        let (elf, mut rules) = (binary.elf.as_ref()?, binary.frame_rules.borrow_mut());
+        if rules.len() >= MAX_FRAME_RULES {
+            rules.clear();
+        }
+        let read = |offset: &u64| frame_rules::rule_at(elf, elf.address_of(*offset)?);
+        *rules.entry(mapping.file_offset(address)).or_insert_with_key(read)
+    }
+
     /// Where a variable of the mapped library lies in the process.
     pub fn variable_address(
         &mut self,
@@ -200,6 +225,7 @@ impl OpenFiles {
                 symbols,
                 symbol_bytes: symbol_bytes.unwrap_or(0),
                 build,
+                frame_rules: RefCell::default(),
                 last_use,
             };
             self.by_id.insert(id, binary);

@@ -4,6 +4,7 @@ mod aliases;
 mod binaries;
 mod chrome;
 mod elf;
+pub mod frame_rules;
 mod symbol_folder;
 mod symbols;
 #[cfg(test)]

@@ -110,12 +110,7 @@ impl Namer {
         (self.table.frames(), &self.evidence)
     }
 
-    pub fn name_stack(
-        &mut self,
-        sample: &RawSample,
-        life: &Life,
-        target: &mut Target,
-    ) -> &NamedStack {
+    pub fn name_stack(&mut self, sample: &RawSample, life: &Life, target: &mut Target) {
         let header = &sample.header;
         let subject = &mut Subject { sample, life, target, time: MonotonicNs(header.time_ns) };
         subject.target.advance(subject.time, false);
@@ -141,7 +136,16 @@ impl Namer {
         {
             self.stack.waiting.clear();
         }
+    }
+
+    /// The one that was named last.
+    pub fn stack(&self) -> &NamedStack {
         &self.stack
+    }
+
+    /// The frames of that stack.
+    pub fn last_frames(&self) -> impl Iterator<Item = &Frame> {
+        self.stack.frames.iter().map(|id| &*self.frames()[id.index()])
     }
 
     fn mark_cut_before(&mut self, depth: usize, sample: &RawSample) {

@@ -18,7 +18,8 @@ use crate::{
     names::build_cache::{BuildCache, BuildKey},
     process::{FileId, Mapping, Mappings},
 };
-use renderprof_core::profile::{Category, Frame, FrameKind};
+use renderprof_core::profile::{Category, Frame, FrameKind, Task};
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::{
     cell::{Cell, RefCell},
@@ -26,12 +27,18 @@ use std::{
     fs::Metadata,
     ops::Range,
     rc::Rc,
+    sync::Arc,
 };
 use tables::Tables;
 
 /// The sizes of V8's pages and of the kernel's.
 const COPY_ALIGNMENTS: [u64; 2] = [256 << 10, 4 << 10];
 const MAX_KNOWN_FUNCTIONS: usize = 1 << 14;
+/// Chromium posts tasks from a few thousand files.
+const MAX_KNOWN_TASKS: usize = 1 << 13;
+const MAX_PATH_BYTES: u64 = 256;
+/// Only the functions with which V8 and Blink give up on a full heap have one of these.
+const OUT_OF_HEAP_MESSAGES: [&str; 2] = ["JavaScript heap out of memory", " OOM ("];
 
 #[derive(Serialize, Deserialize)]
 struct Function {
@@ -52,6 +59,8 @@ pub struct Build {
     /// Those that were sampled, by their start.
     functions: RefCell<BTreeMap<u64, Function>>,
     met_new_function: Cell<bool>,
+    /// By the addresses of their source file and their interface.
+    tasks: RefCell<FxHashMap<[u64; 2], Option<Arc<Task>>>>,
 }
 
 impl Build {
@@ -70,8 +79,8 @@ impl Build {
         });
         let (text, constants) = (elf.section(".text"), elf.section(".rodata"));
         let functions = cache.load(&key, "functions").unwrap_or_default();
-        let met_new_function = Cell::new(false);
-        Self { file, id, key, tables, elf, text, constants, functions, met_new_function }
+        let (met_new_function, tasks) = Default::default();
+        Self { file, id, key, tables, elf, text, constants, functions, met_new_function, tasks }
     }
 
     /// The next run will meet mostly the same ones.
@@ -87,10 +96,52 @@ impl Build {
         own.max_by_key(|mapping| mapping.range.end - mapping.range.start)
     }
 
+    /// What turns an address of the file into one of the process.
+    pub fn load_bias(&self, mappings: &Mappings) -> Option<u64> {
+        self.elf.load_bias(self.mapping_in(mappings)?)
+    }
+
+    /// The string at this address of the file, if it is a short word or path among its constants.
+    pub fn constant(&self, address: u64) -> Option<String> {
+        let mut bytes =
+            self.constants.contains(&address).then(|| self.elf.read(address, MAX_PATH_BYTES))??;
+        bytes.truncate(memchr::memchr(0, &bytes).filter(|length| *length > 0)?);
+        bytes.iter().all(u8::is_ascii_graphic).then(|| String::from_utf8(bytes).ok())?
+    }
+
+    pub fn source_file(&self, address: u64) -> Option<String> {
+        self.constant(address)
+            .filter(|path| [".cc", ".h", ".cpp"].iter().any(|it| path.ends_with(it)))
+    }
+
+    /// A process chooses the addresses, but the strings are read from the file.
+    pub fn task(&self, source_file: u64, interface: u64) -> Option<Arc<Task>> {
+        let mut tasks = self.tasks.borrow_mut();
+        if tasks.len() >= MAX_KNOWN_TASKS {
+            tasks.clear();
+        }
+        let read = || {
+            let interface = self.constant(interface).unwrap_or_default();
+            Some(Arc::new(Task::posted_from(&self.source_file(source_file)?, &interface)))
+        };
+        tasks.entry([source_file, interface]).or_insert_with(read).clone()
+    }
+
+    /// Whether the function at this place in the file is one that gives up on V8's full heap.
+    pub fn gives_up_on_the_heap(&self, file_offset: u64) -> bool {
+        let address =
+            self.elf.address_of(file_offset).filter(|address| self.text.contains(address));
+        let range = address.and_then(|address| functions::extent(&self.elf, &self.text, address));
+        let strings = range.map(|range| functions::strings(&self.elf, &range, &self.constants));
+        strings
+            .iter()
+            .flatten()
+            .any(|string| OUT_OF_HEAP_MESSAGES.iter().any(|it| string.contains(it)))
+    }
+
     /// Where a process keeps its crash keys of origins.
     pub fn origin_keys(&self, mappings: &Mappings) -> Vec<u64> {
-        let bias = self.mapping_in(mappings).and_then(|mapping| self.elf.load_bias(mapping));
-        let keys = self.tables.origin_keys.iter();
+        let (bias, keys) = (self.load_bias(mappings), self.tables.origin_keys.iter());
         keys.filter_map(|key| Some(bias?.wrapping_add(*key))).collect()
     }
 

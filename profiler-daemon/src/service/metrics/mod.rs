@@ -1,6 +1,9 @@
 //! What `/metrics` tells, in Prometheus's text format. The names are a stable interface.
 
-use crate::{fleet::ExportedLabels, history::StallCounts};
+mod incidents;
+
+use crate::fleet::ExportedLabels;
+use incidents::Incidents;
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, TextEncoder};
 use renderprof_core::{
     analysis::{Count, series::HandlerCounts},
@@ -17,6 +20,7 @@ pub struct Metrics {
     handlers: HandlerCounts,
     frames: u64,
     unnamed_frames: u64,
+    incidents: Incidents,
 }
 
 struct Page(Registry);
@@ -55,7 +59,7 @@ fn seconds(duration: Option<renderprof_proto::Duration>) -> f64 {
 impl Metrics {
     pub fn new(labels: ExportedLabels) -> Self {
         let (categories, handlers, frames, unnamed_frames) = Default::default();
-        Self { labels, categories, handlers, frames, unnamed_frames }
+        Self { labels, categories, handlers, frames, unnamed_frames, incidents: Incidents::new() }
     }
 
     pub fn add(&mut self, chunk: &Chunk) {
@@ -77,13 +81,10 @@ impl Metrics {
             let sums = self.categories.entry(self.labels.values(thread)).or_default();
             sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
         }
+        self.incidents.add(chunk, &mut self.labels);
     }
 
-    pub fn render(
-        &self,
-        status: &GetStatusResponse,
-        stalls: StallCounts,
-    ) -> prometheus::Result<String> {
+    pub fn render(&self, status: &GetStatusResponse) -> prometheus::Result<String> {
         let page = Page(Registry::new());
         let categories = self.categories.iter().flat_map(|(values, counts)| {
             Category::ALL.into_iter().zip(counts).map(|(category, count)| {
@@ -95,6 +96,7 @@ impl Metrics {
         });
         let keys = Vec::from_iter(self.labels.keys().chain(["category"]));
         page.add(("cpu_seconds_total", "Profiled CPU time, by kind of work."), &keys, categories)?;
+        self.incidents.render(&page, &self.labels)?;
         let handlers =
             self.handlers.rows().into_iter().map(|(name, count)| (vec![name], count.seconds()));
         page.add(
@@ -136,13 +138,6 @@ impl Metrics {
                 "Those that have a name.",
                 (self.frames - self.unnamed_frames) as f64,
             ),
-            ("stalls_total", "Stalls of over a second that have ended.", stalls.ended as f64),
-            (
-                "stall_seconds_total",
-                "The length of those stalls.",
-                stalls.length_of_ended.as_secs_f64(),
-            ),
-            ("stalled_renderers", "Renderers that are in a stall now.", stalls.ongoing as f64),
             ("frequency_hertz", "The rate of sampling.", status.frequency_hz.into()),
             (
                 "wanted_frequency_hertz",

@@ -1,0 +1,108 @@
+//! How long a process's cgroups have been held to their quotas of CPU time.
+
+use super::{ProcDir, SharedHost};
+use crate::clock::MonotonicNs;
+use procfs::{FromRead, process::MountInfos};
+use rustc_hash::FxHashMap;
+use std::path::{Component, Path, PathBuf};
+
+/// Far above what systemd and Kubernetes make.
+const MAX_DEPTH: usize = 32;
+
+/// Where a hierarchy shows in this process's files.
+struct Mount {
+    is_version_2: bool,
+    /// The cgroup at the top of the mount.
+    root: PathBuf,
+    point: PathBuf,
+}
+
+#[derive(Default)]
+pub struct Cgroups {
+    /// Those of the `cpu` controller, once they have been needed.
+    mounts: Option<Vec<Mount>>,
+    /// Processes share their cgroups, so each is read once in a round.
+    round: MonotonicNs,
+    throttled_ns: FxHashMap<PathBuf, Option<u64>>,
+}
+
+fn mounts(host: &SharedHost) -> Option<Vec<Mount>> {
+    let table = host.public_file(std::process::id(), "mountinfo")?;
+    let all = MountInfos::from_read(String::from_utf8_lossy(&table).as_bytes()).ok()?.into_iter();
+    let of_cpu = all.filter(|it| {
+        it.fs_type == "cgroup2" || it.fs_type == "cgroup" && it.super_options.contains_key("cpu")
+    });
+    let mount = |it: procfs::process::MountInfo| Mount {
+        is_version_2: it.fs_type == "cgroup2",
+        root: it.root.into(),
+        point: it.mount_point,
+    };
+    Some(of_cpu.map(mount).collect())
+}
+
+/// Whether it is of version 2, and its path. A controller that is mounted as version 1 is missing from version 2.
+fn cpu_cgroup(lines: &str) -> Option<(bool, &Path)> {
+    let fields = || lines.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
+    let of_version_1 =
+        fields().find(|(controllers, _)| controllers.split(',').any(|it| it == "cpu"));
+    let (controllers, path) =
+        of_version_1.or_else(|| fields().find(|(controllers, _)| controllers.is_empty()))?;
+    Some((controllers.is_empty(), Path::new(path)))
+}
+
+/// A cgroup without the controller has no such line, and no quota.
+fn throttled_ns(statistics: &str) -> u64 {
+    let times = statistics.lines().filter_map(|line| match line.split_once(' ')? {
+        ("throttled_time", time) => time.parse().ok(),
+        ("throttled_usec", time) => time.parse::<u64>().ok()?.checked_mul(1000),
+        _ => None,
+    });
+    times.max().unwrap_or(0)
+}
+
+impl Cgroups {
+    /// The process's cgroup, and the time that it and those above it were throttled since they were
+    /// made. `None` if that can't be read.
+    pub fn throttled(&mut self, process: &ProcDir, now: MonotonicNs) -> Option<(PathBuf, u64)> {
+        if std::mem::replace(&mut self.round, now) != now {
+            self.throttled_ns.clear();
+        }
+        let lines = process.control_groups();
+        let (is_version_2, path) = cpu_cgroup(&lines)?;
+        let mounts = self.mounts.get_or_insert_with(|| mounts(&process.host).unwrap_or_default());
+        let mut mounts = mounts.iter().filter(|mount| mount.is_version_2 == is_version_2);
+        let (mount, inside) =
+            mounts.find_map(|mount| Some((mount, path.strip_prefix(&mount.root).ok()?)))?;
+        // A cgroup outside this process's namespace begins with `..`.
+        inside.components().all(|part| matches!(part, Component::Normal(_))).then_some(())?;
+        let mut total = 0_u64;
+        for group in inside.ancestors().take(MAX_DEPTH) {
+            let read = |file: &PathBuf| Some(throttled_ns(&process.host.cgroup_file(file)?));
+            let known = self.throttled_ns.entry(mount.point.join(group).join("cpu.stat"));
+            total = total.saturating_add((*known.or_insert_with_key(read))?);
+        }
+        Some((path.to_owned(), total))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Path, cpu_cgroup, throttled_ns};
+
+    #[test]
+    fn both_versions_give_the_cgroup_of_the_cpu_controller_and_its_throttled_time() {
+        for (lines, expected) in [
+            ("0::/a/b:c\n", Some((true, "/a/b:c"))),
+            ("3:cpuset:/x\n2:cpu,cpuacct:/y\n0::/z\n", Some((false, "/y"))),
+            ("3:cpuset:/x\n", None),
+        ] {
+            assert_eq!(
+                cpu_cgroup(lines),
+                expected.map(|(version, path)| (version, Path::new(path)))
+            );
+        }
+        assert_eq!(throttled_ns("nr_throttled 3\nthrottled_time 1500\n"), 1500);
+        assert_eq!(throttled_ns("usage_usec 9\nthrottled_usec 2\n"), 2000);
+        assert_eq!(throttled_ns("usage_usec 9\n"), 0);
+    }
+}

@@ -1,0 +1,121 @@
+//! Finds where fields lie in the kernel's structures, from its BTF (`Documentation/bpf/btf.rst`).
+//! aya does not show a type's members, and the other readers build an object for each of the
+//! 100,000 types, which this process would then hold on to.
+
+use zerocopy::FromBytes;
+
+const MAGIC_AND_VERSION: u32 = 0x01_eb9f;
+const STRUCT: u32 = 4;
+const UNION: u32 = 5;
+/// `typedef`, `volatile`, `const`, `restrict` and a tag: each stands for another type.
+const ALIASES: [u32; 5] = [8, 9, 10, 11, 18];
+/// Far above the kernel's own nesting.
+const MAX_DEPTH: u32 = 16;
+
+pub struct Btf<'a> {
+    /// Each type's words, by its id less one: its name, its kind, its size or type, and its members.
+    types: Vec<&'a [u32]>,
+    names: &'a [u8],
+}
+
+fn kind(info: u32) -> u32 {
+    info >> 24 & 0x1f
+}
+
+/// How many words follow the first three of a type.
+fn extra_words(info: u32) -> Option<usize> {
+    let members = (info & 0xffff) as usize;
+    Some(match kind(info) {
+        2 | 7..=12 | 16 | 18 => 0,
+        1 | 14 | 17 => 1,
+        3 => 3,
+        6 | 13 => 2 * members,
+        STRUCT | UNION | 15 | 19 => 3 * members,
+        _ => return None,
+    })
+}
+
+impl<'a> Btf<'a> {
+    /// It has the types up to the first of a kind that is not known.
+    pub fn parse(file: &'a [u8]) -> Option<Self> {
+        let ([magic, header_bytes, places @ ..], _) = <[u32; 6]>::read_from_prefix(file).ok()?;
+        let body =
+            file.get(header_bytes as usize..).filter(|_| magic << 8 >> 8 == MAGIC_AND_VERSION)?;
+        let section =
+            |index: usize| body.get(places[index] as usize..)?.get(..places[index + 1] as usize);
+        let mut words = <[u32]>::ref_from_bytes(section(0)?).ok()?;
+        let types = std::iter::from_fn(|| words.split_off(..3 + extra_words(*words.get(1)?)?));
+        Some(Self { types: types.collect(), names: section(2)? })
+    }
+
+    fn is_named(&self, offset: u32, name: &str) -> bool {
+        let text = self.names.get(offset as usize..);
+        text.and_then(|text| text.strip_prefix(name.as_bytes())?.first()) == Some(&0)
+    }
+
+    /// Its offset in bytes, and its type. It may lie in a member that has no name.
+    fn member(&self, id: u32, name: &str, depth: u32) -> Option<(u32, u32)> {
+        let words = self.types.get((id as usize).checked_sub(1)?).filter(|_| depth < MAX_DEPTH)?;
+        let [_, info, aliased, members @ ..] = words else { return None };
+        match kind(*info) {
+            STRUCT | UNION => members.as_chunks().0.iter().find_map(|&[own_name, id, bits]| {
+                // The high bits may hold a bit field's width.
+                let offset = (bits & 0xff_ffff) / 8;
+                match own_name {
+                    0 => self.member(id, name, depth + 1).map(|(inner, id)| (offset + inner, id)),
+                    _ => self.is_named(own_name, name).then_some((offset, id)),
+                }
+            }),
+            kind if ALIASES.contains(&kind) => self.member(*aliased, name, depth + 1),
+            _ => None,
+        }
+    }
+
+    /// Takes such as `task_struct.se.sum_exec_runtime`.
+    pub fn offset_of(&self, path: &str) -> Option<u32> {
+        let mut names = path.split('.');
+        let structure = names.next()?;
+        let is_it = |words: &&[u32]| kind(words[1]) == STRUCT && self.is_named(words[0], structure);
+        let start = (0, self.types.iter().position(is_it)? as u32 + 1);
+        let (offset, _) = names.try_fold(start, |(outer, id), name| {
+            self.member(id, name, 0).map(|(inner, id)| (outer + inner, id))
+        })?;
+        Some(offset)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Btf;
+    use proptest::{prelude::*, test_runner::RngSeed};
+    use std::sync::LazyLock;
+
+    static KERNELS: LazyLock<Vec<u8>> =
+        LazyLock::new(|| std::fs::read("/sys/kernel/btf/vmlinux").unwrap());
+
+    #[test]
+    fn offsets_agree_with_the_kernels_published_structures() {
+        let btf = Btf::parse(&KERNELS).unwrap();
+        for (path, offset) in [
+            ("perf_event_attr.sample_freq", Some(16)),
+            ("perf_event_attr.clockid", Some(92)),
+            ("sockaddr_in6.sin6_addr.in6_u", Some(8)),
+            ("perf_event_attr.sample", None),
+            ("no_such_structure.field", None),
+        ] {
+            assert_eq!(btf.offset_of(path), offset, "{path}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 32, ..Default::default() })]
+
+        #[test]
+        fn a_damaged_file_gives_an_offset_or_none(changes: [(u16, u8); 8]) {
+            let mut file = KERNELS.clone();
+            changes.iter().for_each(|(place, byte)| file[usize::from(*place)] = *byte);
+            let offset = Btf::parse(&file).and_then(|btf| btf.offset_of("task_struct.se.nothing"));
+            prop_assert_eq!(offset, None);
+        }
+    }
+}
