@@ -4,7 +4,7 @@ use crate::file_with;
 use renderprof_daemon::{
     names::{
         build_cache::BuildCache,
-        native::{Build, Elf, Symbols, holds_chrome},
+        native::{Build, Elf, Symbols, frame_rules, holds_chrome},
     },
     process::FileId,
 };
@@ -34,6 +34,11 @@ pub fn read(bytes: &[u8]) {
         Some(elf) => elf.build_id().and(Symbols::of_elf(elf)),
         None => Symbols::of_breakpad(&file, 0),
     };
+    for (elf, address) in
+        elf.iter().flat_map(|elf| (0x1000..0x1800).step_by(61).map(move |it| (elf, it)))
+    {
+        frame_rules::rule_at(elf, address);
+    }
     let id = FileId { device: 0, inode: 0 };
     let build =
         elf.map(|elf| Build::read(elf, &file.metadata().unwrap(), id, &BuildCache::default()));
@@ -42,5 +47,8 @@ pub fn read(bytes: &[u8]) {
             build.as_ref().map(|it| it.builtin(offset).unwrap_or_else(|| it.function(offset)));
         assert!(frame.is_none_or(|frame| frame.file_offset <= offset));
         symbols.as_ref().and_then(|symbols| symbols.function_at(offset));
+        build
+            .as_ref()
+            .map(|it| (it.task(offset + 0x1000, offset), it.gives_up_on_the_heap(offset)));
     }
 }

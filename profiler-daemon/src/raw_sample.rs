@@ -30,6 +30,12 @@ pub enum Occasion {
     Absent,
 }
 
+impl Occasion {
+    pub fn asleep_for_ns(self) -> Option<u64> {
+        if let Self::Asleep { off_cpu_ns } = self { Some(off_cpu_ns) } else { None }
+    }
+}
+
 /// The kernel pads it with zeros.
 pub fn thread_name(padded: &[u8; 16]) -> Cow<'_, str> {
     String::from_utf8_lossy(padded.split(|byte| *byte == 0).next().unwrap_or_default())

@@ -1,5 +1,7 @@
 //! What the sampler is told of a profiled process, and what it reports of its threads and its end.
 
+/// No build of Chromium has less code than this.
+pub const MIN_CHROME_CODE_BYTES: u64 = 32 << 20;
 /// The fields of a [`TaskLayout`] lie within this many bytes of the task's start.
 pub const TASK_HEAD_BYTES: usize = 160;
 
@@ -20,8 +22,8 @@ pub struct TaskLayout {
     pub sequence: u8,
 }
 
-/// Only a process that the helper admits has one, since it makes the sampler copy memory. A forked
-/// child inherits it.
+/// The helper sets it only for a process that it admits, since it makes the sampler copy memory. A
+/// forked child inherits it.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(
@@ -138,8 +140,8 @@ pub struct Inspection {
     /// Zero if the thread was not found.
     pub tid: u32,
     pub is_asleep: u16,
-    /// Its process's parent is not the one that started it.
-    pub is_orphan: u16,
+    /// A bit for its process, its parent and so on: whether that has lost the parent that started it.
+    pub orphans: u16,
     pub ip: u64,
     pub sp: u64,
     pub bp: u64,

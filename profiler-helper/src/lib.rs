@@ -21,7 +21,7 @@ mod v8_files;
 pub use channel::{Channel, MAX_MESSAGE_BYTES};
 pub use child::Child;
 pub use client::Helper;
-pub use policy::{Admission, CHROME_MARK, MIN_CHROME_CODE_BYTES, Policy};
+pub use policy::{Admission, CHROME_MARK, Policy};
 pub use process::{MappedCode, own_link};
 pub use protocol::{FilterChange, ProcessId, Refusal, Request, V8File, V8FileKind};
 pub use sampler::clock_event;

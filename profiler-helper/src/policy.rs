@@ -1,6 +1,7 @@
 //! Which processes the helper opens. It is settled before the daemon has read anything hostile.
 
 use crate::{ProcessId, Refusal, process::Process};
+use renderprof_ebpf::MIN_CHROME_CODE_BYTES;
 use std::{
     collections::{HashMap, HashSet},
     fs::File,
@@ -9,8 +10,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// No build of Chromium has less code than this, so smaller files are not searched.
-pub const MIN_CHROME_CODE_BYTES: u64 = 32 << 20;
 /// A thread name from Chromium's content layer, which every browser, headless shell, Electron
 /// app and CEF library has, whatever it is called.
 pub const CHROME_MARK: &[u8] = b"Chrome_ChildIOThread";

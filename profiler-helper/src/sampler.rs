@@ -39,8 +39,8 @@ pub struct Sampler {
     symbol: Array<MapData, [u8; KERNEL_SYMBOL_BYTES]>,
     verdicts: HashMap<MapData, u32, u64>,
     layouts: HashMap<MapData, u32, [u32; 6]>,
-    /// A layout, and two words that are the sampler's own.
-    processes: HashMap<MapData, u32, [u64; 6]>,
+    /// A layout, and three words that are the sampler's own.
+    processes: HashMap<MapData, u32, [u64; 7]>,
     inspection: Array<MapData, InspectionWords>,
 }
 
@@ -129,7 +129,7 @@ impl Sampler {
         layout: Option<[u64; 4]>,
     ) -> Result<(), Refusal> {
         match layout {
-            Some([a, b, c, d]) => self.processes.insert(pid, [a, b, c, d, 0, 0], 0),
+            Some([a, b, c, d]) => self.processes.insert(pid, [a, b, c, d, 0, 0, 0], 0),
             None => self.processes.remove(&pid),
         }
         .map_err(failed)

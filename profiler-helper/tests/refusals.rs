@@ -139,6 +139,20 @@ fn a_recording_admits_the_descendants_of_its_process_and_no_other() {
 }
 
 #[test]
+fn only_an_admitted_process_gets_a_layout_or_is_inspected() {
+    let folder = TempDir::new().unwrap();
+    let (one, other) = (Waiting::shell("true", &folder), Waiting::shell("true", &folder));
+    let helper = helper(tree_of(&one), false);
+    let unloaded = Refusal::Sampler("it is not loaded".into());
+    for (process, refusal) in [(one.id(), unloaded), (other.id(), Refusal::NotAdmitted)] {
+        let inspection = Request::InspectThread { process, tid: process.pid };
+        for request in [inspection, Request::SetProcessLayout { process, layout: [0; 4] }] {
+            assert_eq!(helper.ask::<()>(&request).err().as_ref(), Some(&refusal));
+        }
+    }
+}
+
+#[test]
 fn a_process_that_started_after_its_pid_was_seen_is_not_opened_in_the_old_ones_place() {
     let now = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
     let seen = Duration::try_from(now).unwrap() - Duration::from_millis(20);

@@ -66,6 +66,7 @@ fn stall(stall: &Stall) -> Value {
         "span": span(&stall.span),
         "thread": thread(&stall.thread),
         "function": stall.function.row_name(),
+        "cause": stall.cause().unwrap_or("cause left open"),
         "share": stall.function_share(),
     })
 }
@@ -126,6 +127,7 @@ pub fn of(contents: &mut Contents, max_stalls: usize) -> Value {
             .coverage
             .note(format!("only the longest {MAX_MARKERS} of {} markers are shown", markers.len()));
     }
+    renderprof_query::stalls::note_limits(&contents.stalls, &mut contents.summary.coverage);
     if contents.stalls.len() >= max_stalls {
         contents.summary.coverage.note(format!("only the newest {max_stalls} stalls are shown"));
     }

@@ -72,7 +72,7 @@ export interface Header {
   span: Span;
   notes: string[];
   absent: { server: string; error: string }[];
-  stalls: { span: Span; thread: Thread; function: string; share: number }[];
+  stalls: { span: Span; thread: Thread; function: string; cause: string; share: number }[];
   markers: { span: Span; name: string; pid: number | null; tid: number | null }[];
   gaps: Span[];
   losses: { span: Span; samples: number }[];

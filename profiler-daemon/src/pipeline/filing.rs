@@ -84,11 +84,7 @@ impl Filing<'_> {
         };
         let counters = sample.trailer.counters;
         if counters.cpu_ns > 0 {
-            let asleep_for_ns = if let Occasion::Asleep { off_cpu_ns } = sample.occasion {
-                Some(off_cpu_ns)
-            } else {
-                None
-            };
+            let asleep_for_ns = sample.occasion.asleep_for_ns();
             let place = (&page, &self.namer.stack().frames[..]);
             waits.observe(Sighting { time, counters, asleep_for_ns }, task, place, sink);
         }

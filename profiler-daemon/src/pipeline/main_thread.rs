@@ -17,11 +17,15 @@ use zerocopy::FromZeros;
 const JUST_NOW: Duration = Duration::from_millis(100);
 /// For so long a blocked thread is watched closely, which tells the end of its sleep to a tenth of a second.
 const CLOSE_WATCH: Duration = Duration::from_secs(20);
+/// After a sleep this long the thread is looked at again at once, since it may only have stirred.
+const LONG_SLEEP: Duration = Duration::from_millis(300);
 /// A message loop waits with a timeout or without one, and a thread starts in other waits.
 const MAX_IDLE_STACKS: usize = 4;
 
 struct Sleep {
     sample: RawSample,
+    began: MonotonicNs,
+    /// When the first of a run of sleeps was found.
     found: MonotonicNs,
     /// When it was last known to go on, if no sample has said so yet.
     unreported: Option<MonotonicNs>,
@@ -108,6 +112,12 @@ impl MainThread {
         goes_on
     }
 
+    /// For a sleep that is over. Says whether the thread needs a look now, and not as the second ends.
+    pub fn wake(&mut self, now: MonotonicNs) -> bool {
+        self.sleep.take_if(|sleep| now.since(sleep.began) < LONG_SLEEP);
+        self.sleep.is_some()
+    }
+
     /// A sample for the last time at which it was known to sleep on.
     pub fn take_sleep(&mut self, not_after: MonotonicNs) -> Option<RawSample> {
         let sleep = self.sleep.as_mut()?;
@@ -150,7 +160,8 @@ impl MainThread {
         }
         let sample = self.asleep(around, now)?;
         let found = earlier_sleep.map_or(now, |sleep| sleep.found);
-        self.sleep = Some(Sleep { sample: sample.clone(), found, unreported: None });
+        let began = now.minus(Duration::from_nanos(sample.occasion.asleep_for_ns().unwrap_or(0)));
+        self.sleep = Some(Sleep { sample: sample.clone(), began, found, unreported: None });
         Ok(sample)
     }
 

@@ -6,6 +6,7 @@ use renderprof_core::{
     analysis::rollup::MINUTE,
     profile::{ExitReason, UnixNs, Vitals},
 };
+use renderprof_ebpf::Inspection;
 use std::time::Duration;
 
 /// A process that has used so much CPU time since its last vitals gets new ones after a second.
@@ -20,8 +21,8 @@ const NOTICE_WAIT: Duration = Duration::from_secs(1);
 pub struct VitalsSchedule {
     /// Since the last ones.
     pub cpu_ns: u64,
-    /// Of a browser: the pid of its parent when it was first seen.
-    launcher: Option<u32>,
+    /// Of a browser, as it was last seen.
+    launchers: Option<Vec<u32>>,
     is_left_behind: bool,
     is_wanted: bool,
     last: Option<(MonotonicNs, UnixNs)>,
@@ -31,7 +32,7 @@ pub struct VitalsSchedule {
 
 impl VitalsSchedule {
     pub fn note_exit_of(&mut self, pid: u32) {
-        self.is_wanted |= self.launcher == Some(pid);
+        self.is_wanted |= self.launchers.as_ref().is_some_and(|pids| pids.contains(&pid));
     }
 
     fn is_due(&self, now: MonotonicNs) -> bool {
@@ -45,14 +46,15 @@ impl VitalsSchedule {
         let [memory_bytes, peak] =
             [status.vmrss?, status.vmhwm?].map(|kibibytes| kibibytes.saturating_mul(1024));
         self.peak_memory_bytes = self.peak_memory_bytes.max(peak);
-        if life.is_browser() {
-            let parent = status.ppid as u32;
-            self.is_left_behind |= match self.launcher.replace(parent) {
-                Some(launcher) => launcher != parent,
-                None => {
-                    life.dir.host.inspect(life.dir.id, life.pid).is_some_and(|it| it.is_orphan != 0)
-                }
+        if life.is_browser() && !self.is_left_behind {
+            let launchers = life.dir.launchers();
+            let has_an_orphan =
+                |it: Inspection| (it.orphans.trailing_zeros() as usize) < launchers.len();
+            self.is_left_behind = match &self.launchers {
+                Some(earlier) => *earlier != launchers && !launchers.is_empty(),
+                None => life.dir.host.inspect(life.dir.id, life.pid).is_some_and(has_an_orphan),
             };
+            self.launchers = Some(launchers);
         }
         let Self { peak_memory_bytes, is_left_behind, .. } = *self;
         Some(Vitals { memory_bytes, peak_memory_bytes, is_left_behind, ..Vitals::default() })

@@ -176,3 +176,57 @@ impl WaitAccount {
             Default::default();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use renderprof_core::profile::Task;
+    use std::{collections::BTreeMap, sync::Arc};
+
+    /// A step is a task's id, and its milliseconds on the CPU, in the queue and asleep. Each ends in a
+    /// sighting. Returns the milliseconds by task and kind.
+    fn waits_of(
+        steps: &[(u64, [u64; 3])],
+        has_statistics: bool,
+    ) -> BTreeMap<(u64, &'static str), u64> {
+        let (mut account, mut sums) =
+            (WaitAccount::from_its_start(MonotonicNs(0)), BTreeMap::new());
+        let (mut time, mut counters) = (MonotonicNs(0), ThreadCounters::default());
+        let sink = &mut |wait: Wait<'_>| {
+            *sums.entry((wait.charge.task_id(), wait.kind.word())).or_default() +=
+                wait.duration_ns / 1_000_000;
+        };
+        for &(id, milliseconds) in steps {
+            let [cpu, queued, asleep] = milliseconds.map(|it| it * 1_000_000);
+            time.0 += cpu + queued + asleep;
+            counters.cpu_ns += cpu;
+            counters.waiting_ns =
+                if has_statistics { counters.waiting_ns + queued } else { ThreadCounters::UNKNOWN };
+            counters.sleeps += u64::from(asleep > 0);
+            let seen = Sighting { time, counters, asleep_for_ns: (cpu == 0).then_some(asleep) };
+            account.observe(
+                seen,
+                Some((Arc::new(Task::default()), id)),
+                (&PageClue::None, &[FrameId(0)]),
+                sink,
+            );
+        }
+        account.leave_task(sink);
+        sums
+    }
+
+    #[test]
+    fn a_tasks_waits_are_its_own_and_the_idle_time_before_it_is_none() {
+        let mut steps = vec![(1, [10, 0, 0]), (2, [10, 40, 5000])];
+        steps.extend([(2, [10, 7, 0]); 100]);
+        steps.extend([(2, [0, 0, 900]), (2, [10, 0, 300]), (3, [10, 0, 4000])]);
+        let expected = [((0, "waiting"), 40), ((2, "waiting"), 700), ((2, "blocked"), 1200)];
+        assert_eq!(waits_of(&steps, true), expected.into());
+    }
+
+    #[test]
+    fn without_statistics_only_a_sleep_that_was_seen_at_both_ends_has_a_kind() {
+        let steps = [(1, [10, 0, 0]), (1, [10, 500, 0]), (1, [0, 0, 200]), (1, [0, 0, 1000])];
+        assert_eq!(waits_of(&steps, false), [((1, "off-cpu"), 700), ((1, "blocked"), 1000)].into());
+    }
+}

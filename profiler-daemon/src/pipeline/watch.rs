@@ -50,8 +50,10 @@ impl Pipeline {
             else {
                 continue;
             };
-            if main.check_sleep(life, now) || is_due && !main.is_idle(source) {
-                pace = Pace::Relaxed;
+            if main.is_blocked() && !main.check_sleep(life, now) {
+                pace = Pace::Prompt;
+            } else if is_due && !main.is_idle(source) {
+                pace = pace.max(Pace::Relaxed);
             }
         }
         if pace > Pace::Drowsy {
@@ -80,9 +82,9 @@ impl Pipeline {
                 continue;
             };
             // A sleep is reported as each second ends, and as soon as it is over.
-            if is_due || !main.check_sleep(life, now) {
-                looks.extend(main.take_sleep(now));
-            }
+            let has_woken = !is_due && main.is_blocked() && !main.check_sleep(life, now);
+            looks.extend((is_due || has_woken).then(|| main.take_sleep(now)).flatten());
+            let is_due = is_due || has_woken && main.wake(now);
             if life.ended.is_some() {
                 continue;
             }

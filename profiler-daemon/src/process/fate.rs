@@ -13,6 +13,8 @@ const FAULTS: [i32; 7] = [SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIG
 const REQUESTS_TO_END: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
 /// A crash handler may write its dump for so long. An earlier signal is no cause of the end.
 const LONGEST_END: Duration = Duration::from_secs(30);
+/// Crashpad's status when it can't end its process with the signal.
+const FAILED_TO_RAISE: u32 = 191;
 const MAX_SENT: usize = 8;
 
 /// A thread as it got a signal.
@@ -23,8 +25,14 @@ pub struct LastLook {
     pub function: Option<Frame>,
     /// V8's handler of a failed allocation is on its stack.
     pub is_out_of_heap: bool,
-    /// V8 handles such faults, as when wasm reads out of bounds, and goes on.
     pub is_in_generated_code: bool,
+}
+
+impl LastLook {
+    /// V8 goes on after such a fault, as when wasm reads out of bounds.
+    fn may_have_been_handled(&self) -> bool {
+        self.is_in_generated_code && self.signal == SIGSEGV
+    }
 }
 
 #[derive(Default)]
@@ -67,8 +75,9 @@ impl Fate {
             signal if FAULTS.contains(&signal) => &mut self.fault,
             _ => &mut self.request,
         };
+        // A trap that V8 handled says nothing of a later fault. One that is raised again has the same function.
         let gives_way = |first: &LastLook| {
-            first.is_in_generated_code && first.signal == SIGSEGV && look.function.is_some()
+            first.may_have_been_handled() && (look.signal != SIGSEGV || look.function.is_some())
                 || look.time.since(first.time) > LONGEST_END
         };
         if slot.as_ref().is_none_or(gives_way) {
@@ -104,10 +113,10 @@ impl Fate {
         // In a sandbox a process is the first of its pid namespace, and can't signal itself to death.
         // Its handlers exit with a status instead.
         let fault = self.fault.as_ref().filter(|fault| {
-            let may_have_gone_on = fault.is_in_generated_code && fault.signal == SIGSEGV;
-            let ended_otherwise =
-                fatal.is_some_and(|it| !FAULTS.contains(&it)) || self.request.is_some();
-            is_recent(fault.time) && status != Some(0) && !(may_have_gone_on && ended_otherwise)
+            let is_fatal = !fault.may_have_been_handled()
+                || fatal == Some(SIGSEGV)
+                || status == Some(FAILED_TO_RAISE);
+            is_recent(fault.time) && status != Some(0) && is_fatal
         });
         let request = self
             .request
@@ -147,6 +156,66 @@ impl Fate {
                 is_chrome,
             }),
             function: function.or_else(|| self.last_function.clone()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each word is an event, a second after the one before.
+    fn told(events: &str) -> String {
+        let mut fate = Fate::default();
+        for (second, event) in (1..).zip(events.split(' ')) {
+            let (time_ns, (what, number)) =
+                (second * 1_000_000_000, event.split_once(':').unwrap());
+            let notice =
+                |kind, status| Notice { time_ns, kind, status, sender_pid: 7, ..Notice::default() };
+            let number: u32 = number.parse().unwrap();
+            let look = LastLook {
+                time: MonotonicNs(time_ns),
+                signal: number as i32,
+                is_out_of_heap: what == "full",
+                is_in_generated_code: what == "trapped",
+                function: None,
+            };
+            match what {
+                "sent" => fate.note(&notice(Notice::SIGNAL_SENT, number), false),
+                "exit" => fate.note(&notice(Notice::ENDED, number << 8), false),
+                "killed" => fate.note(&notice(Notice::ENDED, number), false),
+                "victim" => fate.note(&notice(Notice::KILLED_FOR_MEMORY, number), false),
+                _ => fate.add_look(look, true),
+            }
+        }
+        let exit = fate.exit();
+        let details = exit.signal_name().into_iter().chain(exit.status.map(|it| it.to_string()));
+        details.fold(exit.reason.word().to_owned(), |text, detail| format!("{text} {detail}"))
+    }
+
+    #[test]
+    fn the_first_cause_of_the_end_is_its_reason() {
+        for (events, expected) in [
+            ("got:9 exit:0", "exited 0"),
+            ("exit:3", "exited 3"),
+            ("sent:15 got:15 exit:0", "exited 0"),
+            ("sent:15 got:15 exit:241", "signal SIGTERM"),
+            ("sent:15 got:15 sent:9 killed:9", "signal SIGKILL"),
+            ("sent:11 got:11 got:11 killed:11", "signal SIGSEGV"),
+            ("got:11 killed:11", "crashed SIGSEGV"),
+            ("got:5 got:4 exit:191", "crashed SIGTRAP"),
+            ("got:5 sent:9 killed:9", "crashed SIGTRAP"),
+            ("killed:31", "crashed SIGSYS"),
+            ("full:5 got:4 killed:4", "heap-limit SIGTRAP"),
+            ("sent:9 victim:9", "out-of-memory SIGKILL"),
+            ("trapped:11 exit:0", "exited 0"),
+            ("trapped:11 exit:1", "exited 1"),
+            ("trapped:11 sent:9 killed:9", "signal SIGKILL"),
+            ("trapped:11 full:5 killed:5", "heap-limit SIGTRAP"),
+            ("trapped:11 got:11 killed:11", "crashed SIGSEGV"),
+            ("got:15", "unknown"),
+        ] {
+            assert_eq!(told(events), expected, "{events}");
         }
     }
 }

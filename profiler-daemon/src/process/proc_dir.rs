@@ -13,6 +13,8 @@ use renderprof_core::profile::UnixNs;
 use renderprof_helper::{ProcessId, Refusal};
 use std::{fs::File, sync::Arc, time::Duration};
 
+const MAX_LAUNCHERS: usize = 4;
+
 /// `/proc/PID`.
 #[derive(Clone)]
 pub struct ProcDir {
@@ -44,6 +46,23 @@ impl ProcDir {
 
     pub fn status(&self) -> Option<Status> {
         Status::from_read(self.text("status")?.as_bytes()).ok()
+    }
+
+    /// The pids of the shell scripts that wrap a browser, and then of the process that launched those.
+    pub fn launchers(&self) -> Vec<u32> {
+        let parent = |pid| Some(Self::new(&self.host, pid).stat()?.ppid as u32);
+        let is_wrapper = |pid: &u32| {
+            let line = Self::new(&self.host, *pid).text("cmdline").unwrap_or_default();
+            let is_shell = line.split('\0').next().is_some_and(|program| program.ends_with("sh"));
+            is_shell
+                && ["\0--headless", "\0--user-data-dir", "\0--remote-debugging"]
+                    .iter()
+                    .any(|it| line.contains(it))
+        };
+        let line = std::iter::successors(parent(self.id.pid), |pid| {
+            is_wrapper(pid).then(|| parent(*pid))?
+        });
+        line.take(MAX_LAUNCHERS).collect()
     }
 
     pub fn thread_status(&self, tid: u32) -> Option<Status> {

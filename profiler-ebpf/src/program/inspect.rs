@@ -14,6 +14,8 @@ use renderprof_ebpf::{Inspection, KernelField};
 
 /// The kernel's own limit on pids.
 const MAX_TASKS: u32 = 1 << 22;
+/// A browser may run under a few wrappers.
+const GENERATIONS: u32 = 4;
 
 #[map]
 static INSPECTION: Array<Inspection> = Array::with_max_entries(1, 0);
@@ -66,10 +68,15 @@ fn inspect(context: RawTracePointContext) {
     seen.tid = kernel::read(task, KernelField::Tid);
     seen.is_asleep = (kernel::read::<u32>(task, KernelField::State) != 0).into();
     // A child starts with its parent's count of execs, so whoever adopts it has a lower one.
-    let parents_execs: u64 =
-        kernel::read(kernel::read(leader, KernelField::Parent), KernelField::OwnExecs);
-    seen.is_orphan =
-        (kernel::read::<u64>(leader, KernelField::ParentsExecs) > parents_execs).into();
+    let mut child = leader;
+    seen.orphans = 0;
+    for generation in 0..GENERATIONS {
+        let parent = kernel::read(child, KernelField::Parent);
+        let at_fork: u64 = kernel::read(child, KernelField::ParentsExecs);
+        seen.orphans |=
+            u16::from(at_fork > kernel::read(parent, KernelField::OwnExecs)) << generation;
+        child = parent;
+    }
     seen.thread_pointer = kernel::read(task, KernelField::ThreadPointer);
     seen.counters = kernel::counters(task);
     // The scheduler has a clock of its own, on which the helper has only just got its CPU.

@@ -7,6 +7,7 @@ use crate::{
     process::Thread,
     walk::{CONTINUE, STOP, opaque, read_user, repeat},
 };
+use core::ops::Range;
 
 /// It never crosses a page, as its address is a multiple of its size.
 type Piece = [u64; PIECE_WORDS];
@@ -20,6 +21,11 @@ const RED_ZONE_BYTES: u64 = 128;
 const MARGIN_BYTES: u64 = 1 << 10;
 /// Leftovers are never this long.
 const CONVINCING_LINKS: u64 = 96;
+/// Until a thread's root is known, this has to do.
+const LIKELY_LINKS: u64 = 8;
+/// It is the highest bit that is set in an address of code or of a stack.
+const ADDRESS_BIT: u32 = 46;
+const MAX_STACK_BYTES: u64 = 8 << 20;
 const MAX_STEPS: u32 = 4096;
 
 #[repr(C)]
@@ -30,9 +36,11 @@ pub struct State {
     /// How far the candidate has been followed. Zero while the stack is searched for the next.
     link: u64,
     links: u64,
+    enough_links: u64,
     /// The next word to look at or to copy, and where that ends.
     place: u64,
     end: u64,
+    only_addresses: u64,
     piece: Piece,
 }
 
@@ -50,9 +58,11 @@ pub fn note_end(thread: &mut Thread, end: u64) {
 #[inline(always)]
 pub fn find_chain(scratch: &mut Scratch, thread: &Thread, sp: u64, bp: u64) -> (u64, u64) {
     let root = if thread.root == 0 { thread.last_end } else { thread.root };
-    let state = &mut scratch.library;
     // The thread may have switched to another stack.
-    (state.goal, state.candidate, state.links) = (if root < sp { 0 } else { root }, bp, 0);
+    let (state, knows_root) = (&mut scratch.library, root >= sp);
+    (state.goal, state.enough_links) =
+        if knows_root { (root, CONVINCING_LINKS) } else { (sp + MAX_STACK_BYTES, LIKELY_LINKS) };
+    (state.candidate, state.links) = (bp, 0);
     (state.link, state.place, state.end) =
         (if bp < sp { 0 } else { bp }, sp & !7, sp + MAX_COPIED_BYTES);
     read_user(&mut state.piece, sp & !(PIECE_BYTES - 1));
@@ -61,7 +71,8 @@ pub fn find_chain(scratch: &mut Scratch, thread: &Thread, sp: u64, bp: u64) -> (
     let thread_pointer = scratch.trailer.thread_pointer;
     let top = if thread_pointer > sp { thread_pointer } else { u64::MAX };
     match opaque(scratch.library.goal) {
-        0 => (bp, top),
+        first if first == sp + MAX_STACK_BYTES => (bp, top),
+        first if !knows_root => (first, top),
         first if first == bp => (bp, bp + RED_ZONE_BYTES),
         first => (first, first + MARGIN_BYTES),
     }
@@ -72,7 +83,7 @@ extern "C" fn search(_index: u64, argument: &mut &mut Scratch) -> u64 {
     let link = state.link;
     if link == 0 {
         return state.find_candidate();
-    } else if link == state.goal || state.links >= CONVINCING_LINKS {
+    } else if link == state.goal || state.links >= state.enough_links {
         (state.goal, state.link) = (state.candidate, 0);
         return if state.candidate == bp { STOP } else { CONTINUE };
     }
@@ -103,11 +114,13 @@ impl State {
     }
 }
 
-/// Appends the stack to the record, as far as there is room. Returns the address of its start.
+/// Appends that part of the stack to the record, as far as there is room. Returns the address of its
+/// start. A process that is not admitted gives away only the words that look like addresses.
 #[inline(always)]
-pub fn copy_stack(scratch: &mut Scratch, sp: u64, end: u64) -> u64 {
-    let start = sp.wrapping_sub(RED_ZONE_BYTES) & !(PIECE_BYTES - 1);
-    (scratch.library.place, scratch.library.end) = (start, end);
+pub fn copy_stack(scratch: &mut Scratch, part: Range<u64>, only_addresses: bool) -> u64 {
+    let (state, start) =
+        (&mut scratch.library, part.start.wrapping_sub(RED_ZONE_BYTES) & !(PIECE_BYTES - 1));
+    (state.place, state.end, state.only_addresses) = (start, part.end, only_addresses.into());
     repeat(scratch, (MAX_COPIED_BYTES / PIECE_BYTES) as u32, copy_piece);
     start
 }
@@ -117,6 +130,12 @@ extern "C" fn copy_piece(_index: u64, argument: &mut &mut Scratch) -> u64 {
     let Some(room) = record.room::<Piece>(*words_used) else { return STOP };
     if state.place >= state.end || !read_user(room, state.place) {
         return STOP;
+    }
+    if state.only_addresses != 0 {
+        // With no branch, the verifier has one path to follow.
+        room.iter_mut().for_each(|word| {
+            *word &= (opaque(*word >> ADDRESS_BIT ^ 1).wrapping_sub(1) as i64 >> 63) as u64
+        });
     }
     *words_used += PIECE_WORDS as u64;
     state.place += PIECE_BYTES;

@@ -30,10 +30,9 @@ use aya_ebpf::{
     programs::{PerfEventContext, RawTracePointContext},
 };
 use core::slice;
-use process::{PROCESSES, SIGKILL, THREADS, Thread};
+use process::{Process, SIGKILL, THREADS, Thread};
 use renderprof_ebpf::{
-    IGNORED, KernelField, MAX_KERNEL_FRAMES, MAX_WORDS, ProcessLayout, QUIET_NS, SampleHeader,
-    SampleTrailer,
+    IGNORED, KernelField, MAX_KERNEL_FRAMES, MAX_WORDS, QUIET_NS, SampleHeader, SampleTrailer,
 };
 
 const TRAILER_WORDS: usize = size_of::<SampleTrailer>() / 8;
@@ -142,8 +141,7 @@ fn take_sample(context: &PerfEventContext) -> Option<()> {
             header.kernel_frames = (bytes.max(0) / 8) as u16;
         }
     }
-    // SAFETY: a reused slot still holds plain integers.
-    add_user_side(scratch, registers, unsafe { PROCESSES.get(pid) }.map(|it| &it.layout));
+    add_user_side(scratch, registers, process::find(pid).as_deref());
 
     let now = scratch.record.header.time_ns;
     // SAFETY: the slot is a plain integer. CPUs that race here at worst send a needless wake-up.
@@ -160,13 +158,11 @@ fn note_signal(signal: u32) -> Option<()> {
     if signal >= u32::BITS || SIGNALS_THAT_END >> signal & 1 == 0 {
         return None;
     }
-    // SAFETY: a reused slot still holds plain integers, and a race at worst sends one record more.
-    let process =
-        unsafe { &mut *PROCESSES.get_ptr_mut((bpf_get_current_pid_tgid() >> 32) as u32)? };
+    let process = process::find((bpf_get_current_pid_tgid() >> 32) as u32)?;
     process::is_due(signal, &mut process.last_delivered_ns).then_some(())?;
     let scratch = begin_record(1)?;
     scratch.trailer.signal = signal.into();
-    add_user_side(scratch, user_registers(), Some(&process.layout));
+    add_user_side(scratch, user_registers(), Some(process));
     // Every thread of a process that ends gets SIGKILL.
     let header = &scratch.record.header;
     if signal != SIGKILL || header.pid == header.tid || header.heap.cage != 0 {
@@ -180,19 +176,19 @@ fn note_signal(signal: u32) -> Option<()> {
 fn add_user_side(
     scratch: &mut Scratch,
     registers: &pt_regs,
-    layout: Option<&ProcessLayout>,
+    process: Option<&Process>,
 ) -> Option<()> {
     let ((ip, sp, bp), tid) = (arch::pointers(registers), scratch.record.header.tid);
     scratch.words_used = scratch.record.header.kernel_frames.into();
     heap::begin(scratch, registers);
     walk::user_leaf(scratch, registers).then_some(())?;
-    let thread = layout.and_then(|_| {
+    let thread = process.and_then(|_| {
         THREADS.get_ptr_mut(tid).or_else(|| {
             THREADS.insert(tid, Thread::default(), 0).ok()?;
             THREADS.get_ptr_mut(tid)
         })
     });
-    let Some((layout, thread)) = layout.zip(thread) else {
+    let Some((Process { layout, trial_end_ns, .. }, thread)) = process.zip(thread) else {
         walk::callers(scratch, bp);
         return None;
     };
@@ -217,7 +213,7 @@ fn add_user_side(
     scratch.words_used += TRAILER_WORDS as u64;
     scratch.trailer.first_frame = first_frame;
     if copy_end != 0 {
-        scratch.trailer.copy_start = library::copy_stack(scratch, sp, copy_end);
+        scratch.trailer.copy_start = library::copy_stack(scratch, sp..copy_end, *trial_end_ns != 0);
     }
     *scratch.record.room(place)? = scratch.trailer;
     Some(())

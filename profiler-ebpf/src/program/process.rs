@@ -8,11 +8,15 @@ use aya_ebpf::{
     maps::LruHashMap,
     programs::RawTracePointContext,
 };
-use renderprof_ebpf::{KernelField, Notice, ProcessLayout};
+use renderprof_ebpf::{KernelField, MIN_CHROME_CODE_BYTES, Notice, ProcessLayout};
 
 pub const SIGKILL: u32 = 9;
 /// A page can trap as often as it likes, and must not fill the ring that way.
 const BETWEEN_SIGNALS_NS: u64 = 10_000_000;
+/// The daemon has looked at a new process by then.
+const TRIAL_NS: u64 = 2_000_000_000;
+/// The kernel maps libraries at least this far above a program.
+const LIBRARIES_DISTANCE: u64 = 1 << 40;
 /// In place of a `siginfo`: the kernel sends the signal on its own account.
 const FROM_THE_KERNEL: u64 = 1;
 const SIGINFO_CODE_OFFSET: u64 = 8;
@@ -25,6 +29,8 @@ pub struct Process {
     pub layout: ProcessLayout,
     last_sent_ns: u64,
     pub last_delivered_ns: u64,
+    /// Not zero if the layout is a guess, for a program that may be Chrome and is not admitted yet.
+    pub trial_end_ns: u64,
 }
 
 #[repr(C)]
@@ -37,9 +43,16 @@ pub struct Thread {
 }
 
 #[map]
-pub static PROCESSES: LruHashMap<u32, Process> = LruHashMap::with_max_entries(4096, 0);
+static PROCESSES: LruHashMap<u32, Process> = LruHashMap::with_max_entries(4096, 0);
 #[map]
 pub static THREADS: LruHashMap<u32, Thread> = LruHashMap::with_max_entries(8192, 0);
+
+#[inline(always)]
+pub fn find(pid: u32) -> Option<&'static mut Process> {
+    // SAFETY: a reused slot still holds plain integers, and a race at worst sends one record more.
+    let process = unsafe { &mut *PROCESSES.get_ptr_mut(pid)? };
+    (process.trial_end_ns == 0 || now() < process.trial_end_ns).then_some(process)
+}
 
 #[inline(always)]
 pub fn now() -> u64 {
@@ -84,8 +97,7 @@ fn void_verdict(pid: u32) {
 #[raw_tracepoint]
 fn forked(context: RawTracePointContext) {
     let parent = (bpf_get_current_pid_tgid() >> 32) as u32;
-    // SAFETY: the value is copied at once, and a reused slot still holds plain integers.
-    let Some(process) = unsafe { PROCESSES.get(parent) }.copied() else { return };
+    let Some(process) = find(parent).copied() else { return };
     let child: u32 = kernel::read(context.arg(1), KernelField::Pid);
     if child != parent {
         // The daemon sends a layout too, only later.
@@ -99,8 +111,23 @@ fn executed(_context: RawTracePointContext) {
     void_verdict(pid);
     forget_process(pid);
     let _ = THREADS.remove(pid);
-    let group = kernel::read(kernel::current_task(), KernelField::Group);
-    send(&notice_of(Notice::EXECUTED, pid, group));
+    let task = kernel::current_task();
+    let memory = kernel::read(task, KernelField::Memory);
+    let (start, end): (u64, u64) =
+        (kernel::read(memory, KernelField::CodeStart), kernel::read(memory, KernelField::CodeEnd));
+    if end >= start + MIN_CHROME_CODE_BYTES {
+        let layout = ProcessLayout {
+            libraries_start: end + LIBRARIES_DISTANCE,
+            own_code: [start, end],
+            ..ProcessLayout::default()
+        };
+        let _ = PROCESSES.insert(
+            pid,
+            Process { layout, trial_end_ns: now() + TRIAL_NS, ..Process::default() },
+            0,
+        );
+    }
+    send(&notice_of(Notice::EXECUTED, pid, kernel::read(task, KernelField::Group)));
 }
 
 #[raw_tracepoint]
@@ -133,7 +160,7 @@ fn signal_sent(context: RawTracePointContext) {
         (context.arg::<u32>(0), context.arg::<u64>(1), context.arg::<u32>(4));
     let pid: u32 = kernel::read(context.arg(2), KernelField::Pid);
     let sender_pid = (bpf_get_current_pid_tgid() >> 32) as u32;
-    let Some(process) = PROCESSES.get_ptr_mut(pid) else { return };
+    let Some(process) = find(pid) else { return };
     let mut code = 0;
     kernel::read_into(&mut code, info + SIGINFO_CODE_OFFSET);
     // A timer's signal comes from whichever process was interrupted.
@@ -141,9 +168,8 @@ fn signal_sent(context: RawTracePointContext) {
         FROM_THE_KERNEL => signal == SIGKILL,
         _ => CODES_OF_SENDERS.iter().any(|known| *known == code),
     };
-    // SAFETY: the field is a plain integer. A race at worst sends one notice more.
-    let last_ns = unsafe { &mut (*process).last_sent_ns };
-    if outcome == 0 && has_sender && sender_pid != pid && is_due(signal, last_ns) {
+    if outcome == 0 && has_sender && sender_pid != pid && is_due(signal, &mut process.last_sent_ns)
+    {
         let kind = Notice::SIGNAL_SENT;
         let sender_name = kernel::read(
             kernel::read(kernel::current_task(), KernelField::Leader),

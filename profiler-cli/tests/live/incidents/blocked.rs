@@ -60,10 +60,10 @@ fn a_request_a_dialog_and_a_debugger_are_blocked_stalls_while_they_hang_and_take
             scene.daemon.drain();
             let stalls = scene.stalls_since(&page, &since);
             let [stall] = &stalls[..] else { panic!("{stalls:?}") };
-            assert!(
-                (number(&stall["blocked_seconds"]) / truth - 1.0).abs() < 0.15,
-                "{truth} {stall}"
-            );
+            // A paused thread runs other tasks now and then, and its start is known only from the first look on.
+            let unseen = if function == "pause" { 1.0 } else { 0.0 };
+            let allowed = 0.9 * truth - unseen..1.1 * truth;
+            assert!(allowed.contains(&number(&stall["blocked_seconds"])), "{truth} {stall}");
             let top = scene.daemon.ask(&["top", "--limit", "0", "--since", &since]);
             assert!(self_samples(&top, function) < 20, "{top}");
         }

@@ -22,7 +22,8 @@ fn run_in_guest(build: &Build, tests: &[&str]) {
     let (guest, own) = (Guest::new(), env::current_exe().unwrap());
     guest.install(own.to_str().unwrap(), "live");
     guest.install(renderprof().get_program().to_str().unwrap(), "renderprof");
-    ["setpriv", "unshare"]
+    // The shell of busybox would run its own versions of the other two, which lack options.
+    ["sh", "setpriv", "unshare"]
         .iter()
         .for_each(|program| guest.install(program, &format!("usr/bin/{program}")));
     let files = [

@@ -46,14 +46,12 @@ fn samples_in_libc_and_libm_reach_the_root_through_their_function() {
                 continue;
             }
             // The C library starts each thread, and calls the program's first function.
-            let has_root = frames.len() > 1
-                && frames
-                    .last()
-                    .is_some_and(|root| is_in_libc(root) || root.module.starts_with("ld-"));
-            if has_root
-                && frames.iter().any(|it| !is_in_libc(it))
-                && frames.iter().all(|it| it.kind != FrameKind::Unknown)
-            {
+            let has_root = frames
+                .last()
+                .is_some_and(|root| is_in_libc(root) || root.module.starts_with("ld-"));
+            let is_new_thread = chunk.stack(&sample).any(|it| it.name.starts_with("ret_from_fork"));
+            let is_sound = frames.iter().all(|it| it.kind != FrameKind::Unknown);
+            if has_root && is_sound && (is_new_thread || frames.iter().any(|it| !is_in_libc(it))) {
                 whole += 1;
             } else {
                 let ends = Vec::from_iter(
@@ -72,8 +70,8 @@ fn samples_in_libc_and_libm_reach_the_root_through_their_function() {
         }
         let failed: u32 = broken.values().sum();
         println!(
-            "{whole} whole stacks, {in_functions} through their function, and {failed} others"
+            "{whole} whole stacks, {in_functions} through their function, and {failed} others: {broken:?}"
         );
-        assert!(in_functions > 500 && 99 * failed <= whole, "{broken:?}");
+        assert!(in_functions > 500 && 99 * failed <= whole);
     });
 }

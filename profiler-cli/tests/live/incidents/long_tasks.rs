@@ -36,7 +36,9 @@ fn loop_for_4_seconds(scene: &mut Scene, page: &Page) -> Value {
     scene.daemon.drain();
     let stalls = scene.stalls_since(page, &since);
     let [stall] = &stalls[..] else { panic!("{stalls:?}") };
-    println!("the kernel has {cpu:.2} s of CPU and {waiting:.2} s of waiting for {stall}");
+    let told =
+        ["cause", "cpu_seconds", "waiting_seconds", "blocked_seconds"].map(|key| &stall[key]);
+    println!("the kernel has {cpu:.2} s of CPU and {waiting:.2} s of waiting for {}", json!(told));
     assert_eq!(
         json!([stall["function"]["name"], stall["task"], stall["page"]]),
         json!(["loop", "timer", page.origin])

@@ -45,8 +45,8 @@ export function eventsOf({ whole, overview, filter, window }: Scene): Event[] {
         title: marker.name,
         text: "",
       })),
-    ...stalls.map(({ span: times, thread, function: name, share }): Event => {
-      const text = `${percent(share)} in this function · ${thread.page || "no page"} · ${thread.process}`;
+    ...stalls.map(({ span: times, thread, function: name, cause, share }): Event => {
+      const text = `${cause} · ${percent(share)} in this function · ${thread.page || "no page"} · ${thread.process}`;
       return { kind: "stall", span: [times[0], times[1] + 1], title: name, text, pid: thread.pid, tid: thread.tid };
     }),
   ];
@@ -65,7 +65,7 @@ export function eventsTab(scene: Scene): HTMLElement {
   if (events.length === 0) {
     return advice(
       "No stalls, markers or gaps",
-      "No page's main thread stayed on the CPU for over a second here. Widen the window or the filters to see more.",
+      "No task of a page's main thread took over a second here. Widen the window or the filters to see more.",
     );
   }
   const list = table<Event>({

@@ -12,7 +12,7 @@ use crate::{
     process::{Executables, FileId, Life, Mapping, ProcDir},
 };
 use renderprof_core::profile::{Frame, FrameKind};
-use renderprof_helper::MIN_CHROME_CODE_BYTES;
+use renderprof_ebpf::MIN_CHROME_CODE_BYTES;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::{
     cell::{OnceCell, RefCell},
