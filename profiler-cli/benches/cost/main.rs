@@ -176,8 +176,10 @@ fn main() -> ExitCode {
         ("replay", replay::measure),
         ("growth", growth::measure),
     ];
-    if wanted.as_deref() == Some("beside") {
-        return ExitCode::from(u8::from(!beside::measure()));
+    match wanted.as_deref() {
+        Some("beside") => return ExitCode::from(u8::from(!beside::measure())),
+        Some("added") => return ExitCode::from(u8::from(!beside::measure_added())),
+        _ => {}
     }
     let missed =
         runs.into_iter().filter(|run| is_wanted(run.1) && !measure(run.0, run.1, run.2)).count()
