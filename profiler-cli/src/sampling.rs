@@ -122,14 +122,13 @@ impl Naming {
             redactor: redactor(self.no_redact)?,
             reads_heap: !self.no_heap,
             symbols: self.symbols.as_ref().map(index).transpose()?.unwrap_or_default(),
-            cache: BuildCache {
-                folder: self
-                    .cache_dir
-                    .clone()
-                    .or_else(|| own_folder("/var/cache", "XDG_CACHE_HOME", ".cache")),
-            },
+            cache: BuildCache { folder: self.cache_dir.clone().or_else(usual_cache) },
         })
     }
+}
+
+pub fn usual_cache() -> Option<PathBuf> {
+    own_folder("/var/cache", "XDG_CACHE_HOME", ".cache")
 }
 
 pub fn redactor(no_redact: bool) -> io::Result<Redactor> {

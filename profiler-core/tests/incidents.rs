@@ -11,7 +11,7 @@ use renderprof_core::{
     profile::{
         Chunk, ChunkBuilder, Exit, ExitReason, Frame, FrameId, FrameKind, Measurement, Process,
         SampleKind::{self, Blocked, OffCpu, Running, Starved, Throttled, Waiting},
-        Task, Thread, UnixNs, Vitals,
+        Task, Thread, UnixNs, Vitals, Waits,
     },
 };
 use std::sync::Arc;
@@ -71,6 +71,32 @@ fn short_tasks_are_no_stall_and_do_not_cut_one_that_they_run_inside() {
     let nested =
         stalls_of(&[(1, Blocked, 800), (2, Running, 10), (1, Blocked, 800), (0, Running, 5000)]);
     assert_eq!(Vec::from_iter(nested.iter().map(|it| it.length().as_millis())), [1610]);
+}
+
+#[test]
+fn a_task_that_waits_for_those_inside_it_is_blocked_meanwhile() {
+    let polled = [[(1, Running, 10)], [(2, Running, 500)], [(3, Running, 500)], [(1, Running, 10)]];
+    let [stall] = &stalls_of(polled.as_flattened())[..] else { panic!("one stall") };
+    assert_eq!((stall.cause(), stall.count.cpu_ns), (Ok("blocked"), at(20).0 as u64));
+}
+
+#[test]
+fn a_rollup_keeps_the_growth_of_memory_up_to_the_exit() {
+    let (mut minute, mut list) =
+        (RollupBuilder::default(), ProcessList::new(&Selection::default()));
+    seconds().skip(360).take(60).for_each(|chunk| minute.add(&chunk));
+    list.add_rollup(&minute.rollup(), true);
+    let memory = &list.finish(at(420_000), |_| false)[0].memory;
+    let bytes = Vec::from_iter(memory.iter().map(|(_, bytes)| *bytes));
+    assert_eq!(bytes, [361, 366, 371, 376, 381, 386, 391, 396, 400, 401]);
+}
+
+#[test]
+fn a_hang_from_before_sampling_has_its_whole_length_only_as_a_stall() {
+    let hours =
+        Measurement { kind: Blocked, ..Measurement::running(at(0), at(10_800_000).0 as u64) };
+    assert_eq!(Waits::of(&hours).blocked_ns, at(2000).0 as u64);
+    assert_eq!(stalls_of(&[(1, Blocked, 10_800_000)])[0].waits.blocked_ns, hours.duration_ns);
 }
 
 /// Process 1 leaks under job a, and dies under job b. Process 2 idles, and 3 vanishes in the first minute.

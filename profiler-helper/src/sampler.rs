@@ -13,6 +13,15 @@ use std::{
     os::fd::{AsFd, AsRawFd, FromRawFd, IntoRawFd},
 };
 
+/// Each CPU sets so many entries of an LRU map aside. A map with no room for that evicts while nearly empty.
+const LRU_ENTRIES_HELD_BY_A_CPU: u32 = 128;
+const LRU_MAPS: [(&str, u32); 5] = [
+    ("LAYOUTS", 4096),
+    ("NEWEST_SCRIPTS", 4096),
+    ("PROCESSES", 4096),
+    ("THREADS", 8192),
+    ("VERDICTS", 16_384),
+];
 const MAX_RING_BYTES: u32 = 16 << 20;
 /// A program may load Chrome as a library some time after it starts.
 const TRIAL_PERIOD_NS: u64 = 1_000_000_000;
@@ -64,8 +73,13 @@ impl Sampler {
         if ring_bytes > MAX_RING_BYTES {
             return Err(Refusal::TooLarge);
         }
+        let cpus = aya::util::nr_cpus().map_err(|(_, cause)| cause)? as u32;
+        let mut loader = EbpfLoader::new();
+        for (name, entries) in LRU_MAPS {
+            loader.map_max_entries(name, entries + cpus * LRU_ENTRIES_HELD_BY_A_CPU);
+        }
         // Rust has no CO-RE relocations, so the program is given the offsets that it needs.
-        let mut ebpf = EbpfLoader::new()
+        let mut ebpf = loader
             .btf(None)
             .map_max_entries("SAMPLES", ring_bytes)
             .override_global("READS_HEAP", &u32::from(reads_heap), true)

@@ -12,7 +12,7 @@ use renderprof_core::{
         processes::ProcessSummary,
         series::Interval,
         stalls::Stall,
-        top::{Grouping, Subject, Top},
+        top::{Grouping, Top},
     },
     profile::{Chunk, Marker},
 };
@@ -141,12 +141,7 @@ impl Hosts {
             let (top, totals) = &mut *merged.borrow_mut();
             *totals += summary.totals;
             for (subject, tally) in rows {
-                let subject = match subject {
-                    Subject::Code(frame) if host.is_one_of_many => {
-                        Subject::Code(frame.on_any_host().into())
-                    }
-                    subject => subject,
-                };
+                let subject = if host.is_one_of_many { subject.on_any_host() } else { subject };
                 top.add_row(subject, tally);
             }
             Ok(summary.coverage)

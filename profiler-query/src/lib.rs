@@ -23,6 +23,7 @@ mod remote;
 mod source;
 pub mod stalls;
 mod summary;
+mod symbols;
 pub mod threads;
 pub mod time_text;
 
@@ -32,3 +33,4 @@ pub use hosts::Daemons;
 pub use remote::Remote;
 pub use source::{Backend, Source};
 pub use summary::{Rows, Split, Summary, at_most};
+pub use symbols::SymbolSources;

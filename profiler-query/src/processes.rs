@@ -51,6 +51,7 @@ async fn of_file(source: &Source) -> anyhow::Result<(Vec<ProcessSummary>, Summar
         selection: Selection::default(),
         marker: None,
         source_maps: None,
+        symbols: None,
         ..source.clone()
     };
     let mut summary = whole

@@ -1,8 +1,8 @@
 //! Where samples come from, and which of them are wanted.
 
 use crate::{
-    Coverage, Daemons, Remote, Rows, Summary, WrongRequest, at_most, clickhouse::Store,
-    file::OpenFile, hosts::Hosts,
+    Coverage, Daemons, Remote, Rows, Summary, SymbolSources, WrongRequest, at_most,
+    clickhouse::Store, file::OpenFile, hosts::Hosts,
 };
 use anyhow::{Context, bail};
 use renderprof_core::{
@@ -15,6 +15,7 @@ use renderprof_core::{
 };
 use renderprof_daemon::fleet::clickhouse::Database;
 use std::{
+    cmp::Reverse,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -34,6 +35,7 @@ pub struct Source {
     /// The name of a daemon's named profile, or of a file's marker. It narrows the selection.
     pub marker: Option<String>,
     pub source_maps: Option<PathBuf>,
+    pub symbols: Option<SymbolSources>,
     pub redactor: Redactor,
     /// Otherwise the source may merge samples that have the same stack.
     pub needs_times: bool,
@@ -83,7 +85,11 @@ impl Source {
 
     /// Otherwise the source can answer by itself.
     pub(crate) fn is_added_up_here(&self) -> bool {
-        self.file().is_some() || self.source_maps.is_some()
+        self.file().is_some() || self.renames_frames()
+    }
+
+    pub fn renames_frames(&self) -> bool {
+        self.source_maps.is_some() || self.symbols.is_some()
     }
 
     pub async fn remote(&self) -> anyhow::Result<Remote> {
@@ -124,9 +130,9 @@ impl Source {
     }
 
     pub(crate) async fn read_even_if_empty(&self, sink: Sink<'_>) -> anyhow::Result<Summary> {
-        match &self.source_maps {
-            Some(folder) => self.read_mapped(folder, sink).await,
-            None => Ok(self.read_as_stored(sink).await?.0),
+        match self.renames_frames() {
+            true => self.read_renamed(sink).await,
+            false => Ok(self.read_as_stored(sink).await?.0),
         }
     }
 
@@ -164,8 +170,9 @@ impl Source {
         Ok(())
     }
 
-    async fn read_mapped(&self, folder: &Path, sink: Sink<'_>) -> anyhow::Result<Summary> {
-        let maps = index_source_maps(folder)?;
+    async fn read_renamed(&self, sink: Sink<'_>) -> anyhow::Result<Summary> {
+        let maps = self.source_maps.as_deref().map(index_source_maps).transpose()?;
+        let symbols = self.symbols.as_ref().map(SymbolSources::open).transpose()?;
         let (mut profile, mut copied) = (Profile::default(), Ok(()));
         let mut copy = |chunk: &Chunk, selection: &Selection| {
             copied = copied.and_then(|()| profile.add(chunk, selection.samples_and_waits(chunk)));
@@ -173,20 +180,24 @@ impl Source {
         };
         let (mut summary, selection) = self.read_as_stored(&mut copy).await?;
         copied.with_context(|| {
-            format!("source maps need all of {} in memory: select less", self.name())
+            format!("source maps and symbols need all of {} in memory: select less", self.name())
         })?;
 
         let mut frames = Vec::from_iter(profile.frames().iter().map(|frame| Frame::clone(frame)));
-        let deoptimized = summary.annotations.deopts.iter_mut().map(|deopts| &mut deopts.function);
-        let all = frames.iter_mut().chain(deoptimized).chain(profile.last_functions_mut());
-        let outcome = maps.apply(all, &self.redactor);
-        if outcome.scripts_mapped == 0 && outcome.complaints.is_empty() {
-            summary.coverage.note(format!(
-                "{} has no map for any script that was sampled: that of app.js is app.js.map",
-                folder.display()
-            ));
+        symbols.into_iter().for_each(|mut it| it.apply(&mut frames, &mut summary.coverage));
+        if let Some((maps, folder)) = maps.zip(self.source_maps.as_ref()) {
+            let deoptimized = summary.annotations.deopts.iter_mut().map(|it| &mut it.function);
+            let all = frames.iter_mut().chain(deoptimized).chain(profile.last_functions_mut());
+            let outcome = maps.apply(all, &self.redactor);
+            if outcome.scripts_mapped == 0 && outcome.complaints.is_empty() {
+                summary.coverage.note(format!(
+                    "{} has no map for any script that was sampled: that of app.js is app.js.map, \
+                     unless app.js is there and names another",
+                    folder.display()
+                ));
+            }
+            summary.coverage.notes.extend(outcome.complaints);
         }
-        summary.coverage.notes.extend(outcome.complaints);
         let frames = Vec::from_iter(frames.into_iter().map(Arc::new));
         profile.chunks(&frames, &mut |chunk| sink(&chunk, &selection));
         Ok(summary)
@@ -200,6 +211,18 @@ impl Source {
         let mut top = Top::new(grouping.clone());
         let summary = self.read(&mut |chunk, selection| top.add(chunk, selection)).await?;
         Ok((top.first_rows(at_most(limit)), summary))
+    }
+
+    /// The most total time first.
+    pub async fn top_by_total(
+        &self,
+        grouping: &Grouping,
+        limit: usize,
+    ) -> anyhow::Result<(Rows, Summary)> {
+        let (mut rows, summary) = self.top(grouping, 0).await?;
+        rows.sort_by_key(|(subject, tally)| Reverse(subject.total(tally)));
+        rows.truncate(at_most(limit));
+        Ok((rows, summary))
     }
 
     pub(crate) fn explain_if_empty(&self, summary: &mut Summary) -> anyhow::Result<()> {

@@ -1,14 +1,18 @@
 //! The stalls of any source.
 
-use crate::{Coverage, Remote, Source, Summary, at_most};
+use crate::{Coverage, Remote, Rows, Source, Summary, at_most};
 use renderprof_core::{
     analysis::{
         Selection, Totals,
         stalls::{Stall, StallFinder, USUAL_LENGTH},
+        top::{Grouping, Subject, Top},
     },
-    profile::Chunk,
+    profile::{Chunk, Process, Task},
 };
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
+
+const BY_CPU_ALONE: &str = "where tasks could not be read, stalls went by CPU alone: such a one may be \
+    many short tasks, and time that was blocked or waited for a CPU is missed";
 
 /// The newest so many, in order of time. A limit of 0 stands for none.
 pub async fn list(
@@ -18,12 +22,24 @@ pub async fn list(
 ) -> anyhow::Result<(Vec<Stall>, Summary)> {
     let are_stored = !source.is_added_up_here() && longer_than >= USUAL_LENGTH;
     let remote = if are_stored { Some(source.remote().await?) } else { None };
-    let (mut stalls, mut summary) = if let Some(Remote::Hosts(mut hosts)) = remote {
+    let by_task =
+        Grouping::Pair([Grouping::Label(Process::TYPE_LABEL.into()), Grouping::Task].into());
+    let (mut stalls, mut summary, tasks) = if let Some(Remote::Hosts(mut hosts)) = remote {
         let (stalls, coverage) = hosts.stalls(longer_than, limit).await?;
-        (stalls, Summary::of(Totals::default(), coverage))
+        // An older daemon refuses the question, and reads no tasks.
+        let tasks = match stalls.is_empty() {
+            true => hosts.top(&by_task, 0).await.ok().map(|(rows, _)| rows),
+            false => Some(Rows::new()),
+        };
+        (stalls, Summary::of(Totals::default(), coverage), tasks)
     } else {
-        find_in_stacks(source, longer_than).await?
+        let mut tasks = Top::new(by_task);
+        let (stalls, summary) = find_in_stacks(source, longer_than, &mut tasks).await?;
+        (stalls, summary, Some(tasks.first_rows(usize::MAX)))
     };
+    if tasks.is_none_or(|rows| lacks_tasks(&rows)) {
+        summary.coverage.note(BY_CPU_ALONE);
+    }
     stalls.sort_by_key(|stall| Reverse(stall.span.start));
     stalls.truncate(at_most(limit));
     stalls.reverse();
@@ -36,16 +52,29 @@ pub fn note_limits(stalls: &[Stall], coverage: &mut Coverage) {
         coverage.note(format!("a stall's cause is left open: {reason}"));
     }
     if stalls.iter().any(|stall| stall.task.is_none()) {
-        coverage.note(
-            "where tasks could not be read, stalls went by CPU alone: such a one may be many short tasks, \
-             and time that was blocked or waited for a CPU is missed",
-        );
+        coverage.note(BY_CPU_ALONE);
     }
+}
+
+/// By rows of process types and tasks. Even with tasks, a renderer's first samples may have none.
+fn lacks_tasks(rows: &Rows) -> bool {
+    let (mut unknown, mut all) = (0_u64, 0_u64);
+    for (subject, tally) in rows {
+        let [Subject::Group(process_type), Subject::Group(task)] = subject.keys() else { continue };
+        if [Process::RENDERER, Process::SINGLE_PROCESS].contains(&&**process_type) {
+            all = all.saturating_add(tally.own.samples);
+            if task == Task::UNKNOWN {
+                unknown = unknown.saturating_add(tally.own.samples);
+            }
+        }
+    }
+    unknown > all / 4
 }
 
 async fn find_in_stacks(
     source: &Source,
     longer_than: Duration,
+    tasks: &mut Top,
 ) -> anyhow::Result<(Vec<Stall>, Summary)> {
     // Leaving out some of a thread's samples would cut its stalls. A file is short enough to read whole.
     let selection = match source.file() {
@@ -54,7 +83,11 @@ async fn find_in_stacks(
     };
     let (wider, mut search) =
         (Source { selection, ..source.clone() }, StallSearch::new(source, longer_than));
-    let mut summary = wider.read_even_if_empty(&mut |chunk, _| search.add(chunk)).await?;
+    let mut add = |chunk: &Chunk, _: &Selection| {
+        search.add(chunk);
+        tasks.add(chunk, &source.selection);
+    };
+    let mut summary = wider.read_even_if_empty(&mut add).await?;
     if source.file().is_some() {
         summary.coverage.add_extent(&summary.annotations.extent, &source.selection);
     }

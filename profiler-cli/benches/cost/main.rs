@@ -9,6 +9,7 @@
 
 mod beside;
 mod growth;
+mod labelling;
 mod replay;
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -170,9 +171,10 @@ fn main() -> ExitCode {
     // Cargo passes `--bench`.
     let wanted = env::args().skip(1).find(|argument| !argument.starts_with('-'));
     let is_wanted = |name: &str| wanted.as_ref().is_none_or(|wanted| name == wanted);
-    let others: [(_, fn() -> bool); 4] = [
+    let others: [(_, fn() -> bool); 5] = [
         ("start", measure_first_meetings),
         ("idle", measure_idling),
+        ("label", labelling::measure),
         ("replay", replay::measure),
         ("growth", growth::measure),
     ];

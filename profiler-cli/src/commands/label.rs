@@ -20,7 +20,12 @@ pub struct Arguments {
 }
 
 pub async fn run(Arguments { pid, from_start, labels, server }: Arguments) -> anyhow::Result<()> {
-    let request = SetLabelsRequest { pid, labels: labels.into_iter().collect(), from_start };
+    let request = SetLabelsRequest {
+        pid,
+        labels: labels.into_iter().collect(),
+        from_start,
+        without_waiting: false,
+    };
     server.connect_to_label().await?.set_labels(request).await.map_err(call_failed)?;
     Ok(())
 }

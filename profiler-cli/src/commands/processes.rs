@@ -97,7 +97,7 @@ fn ending(exit: &Exit) -> String {
 }
 
 fn print_table(processes: &[ProcessSummary]) -> io::Result<()> {
-    use Column::{Location, Number, Text};
+    use Column::{Location, Number, Phrase, Text};
     let columns = [
         Number("START"),
         Number("RAN"),
@@ -110,7 +110,7 @@ fn print_table(processes: &[ProcessSummary]) -> io::Result<()> {
         Number("MEMORY"),
         Number("PEAK"),
         Number("TREND"),
-        Text("END"),
+        Phrase("END"),
         Text("IN"),
         Location("PAGES"),
     ];

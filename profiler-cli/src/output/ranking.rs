@@ -34,6 +34,9 @@ pub struct Ranking {
 #[derive(Default, Serialize)]
 struct Row {
     name: String,
+    /// In a ranking by two keys, its name under each.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    keys: Option<[String; 2]>,
     url: String,
     line: Option<u32>,
     column: Option<u32>,
@@ -73,8 +76,17 @@ struct Row {
 impl Row {
     fn of((subject, tally): (&Subject, &Tally)) -> Self {
         let (own, total) = (tally.own, subject.total(tally));
+        let (name, keys) = (subject.name(tally), subject.pair_of_names(tally));
+        // Of two keys, the one that says most describes the row.
+        let says = |key: &&Subject| match key {
+            Subject::Code(_) => 3,
+            Subject::Group(_) => u8::from(key.meaning().is_some()),
+            _ => 2,
+        };
+        let subject = subject.keys().iter().max_by_key(says).unwrap_or(subject);
         let row = Self {
-            name: subject.name(tally),
+            name,
+            keys,
             own: own.samples,
             total: total.samples,
             self_seconds: own.seconds(),
@@ -117,6 +129,11 @@ impl Row {
                 }
             }
         }
+    }
+
+    /// For the columns of the first key and of the second.
+    fn names(&self) -> [String; 2] {
+        self.keys.clone().unwrap_or_else(|| [self.name.clone(), String::new()])
     }
 
     /// Such as `turbofan 80%, interpreted 20%`.
@@ -166,10 +183,8 @@ impl Ranking {
     ) -> Self {
         let deopts = annotations.deopts_by_function();
         let row = |(subject, tally): (&Subject, &Tally)| {
-            let deopts = match subject {
-                Subject::Code(frame) if !deopts.is_empty() => deopts.get(&frame.function()),
-                _ => None,
-            };
+            let frame = subject.frame().filter(|_| !deopts.is_empty());
+            let deopts = frame.and_then(|frame| deopts.get(&frame.function()));
             Row {
                 deoptimizations: deopts.map(|deopts| super::deopts::to_json(deopts)),
                 ..Row::of((subject, tally))
@@ -198,7 +213,7 @@ impl Ranking {
     }
 
     pub fn print_top(&self, grouping: &Grouping) -> io::Result<()> {
-        let title = match grouping {
+        let title = |key: &Grouping| match key {
             Grouping::Function | Grouping::Line => "FUNCTION",
             Grouping::Frame => "FRAME",
             Grouping::Tier => "TIER",
@@ -208,26 +223,30 @@ impl Ranking {
             Grouping::Page => "PAGE",
             Grouping::Process => "PROCESS",
             Grouping::Thread => "THREAD",
-            Grouping::Label(_) => "LABEL",
+            Grouping::Label(_) | Grouping::Pair(_) => "LABEL",
         };
+        let titles = [0, 1].map(|index| grouping.keys().get(index).map_or("", title));
         if !grouping.is_of_code() {
-            return self.print_flat(title);
+            return self.print_flat(titles);
         }
         use Column::{Location, Number, Text};
         let columns = [
             Number("SELF"),
             Number("TIME"),
             Number("TOTAL"),
-            Text(title),
+            Text(titles[0]),
+            Text(titles[1]),
             Location("WHERE"),
             Text("TIER"),
         ];
         let cells = |row: &Row| {
+            let [first, second] = row.names();
             [
                 self.share(row.own, row.self_seconds),
                 cpu_time(row.own_ns),
                 self.share(row.total, row.total_seconds),
-                row.name.clone(),
+                first,
+                second,
                 row.place.clone(),
                 row.tier_split(),
             ]
@@ -236,15 +255,17 @@ impl Ranking {
     }
 
     /// For rows that have no callers, and so no total of their own.
-    fn print_flat(&self, title: &'static str) -> io::Result<()> {
+    fn print_flat(&self, titles: [&'static str; 2]) -> io::Result<()> {
         use Column::{Number, Text};
         let host = super::hosts_if_several(self.rows.iter().map(|row| row.host.as_str()));
         let cells = |row: &Row| {
+            let [first, second] = row.names();
             [
                 self.share(row.own, row.self_seconds),
                 cpu_time(row.own_ns),
                 row.own.to_string(),
-                row.name.clone(),
+                first,
+                second,
                 row.place.clone(),
                 host(&row.host),
             ]
@@ -254,7 +275,8 @@ impl Ranking {
                 Number("SHARE"),
                 Number("TIME"),
                 Number("SAMPLES"),
-                Text(title),
+                Text(titles[0]),
+                Text(titles[1]),
                 Text("IN"),
                 Text("HOST"),
             ],

@@ -12,6 +12,8 @@ const NARROWEST_TEXT: usize = 8;
 pub enum Column {
     /// Aligned right, and never shortened.
     Number(&'static str),
+    /// A few words, never shortened.
+    Phrase(&'static str),
     /// Shortened at its end.
     Text(&'static str),
     /// Shortened at its start, since a URL ends in what tells it apart.
@@ -20,7 +22,8 @@ pub enum Column {
 
 impl Column {
     fn title(self) -> &'static str {
-        let (Self::Number(title) | Self::Text(title) | Self::Location(title)) = self;
+        let (Self::Number(title) | Self::Phrase(title) | Self::Text(title) | Self::Location(title)) =
+            self;
         title
     }
 
@@ -28,6 +31,7 @@ impl Column {
         let reversed = |text: &str| text.chars().rev().collect::<String>();
         let (text, alignment) = match self {
             Self::Number(_) => (text.to_owned(), Alignment::Right),
+            Self::Phrase(_) => (text.to_owned(), Alignment::Left),
             Self::Text(_) => (truncate_str(text, width, "…").into_owned(), Alignment::Left),
             Self::Location(_) => {
                 (reversed(&truncate_str(&reversed(text), width, "…")), Alignment::Left)
@@ -58,8 +62,9 @@ pub fn print<const COUNT: usize>(
     }
     let room = terminal_width().saturating_sub(GAP.len() * (shown.len() - 1));
     while shown.iter().map(|(_, width)| width).sum::<usize>() > room {
-        let texts =
-            shown.iter_mut().filter(|(index, _)| !matches!(columns[*index], Column::Number(_)));
+        let texts = shown
+            .iter_mut()
+            .filter(|(index, _)| matches!(columns[*index], Column::Text(_) | Column::Location(_)));
         match texts.map(|(_, width)| width).max() {
             Some(width) if *width > NARROWEST_TEXT => {
                 *width = (*width - 1).min(room).max(NARROWEST_TEXT)

@@ -3,10 +3,11 @@
 mod remote;
 
 use crate::{arguments, failure, sampling};
+use indicatif::{ProgressBar, ProgressStyle};
 use remote::RemoteOptions;
-use renderprof_core::{analysis::Selection, profile::UnixNs};
-use renderprof_query::{Backend, Source};
-use std::path::PathBuf;
+use renderprof_core::{analysis::Selection, profile::UnixNs, text::printable};
+use renderprof_query::{Backend, Source, SymbolSources};
+use std::{env, io::Read, path::PathBuf};
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Source")]
@@ -37,11 +38,22 @@ pub struct SourceOptions {
     /// A folder of source maps, to give minified functions their own names and places
     #[arg(long, value_name = "DIR")]
     pub source_maps: Option<PathBuf>,
+    /// Name native code from a folder of symbol files, or from a debuginfod or Breakpad server (repeatable)
+    #[arg(long, value_name = "DIR|URL")]
+    symbols: Vec<String>,
     /// Keep the secrets in other tools' files, in older recordings and in ClickHouse
     #[arg(long)]
     no_redact: bool,
     #[command(flatten)]
     remote: RemoteOptions,
+}
+
+/// It shows only on a terminal.
+fn with_progress_bar(name: &str, length: Option<u64>, download: Box<dyn Read>) -> Box<dyn Read> {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes} of {total_bytes}");
+    let bar = length.map_or_else(ProgressBar::no_length, ProgressBar::new);
+    let bar = bar.with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    Box::new(bar.with_message(format!("symbols of {}", printable(name))).wrap_read(download))
 }
 
 impl SourceOptions {
@@ -55,6 +67,13 @@ impl SourceOptions {
             },
             marker: self.marker.clone(),
             source_maps: self.source_maps.clone(),
+            symbols: (!self.symbols.is_empty()).then(|| SymbolSources {
+                places: self.symbols.clone(),
+                cache: env::var_os("RENDERPROF_CACHE_DIR")
+                    .map(PathBuf::from)
+                    .or_else(sampling::usual_cache),
+                watcher: with_progress_bar,
+            }),
             redactor: sampling::redactor(self.no_redact)?,
             needs_times: true,
         })

@@ -113,9 +113,9 @@ async fn read_remote(source: &Source) -> anyhow::Result<Contents> {
         Some(read) if times.since.is_none() => read,
         Some(read) => Contents { span: span.start..span.end.max(read.span.end), ..read },
         None => {
-            if source.source_maps.is_some() {
+            if source.renames_frames() {
                 summary.coverage.note(
-                    "source maps apply only to ranges that are short enough for a flame graph",
+                    "source maps and symbols apply only to ranges that are short enough for a flame graph",
                 );
             }
             let detail =

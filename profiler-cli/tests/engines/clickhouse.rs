@@ -51,7 +51,7 @@ fn folded(commands: impl IntoIterator<Item = Command>) -> BTreeMap<String, u64> 
 pub fn assert_equal_answers(daemons: &[Daemon], server: &ClickHouse, middle: &str) {
     let (job, origin) = (format!("job={HOSTILE}"), ORIGIN);
     let mut questions = Vec::from_iter(
-        "function frame line tier category handler page process thread label:host label:job label:none".split(' ').map(|by| vec!["top", "--by", by]),
+        "function frame line tier category handler page process thread label:host label:job label:none label:job,category".split(' ').map(|by| vec!["top", "--by", by]),
     );
     questions.extend([
         vec!["handlers", "--show-all"],
@@ -224,7 +224,9 @@ fn two_shards_hold_each_sample_once_though_a_server_and_a_daemon_were_killed() {
     wait_for_all(&daemons, &current);
     assert_equal_answers(&daemons, &current, &middle);
     assert_equal_incidents(&daemons, &current, &middle);
-    let blocked = "count() * 5368709120 FROM renderprof.samples FINAL WHERE kind = 'blocked' AND task_kind = 'timer'";
+    // A sum takes only the last 2 s of a longer wait.
+    let blocked = "count() * 2000000000 FROM renderprof.samples FINAL \
+        WHERE kind = 'blocked' AND task_kind = 'timer' AND duration_ns = 5368709120";
     for server in [&second, &current] {
         let sums = [blocked, "sum(blocked_ns) FROM renderprof.rollups FINAL"];
         let [of_samples, of_rollups] = sums.map(|sum| server.number(&format!("SELECT {sum}")));

@@ -36,7 +36,7 @@ fn prometheus_scrapes_the_daemon_and_pprof_pulls_from_it() {
 
     let rules = deploy.join("alerts.yml");
     let scraping = format!(
-        "global: {{scrape_interval: 1s}}\nrule_files: [{rules:?}]\nscrape_configs:\n\
+        "global: {{scrape_interval: 1s, evaluation_interval: 1s}}\nrule_files: [{rules:?}]\nscrape_configs:\n\
          - {{job_name: renderprof, authorization: {{credentials_file: {tokens:?}}}, static_configs: [{{targets: ['{address}']}}]}}"
     );
     fs::write(folder.path().join("prometheus.yml"), scraping).unwrap();

@@ -12,3 +12,4 @@ mod grpc_clients;
 mod http;
 mod migration;
 mod pyroscope;
+mod source_maps;

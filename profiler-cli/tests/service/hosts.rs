@@ -34,7 +34,9 @@ fn answers_are_merged_and_hosts_that_fail_or_lag_are_named() {
     let until = now();
     hosts.iter().for_each(|host| host.daemon.drain());
 
-    for by in ["function", "frame", "handler", "process", "label:host"] {
+    for by in
+        ["function", "frame", "handler", "process", "label:host", "function,process", "task,tier"]
+    {
         let question = ["top", "--by", by, "--limit", "0", "--until", &until];
         let merged = json(&mut fleet(&question));
         assert_eq!(
@@ -45,6 +47,11 @@ fn answers_are_merged_and_hosts_that_fail_or_lag_are_named() {
         assert_eq!(merged["partial"], false);
     }
     assert_eq!(rows(&json(&mut fleet(&["top"])), "shared").count(), 1);
+    let by_total = json(&mut fleet(&["top", "--by=frame", "--sort=total", "--limit=1"]));
+    let all = json(&mut fleet(&["top", "--by=frame", "--limit=0"]));
+    let most = all["rows"].as_array().unwrap().iter().map(|row| row["total"].as_u64()).max();
+    assert_eq!(Some(by_total["rows"][0]["total"].as_u64()), most);
+    assert_ne!(by_total["rows"][0]["name"], all["rows"][0]["name"]);
     let stalls = text(&succeed(&mut fleet(&["stalls", "--longer-than", "500ms"])).stdout);
     assert!(
         ["HOST", "north", "west", "shared"].iter().all(|word| stalls.contains(word)),

@@ -49,7 +49,7 @@ fn a_process_is_listed_as_it_was_in_the_range_and_an_export_keeps_its_end_its_wa
     );
 
     let file = host.daemon.folder.path().join("a.rprof");
-    succeed(host.daemon.client(&["export", "--format", "rprof", "-o"]).arg(&file));
+    succeed(host.daemon.client(&["export", "--format", "rprof"]).arg("-o").arg(&file));
     let of_file = |arguments: &[&str]| json(renderprof().args(arguments).arg(&file));
     assert_eq!(of_file(&["processes", "--page", ORIGIN])["processes"], whole);
     assert_eq!(of_file(&["stalls"])["stalls"][0]["task"], "timer");

@@ -57,6 +57,10 @@ impl Daemon {
         Self { process: launch(command.current_dir(&folder)), address, folder, command }
     }
 
+    pub fn label_socket(&self) -> String {
+        format!("unix:{}/labels/api.sock", self.folder.path().display())
+    }
+
     pub fn stop(&mut self, signal: Signal) {
         self.process.signal(signal);
         let status = self.process.wait();

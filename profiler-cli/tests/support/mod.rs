@@ -7,6 +7,7 @@ pub mod cgroup;
 pub mod daemon;
 pub mod engines;
 pub mod guest;
+pub mod jobs;
 pub mod process;
 pub mod stock;
 pub mod stored;

@@ -39,7 +39,7 @@ export class Flame {
       key: "",
       label: "all",
       count: through.at(0),
-      category: CATEGORIES.length - 1,
+      category: CATEGORIES.indexOf("unknown"),
       tiers: [],
       first: 0,
     };
@@ -69,7 +69,7 @@ export class Flame {
       const label = func.isNameless
         ? `[${CATEGORIES[category] === "other" ? func.place || "unknown" : CATEGORIES[category]}]`
         : func.name;
-      const [key, tiers] = [func.key.slice(0, 7) + kind.toString(16), TIERS.map(() => 0)];
+      const [key, tiers] = [func.key.slice(0, 7) + kind.toString(36), TIERS.map(() => 0)];
       box = { parent, key, label, function: func, count: { samples: 0, cpu: 0 }, category, tiers, first: 0 };
       children.push((this.latest[slot] = box));
     }

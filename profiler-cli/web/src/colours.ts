@@ -15,6 +15,11 @@ const CATEGORY_COLOURS = [
   "#7fcf94",
   "#c3c8d0",
   "#a9a9a9",
+  "#e8a87c",
+  "#6fc7b8",
+  "#a3b86c",
+  "#9fa8da",
+  "#d7c4e8",
 ];
 /** The faster the tier, the deeper the gold. */
 const TIER_COLOURS = ["#f1e6bb", "#fbdf7e", "#f3cdec", "#f9c277", "#f0a028"];

@@ -23,6 +23,11 @@ export const CATEGORIES = [
   "paint",
   "other",
   "unknown",
+  "print",
+  "network",
+  "gpu",
+  "ipc",
+  "startup",
 ];
 export const TIERS = ["interpreted", "sparkplug", "liftoff", "maglev", "turbofan"];
 
@@ -115,12 +120,12 @@ export interface Rows {
 export type Exact = Header & { sums?: undefined; tree: Tree; cases: Cases; rows: Rows };
 export type Data = Exact | (Header & { sums: Sums });
 
-export const categoryOf = (style: number): number => style & 15;
+export const categoryOf = (style: number): number => style & 31;
 /** -1 if it has none. */
-export const tierOf = (style: number): number => ((style >> 4) & 7) - 1;
-export const isEngine = (style: number): boolean => style >> 7 === 0;
+export const tierOf = (style: number): number => ((style >> 5) & 7) - 1;
+export const isEngine = (style: number): boolean => style >> 8 === 0;
 /** It is no frame, but the row that a sample is charged to, such as `[gc]`. */
-export const isCharge = (style: number): boolean => style >> 7 === 2;
+export const isCharge = (style: number): boolean => style >> 8 === 2;
 
 function readTree(column: () => Uint32Array): Tree {
   const [caller, functions, style] = [column(), column(), column()];

@@ -181,7 +181,7 @@ impl ProcessList {
 
     pub fn add_rollup(&mut self, rollup: &Rollup, with_samples: bool) {
         let mut vitals = Vec::from_iter(
-            rollup.groups.iter().filter_map(|it| Some((&it.thread, it.vitals.as_ref()?))),
+            rollup.groups.iter().flat_map(|it| it.vitals.iter().map(|one| (&it.thread, one))),
         );
         vitals.sort_by_key(|(_, vitals)| vitals.time);
         vitals.into_iter().for_each(|(thread, vitals)| self.add_vitals(thread, vitals));

@@ -10,6 +10,7 @@ use std::{collections::BTreeMap, ops::Range, sync::Arc, time::Duration};
 
 /// A rollup ends with the minute, or sooner if it is full.
 pub const MINUTE: Duration = Duration::from_secs(60);
+const BETWEEN_VITALS: Duration = Duration::from_secs(5);
 const MAX_GROUPS: usize = 4096;
 /// JSON may take six bytes for each, and a reader takes 32 MiB.
 const MAX_TEXT_BYTES: usize = 2 << 20;
@@ -31,8 +32,8 @@ pub struct Group {
     pub counts: Counts,
     /// Empty unless they were asked for.
     pub functions: Vec<(Arc<Frame>, FunctionCounts)>,
-    /// The latest.
-    pub vitals: Option<Vitals>,
+    /// Some seconds apart, and always the last ones before an exit.
+    pub vitals: Vec<Vitals>,
 }
 
 /// The tags are part of the format of rollups.
@@ -124,7 +125,7 @@ pub struct RollupBuilder {
     /// By thread and duration.
     groups: IndexMap<(Thread, u64), (Counts, FxHashMap<FrameId, FunctionCounts>)>,
     /// By the index of their group.
-    vitals: FxHashMap<usize, Vitals>,
+    vitals: FxHashMap<usize, Vec<Vitals>>,
     /// Of the groups' labels and pages.
     text_bytes: usize,
     functions: FrameTable,
@@ -211,7 +212,14 @@ impl RollupBuilder {
             let index = self.group_of(thread, 0);
             let function = vitals.exit.as_ref().and_then(|exit| exit.function.as_ref());
             self.text_bytes += function.map_or(0, |it| it.name.len() + it.url.len());
-            self.vitals.insert(index, vitals.clone());
+            let kept = self.vitals.entry(index).or_default();
+            if let [.., before, last] = &kept[..]
+                && last.time.since(before.time) < BETWEEN_VITALS
+                && vitals.exit.is_none()
+            {
+                kept.pop();
+            }
+            kept.push(vitals.clone());
         }
     }
 
@@ -232,7 +240,7 @@ impl RollupBuilder {
         let groups =
             self.groups.iter().enumerate().map(|(index, ((thread, _), (counts, functions)))| {
                 Group {
-                    vitals: self.vitals.get(&index).cloned(),
+                    vitals: self.vitals.get(&index).cloned().unwrap_or_default(),
                     thread: thread.clone(),
                     counts: counts.clone(),
                     functions: functions.iter().map(|(id, counts)| (frame(*id), *counts)).collect(),

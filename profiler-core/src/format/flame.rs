@@ -36,6 +36,11 @@ fn colour(category: Category) -> &'static str {
         Category::Layout => "#bfa6ea",
         Category::Paint => "#9bd79b",
         Category::Other => "#d4d4d4",
+        Category::Print => "#e8b894",
+        Category::Network => "#8fd3c7",
+        Category::Gpu => "#bccb8e",
+        Category::Ipc => "#b4bbe3",
+        Category::Startup => "#dfd0ec",
         Category::Unknown => "#b0b0b0",
     }
 }
@@ -187,7 +192,10 @@ pub fn write(profile: &Profile, output: &mut impl Write) -> Result<(), Error> {
             format!("{} {unit}, {:.2}%", number(widths[node]), 100.0 * widths[node] / all),
         )
     };
-    let legend = Category::ALL.map(|category| (category.word(), colour(category)));
+    // The others come from tasks and threads, which a tree of stacks does not have.
+    let of_stacks =
+        Category::ALL.into_iter().filter(|it| !it.is_a_duty() || *it == Category::Print);
+    let legend = Vec::from_iter(of_stacks.map(|category| (category.word(), colour(category))));
     draw(&tree, &widths, (&format!("CPU time: {} {unit}", number(all)), &legend), describe, output)
 }
 

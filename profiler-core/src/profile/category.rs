@@ -1,4 +1,4 @@
-//! What a sample was doing, in a dozen broad kinds.
+//! What a sample was doing, in a few broad kinds.
 
 use serde::{Deserialize, Serialize};
 
@@ -19,11 +19,16 @@ pub enum Category {
     Other,
     /// The build's tables were not found, so it can't be told.
     Unknown,
+    Print,
+    Network,
+    Gpu,
+    Ipc,
+    Startup,
 }
 
 impl Category {
     /// In the order of their numbers, which is part of the `.rprof` format.
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 17] = [
         Self::Javascript,
         Self::Wasm,
         Self::Regexp,
@@ -36,7 +41,17 @@ impl Category {
         Self::Paint,
         Self::Other,
         Self::Unknown,
+        Self::Print,
+        Self::Network,
+        Self::Gpu,
+        Self::Ipc,
+        Self::Startup,
     ];
+
+    /// Whether it is the browser's own work, which a sample's task, thread or process can tell.
+    pub fn is_a_duty(self) -> bool {
+        matches!(self, Self::Print | Self::Network | Self::Gpu | Self::Ipc | Self::Startup)
+    }
 
     pub fn word(self) -> &'static str {
         self.bracketed().trim_matches(['[', ']'])
@@ -57,6 +72,11 @@ impl Category {
             Self::Paint => "[paint]",
             Self::Other => "[other]",
             Self::Unknown => "[unknown]",
+            Self::Print => "[print]",
+            Self::Network => "[network]",
+            Self::Gpu => "[gpu]",
+            Self::Ipc => "[ipc]",
+            Self::Startup => "[startup]",
         }
     }
 }

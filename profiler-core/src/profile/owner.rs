@@ -59,6 +59,13 @@ impl<'a> Owner<'a> {
         match (category(), stack.next()) {
             (_, None) => Self::Bucket("[no stack]"),
             (Category::Other, Some(leaf)) => Self::Frame(0, leaf),
+            (category, Some(leaf))
+                if category.is_a_duty()
+                    && leaf.kind == FrameKind::Native
+                    && !leaf.name.is_empty() =>
+            {
+                Self::Frame(0, leaf)
+            }
             (category, _) => Self::Category(category),
         }
     }

@@ -24,6 +24,7 @@ impl Process {
     /// The label that every process has, with its type as the value.
     pub const TYPE_LABEL: &str = "process_type";
     pub const HOST_LABEL: &str = "host";
+    const SHARED: &str = "[shared: ";
     /// A daemon that met a process while it ran knows its start only roughly.
     pub const START_SLACK_NS: i64 = 1_000_000_000;
 
@@ -32,6 +33,15 @@ impl Process {
             return Some(&self.process_type);
         }
         self.labels.get(key).map(String::as_str)
+    }
+
+    /// The value of a label in a process that serves several jobs at once.
+    pub fn shared_value(process_type: &str) -> String {
+        format!("{}{process_type}]", Self::SHARED)
+    }
+
+    pub fn is_shared_value(value: &str) -> bool {
+        value.starts_with(Self::SHARED)
     }
 
     /// Empty if unknown.

@@ -53,7 +53,20 @@ pub struct Waits {
 }
 
 impl Waits {
+    /// Only the sample of a hang that began before sampling did is longer. It tells when its stall
+    /// began, but in a sum it would count time from outside the range, and again after each restart.
+    pub const LONGEST_IN_A_SUM_NS: u64 = 2_000_000_000;
+
+    /// For sums.
     pub fn of(sample: &Measurement) -> Self {
+        Self::lasting(sample.duration_ns.min(Self::LONGEST_IN_A_SUM_NS), sample)
+    }
+
+    pub fn of_whole(sample: &Measurement) -> Self {
+        Self::lasting(sample.duration_ns, sample)
+    }
+
+    fn lasting(duration_ns: u64, sample: &Measurement) -> Self {
         let mut waits = Self::default();
         *match sample.kind {
             SampleKind::Running => return waits,
@@ -62,7 +75,7 @@ impl Waits {
             SampleKind::Starved => &mut waits.starved_ns,
             SampleKind::Throttled => &mut waits.throttled_ns,
             SampleKind::OffCpu => &mut waits.off_cpu_ns,
-        } = sample.duration_ns.saturating_mul(sample.count);
+        } = duration_ns.saturating_mul(sample.count);
         waits
     }
 

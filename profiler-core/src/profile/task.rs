@@ -18,8 +18,8 @@ const BY_INTERFACE: [(&str, &str); 12] = [
     ("content.mojom.", "frame setup"),
 ];
 
-/// The first that the path of the source file contains decides.
-const BY_FILE: [(&str, &str); 45] = [
+/// The first that starts a word of the source file's path decides.
+const BY_FILE: [(&str, &str); 46] = [
     ("dom_timer", "timer"),
     ("dom_scheduler", "scheduled callback"),
     ("dom_task", "scheduled callback"),
@@ -29,7 +29,9 @@ const BY_FILE: [(&str, &str); 45] = [
     ("pdf", "print"),
     ("inspector", "devtools"),
     ("devtools", "devtools"),
+    ("media/", "media"),
     ("input", "input"),
+    ("copy_output", "screenshot"),
     ("cc/raster/", "raster"),
     ("cc/tiles/", "raster"),
     ("cc/", "frame"),
@@ -54,7 +56,6 @@ const BY_FILE: [(&str, &str); 45] = [
     ("indexed", "storage"),
     ("storage", "storage"),
     ("sql/", "storage"),
-    ("media/", "media"),
     ("heap/", "gc"),
     ("wasm", "wasm"),
     ("compiler", "compile"),
@@ -95,7 +96,9 @@ impl Task {
         let file = file.trim_start_matches(['.', '/']);
         let is_in_path = |part: &str| match part.ends_with('/') {
             true => file.starts_with(part) || file.contains(&format!("/{part}")),
-            false => file.contains(part),
+            false => {
+                file.match_indices(part).any(|(at, _)| !file[..at].ends_with(char::is_alphabetic))
+            }
         };
         let by_file = BY_FILE.iter().find(|(part, _)| is_in_path(part)).map(|(_, kind)| *kind);
         // Whatever a message posts has its interface too, so that counts only for Mojo's own tasks.
@@ -130,6 +133,8 @@ mod tests {
                 "network",
             ),
             ("mojo/public/cpp/bindings/lib/connector.cc", "", "ipc"),
+            ("services/memory_footprint.cc", "", "memory footprint"),
+            ("media/audio/audio_input_device.cc", "", "media"),
             ("third_party/subnet/font_cache.cc", "", "font cache"),
         ] {
             assert_eq!(Task::posted_from(file, interface).kind, kind, "{file}");

@@ -1,8 +1,10 @@
 //! One script's source map.
 //!
-//! V8 places a function at its parameters, and a map names identifiers, not functions. So a
-//! function's own name is that of the identifier which stands just before, where its minified name must be.
+//! V8 places a function at its parameters, and a map names identifiers, not functions. So a function's
+//! own name is read from its source's text. In a map without that, it is the name of the identifier
+//! which stands just before, where its minified name must be.
 
+use super::header::Header;
 use crate::profile::{Frame, Position, Redactor};
 use foldhash::HashSet;
 use sourcemap::{SourceMap, Token};
@@ -12,6 +14,7 @@ const BETWEEN: [&str; 7] =
     ["", "=", "=function", "=function*", "=async function", "{constructor", " = function"];
 /// A place that lies further than this behind a mapping is in code that the map does not cover.
 const MAX_DISTANCE: u32 = 64;
+const MAX_NAME_BYTES: usize = 4096;
 /// Fewer functions can't tell against a map.
 const WITNESSES: usize = 3;
 
@@ -48,6 +51,32 @@ impl ScriptMap {
         })
     }
 
+    /// The function's own name, if it has one, and its source's file, line and column from 0.
+    fn declaration(&self, frame: &Frame) -> Option<(Option<&str>, Token<'_>, [u32; 2])> {
+        let starting_at = |column: u32| {
+            self.token(frame.line, column).filter(|token| token.get_dst_col() + 1 == column)
+        };
+        // With no parameters, only the header's first word may have a mapping.
+        let before = frame.column.checked_sub(1).and_then(|column| self.token(frame.line, column));
+        let first = starting_at(frame.column).or(starting_at(frame.column.saturating_add(1)));
+        let token = first.or(before)?;
+        let view = self.0.get_source_view(token.get_src_id())?;
+        let (source, line) = (view.source(), view.get_line(token.get_src_line())?);
+        let line_start = line.as_ptr().addr().checked_sub(source.as_ptr().addr())?;
+        let mut units = 0;
+        let (offset, _) = line.char_indices().find(|(_, sign)| {
+            units += sign.len_utf16();
+            units > token.get_src_col() as usize
+        })?;
+        let Header { name, start } = Header::at(source, line_start + offset)?;
+
+        let breaks = |text: Option<&str>| text.unwrap_or_default().matches('\n').count() as u32;
+        let (up, down) = (source.get(start..line_start), source.get(line_start..start));
+        let line = token.get_src_line().saturating_sub(breaks(up)).saturating_add(breaks(down));
+        let column = source[..start].rsplit('\n').next()?.encode_utf16().count() as u32;
+        Some((name, token, [line, column]))
+    }
+
     /// As far as the map has the source's text.
     fn is_a_definition(&self, token: &Token<'_>) -> bool {
         let Some(source) = token.get_source_view() else { return true };
@@ -67,7 +96,9 @@ impl ScriptMap {
     pub fn fits<'a>(&self, frames: impl Iterator<Item = &'a Frame>) -> bool {
         let functions =
             HashSet::from_iter(frames.filter(|frame| !frame.name.is_empty()).map(Frame::function));
-        let found = functions.iter().filter(|frame| self.name_token(frame).is_some()).count();
+        let is_found =
+            |it: &&Frame| self.declaration(it).is_some() || self.name_token(it).is_some();
+        let found = functions.iter().filter(is_found).count();
         let is_covered =
             functions.iter().any(|frame| self.token(frame.line, frame.column).is_some());
         functions.is_empty()
@@ -76,35 +107,29 @@ impl ScriptMap {
 
     /// What the map does not cover stays as it is, and so does a name that it does not have.
     pub fn restore(&self, frame: &mut Frame, redactor: &Redactor) {
-        let place = |token: Token<'_>| {
+        let place = |token: Token<'_>, [line, column]: [u32; 2]| {
             let (url, hash) = redactor.url(token.get_source().unwrap_or_default());
-            (
-                Position {
-                    url,
-                    line: token.get_src_line().saturating_add(1),
-                    column: token.get_src_col().saturating_add(1),
-                },
-                hash,
-            )
+            (Position { url, line: line.saturating_add(1), column: column.saturating_add(1) }, hash)
         };
-        let name = self.name_token(frame);
+        let start = |token: Token<'_>| [token.get_src_line(), token.get_src_col()];
+        let by_name = || self.name_token(frame).map(|it| (it.get_name(), it, start(it)));
+        let by_place = || self.token(frame.line, frame.column).map(|it| (None, it, start(it)));
         // A script's top level has no source of its own.
         let is_top_level = frame.name.is_empty() && (frame.line, frame.column) == (1, 1);
-        let Some(token) =
-            name.or_else(|| self.token(frame.line, frame.column)).filter(|_| !is_top_level)
-        else {
-            return;
-        };
+        let found = self.declaration(frame).or_else(by_name).or_else(by_place);
+        let Some((name, token, at)) = found.filter(|_| !is_top_level) else { return };
         if let Some(position) = frame.position.take_if(|position| position.url == frame.url) {
-            frame.position = self.token(position.line, position.column).map(|token| place(token).0);
+            let token = self.token(position.line, position.column);
+            frame.position = token.map(|token| place(token, start(token)).0);
         }
-        if let Some(own) = name.and_then(|token| token.get_name()) {
+        if let Some(own) = name {
             let accessor = ["get ", "set "].into_iter().find(|word| frame.name.starts_with(word));
-            frame.name = format!("{}{}", accessor.unwrap_or_default(), redactor.words(own));
+            let own = redactor.words(&own[..own.floor_char_boundary(MAX_NAME_BYTES)]);
+            frame.name = format!("{}{own}", accessor.unwrap_or_default());
         }
         (
             Position { url: frame.url, line: frame.line, column: frame.column },
             frame.redacted_hash,
-        ) = place(token);
+        ) = place(token, at);
     }
 }

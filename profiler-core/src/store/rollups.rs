@@ -128,7 +128,9 @@ impl RollupWriter {
         let Rollup { span, lost, groups } = rollup;
         let threads = || groups.iter().map(|group| &group.thread);
         let (keys, mut threads) = (Keys::of(threads()), Threads::of(threads()));
-        let vitals = (0..).zip(&groups).filter_map(|(index, it)| Some((index, it.vitals.clone()?)));
+        let vitals = (0..)
+            .zip(&groups)
+            .flat_map(|(index, it)| it.vitals.iter().map(move |one| (index, one.clone())));
         threads.vitals = vitals.collect();
         let functions = FunctionColumns::of(&groups, &mut self.frames);
         let counts = AllCounts { groups: groups.into_iter().map(|group| group.counts).collect() };
@@ -232,10 +234,10 @@ impl RollupReader {
             self.column(entry, "threads", |blob| Threads::unpack(blob, &self.redactor))?;
         let counts: AllCounts = self.column(entry, "counts", codec::unpack_message)?;
         let group =
-            |(thread, counts)| Group { thread, counts, functions: Vec::new(), vitals: None };
+            |(thread, counts)| Group { thread, counts, functions: Vec::new(), vitals: Vec::new() };
         let mut groups: Vec<_> = threads.into_iter().zip(counts.groups).map(group).collect();
         for (index, vitals) in vitals {
-            groups.get_mut(index as usize).ok_or(Error::Undecodable)?.vitals = Some(vitals);
+            groups.get_mut(index as usize).ok_or(Error::Undecodable)?.vitals.push(vitals);
         }
         if with_functions {
             let columns: FunctionColumns =

@@ -16,6 +16,10 @@ use ureq::{
 use url::Url;
 
 const TIME_TO_CONNECT: Duration = Duration::from_secs(10);
+/// A server may first have to unpack it.
+const TIME_TO_FIND_A_FILE: Duration = Duration::from_secs(90);
+const TIME_TO_SEND_A_FILE: Duration = Duration::from_mins(30);
+const MAX_REDIRECTS: u32 = 5;
 const MAX_MESSAGE_BYTES: u64 = 400;
 
 #[derive(Debug, thiserror::Error)]
@@ -127,6 +131,28 @@ impl Endpoint {
     /// For messages.
     pub fn name(&self) -> &str {
         &self.url[..url::Position::AfterPath]
+    }
+
+    /// A file below its URL, with the length that is promised. `None` if the server has none.
+    pub fn get(
+        &self,
+        path: &[&str],
+    ) -> Result<Option<(BodyReader<'static>, Option<u64>)>, Failure> {
+        let mut url = self.url.clone();
+        _ = url.path_segments_mut().map(|mut own| _ = own.pop_if_empty().extend(path));
+        let request = self.agent.get(url.as_str()).config().max_redirects(MAX_REDIRECTS);
+        let request = request.timeout_recv_response(Some(TIME_TO_FIND_A_FILE));
+        let sent = request.timeout_recv_body(Some(TIME_TO_SEND_A_FILE)).build().call();
+        let response = sent.map_err(|cause| Failure::Passing(cause.to_string()))?;
+        match response.status() {
+            status if status.is_success() => {
+                let length = response.body().content_length();
+                Ok(Some((response.into_body().into_reader(), length)))
+            }
+            // Servers differ in how they refuse a path that they don't know, and debuginfod says 503.
+            status if [400, 403, 404, 503].contains(&status.as_u16()) => Ok(None),
+            status => Err(Failure::Passing(format!("HTTP {status}"))),
+        }
     }
 
     /// `parameters` join those of the URL.

@@ -41,8 +41,10 @@ impl Detail {
     pub fn of(grouping: &Grouping) -> Self {
         match grouping {
             _ if grouping.needs_stacks() => Self::Stacks,
-            Grouping::Function => Self::Functions,
-            Grouping::Label(_) => Self::Labels,
+            _ if grouping.is_of_code() => Self::Functions,
+            _ if grouping.keys().iter().any(|key| matches!(key, Grouping::Label(_))) => {
+                Self::Labels
+            }
             _ => Self::Counts { step: None },
         }
     }

@@ -137,26 +137,28 @@ impl MainThread {
         RawSample { occasion: Occasion::Absent, ..RawSample::new(header, Vec::new()) }
     }
 
-    /// The error says whether it is known to be between tasks.
+    /// The error says whether it is known to be between tasks. A task that `naps` between its samples
+    /// gets a look however busy it seems.
     pub fn look(
         &mut self,
         around: &mut Surroundings<'_>,
+        naps: bool,
         now: MonotonicNs,
     ) -> Result<RawSample, bool> {
         if self.check_sleep(around.life, now) {
             return self.take_sleep(now).ok_or(false);
         }
         let earlier_sleep = self.sleep.take();
-        if now.since(self.last_tick) < JUST_NOW {
+        let has_just_run = now.since(self.last_tick) < JUST_NOW;
+        if has_just_run && !naps {
             return Err(false);
         } else if self.is_idle(around.source) {
             return Err(true);
         }
         let status = around.life.dir.thread_status(self.tid).ok_or(false)?;
         if status.state.starts_with('R') {
-            return self
-                .waiting_for_a_cpu(around, status.voluntary_ctxt_switches, now)
-                .ok_or(false);
+            let waiting = || self.waiting_for_a_cpu(around, status.voluntary_ctxt_switches, now);
+            return (!has_just_run).then(waiting).flatten().ok_or(false);
         }
         let sample = self.asleep(around, now)?;
         let found = earlier_sleep.map_or(now, |sleep| sleep.found);
@@ -197,8 +199,7 @@ impl MainThread {
         let inspect =
             || life.dir.host.inspect(life.dir.id, self.tid).filter(|it| it.is_asleep != 0);
         let thread = inspect().ok_or(false)?;
-        let mut unwinder =
-            Unwinder { life, own_file: around.tasks.own_file(life), binaries: around.binaries };
+        let mut unwinder = Unwinder::new(life, around.tasks.own_file(life), around.binaries);
         let stack = walk_sleeper(&mut sample, &thread, &*around.source.memory, &mut unwinder);
         let reader = around.tasks.reader(&*around.source.memory, &around.source.build);
         let is_marked = reader.is_in_a_task(thread.sp);

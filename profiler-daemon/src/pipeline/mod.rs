@@ -2,6 +2,7 @@
 
 mod address_cache;
 mod diagnosis;
+mod duty;
 mod event_order;
 mod filing;
 mod findings;
@@ -238,7 +239,7 @@ impl Pipeline {
             target.last_sample = time;
         }
         let (own_file, binaries) = (target.tasks.own_file(life), &mut self.namer.binaries);
-        add_callers_of_library(&mut sample, &mut Unwinder { life, own_file, binaries });
+        add_callers_of_library(&mut sample, &mut Unwinder::new(life, own_file, binaries));
         // Seconds are opened in order, even for samples that wait.
         self.timeline.second_at(time);
         if self.layouts.is_some() && (life.runs_pages() || !sample.functions.is_empty()) {

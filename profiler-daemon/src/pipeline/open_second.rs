@@ -1,20 +1,22 @@
 //! The seconds that are not yet sealed, in which a frame can still get its name.
 
-use super::{diagnosis::Evidence, report::Counters, target::Target, task_source::TaskRun};
+use super::{
+    diagnosis::Evidence, duty::Post, report::Counters, target::Target, task_source::TaskRun,
+};
 use crate::{
     capture::DOZE,
     clock::{MonotonicNs, WallOffset},
     event::{Losses, thread_name},
     names::heap::PageClue,
-    process::{Life, LifeId, ProcessTable},
+    process::{Life, LifeId, ProcessTable, Served},
 };
 use indexmap::IndexSet;
 use renderprof_core::analysis::stalls;
 use renderprof_core::profile::{
-    Chunk, ChunkBuilder, Frame, FrameId, MAX_STACK_ENTRIES, Measurement, Nameless, SampleKind,
-    Thread, UnixNs, Vitals,
+    Category, Chunk, ChunkBuilder, Frame, FrameId, MAX_STACK_ENTRIES, Measurement, Nameless,
+    Process, SampleKind, Thread, UnixNs, Vitals,
 };
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::{collections::VecDeque, ops::Range, sync::Arc, time::Duration};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -207,19 +209,31 @@ impl OpenSecond {
         counters: &mut Counters,
     ) -> Chunk {
         let mut builder = ChunkBuilder::new(frames);
+        let span = self.start..self.end;
+        let ticks = self.samples.iter().filter(|sample| sample.entry.kind == SampleKind::Running);
+        let busy_threads = FxHashSet::from_iter(ticks.map(|sample| sample.thread));
+        let busy_pages = busy_threads.into_iter().filter_map(|index| {
+            let (id, _, _, clue) = &self.threads[index];
+            Some(processes.get(*id)?.pid).filter(|_| {
+                // The browser's own interface is made of pages too.
+                matches!(clue, PageClue::Origin(origin) if !origin.starts_with("chrome"))
+            })
+        });
+        let busy_pages = FxHashSet::from_iter(busy_pages);
+        let served =
+            Served::during(&span, processes.lives(), |life| busy_pages.contains(&life.pid));
         // A thread is listed once for each set of labels that it had.
-        let label_changes = |(id, ..): &ThreadKey| {
-            let life = processes.get(*id)?;
-            Some(life.member.label_changes(&(self.start..self.end)))
-        };
+        let label_changes =
+            |(id, ..): &ThreadKey| Some(served.label_changes(processes.get(*id)?, &span));
         let label_changes: Vec<_> = self.threads.iter().map(label_changes).collect();
         let (mut thread_ids, mut stored_evidence) = (FxHashMap::default(), Vec::new());
         let mut thread_at = |builder: &mut ChunkBuilder<'_>, index: usize, time: MonotonicNs| {
             let key @ (id, ..) = &self.threads[index];
             let changes = label_changes[index].as_ref()?.partition_point(|change| *change <= time);
             *thread_ids.entry((index, changes)).or_insert_with(|| {
+                let life = processes.get(*id)?;
                 let thread =
-                    describe(key, processes.get(*id)?, targets.get(id)?, self.start, time)?;
+                    describe(key, life, targets.get(id)?, self.start, served.describe(life, time)?);
                 Some(builder.thread(thread))
             })
         };
@@ -233,16 +247,21 @@ impl OpenSecond {
             self.samples
         {
             let (id, stack) = (self.threads[thread].0, &self.stacks[stack]);
-            if processes.get(id).is_some_and(|life| life.description.is_none()) {
+            let life = processes.get(id);
+            if life.is_some_and(|life| life.description.is_none()) {
                 continue;
             }
             let (task, task_id) = task.map_or((None, 0), |(task, id)| (Some(task), id));
-            let measurement = Measurement {
+            let mut measurement = Measurement {
                 kind,
                 task,
                 task_id,
                 ..Measurement::running(wall_time(time), duration_ns)
             };
+            measurement.category = life.filter(|_| kind == SampleKind::Running).and_then(|life| {
+                let stack = stack.iter().map(|id| &*frames[id.index()]);
+                category(&measurement, stack, &self.threads[thread], life)
+            });
             let thread = thread_at(&mut builder, thread, time);
             let is_stored =
                 thread.is_some_and(|it| builder.push_measured(measurement, it, stack).is_ok());
@@ -275,18 +294,35 @@ impl OpenSecond {
     }
 }
 
+fn category<'a>(
+    sample: &Measurement,
+    stack: impl Iterator<Item = &'a Frame>,
+    (_, tid, name, _): &ThreadKey,
+    life: &Life,
+) -> Option<Category> {
+    let post = Post {
+        process_type: &life.description.as_ref()?.process_type,
+        service: &life.command_line.service,
+        thread_name: &thread_name(name),
+        is_main_thread: *tid == life.pid,
+        process_age: sample.time.since(life.started),
+        task: sample.task.as_deref(),
+    };
+    Some(post.category(Category::of(stack, post.thread_name)))
+}
+
 fn describe(
     (_, tid, name, clue): &ThreadKey,
     life: &Life,
     target: &Target,
     second: MonotonicNs,
-    time: MonotonicNs,
-) -> Option<Thread> {
+    process: Arc<Process>,
+) -> Thread {
     let name = thread_name(name).into_owned();
     let page = match &target.heap {
         _ if !life.runs_pages() => String::new(),
         Some(source) => source.pages.name(clue, second, life.pid),
         None => Nameless::Unknown.page(life.pid),
     };
-    Some(Thread { process: life.described_at(time)?, tid: *tid, name, page })
+    Thread { process, tid: *tid, name, page }
 }

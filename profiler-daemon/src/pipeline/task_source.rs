@@ -19,6 +19,8 @@ use std::{
 /// A thread may well be between tasks when it is looked at, so only this many tries are a failure.
 const EAGER_TRIES: u32 = 100;
 const BETWEEN_LATE_TRIES: Duration = Duration::from_secs(5);
+/// After so many, the sampler is told only of changes.
+const MAX_REFUSALS: u64 = 5;
 /// The kernel maps libraries next to each other, far from the program and from what V8 generates.
 const LIBRARIES_REACH: u64 = 4 << 40;
 /// Room for those that are loaded later.
@@ -38,6 +40,7 @@ pub struct TaskSource {
     /// With the file of its own code. `None` once another file has been mapped.
     of_mappings: Option<(ProcessLayout, Option<FileId>)>,
     told_sampler: Option<ProcessLayout>,
+    refusals: u64,
     tries: u32,
     tried: MonotonicNs,
     failure: Option<TaskFailure>,
@@ -85,9 +88,11 @@ impl TaskSource {
         let layout = ProcessLayout { tasks: self.layout.unwrap_or_default(), ..of_mappings };
         if life.ended.is_none() && self.told_sampler.replace(layout) != Some(layout) {
             let told = life.dir.host.set_process_layout(life.dir.id, layout);
-            _ = told.inspect_err(|cause| {
-                tracing::debug!("process {} has no layout: {cause}", life.pid)
-            });
+            if let Err(cause) = told {
+                tracing::debug!("process {} has no layout: {cause}", life.pid);
+                self.refusals += 1;
+                self.told_sampler.take_if(|_| self.refusals < MAX_REFUSALS);
+            }
         }
     }
 

@@ -33,8 +33,9 @@ impl Throttling {
             (_, Some((_, 0))) => Some(0),
             _ => None,
         };
-        (self.unclaimed_ns, self.last_gain_ns) =
-            (gain.map(|gain| gain.saturating_add(left)), gain.unwrap_or(0));
+        self.unclaimed_ns = gain.map(|gain| gain.saturating_add(left));
+        // After a quiet spell the gain may be long past, so later waits get none of it.
+        self.last_gain_ns = gain.filter(|_| is_recent).unwrap_or(0);
         self.last = current.or(self.last.take());
     }
 

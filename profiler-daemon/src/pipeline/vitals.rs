@@ -1,7 +1,11 @@
 //! When a process's memory is read, and what is noted of its end.
 
 use super::{Pipeline, target::Target};
-use crate::{clock::MonotonicNs, names::heap::PageClue, process::Life};
+use crate::{
+    clock::MonotonicNs,
+    names::heap::PageClue,
+    process::{Life, ProcDir},
+};
 use renderprof_core::{
     analysis::rollup::MINUTE,
     profile::{ExitReason, UnixNs, Vitals},
@@ -51,6 +55,7 @@ impl VitalsSchedule {
             let has_an_orphan =
                 |it: Inspection| (it.orphans.trailing_zeros() as usize) < launchers.len();
             self.is_left_behind = match &self.launchers {
+                _ if is_an_entry_point(life, &launchers) => false,
                 Some(earlier) => *earlier != launchers && !launchers.is_empty(),
                 None => life.dir.host.inspect(life.dir.id, life.pid).is_some_and(has_an_orphan),
             };
@@ -82,6 +87,15 @@ impl VitalsSchedule {
         let (is_left_behind, exit) = (self.is_left_behind, Some(Box::new(exit)));
         Some((ended, Vitals { peak_memory_bytes, is_left_behind, exit, ..Vitals::default() }))
     }
+}
+
+/// Whether the browser or a wrapper of it is a container's first process, whose runtime always ends.
+fn is_an_entry_point(life: &Life, launchers: &[u32]) -> bool {
+    let wrappers = launchers.split_last().map_or(&[][..], |(_, wrappers)| wrappers);
+    wrappers.iter().chain([&life.pid]).any(|pid| {
+        let pids = ProcDir::new(&life.dir.host, *pid).status().and_then(|status| status.nspid);
+        pids.is_some_and(|pids| pids.last() == Some(&1))
+    })
 }
 
 impl Pipeline {

@@ -86,6 +86,10 @@ impl WaitAccount {
         self.charge.task_id() != 0
     }
 
+    pub fn has_sleep_with_no_stack(&self) -> bool {
+        self.sleep_charge.is_none() && self.blocked_ns >= SMALLEST_WAIT_NS
+    }
+
     pub fn forget_frames(&mut self) {
         self.charge.frames.clear();
         self.sleep_charge = None;

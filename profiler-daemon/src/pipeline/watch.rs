@@ -99,7 +99,7 @@ impl Pipeline {
                 main.note_tick(tick);
                 main.teach_tasks(around, now);
             }
-            match is_due.then(|| main.look(around, now)) {
+            match is_due.then(|| main.look(around, waits.has_sleep_with_no_stack(), now)) {
                 Some(Ok(sample)) => looks.push(sample),
                 Some(Err(true)) if waits.is_in_a_task() || last_ticks.contains_key(&main.tid) => {
                     looks.push(main.absence(life.pid, now));

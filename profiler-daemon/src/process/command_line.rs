@@ -5,11 +5,14 @@ use super::labels::{self, Labels};
 use renderprof_core::profile::Process;
 
 const LABEL_SWITCH: &str = "--renderprof-label=";
+const MAX_SERVICE_BYTES: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CommandLine {
     /// The value of `--type`, which the browser process lacks.
     pub child_type: Option<String>,
+    /// The value of `--utility-sub-type`, such as `network.mojom.NetworkService`.
+    pub service: String,
     pub single_process: bool,
     /// V8 is told to write a perf map or a jitdump.
     pub writes_code_files: bool,
@@ -38,6 +41,10 @@ impl CommandLine {
                 if line.child_type.is_none() && value.len() <= 32 && value.bytes().all(is_word) {
                     line.child_type = Some(value.to_owned());
                 }
+            }
+            if let Some(service) = argument.strip_prefix("--utility-sub-type=") {
+                service[..service.floor_char_boundary(MAX_SERVICE_BYTES)]
+                    .clone_into(&mut line.service);
             }
             line.single_process |= argument == "--single-process";
             line.no_sandbox |= argument == "--no-sandbox";

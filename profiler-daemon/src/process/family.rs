@@ -28,6 +28,7 @@ pub struct Member {
     parent: Option<Rc<Member>>,
     has_ended: Cell<bool>,
     pub(super) has_children: Cell<bool>,
+    pub(super) is_browser: Cell<bool>,
     labels: RefCell<OwnLabels>,
 }
 
@@ -41,6 +42,23 @@ impl Member {
     pub fn labels_at(&self, time: MonotonicNs) -> Labels {
         let mut all = Labels::new();
         self.line().for_each(|member| labels::fill_in(&mut all, member.labels.borrow().at(time)));
+        all
+    }
+
+    /// The pid of the browser that it is, or is a part of.
+    pub(super) fn browser(&self) -> Option<u32> {
+        self.line().find(|member| member.is_browser.get()).map(|browser| browser.pid)
+    }
+
+    /// What was set on this process itself.
+    pub(super) fn job_labels_at(&self, time: MonotonicNs) -> Labels {
+        let own = self.labels.borrow();
+        let mut all = own.assigned_at(time);
+        all.retain(|_, value| !value.is_empty());
+        for Backfill { key, value, .. } in own.backfills.iter().filter(|it| it.span.contains(&time))
+        {
+            all.entry(key.clone()).or_insert_with(|| value.clone());
+        }
         all
     }
 

@@ -8,6 +8,8 @@ pub const MAX_LABELS: usize = 32;
 pub const MAX_LABEL_BYTES: usize = 4096;
 /// A value that was replaced is kept until the samples that it holds for are surely sealed.
 const MEMORY: Duration = Duration::from_secs(60);
+/// For a process whose labels change very often. Samples are seldom sealed later than this.
+const SHORT_MEMORY: Duration = Duration::from_secs(10);
 const MAX_ASSIGNMENTS: usize = 1024;
 
 /// An empty value hides that of an ancestor.
@@ -19,7 +21,7 @@ pub enum LabelError {
     NoSuchProcess,
     #[error("a process may be given {MAX_LABELS} labels, of {MAX_LABEL_BYTES} bytes together")]
     TooLarge,
-    #[error("a process's labels may change {MAX_ASSIGNMENTS} times a minute")]
+    #[error("a process's labels may change {MAX_ASSIGNMENTS} times in 10 s")]
     TooOften,
 }
 
@@ -89,7 +91,8 @@ impl OwnLabels {
         if !fit(&all) {
             return Err(LabelError::TooLarge);
         }
-        let long_ago = since.minus(MEMORY);
+        let is_crowded = self.assignments.len() >= MAX_ASSIGNMENTS;
+        let long_ago = since.minus(if is_crowded { SHORT_MEMORY } else { MEMORY });
         let settled = self.assigned_at(long_ago).into_iter();
         let settled = settled.map(|(key, value)| Assignment { since: MonotonicNs(0), key, value });
         let recent = self.assignments.iter().filter(|earlier| earlier.since > long_ago).cloned();

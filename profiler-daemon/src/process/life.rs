@@ -146,6 +146,7 @@ impl Life {
             Some(_) => "browser",
             None => "other",
         };
+        self.member.is_browser.set(process_type == "browser");
         if current.is_some() && (self.settled || self.placement.is_empty()) {
             self.placement =
                 placements.of(&self.dir).unwrap_or(std::mem::take(&mut self.placement));

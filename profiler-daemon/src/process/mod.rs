@@ -15,6 +15,7 @@ pub mod namespace;
 mod placement;
 mod policy;
 mod proc_dir;
+mod served;
 mod table;
 mod threads;
 
@@ -29,4 +30,5 @@ pub use live_host::{LiveHost, thread_names_in};
 pub use mappings::{Backing, FileId, Mapping, Mappings};
 pub use policy::{Choice, Policy, Scope};
 pub use proc_dir::ProcDir;
+pub use served::Served;
 pub use table::{LifeId, ProcessTable};

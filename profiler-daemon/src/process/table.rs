@@ -61,6 +61,10 @@ impl ProcessTable {
         self.lives.get(&id)
     }
 
+    pub fn lives(&self) -> impl Iterator<Item = &Life> {
+        self.lives.values()
+    }
+
     pub fn fate_mut(&mut self, id: LifeId) -> Option<&mut Fate> {
         Some(&mut self.lives.get_mut(&id)?.fate)
     }

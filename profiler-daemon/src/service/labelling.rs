@@ -13,7 +13,7 @@ use renderprof_core::profile::Process;
 use renderprof_proto as proto;
 use std::sync::Arc;
 use tokio::sync::oneshot;
-use tonic::Status;
+use tonic::{Code, Status};
 
 /// The daemon sets these itself. A job must not charge its time to another host or user.
 const DAEMONS_KEYS: [&str; 5] = ["host", "user", "unit", "container", "browser_version"];
@@ -34,7 +34,7 @@ fn is_its_own(caller: LocalCaller, host: &SharedHost, host_pid: u32) -> bool {
 
 pub async fn set_labels(
     hub: &Arc<Hub>,
-    proto::SetLabelsRequest { pid, labels, from_start }: proto::SetLabelsRequest,
+    proto::SetLabelsRequest { pid, labels, from_start, without_waiting }: proto::SetLabelsRequest,
     caller: Option<LocalCaller>,
 ) -> Result<proto::SetLabelsResponse, Status> {
     if labels.contains_key("") || labels.contains_key(Process::TYPE_LABEL) {
@@ -67,15 +67,22 @@ pub async fn set_labels(
     let host_pid = host_pid.await?;
 
     let ((reply, outcome), writer) = (oneshot::channel(), Arc::clone(&hub.writer));
-    let finish = move |outcome| {
+    let finish = move |outcome: Result<(), Status>| {
         drop(place);
-        let _ = reply.send(outcome);
+        // A renderer may end at any time.
+        if let Err(Err(refusal)) = reply.send(outcome)
+            && refusal.code() != Code::NotFound
+        {
+            tracing::warn!("process {host_pid} did not get its labels: {}", refusal.message());
+        }
     };
     let done = Box::new(move |late: Result<_, _>| match late {
         Ok(late) => writer.add_late_labels(late, move |stored| finish(stored.map_err(unavailable))),
         Err(cause) => finish(Err(refusal(cause, pid))),
     });
     hub.controls.label(host_pid, Labelling { labels, from_start, done });
-    outcome.await.map_err(|_| super::hub::stopping())??;
+    if !without_waiting {
+        outcome.await.map_err(|_| super::hub::stopping())??;
+    }
     Ok(proto::SetLabelsResponse { host_pid: if confined.is_some() { 0 } else { host_pid } })
 }

@@ -29,15 +29,23 @@ enum Code {
     Library(FrameRule),
 }
 
-/// A process's code.
+/// In one stack. Each may cost several reads of a file, and a renderer can forge its stack.
+const MAX_LIBRARY_FRAMES: u32 = 128;
+
+/// A process's code, for one walk.
 pub struct Unwinder<'a> {
-    pub life: &'a Life,
+    life: &'a Life,
     /// That of Chrome or Node.
-    pub own_file: Option<FileId>,
-    pub binaries: &'a mut Binaries,
+    own_file: Option<FileId>,
+    binaries: &'a mut Binaries,
+    library_frames_left: u32,
 }
 
-impl Unwinder<'_> {
+impl<'a> Unwinder<'a> {
+    pub fn new(life: &'a Life, own_file: Option<FileId>, binaries: &'a mut Binaries) -> Self {
+        Self { life, own_file, binaries, library_frames_left: MAX_LIBRARY_FRAMES }
+    }
+
     /// `None` for an address in no code.
     fn code_at(&mut self, ip: u64, is_leaf: bool) -> Option<Code> {
         // A return address may lie just past the end of its function.
@@ -46,6 +54,7 @@ impl Unwinder<'_> {
         Some(match mapping.backing {
             Backing::Vdso => Code::Vdso,
             Backing::File { id, .. } if Some(id) != self.own_file => {
+                self.library_frames_left = self.library_frames_left.checked_sub(1)?;
                 let rule = self.binaries.frame_rule(&self.life.dir, mapping, address);
                 rule.map_or(Code::KeepsFramePointer, Code::Library)
             }

@@ -49,7 +49,10 @@ impl Store {
         let waits = WAITS.map(|(column, kind)| match is_of_minutes {
             _ if self.version == 1 => "toUInt64(0)".to_owned(),
             true => format!("sum({column})"),
-            false => format!("sumIf(duration_ns, kind = '{}')", kind.word()),
+            false => {
+                let longest = Waits::LONGEST_IN_A_SUM_NS;
+                format!("sumIf(least(duration_ns, {longest}), kind = '{}')", kind.word())
+            }
         });
         let (time, samples, from) = match is_of_minutes {
             true => {

@@ -33,7 +33,10 @@ impl Store {
     pub fn top(&mut self, grouping: &Grouping, limit: usize) -> anyhow::Result<(Rows, Summary)> {
         let (mut totals, mut top) = (self.totals()?, Top::new(grouping.clone()));
         let rows = match grouping {
-            _ if grouping.needs_stacks() || !self.settles_for_rollups(&totals)? => {
+            _ if grouping.needs_stacks()
+                || grouping.keys().len() > 1
+                || !self.settles_for_rollups(&totals)? =>
+            {
                 let selection = self.selection.clone();
                 totals = Totals::default();
                 self.chunks(false, &mut |chunk| {
@@ -52,7 +55,9 @@ impl Store {
             }
             Grouping::Page => self.of_thread_groups(grouping, PAGE, limit)?,
             Grouping::Label(key) => self.of_thread_groups(grouping, &label(key), limit)?,
-            Grouping::Function | Grouping::Frame | Grouping::Line => self.functions(limit)?,
+            Grouping::Function | Grouping::Frame | Grouping::Line | Grouping::Pair(_) => {
+                self.functions(limit)?
+            }
         };
         rows.into_iter().for_each(|(subject, tally)| _ = top.add_row(subject, tally));
         Ok((top.first_rows(at_most(limit)), Summary::of(totals, self.coverage()?)))

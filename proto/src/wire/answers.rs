@@ -43,7 +43,8 @@ pub fn encode_row(subject: &Subject, tally: &Tally) -> proto::TopRow {
         total_samples: subject.total(tally).samples,
         self_nanoseconds: tally.own.cpu_ns,
         total_nanoseconds: subject.total(tally).cpu_ns,
-        frame: if let Subject::Code(frame) = subject { Some(encode_frame(frame)) } else { None },
+        frame: subject.frame().map(encode_frame),
+        keys: subject.pair_of_names(tally).into_iter().flatten().collect(),
         thread: tally.thread.as_deref().map(encode_thread),
         tiers: tiers.collect(),
     }
@@ -58,8 +59,18 @@ pub fn decode_row(row: proto::TopRow, grouping: &Grouping) -> (Subject, Tally) {
         thread: row.thread.map(decode_thread).map(Box::new),
     };
     let code = row.frame.map(|frame| Subject::Code(Box::new(decode_frame(frame))));
-    let subject = code.or_else(|| Subject::of_thread(grouping, tally.thread.as_ref()?));
-    (subject.unwrap_or(Subject::Group(row.name)), tally)
+    let subject = |key: &Grouping, name: String| {
+        let code = code.clone().filter(|_| key.is_of_code());
+        code.or_else(|| Subject::of_thread(key, tally.thread.as_ref()?))
+            .unwrap_or(Subject::Group(name))
+    };
+    let subject = match (grouping.keys(), <[String; 2]>::try_from(row.keys)) {
+        ([first, second], Ok([one, other])) => {
+            Subject::Pair([subject(first, one), subject(second, other)].into())
+        }
+        _ => subject(grouping, row.name),
+    };
+    (subject, tally)
 }
 
 pub fn encode_stall(stall: &Stall) -> proto::Stall {

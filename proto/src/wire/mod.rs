@@ -45,7 +45,7 @@ const TIERS: [(Tier, proto::Tier); 5] = [
     (Tier::Turbofan, proto::Tier::Turbofan),
 ];
 
-const CATEGORIES: [(Category, proto::Category); 12] = [
+const CATEGORIES: [(Category, proto::Category); Category::ALL.len()] = [
     (Category::Javascript, proto::Category::Javascript),
     (Category::Wasm, proto::Category::Wasm),
     (Category::Regexp, proto::Category::Regexp),
@@ -58,6 +58,11 @@ const CATEGORIES: [(Category, proto::Category); 12] = [
     (Category::Paint, proto::Category::Paint),
     (Category::Other, proto::Category::Other),
     (Category::Unknown, proto::Category::Unknown),
+    (Category::Print, proto::Category::Print),
+    (Category::Network, proto::Category::Network),
+    (Category::Gpu, proto::Category::Gpu),
+    (Category::Ipc, proto::Category::Ipc),
+    (Category::Startup, proto::Category::Startup),
 ];
 
 /// The API's number for a value. Zero stands for none.

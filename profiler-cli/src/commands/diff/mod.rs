@@ -30,7 +30,7 @@ pub struct Arguments {
     #[arg(long, value_name = "SEL", requires = "before")]
     after: Option<Narrowing>,
     /// What to compare: function, category, handler, page, or anything else that top ranks
-    #[arg(long, value_name = "WHAT", default_value = "function")]
+    #[arg(long, value_name = "WHAT", default_value = "function", value_parser = Grouping::parse_one)]
     by: Grouping,
     /// Compare the CPU time of each job, where each value of this label is one
     #[arg(long, value_name = "label:KEY", value_parser = job_label)]

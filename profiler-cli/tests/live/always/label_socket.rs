@@ -14,7 +14,7 @@ fn a_caller_labels_its_own_processes_and_no_others_and_can_read_nothing() {
     browser.evaluate(&tab, &spin("warm", 700));
     let (renderer, program) = (daemon.renderer(), daemon.folder.path().join("renderprof"));
     fs::copy(renderprof().get_program(), &program).unwrap();
-    let socket = format!("unix:{}/labels/api.sock", daemon.folder.path().display());
+    let socket = daemon.label_socket();
     let run = |prefix: &str, arguments: &str| {
         let line = in_shell(prefix, &format!("\"$1\" {arguments}"), vec![program.clone().into()]);
         let output = browser::command(&line).env("RENDERPROF_SERVER", &socket).output().unwrap();

@@ -3,6 +3,7 @@
 mod access;
 mod faults;
 mod host;
+mod jobs;
 mod label_socket;
 mod labels;
 mod overload;

@@ -20,6 +20,7 @@ fn class_of_category(category: Category) -> &'static str {
         | Category::Regexp
         | Category::Runtime
         | Category::Dom => "script",
+        _ if category.is_a_duty() => "other",
         _ => category.word(),
     }
 }

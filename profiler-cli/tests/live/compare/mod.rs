@@ -4,6 +4,7 @@ mod deopts;
 mod diff;
 mod exports;
 mod imports;
+mod symbols;
 
 use crate::{
     Recording,

@@ -5,7 +5,7 @@ use crate::{
         Count, Selection,
         top::{Grouping, Subject, Tally, Top},
     },
-    profile::{Chunk, Frame, FrameKind, UnixNs},
+    profile::{Chunk, Frame, FrameKind, Process, UnixNs},
 };
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
@@ -95,7 +95,7 @@ impl Side {
                     self.samples_that_may_be_idle.saturating_add(sample.count);
             }
             let job = self.per.as_ref().map_or(Some(""), |key| sample.thread.process.label(key));
-            let Some(job) = job else {
+            let Some(job) = job.filter(|job| !Process::is_shared_value(job)) else {
                 self.unlabelled_samples = self.unlabelled_samples.saturating_add(sample.count);
                 continue;
             };

@@ -61,6 +61,6 @@ impl BusyStretch {
 
     pub fn stall(&self, longer_than: Duration) -> Option<Stall> {
         (self.span.end.since(self.span.start) > longer_than).then_some(())?;
-        self.tally.stall(self.span.clone(), self.tally.count.cpu_ns)
+        self.tally.stall(self.span.clone(), self.tally.count.cpu_ns, self.tally.waits)
     }
 }

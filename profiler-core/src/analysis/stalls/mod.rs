@@ -98,6 +98,9 @@ impl Stall {
 struct TaskRun {
     task: Arc<Task>,
     span: Range<UnixNs>,
+    first_sample: UnixNs,
+    /// Other tasks have run inside it.
+    is_outer: bool,
     tally: Tally,
 }
 
@@ -105,9 +108,18 @@ impl TaskRun {
     fn stall(&self, longer_than: Duration) -> Option<Stall> {
         let length = Some(self.span.end.since(self.span.start)).filter(|it| *it > longer_than)?;
         // Waits come from the scheduler's own accounts, so the rest is more exact than the samples.
-        let cpu_ns = (length.as_nanos() as u64).saturating_sub(self.tally.waits.all_ns());
-        let cpu_ns = if self.tally.count.samples == 0 { 0 } else { cpu_ns };
-        let stall = self.tally.stall(self.span.clone(), cpu_ns)?;
+        let Tally { count, mut waits, .. } = self.tally;
+        let rest_ns = (length.as_nanos() as u64).saturating_sub(waits.all_ns());
+        let cpu_ns = match () {
+            // Those accounts break off at each inner task, for which this one waits.
+            () if self.is_outer => {
+                waits.blocked_ns += rest_ns.saturating_sub(count.cpu_ns);
+                rest_ns.min(count.cpu_ns)
+            }
+            () if count.samples == 0 => 0,
+            () => rest_ns,
+        };
+        let stall = self.tally.stall(self.span.clone(), cpu_ns, waits)?;
         Some(Stall { task: Some(Task::clone(&self.task)), ..stall })
     }
 }
@@ -121,13 +133,16 @@ pub struct StallFinder {
     longer_than: Duration,
     /// By the identity of the process, and the id of the task.
     tasks: HashMap<((u32, i64), u64), TaskRun>,
+    /// For each process, the time and the task of its latest sample of CPU time.
+    latest_ticks: HashMap<(u32, i64), (UnixNs, u64)>,
     /// For samples whose task is not known.
     stretches: HashMap<(u32, i64), BusyStretch>,
 }
 
 impl StallFinder {
     pub fn new(longer_than: Duration) -> Self {
-        Self { longer_than, tasks: HashMap::default(), stretches: HashMap::default() }
+        let (tasks, latest_ticks, stretches) = Default::default();
+        Self { longer_than, tasks, latest_ticks, stretches }
     }
 
     /// Chunks must come in order of time. Returns the stalls that are over.
@@ -142,6 +157,8 @@ impl StallFinder {
         };
         let over = self.tasks.extract_if(|_, run| is_silent(run));
         ended.extend(over.filter_map(|(_, over)| over.stall(longer_than)));
+        self.latest_ticks
+            .retain(|_, (time, _)| now.since(*time).max(time.since(now)) <= TASK_SILENCE);
 
         let main_thread =
             |thread: &Thread| thread.may_run_a_page().then(|| Arc::new(thread.clone()));
@@ -164,11 +181,21 @@ impl StallFinder {
                     let new = || TaskRun {
                         task: Arc::clone(task),
                         span: span.clone(),
+                        first_sample: sample.time,
+                        is_outer: false,
                         tally: Tally::default(),
                     };
                     let run = self.tasks.entry((identity, sample.task_id)).or_insert_with(new);
                     run.span = run.span.start.min(span.start)..run.span.end.max(span.end);
+                    run.first_sample = run.first_sample.min(sample.time);
+                    let latest = self.latest_ticks.get(&identity);
+                    run.is_outer |= latest.is_some_and(|&(time, task_id)| {
+                        task_id != sample.task_id && run.first_sample < time && time < sample.time
+                    });
                     run.tally.add(&entry);
+                    if sample.kind == SampleKind::Running {
+                        self.latest_ticks.insert(identity, (sample.time, sample.task_id));
+                    }
                 }
                 None if sample.kind == SampleKind::Running
                     && !chunk.stack(&sample).next().is_some_and(Frame::may_be_idle) =>

@@ -31,7 +31,7 @@ impl Entry {
             } else {
                 Count::default()
             },
-            waits: Waits::of(sample),
+            waits: Waits::of_whole(sample),
         }
     }
 }
@@ -93,11 +93,11 @@ impl Tally {
     }
 
     /// It has no task. `cpu_ns` is the CPU time that its samples stand for together.
-    pub fn stall(&self, span: Range<UnixNs>, cpu_ns: u64) -> Option<Stall> {
+    pub fn stall(&self, span: Range<UnixNs>, cpu_ns: u64, waits: Waits) -> Option<Stall> {
         let any_time = |count: Count, waits: Waits| count.cpu_ns.saturating_add(waits.all_ns());
         let (thread, ..) = self.threads.winner(any_time)?;
         let count = Count { cpu_ns, ..self.count };
-        let stall = Stall { span, thread, count, waits: self.waits, ..Stall::default() };
+        let stall = Stall { span, thread, count, waits, ..Stall::default() };
         let kind = stall.main_kind();
         // A wait for a CPU strikes whatever runs, so the samples tell its function too.
         let (function, own, own_waits) = self.functions.winner(|count, waits| match kind {

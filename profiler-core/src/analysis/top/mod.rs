@@ -1,191 +1,143 @@
 //! Ranks functions, or whatever else a [`Grouping`] names, by their samples.
 
 mod grouping;
-
+mod key;
 mod meaning;
+mod subject;
 
 pub use grouping::Grouping;
+pub use subject::{Subject, Tally};
 
-use super::{
-    Count, Selection,
-    memo::FrameMemo,
-    rollup::{Group, Rollup},
-};
-use crate::profile::{Chunk, Frame, Nameless, Process, Sample, Task, Thread, Tier};
+use super::{Count, Selection, rollup::Rollup};
+use crate::profile::{Chunk, Sample, Thread, Tier};
 use indexmap::IndexMap;
+use key::Key;
 use rustc_hash::FxHashMap;
-use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+use std::cmp::Reverse;
 
 const SMALL_ROWS: &str = "[small rows]";
 /// Without its text.
 const ROW_BYTES: usize = 512;
 
-/// What a row is about.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Subject {
-    Code(Box<Frame>),
-    Process {
-        identity: (u32, i64),
-    },
-    Thread {
-        identity: (u32, i64),
-        tid: u32,
-    },
-    /// A page with no origin, which has nothing in common with another process's.
-    NamelessPage {
-        name: String,
-        identity: (u32, i64),
-    },
-    /// A tier, a category, a handler, an origin, a label's value, or a bucket in brackets.
-    Group(String),
-}
-
-impl Subject {
-    pub fn name(&self, tally: &Tally) -> String {
-        match (self, &tally.thread) {
-            (Self::Group(name) | Self::NamelessPage { name, .. }, _) => name.clone(),
-            // Unnamed leaves differ only in their offsets.
-            (Self::Code(frame), _) if frame.file_offset > 0 => frame.location().into_owned(),
-            (Self::Code(frame), _) => frame.row_name().to_owned(),
-            (Self::Thread { tid, .. }, Some(thread)) => format!("{} {tid}", thread.name),
-            (_, thread) => thread.as_ref().map(|thread| thread.process.title()).unwrap_or_default(),
-        }
-    }
-
-    /// The samples with it on their stack. Nearly all have some code with no name, so the row of
-    /// such code counts only its own.
-    pub fn total(&self, tally: &Tally) -> Count {
-        if matches!(self, Self::Code(frame) if frame.is_catch_all()) {
-            tally.own
-        } else {
-            tally.total
-        }
-    }
-
-    /// `None` if the grouping is not by some fact of the thread.
-    pub fn of_thread(grouping: &Grouping, thread: &Thread) -> Option<Self> {
-        let Thread { process, tid, page, .. } = thread;
-        let (identity, group) = (process.identity(), |name: &str| Self::Group(name.to_owned()));
-        Some(match grouping {
-            Grouping::Process => Self::Process { identity },
-            Grouping::Thread => Self::Thread { identity, tid: *tid },
-            Grouping::Label(key) => group(process.label(key).unwrap_or("[no label]")),
-            Grouping::Page if page.is_empty() => group("[no page]"),
-            Grouping::Page if Nameless::is_name_of_one(page) => {
-                Self::NamelessPage { name: page.clone(), identity }
-            }
-            Grouping::Page => group(page),
-            _ => return None,
-        })
-    }
-
-    fn text_bytes(&self) -> usize {
-        match self {
-            Self::Code(frame) => frame.name.len() + frame.url.len(),
-            Self::Group(name) | Self::NamelessPage { name, .. } => name.len(),
-            Self::Process { .. } | Self::Thread { .. } => 0,
-        }
-    }
-
-    fn of_frame(grouping: &Grouping, frame: &Frame) -> Self {
-        Self::Code(Box::new(match (grouping, &frame.position) {
-            (Grouping::Frame, _) => {
-                Frame { position: None, inlined: false, ..frame.in_any_build() }
-            }
-            (Grouping::Line, Some(position)) => Frame {
-                url: position.url.clone(),
-                line: position.line,
-                column: 0,
-                character_offset: None,
-                ..frame.function()
-            },
-            // The function's first line would pass for the one that was running.
-            (Grouping::Line, None) => {
-                Frame { line: 0, column: 0, character_offset: None, ..frame.function() }
-            }
-            _ => frame.function(),
-        }))
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
-    /// Samples charged to the row itself.
-    pub own: Count,
-    /// Samples with the row anywhere on their stack, each counted once.
-    pub total: Count,
-    /// The row's own samples, by the tier that its code ran in.
-    pub tiers: BTreeMap<Tier, u64>,
-    /// For rows of one thread or process: as last seen, since both get their names late.
-    pub thread: Option<Box<Thread>>,
-}
-
-/// Each tally has the number of the last sample that counted toward its total.
-type Rows = IndexMap<Subject, (Tally, u64)>;
+/// For each key, the number of a subject. The second is zero if there is one key.
+type Numbers = [usize; 2];
 
 pub struct Top {
     grouping: Grouping,
-    rows: Rows,
-    rows_of_frames: FrameMemo<usize>,
+    keys: Vec<Key>,
+    /// Each tally has the number of the last sample that counted toward its total.
+    rows: IndexMap<Subject, (Tally, u64)>,
+    rows_of_numbers: FxHashMap<Numbers, usize>,
     sample_number: u64,
     /// How many of the first rows have been measured, and the bytes of their text.
     measured: (usize, usize),
-    /// By pid, the process that was met last.
-    processes: FxHashMap<u32, Arc<Process>>,
-}
-
-fn row(rows: &mut Rows, subject: Subject) -> usize {
-    let entry = rows.entry(subject);
-    let index = entry.index();
-    entry.or_default();
-    index
 }
 
 impl Top {
     pub fn new(grouping: Grouping) -> Self {
-        let (rows, rows_of_frames, sample_number, measured, processes) = Default::default();
-        Self { grouping, rows, rows_of_frames, sample_number, measured, processes }
+        let keys = grouping.keys().iter().map(Key::new).collect();
+        let (rows, rows_of_numbers, sample_number, measured) = Default::default();
+        Self { grouping, keys, rows, rows_of_numbers, sample_number, measured }
     }
 
     pub fn add(&mut self, chunk: &Chunk, selection: &Selection) {
-        let mut frame_rows = vec![None; chunk.frames().len()];
-        let mut stack_rows = Vec::new();
+        let of_code = self.keys.iter().position(|key| key.grouping.is_of_code());
+        // For each frame, the row that it last counted toward. With one key that never changes.
+        let mut frame_rows: Vec<Option<(Numbers, usize)>> = vec![None; chunk.frames().len()];
         for sample in selection.samples(chunk) {
             self.sample_number += 1;
-            stack_rows.clear();
-            if self.grouping.is_of_code() {
-                stack_rows.extend(sample.stack.iter().map(|id| {
-                    let frame = &chunk.frames()[id.index()];
-                    *frame_rows[id.index()].get_or_insert_with(|| self.frame_row(frame))
-                }));
+            let (mut context, own_row) = self.charge(chunk, &sample);
+            self.add_to_total(own_row, &sample);
+            let Some(key) = of_code else { continue };
+            context[key] = 0;
+            for id in sample.stack.iter().map(|id| id.index()) {
+                let known = frame_rows[id].filter(|(known, _)| *known == context);
+                let (_, row) = known.unwrap_or_else(|| {
+                    let mut numbers = context;
+                    numbers[key] = self.keys[key].of_frame(&chunk.frames()[id]);
+                    *frame_rows[id].insert((context, self.row_of(numbers, sample.thread)))
+                });
+                self.add_to_total(row, &sample);
             }
-            let own_row = self.add_own(chunk, &sample);
-            for &row in stack_rows.iter().chain([&own_row]) {
-                let (tally, last_sample) = &mut self.rows[row];
-                if std::mem::replace(last_sample, self.sample_number) != self.sample_number {
-                    tally.total.add(&sample);
-                }
-            }
+        }
+    }
+
+    fn add_to_total(&mut self, row: usize, sample: &Sample<'_>) {
+        let (tally, last_sample) = &mut self.rows[row];
+        if std::mem::replace(last_sample, self.sample_number) != self.sample_number {
+            tally.total.add(sample);
         }
     }
 
     /// Counts the sample for its own row alone, and returns that row's index.
     pub fn add_own(&mut self, chunk: &Chunk, sample: &Sample<'_>) -> usize {
-        let row = self.own_row(chunk, sample);
-        self.rows[row].0.own.add(sample);
+        self.charge(chunk, sample).1
+    }
+
+    fn charge(&mut self, chunk: &Chunk, sample: &Sample<'_>) -> (Numbers, usize) {
+        let (mut numbers, mut tier) = (Numbers::default(), None);
+        for (key, number) in self.keys.iter_mut().zip(&mut numbers) {
+            let found = key.of_sample(chunk, sample);
+            (*number, tier) = (found.0, tier.or(found.1));
+        }
+        let row = self.row_of(numbers, sample.thread);
+        let (tally, _) = &mut self.rows[row];
+        tally.own.add(sample);
+        tier.into_iter().for_each(|tier| tally.add_to_tier(tier, sample.count));
+        (numbers, row)
+    }
+
+    /// It adds nothing to a grouping that needs stacks.
+    pub fn add_rollup(&mut self, rollup: &Rollup, selection: &Selection) {
+        let divided = self.keys.iter().position(|key| !key.grouping.is_of_threads()).unwrap_or(0);
+        let mut parts = Vec::new();
+        for group in rollup.selected(selection) {
+            let mut numbers = Numbers::default();
+            if let Some(other) = self.keys.get_mut(1 - divided) {
+                let Some(number) = other.of_thread(&group.thread) else { return };
+                numbers[1 - divided] = number;
+            }
+            self.keys[divided].divide(group, &mut parts);
+            for (number, counts) in parts.drain(..) {
+                numbers[divided] = number;
+                let row = self.row_of(numbers, &group.thread);
+                let (tally, _) = &mut self.rows[row];
+                tally.own += group.count(counts.own);
+                tally.total += group.count(counts.total);
+                let tiers = Tier::ALL.into_iter().zip(counts.tiers).filter(|(_, it)| *it > 0);
+                tiers.for_each(|(tier, samples)| tally.add_to_tier(tier, samples.into()));
+            }
+        }
+    }
+
+    fn row_of(&mut self, numbers: Numbers, thread: &Thread) -> usize {
+        let row = *self.rows_of_numbers.entry(numbers).or_insert_with(|| {
+            let subject = |key: usize| self.keys[key].subjects[numbers[key]].clone();
+            let entry = self.rows.entry(match self.keys.len() {
+                1 => subject(0),
+                _ => Subject::Pair([0, 1].map(subject).into()),
+            });
+            let index = entry.index();
+            entry.or_default();
+            index
+        });
+        if let Some((subject, (tally, _))) = self.rows.get_index_mut(row)
+            && subject.is_of_one_process()
+            && tally.thread.as_deref() != Some(thread)
+        {
+            tally.thread = Some(Box::new(thread.clone()));
+        }
         row
     }
 
     /// Takes a row that was added up elsewhere, and returns its index here.
     pub fn add_row(&mut self, subject: Subject, other: Tally) -> usize {
-        let row = row(&mut self.rows, subject);
-        let (tally, _) = &mut self.rows[row];
+        let entry = self.rows.entry(subject);
+        let row = entry.index();
+        let (tally, _) = entry.or_default();
         tally.own += other.own;
         tally.total += other.total;
-        for (tier, samples) in other.tiers {
-            let sum = tally.tiers.entry(tier).or_default();
-            *sum = sum.saturating_add(samples);
-        }
+        other.tiers.into_iter().for_each(|(tier, samples)| tally.add_to_tier(tier, samples));
         tally.thread = other.thread.or(tally.thread.take());
         row
     }
@@ -201,114 +153,6 @@ impl Top {
         self.rows.iter().map(|(subject, (tally, _))| (subject, tally))
     }
 
-    fn own_row(&mut self, chunk: &Chunk, sample: &Sample<'_>) -> usize {
-        if let Some(row) = self.thread_row(sample.thread) {
-            return row;
-        }
-        let owner = match (&self.grouping, chunk.stack(sample).next()) {
-            (Grouping::Category, _) => Err(chunk.category(sample).word()),
-            (Grouping::Handler, _) => Err(chunk.handler(sample)),
-            (Grouping::Task, _) => Err(sample.task.as_ref().map_or(Task::UNKNOWN, |it| &it.kind)),
-            (Grouping::Tier, _) => Err(chunk.owner(sample).tier_name()),
-            (Grouping::Frame, Some(leaf)) => Ok((0, leaf)),
-            _ => chunk.owner(sample).function(),
-        };
-        match owner {
-            Ok((depth, frame)) => {
-                let row = self.frame_row(&chunk.frames()[sample.stack[depth].index()]);
-                if let Some(tier) = frame.tier {
-                    let samples = self.rows[row].0.tiers.entry(tier).or_default();
-                    *samples = samples.saturating_add(sample.count);
-                }
-                row
-            }
-            Err(name) => self.named_row(name),
-        }
-    }
-
-    /// It adds nothing to a grouping that needs stacks.
-    pub fn add_rollup(&mut self, rollup: &Rollup, selection: &Selection) {
-        for group in rollup.selected(selection) {
-            if let Some(row) = self.thread_row(&group.thread) {
-                self.add_flat(row, group.count(group.counts.samples));
-                continue;
-            }
-            let named = match self.grouping {
-                Grouping::Category => &group.counts.categories,
-                Grouping::Handler => &group.counts.handlers,
-                Grouping::Tier => &group.counts.tiers,
-                Grouping::Task => {
-                    let known =
-                        group.counts.tasks.values().fold(0, |sum: u32, it| sum.saturating_add(*it));
-                    if let unknown @ 1.. = group.counts.samples.saturating_sub(known) {
-                        let row = self.named_row(Task::UNKNOWN);
-                        self.add_flat(row, group.count(unknown));
-                    }
-                    &group.counts.tasks
-                }
-                Grouping::Function => {
-                    self.add_functions(group);
-                    &group.counts.buckets
-                }
-                _ => return,
-            };
-            for (name, samples) in named {
-                let row = self.named_row(name);
-                self.add_flat(row, group.count(*samples));
-            }
-        }
-    }
-
-    fn add_functions(&mut self, group: &Group) {
-        for (function, counts) in &group.functions {
-            let row = self.frame_row(function);
-            let (tally, _) = &mut self.rows[row];
-            tally.own += group.count(counts.own);
-            tally.total += group.count(counts.total);
-            for (tier, samples) in Tier::ALL.into_iter().zip(counts.tiers) {
-                if samples > 0 {
-                    *tally.tiers.entry(tier).or_default() += u64::from(samples);
-                }
-            }
-        }
-    }
-
-    fn add_flat(&mut self, row: usize, count: Count) {
-        self.rows[row].0.own += count;
-        self.rows[row].0.total += count;
-    }
-
-    fn frame_row(&mut self, frame: &Arc<Frame>) -> usize {
-        let new = || row(&mut self.rows, Subject::of_frame(&self.grouping, frame));
-        self.rows_of_frames.get_or(frame, new)
-    }
-
-    fn named_row(&mut self, name: &str) -> usize {
-        row(&mut self.rows, Subject::Group(name.to_owned()))
-    }
-
-    fn thread_row(&mut self, thread: &Thread) -> Option<usize> {
-        let mut subject = Subject::of_thread(&self.grouping, thread)?;
-        if let Subject::Process { identity }
-        | Subject::Thread { identity, .. }
-        | Subject::NamelessPage { identity, .. } = &mut subject
-        {
-            let known =
-                self.processes.entry(identity.0).or_insert_with(|| Arc::clone(&thread.process));
-            if !known.may_be(&thread.process) {
-                *known = Arc::clone(&thread.process);
-            }
-            *identity = known.identity();
-        }
-        let is_of_one_process = !matches!(subject, Subject::Group(_));
-        let row = row(&mut self.rows, subject);
-        let known = &mut self.rows[row].0.thread;
-        if is_of_one_process && known.as_deref() != Some(thread) {
-            *known = Some(Box::new(thread.clone()));
-        }
-        Some(row)
-    }
-
     /// Past `most` rows, or as many KiB of their text, folds the smaller half into one, and says so. A subject that comes
     /// back starts from zero.
     pub fn keep_at_most(&mut self, most: usize) -> bool {
@@ -322,24 +166,26 @@ impl Top {
         self.rows.sort_unstable_by_key(|_, (tally, _)| Reverse(tally.total));
         let mut small = Count::default();
         self.rows.drain(most / 2..).for_each(|(_, (tally, _))| small += tally.own);
-        (self.rows_of_frames, self.processes) = Default::default();
-        let row = self.named_row(SMALL_ROWS);
-        self.add_flat(row, small);
+        Self { keys: self.keys, rows_of_numbers: self.rows_of_numbers, .. } =
+            Self::new(self.grouping.clone());
+        let tally = Tally { own: small, total: small, ..Tally::default() };
+        self.add_row(Subject::Group(SMALL_ROWS.to_owned()), tally);
         true
     }
 
-    /// Roughly the memory that it took at the last [`Self::keep_at_most`].
+    /// Roughly the memory that it took at the last [`Self::keep_at_most`]. Its keys hold each text too.
     pub fn bytes(&self) -> usize {
-        ROW_BYTES * self.rows.len() + self.measured.1 + self.rows_of_frames.bytes()
+        let memos: usize = self.keys.iter().map(Key::memo_bytes).sum();
+        ROW_BYTES * self.rows.len() + 2 * self.measured.1 + memos
     }
 
     /// The most own time first.
     pub fn rows(&self) -> Vec<(&Subject, &Tally)> {
         // Engine code that only ever worked for a function is part of that function's row.
         self.ranked(|subject, tally| {
-            self.grouping == Grouping::Frame
+            self.grouping.keys().contains(&Grouping::Frame)
                 || tally.own.samples > 0
-                || matches!(subject, Subject::Code(frame) if frame.kind.is_guest_code())
+                || subject.frame().is_some_and(|frame| frame.kind.is_guest_code())
         })
     }
 

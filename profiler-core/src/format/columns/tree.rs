@@ -187,7 +187,7 @@ impl Tree {
                 (self.calls[node.call as usize], next[node.caller as usize]);
             let tier = call.tier.map_or(0, |tier| tier as u32 + 1);
             let style =
-                call.category.unwrap_or(inherited) as u32 | tier << 4 | (call.role as u32) << 7;
+                call.category.unwrap_or(inherited) as u32 | tier << 5 | (call.role as u32) << 8;
             ordered[place as usize] = [place - places[node.caller as usize], call.function, style];
             next[node.caller as usize].0 += size;
             places.push(place);

@@ -16,7 +16,7 @@ use crate::profile::{Category, UnixNs};
 const MILLISECOND: i64 = 1_000_000;
 
 /// Each with the name and the colour that it has in the Firefox Profiler. The first is its default.
-const CATEGORIES: [(Category, &str, &str); 12] = [
+const CATEGORIES: [(Category, &str, &str); Category::ALL.len()] = [
     (Category::Other, "Other", "grey"),
     (Category::Javascript, "JavaScript", "yellow"),
     (Category::Wasm, "Wasm", "magenta"),
@@ -29,6 +29,11 @@ const CATEGORIES: [(Category, &str, &str); 12] = [
     (Category::Layout, "Layout", "purple"),
     (Category::Paint, "Graphics", "green"),
     (Category::Unknown, "Unknown", "grey"),
+    (Category::Print, "Print", "darkgray"),
+    (Category::Network, "Network", "lightblue"),
+    (Category::Gpu, "GPU", "lightgreen"),
+    (Category::Ipc, "IPC", "lightgreen"),
+    (Category::Startup, "Startup", "darkgray"),
 ];
 
 fn time_after(start: UnixNs, milliseconds: f64) -> UnixNs {

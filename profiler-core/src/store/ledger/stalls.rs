@@ -13,17 +13,21 @@ const PAGE_ROWS: i64 = 512;
 
 impl Ledger {
     /// A stall that has grown takes its earlier self's place, even if it now starts a little sooner or
-    /// later, as after a restart. No two stalls of a process start within their least length.
+    /// later, as after a restart. Two stalls of a process start so near each other only if one runs inside
+    /// the other, and then their tasks differ.
     pub fn put_stalls(&mut self, stalls: &[Stall]) -> Result<(), Error> {
         let transaction = self.database.transaction()?;
         for stall in stalls {
             let json = serde_json::to_string(stall).map_err(io::Error::from)?;
             let (start, slack) = (stall.span.start, USUAL_LENGTH / 2);
+            let (pid, file) =
+                (stall.thread.process.pid, stall.task.as_ref().map(|it| &it.posted_from));
             transaction
                 .prepare_cached(
-                    "DELETE FROM stalls WHERE start_ns BETWEEN ?1 AND ?2 AND start_ns != ?3 AND pid = ?4",
+                    "DELETE FROM stalls WHERE start_ns BETWEEN ?1 AND ?2 AND start_ns != ?3 AND pid = ?4
+                     AND coalesce(nullif(stall ->> '$.task.posted_from', '') = nullif(?5, ''), TRUE)",
                 )?
-                .execute([start.minus(slack).0, start.plus(slack).0, start.0, stall.thread.process.pid.into()])?;
+                .execute(params![start.minus(slack).0, start.plus(slack).0, start.0, pid, file])?;
             transaction
                 .prepare_cached(
                     "INSERT INTO stalls VALUES (?1, ?2, ?3, ?4)

@@ -87,7 +87,7 @@ impl Push {
             thread: Thread::default(),
             counts: Default::default(),
             functions: Vec::new(),
-            vitals: None,
+            vitals: Vec::new(),
         };
         let groups = rollup.groups.iter().map(|group| (group, 0));
         for (group, lost) in groups.chain((rollup.lost > 0).then_some((&nobody, rollup.lost))) {

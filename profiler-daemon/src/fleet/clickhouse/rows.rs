@@ -112,8 +112,14 @@ pub fn origin(host: &str, slice: u64, time: UnixNs, thread: &Thread) -> Vec<u8> 
 pub fn samples(chunk: &Chunk, origins: &[Vec<u8>], frames: &mut Frames, rows: &mut Vec<u8>) {
     let ids = Vec::from_iter(chunk.frames().iter().map(|frame| frames.ids(frame)));
     let (mut buckets, mut stack) = (BTreeMap::new(), Vec::new());
-    let no_task = Task::default();
+    let (no_task, mut taken) = (Task::default(), FxHashSet::default());
     for sample in chunk.samples_and_waits() {
+        // A thread's rows of one time would replace each other, and a wait ends at a tick. Times are
+        // whole microseconds, so the nanoseconds are free.
+        let mut time_ns = sample.time.0;
+        while !taken.insert((sample.thread.tid, time_ns)) {
+            time_ns = time_ns.wrapping_add(1);
+        }
         let function = match chunk.owner(&sample).function() {
             Ok((depth, _)) => ids[sample.stack[depth].index()][1],
             Err(name) => *buckets.entry(name).or_insert_with(|| frames.bucket(name)),
@@ -123,7 +129,7 @@ pub fn samples(chunk: &Chunk, origins: &[Vec<u8>], frames: &mut Frames, rows: &m
         stack.extend(sample.stack.iter().map(|id| ids[id.index()][0]));
         rows.extend(&origins[sample.thread_id.0 as usize]);
         let cpu_ns = if sample.kind == SampleKind::Running { sample.duration_ns } else { 0 };
-        put(rows, &[&sample.time.0, &weight(cpu_ns), &category, &handler, &function, &stack]);
+        put(rows, &[&time_ns, &weight(cpu_ns), &category, &handler, &function, &stack]);
         let Task { kind, posted_from, interface } = sample.task.as_deref().unwrap_or(&no_task);
         put(rows, &[&sample.kind.word(), &sample.duration_ns]);
         put(rows, &[&sample.task_id, &&**kind, &&**posted_from, &&**interface]);

@@ -14,5 +14,5 @@ mod version;
 pub use binaries::Binaries;
 pub use chrome::{Build, TableFailure};
 pub use elf::{Elf, holds_chrome};
-pub use symbol_folder::SymbolFolder;
+pub use symbol_folder::{SymbolFolder, breakpad_id};
 pub use symbols::Symbols;

@@ -67,14 +67,19 @@ impl SymbolFolder {
     }
 
     pub(super) fn symbols_for(&self, binary: &Elf) -> Option<Symbols> {
-        let paths = self.files.get(&breakpad_id(&binary.build_id()?))?;
+        self.symbols_of_build(&binary.build_id()?, Some(binary.base()))
+    }
+
+    /// A Breakpad file is of use only with `base`, which its addresses count from.
+    pub fn symbols_of_build(&self, build_id: &[u8], base: Option<u64>) -> Option<Symbols> {
+        let paths = self.files.get(&breakpad_id(build_id))?;
         paths.iter().find_map(|path| {
             let cannot_read = |cause: &_| tracing::warn!("cannot read {}: {cause}", path.display());
             let file = self.kept_open.get(path).map_or_else(|| File::open(path), File::try_clone);
             let file = file.inspect_err(cannot_read).ok()?;
             let symbols = match Elf::open(&file) {
                 Some(elf) => Symbols::of_elf(&elf),
-                None => Symbols::of_breakpad(&file, binary.base()),
+                None => Symbols::of_breakpad(&file, base?),
             };
             match symbols {
                 Some(_) => tracing::info!("using the symbols in {}", path.display()),
@@ -88,7 +93,7 @@ impl SymbolFolder {
 }
 
 /// It has the first 16 bytes of the build id, with zeros after a shorter one.
-fn breakpad_id(build_id: &[u8]) -> DebugId {
+pub fn breakpad_id(build_id: &[u8]) -> DebugId {
     let guid: [u8; 16] = std::array::from_fn(|index| build_id.get(index).copied().unwrap_or(0));
     DebugId::from_guid_age(&guid, 0).unwrap_or_default()
 }

@@ -4,7 +4,7 @@ use super::Page;
 use crate::fleet::ExportedLabels;
 use renderprof_core::{
     analysis::stalls::{self, Stall, StallFinder},
-    profile::{Chunk, ExitReason, SampleKind, Task, Vitals},
+    profile::{Chunk, ExitReason, SampleKind, Task, Vitals, Waits},
 };
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -106,7 +106,7 @@ impl Incidents {
             self.wait_seconds.add(
                 &labels.values(wait.thread),
                 wait.kind.word(),
-                wait.duration_ns as f64 / 1e9,
+                Waits::of(&wait).all_ns() as f64 / 1e9,
             );
         }
         for (thread, vitals) in chunk.vitals() {
@@ -134,6 +134,7 @@ impl Incidents {
             self.stall_seconds += stall.length().as_secs_f64();
         }
         self.ongoing_stalls = Sums::default();
+        self.ended_stalls.0.keys().for_each(|values| _ = self.ongoing_stalls.row(values, CAUSES));
         for stall in self.finder.open().filter(|stall| stall.is_ongoing_at(chunk.span.end)) {
             self.ongoing_stalls.add(&labels.values(&stall.thread), cause(&stall), 1.0);
         }

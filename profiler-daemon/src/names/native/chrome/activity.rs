@@ -2,7 +2,9 @@
 
 use super::{TableFailure, pointers::is_identifier};
 use crate::names::native::elf::Elf;
-use renderprof_core::profile::Category::{self, Compile, Dom, Gc, Layout, Paint, Runtime, Style};
+use renderprof_core::profile::Category::{
+    self, Compile, Dom, Gc, Layout, Paint, Print, Runtime, Style,
+};
 
 /// A `*` at the end stands for any text.
 #[rustfmt::skip]
@@ -38,6 +40,9 @@ const LABELS: [(Category, &[&str]); 6] = [
         "Blink.PumpTokenizerTime", "ParseHTML",
     ]),
 ];
+/// The first message of an interface has a task that does not name it. A build may lack printing.
+const SIGNS_OF_PRINTING: [&str; 2] =
+    ["printing.mojom.PrintRenderFrame", "/print_render_frame_helper.cc"];
 /// Its function serves every other interrupt too.
 const MISLEADING_LABEL: &str = "V8.GCHandleGCRequest";
 
@@ -73,7 +78,8 @@ pub fn of_strings(strings: &[String]) -> Option<Category> {
     let labels = || strings.iter().filter(|string| *string != MISLEADING_LABEL);
     let mut found =
         LABELS.iter().filter(|(_, patterns)| labels().any(|label| matches(patterns, label)));
-    let (category, _) = found.next()?;
+    let prints = || labels().any(|text| SIGNS_OF_PRINTING.iter().any(|sign| text.ends_with(sign)));
+    let Some((category, _)) = found.next() else { return prints().then_some(Print) };
     found.next().is_none().then_some(*category)
 }
 
