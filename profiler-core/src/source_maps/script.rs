@@ -14,6 +14,7 @@ const BETWEEN: [&str; 7] =
     ["", "=", "=function", "=function*", "=async function", "{constructor", " = function"];
 /// A place that lies further than this behind a mapping is in code that the map does not cover.
 const MAX_DISTANCE: u32 = 64;
+const INFERENCE_REACH: usize = 256;
 const MAX_NAME_BYTES: usize = 4096;
 /// Fewer functions can't tell against a map.
 const WITNESSES: usize = 3;
@@ -51,7 +52,7 @@ impl ScriptMap {
         })
     }
 
-    /// The function's own name, if it has one, and its source's file, line and column from 0.
+    /// The function's own name, unless it is to keep the one that it has, and its source's file, line and column from 0.
     fn declaration(&self, frame: &Frame) -> Option<(Option<&str>, Token<'_>, [u32; 2])> {
         let starting_at = |column: u32| {
             self.token(frame.line, column).filter(|token| token.get_dst_col() + 1 == column)
@@ -74,7 +75,11 @@ impl ScriptMap {
         let (up, down) = (source.get(start..line_start), source.get(line_start..start));
         let line = token.get_src_line().saturating_sub(breaks(up)).saturating_add(breaks(down));
         let column = source[..start].rsplit('\n').next()?.encode_utf16().count() as u32;
-        Some((name, token, [line, column]))
+        // V8 infers a name from the code around a function, which is of use only if that was not minified.
+        let (inferred, before) = (Self::identifier(frame), &source[..start]);
+        let near = &before[before.floor_char_boundary(start.saturating_sub(INFERENCE_REACH))..];
+        let is_kept = inferred.len() > 2 && near.contains(inferred);
+        Some((name.or((!is_kept).then_some("")), token, [line, column]))
     }
 
     /// As far as the map has the source's text.

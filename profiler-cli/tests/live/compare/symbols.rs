@@ -21,8 +21,8 @@ const BUILD: &str = "mkdir own other
     objcopy --only-keep-debug libspin.so own/debug";
 /// debuginfod listens on every address, so it gets a network of its own, and the command runs there too.
 const WITH_DEBUGINFOD: &str = "ip link set lo up
-    debuginfod -F -d :memory: -p 8002 own 2>/dev/null &
-    until curl -sf -o /dev/null http://127.0.0.1:8002/buildid/$ID/debuginfo; do sleep 0.1; kill -0 $! || exit; done
+    DEBUGINFOD_URLS= debuginfod -F -d :memory: -p 8002 own 2>/dev/null &
+    until curl -sf -m 5 -o /dev/null http://127.0.0.1:8002/buildid/$ID/debuginfo; do sleep 0.1; kill -0 $! || exit; done
     \"$@\"";
 
 fn shell(script: &str, folder: &Path) -> String {
