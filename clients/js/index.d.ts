@@ -4,7 +4,6 @@ export type Labels = Record<string, string | number | null | undefined>;
 /** A `Page` of Puppeteer or Playwright. */
 export interface Page {
   mainFrame(): unknown;
-  url(): string;
 }
 
 /** A `BrowserContext` of Puppeteer or Playwright. */

@@ -16,10 +16,10 @@ const SetLabelsRequest = new protobuf.Type("SetLabelsRequest")
   .add(new protobuf.Field("fromStart", 3, "bool"))
   .add(new protobuf.Field("withoutWaiting", 4, "bool"));
 
-/** @typedef {{ pid: number, labels: Record<string, string>, fromStart: boolean }} Request */
+/** @typedef {{ pid: number, labels: Record<string, string>, fromStart?: boolean, withoutWaiting?: boolean }} Request */
 
 /** @param {Request} request */
-const encode = (request) => Buffer.from(SetLabelsRequest.encode({ ...request, withoutWaiting: true }).finish());
+const encode = (request) => Buffer.from(SetLabelsRequest.encode(request).finish());
 
 /** @type {grpc.Client | undefined} */
 let client;
@@ -29,7 +29,7 @@ let client;
  * @returns {Promise<"set" | "try again" | "refused">}
  */
 export function setLabels(request) {
-  const address = process.env.RENDERPROF_SERVER || USUAL_ADDRESS;
+  const address = process.env.RENDERPROF_SERVER?.trim() || USUAL_ADDRESS;
   // Over TCP the daemon takes a pid for one of its own host.
   if (!address.startsWith("unix:")) {
     warnOnce("address", "jobs get no labels: RENDERPROF_SERVER must be unix:PATH");

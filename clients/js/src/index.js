@@ -19,7 +19,7 @@ const report = (cause) => warnOnce("driver", `a job got no labels: ${cause}`);
  * @param {Labels} labels
  * @param {boolean} isNew
  */
-function labelPage(page, labels, isNew = page.url() === "about:blank") {
+function labelPage(page, labels, isNew = false) {
   if (page.isClosed()) return;
   const known = pages.get(page);
   if (known) return known.beginJob(labels);

@@ -145,10 +145,14 @@ export class FollowedPage {
    */
   async #follow(page, isNew) {
     const frame = new FollowedFrame(this, await openSession(page));
-    page.once("close", () => {
+    const end = () => {
+      page.browser?.().off("disconnected", end);
       frame.end();
       this.beginJob({});
-    });
+    };
+    page.once("close", end);
+    // Puppeteer's pages are not closed when it lets go of their browser.
+    page.browser?.().on("disconnected", end);
     await frame.start(isNew);
   }
 

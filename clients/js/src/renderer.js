@@ -1,7 +1,9 @@
 // Keeps a renderer's labels in step with the jobs of the pages that use it.
 
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { setLabels } from "./daemon.js";
+import { Allowance } from "./allowance.js";
+import { warnOnce } from "./warning.js";
 
 /** The daemon gives the browser's other processes values of the same form. */
 const SHARED = "[shared: renderer]";
@@ -43,12 +45,14 @@ export class Renderer {
   /** What it is known to have, as JSON. */
   #told = "{}";
   #calls = Promise.resolve();
+  #allowance = new Allowance();
   /** @type {NodeJS.Timeout | undefined} */
   #retry;
   #pid;
 
   /** @param {number} pid */
   static of(pid) {
+    for (const known of renderers.keys()) if (!existsSync(`/proc/${known}`)) renderers.delete(known);
     const renderer = renderers.get(pid) ?? new Renderer(pid);
     renderers.set(pid, renderer);
     return renderer;
@@ -77,10 +81,11 @@ export class Renderer {
 
   /**
    * The calls go one at a time, so that the daemon ends up with the latest labels.
-   * @param {boolean} fromStart whether the labels also hold for its time so far
+   * @param {boolean} fromStart whether the labels also hold for its time so far, if no job has had it yet
    */
   tellDaemon(fromStart) {
-    return (this.#calls = this.#calls.then(this.#send.bind(this, this.#labels(), fromStart)));
+    const send = this.#send.bind(this, this.#labels(), fromStart);
+    return (this.#calls = this.#calls.then(send).catch((cause) => warnOnce("call", `a job got no labels: ${cause}`)));
   }
 
   #labels() {
@@ -100,7 +105,9 @@ export class Renderer {
     const isLatest = wanted === JSON.stringify(this.#labels());
     if (wanted !== this.#told && isLatest && runsPagesHere(this.#pid)) {
       const removals = Object.fromEntries([...this.#keys].map((key) => [key, ""]));
-      const outcome = await setLabels({ pid: this.#pid, labels: { ...removals, ...labels }, fromStart });
+      const request = { pid: this.#pid, labels: { ...removals, ...labels } };
+      fromStart &&= this.#allowance.isUntouched;
+      const outcome = await setLabels({ ...request, fromStart, withoutWaiting: this.#allowance.spend(request.labels) });
       if (outcome === "try again") {
         Object.keys(labels).forEach((key) => this.#keys.add(key));
         this.#told = "";
@@ -108,10 +115,9 @@ export class Renderer {
         return;
       }
       // The last job must not get this one's time.
-      if (outcome === "refused") await setLabels({ pid: this.#pid, labels: removals, fromStart: false });
+      if (outcome === "refused") await setLabels({ pid: this.#pid, labels: removals });
       this.#keys = new Set(outcome === "set" ? Object.keys(labels) : []);
       this.#told = wanted;
     }
-    if (this.#tenants.size === 0 && isLatest) renderers.delete(this.#pid);
   }
 }

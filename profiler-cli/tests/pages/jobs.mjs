@@ -43,6 +43,12 @@ const scenes = {
     await popup.close();
     await page.evaluate(spin("afterAllJobs"));
 
+    const guest = await puppeteer.connect({ browserWSEndpoint: browser.wsEndpoint() });
+    await label((await guest.pages()).find((same) => same.url() === page.url()), { job: "gone" });
+    await guest.disconnect();
+    await label(page, { job: "d" });
+    await page.evaluate(spin("afterDisconnecting"));
+
     const context = await browser.createBrowserContext();
     await label(context, { job: "c" });
     await (await open(context)).evaluate(spin("inContext"));

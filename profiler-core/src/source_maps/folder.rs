@@ -6,24 +6,31 @@ use percent_encoding::percent_decode_str;
 use sourcemap::{DecodedMap, SourceMap};
 use std::{
     borrow::Cow,
+    cell::RefCell,
     collections::{BTreeMap, BTreeSet},
     error::Error,
     fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
+    rc::Rc,
 };
 
 const MAX_FILES: usize = 1_000_000;
 const MAX_FILE_BYTES: u64 = 512 << 20;
 const SCRIPT_ENDINGS: [&str; 3] = [".js", ".mjs", ".cjs"];
 
-/// By their names.
-pub struct Folder(HashMap<String, Vec<PathBuf>>);
+pub struct Folder {
+    /// By their names.
+    files: HashMap<String, Vec<PathBuf>>,
+    /// Any number of URLs may lead to one script, which is read once.
+    maps_of_scripts: RefCell<HashMap<PathBuf, Option<MapFile>>>,
+}
 
+#[derive(Clone)]
 pub struct MapFile {
     pub path: PathBuf,
     /// If the file is a script that holds its map.
-    data_url: Option<String>,
+    data_url: Option<Rc<str>>,
 }
 
 /// From the last.
@@ -72,14 +79,14 @@ impl Folder {
         if paths.is_empty() {
             return Err(io::Error::other("it has no script, and no file that ends in .map"));
         }
-        Ok(Self(paths))
+        Ok(Self { files: paths, maps_of_scripts: RefCell::default() })
     }
 
     /// A file may have been saved under the URL's own spelling, with its percent signs.
     fn named(&self, url: &str, ending: &str) -> BTreeSet<&Path> {
         let as_written = url.split(['?', '#']).next().and_then(|path| path.rsplit('/').next());
         let names = segments(url).take(1).chain(as_written.map(Cow::from));
-        let paths = names.filter_map(|name| self.0.get(&format!("{name}{ending}")));
+        let paths = names.filter_map(|name| self.files.get(&format!("{name}{ending}")));
         paths.flatten().map(PathBuf::as_path).collect()
     }
 
@@ -87,7 +94,7 @@ impl Folder {
     fn map_named_in(&self, script: &Path) -> Option<MapFile> {
         let url = source_mapping_url(script)?;
         if url.starts_with("data:") {
-            return Some(MapFile { path: script.to_owned(), data_url: Some(url) });
+            return Some(MapFile { path: script.to_owned(), data_url: Some(url.into()) });
         }
         let maps = self.named(&url, "");
         let relative = Vec::from_iter(segments(&url));
@@ -107,7 +114,9 @@ impl Folder {
             by_script.insert(path.with_extension(""), map);
         }
         for script in self.named(url, "") {
-            by_script.extend(self.map_named_in(script).map(|map| (script.to_owned(), map)));
+            let mut known = self.maps_of_scripts.borrow_mut();
+            let map = known.entry(script.to_owned()).or_insert_with(|| self.map_named_in(script));
+            by_script.extend(map.clone().map(|map| (script.to_owned(), map)));
         }
         let most = by_script.keys().map(|script| agreement(script, url)).max()?;
         by_script.retain(|script, _| agreement(script, url) == most);

@@ -3,6 +3,19 @@
 
 /// How far a list of parameters, or a class up to its constructor, is followed.
 const REACH: usize = 64 << 10;
+const LONGEST_TYPE: usize = 512;
+const MODIFIERS: [&str; 10] = [
+    "export",
+    "const",
+    "let",
+    "var",
+    "static",
+    "public",
+    "private",
+    "protected",
+    "readonly",
+    "override",
+];
 /// Their brackets look like a method's.
 const STATEMENTS: [&str; 6] = ["if", "for", "while", "switch", "catch", "with"];
 /// An arrow function may follow these.
@@ -40,13 +53,34 @@ fn is_lone_parameter(text: &str) -> bool {
 /// Whether it starts with brackets that a body or a type follows, unlike those of a call.
 fn is_list_of_parameters(text: &str) -> bool {
     let mut depth = 0;
-    let end = text.bytes().take(REACH).position(|byte| {
+    let closes = |byte| {
         depth += i32::from(byte == b'(') - i32::from(byte == b')');
         depth == 0
-    });
-    end.filter(|end| *end > 0).is_some_and(|end| {
+    };
+    let end = text.starts_with('(').then(|| text.bytes().take(REACH).position(closes)).flatten();
+    end.is_some_and(|end| {
         ["{", "=>", ":"].iter().any(|next| text[end + 1..].trim_start().starts_with(next))
     })
+}
+
+/// Whether it is one whole type of TypeScript's.
+fn is_a_type(text: &str) -> bool {
+    let mut depth = 0;
+    let is_sound = text.replace("=>", "").chars().all(|sign| {
+        depth += i32::from("<({[".contains(sign)) - i32::from(">)}]".contains(sign));
+        depth > 0 || depth == 0 && !",;=:".contains(sign)
+    });
+    is_sound && depth == 0
+}
+
+/// Without TypeScript's parameters for types at its end.
+fn without_generics(text: &str) -> Option<&str> {
+    if !text.ends_with('>') || text.ends_with("=>") {
+        return Some(text);
+    }
+    let near = text.floor_char_boundary(text.len().saturating_sub(LONGEST_TYPE));
+    let mut starts = text[near..].rmatch_indices('<').map(|(at, _)| near + at);
+    starts.find(|start| is_a_type(&text[*start..])).map(|start| &text[..start])
 }
 
 /// Where the parameters start. The place may be at them, at the first of them, or at any word before them.
@@ -71,11 +105,20 @@ fn binding(text: &str) -> Option<(&str, &str)> {
         return before.trim_end().ends_with(['{', ',']).then_some((before, key));
     }
     let text = text.strip_suffix('=')?;
-    let line = text.rsplit(['\n', ';', ',', '{', '(']).next()?;
+    let near = &text[text.floor_char_boundary(text.len().saturating_sub(LONGEST_TYPE))..];
+    let line = near.rsplit('\n').next()?;
     // In TypeScript a type may stand between the name and the sign.
-    let (before, name) =
-        last_word(&text[..text.len() - line.len() + line.find(':').unwrap_or(line.len())]);
-    Some((before, name)).filter(|_| !before.trim_end().ends_with(['<', '|', '&', '>', ']', ')']))
+    if let Some((start, type_text)) = line.split_once(':')
+        && let (words, name) = last_word(start.trim_end_matches(['?', '!']))
+        && words.split_whitespace().all(|word| MODIFIERS.contains(&word))
+        && is_a_type(type_text)
+    {
+        return Some((&text[..text.len() - line.len() + words.len()], name));
+    }
+    let (before, name) = last_word(text);
+    let may_be_a_type = line.rsplit([';', '{', '(', ',']).next()?.contains(':')
+        || before.trim_end().ends_with([':', '|', '&', '>']);
+    (!may_be_a_type).then_some((before, name))
 }
 
 /// The name of the class whose body the text ends in, with the text before that name.
@@ -101,14 +144,13 @@ impl<'a> Header<'a> {
     /// `None` unless a function's header is there.
     pub fn at(source: &'a str, place: usize) -> Option<Self> {
         let parameters = parameters(source, place)?;
-        let mut text = source[..parameters].trim_end();
-        // These are TypeScript's parameters for types.
-        if text.ends_with('>') && !text.ends_with("=>") {
-            text = &text[..text.rfind('<')?];
-        }
+        let head = source[..parameters].trim_end_matches([' ', '\t']);
+        let text = without_generics(head.trim_end())?;
         let (before, word) = last_word(text.trim_end_matches('*'));
         let named = match word {
             "" | "async" => binding(text),
+            // It is the end of a comment or of a statement.
+            _ if head.ends_with(['\n', '\r']) => None,
             "function" => binding(before),
             "constructor" => class_around(before),
             _ if STATEMENTS.contains(&word) => return None,
@@ -136,7 +178,15 @@ mod tests {
             ("^function load() {", Some(Some("load"))),
             ("function first<T>(^items: T[]): T {", Some(Some("first"))),
             ("const load: Map<K> = ^async (url) => {", Some(Some("load"))),
-            ("const load: Map<K, V> = (^url) => {", anonymous),
+            ("const load: Map<K, V> = (^url) => {", Some(Some("load"))),
+            ("const Button: FC<{ caption: string }> = (^props) => {", Some(Some("Button"))),
+            ("const load: (url: string) => void = (^url) => {", Some(Some("load"))),
+            ("function pick<T extends Record<string, unknown>>(^all) {", Some(Some("pick"))),
+            ("function save(^order) { return send({ order }); }", Some(Some("save"))),
+            ("const toRow = (^item) => ({ id: 1 })", Some(Some("toRow"))),
+            ("case LOAD: handler = ^() => {", anonymous),
+            ("const first = 1, load: Loader = (^url) => {", anonymous),
+            ("run(\n  // refresh the cart\n  (^x, y) => {", anonymous),
             ("a.b.load = ^function () {", Some(Some("load"))),
             ("{ a: 1, load: ^url => {", Some(Some("load"))),
             ("class Cart extends Base { a() {} constructor(^items) {", Some(Some("Cart"))),
@@ -160,7 +210,7 @@ mod tests {
     proptest! {
         #[test]
         fn a_name_is_always_text_of_the_source_at_its_start(
-            source in "(class |constructor|function|async|é|[a(){}<>=:,;* ]|=>){0,24}",
+            source in "(class |constructor|function|async|é|[a(){}<>=:,;*?\\n ]|=>){0,24}",
             place in 0..40_usize,
         ) {
             if let Some(Header { name: Some(name), start }) = Header::at(&source, place) {

@@ -5,7 +5,7 @@ mod header;
 mod script;
 
 use crate::profile::{Frame, FrameKind, Redactor};
-use folder::{Folder, MapFile};
+use folder::Folder;
 use script::ScriptMap;
 use std::{collections::BTreeMap, io, path::Path};
 
@@ -35,27 +35,31 @@ impl SourceMaps {
         {
             scripts.entry(frame.url.clone()).or_default().push(frame);
         }
-        let mut outcome = Outcome::default();
+        let (mut outcome, mut by_map) = (Outcome::default(), BTreeMap::new());
         for (url, frames) in scripts {
-            let apply = |file: MapFile| {
-                let path = &file.path;
-                let map = file
-                    .read()
-                    .map(ScriptMap)
-                    .map_err(|cause| format!("cannot use {}: {cause}", path.display()))?;
-                if !map.fits(frames.iter().map(|frame| &**frame)) {
-                    return Err(format!(
-                        "{} does not fit {url}, and is not used: it may be of another build",
-                        path.display()
-                    ));
-                }
-                frames.into_iter().for_each(|frame| map.restore(frame, redactor));
-                Ok(())
-            };
-            match self.0.find(&url).map(|file| file.and_then(apply)) {
-                Some(Ok(())) => outcome.scripts_mapped += 1,
+            match self.0.find(&url) {
+                Some(Ok(file)) => by_map
+                    .entry(file.path.clone())
+                    .or_insert((file, Vec::new()))
+                    .1
+                    .push((url, frames)),
                 Some(Err(complaint)) => outcome.complaints.push(complaint),
                 None => {}
+            }
+        }
+        for (path, (file, scripts)) in by_map {
+            let path = path.display();
+            let complain = |cause| outcome.complaints.push(format!("cannot use {path}: {cause}"));
+            let Ok(map) = file.read().map(ScriptMap).map_err(complain) else { continue };
+            for (url, frames) in scripts {
+                if map.fits(frames.iter().map(|frame| &**frame)) {
+                    frames.into_iter().for_each(|frame| map.restore(frame, redactor));
+                    outcome.scripts_mapped += 1;
+                } else {
+                    outcome.complaints.push(format!(
+                        "{path} does not fit {url}, and is not used: it may be of another build"
+                    ));
+                }
             }
         }
         outcome

@@ -14,6 +14,8 @@ const BETWEEN: [&str; 7] =
     ["", "=", "=function", "=function*", "=async function", "{constructor", " = function"];
 /// A place that lies further than this behind a mapping is in code that the map does not cover.
 const MAX_DISTANCE: u32 = 64;
+/// A source with longer lines is minified itself, and each look into it would take long.
+const MAX_SOURCE_COLUMN: u32 = 4096;
 const INFERENCE_REACH: usize = 256;
 const MAX_NAME_BYTES: usize = 4096;
 /// Fewer functions can't tell against a map.
@@ -60,7 +62,7 @@ impl ScriptMap {
         // With no parameters, only the header's first word may have a mapping.
         let before = frame.column.checked_sub(1).and_then(|column| self.token(frame.line, column));
         let first = starting_at(frame.column).or(starting_at(frame.column.saturating_add(1)));
-        let token = first.or(before)?;
+        let token = first.or(before).filter(|token| token.get_src_col() <= MAX_SOURCE_COLUMN)?;
         let view = self.0.get_source_view(token.get_src_id())?;
         let (source, line) = (view.source(), view.get_line(token.get_src_line())?);
         let line_start = line.as_ptr().addr().checked_sub(source.as_ptr().addr())?;
@@ -84,7 +86,8 @@ impl ScriptMap {
 
     /// As far as the map has the source's text.
     fn is_a_definition(&self, token: &Token<'_>) -> bool {
-        let Some(source) = token.get_source_view() else { return true };
+        let source = token.get_source_view().filter(|_| token.get_src_col() <= MAX_SOURCE_COLUMN);
+        let Some(source) = source else { return true };
         let line = source.get_line(token.get_src_line()).unwrap_or_default();
         let units =
             Vec::from_iter(line.encode_utf16().skip(token.get_src_col() as usize).take(256));

@@ -149,9 +149,9 @@ impl Endpoint {
                 let length = response.body().content_length();
                 Ok(Some((response.into_body().into_reader(), length)))
             }
-            // Servers differ in how they refuse a path that they don't know, and debuginfod says 503.
-            status if [400, 403, 404, 503].contains(&status.as_u16()) => Ok(None),
-            status => Err(Failure::Passing(format!("HTTP {status}"))),
+            // A bucket of S3 says 403 of a file that it lacks.
+            status if [400, 403, 404].contains(&status.as_u16()) => Ok(None),
+            status => Err(Failure::Refused(format!("HTTP {status}"))),
         }
     }
 

@@ -89,9 +89,11 @@ impl SymbolFinder {
                 missing.insert(module);
                 continue;
             };
+            missing.insert(module.clone());
             for frame in frames {
                 let named = symbols.frame_at(frame.address, &frame.module);
                 if let Some(named) = named.filter(|named| named.kind == FrameKind::Native) {
+                    missing.remove(&module);
                     *frame = Frame { category: frame.category, build_id: Arc::clone(&id), ..named };
                 }
             }
@@ -99,7 +101,9 @@ impl SymbolFinder {
         if !missing.is_empty() {
             let some = Vec::from_iter(missing.iter().take(5).map(String::as_str)).join(", ");
             let files = counted(missing.len() as u64, "file");
-            coverage.note(format!("no symbols were found for {files}, such as {some}"));
+            coverage.note(format!(
+                "no symbols were found for the sampled code of {files}, such as {some}"
+            ));
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::{Wanted, Watcher};
 use crate::Coverage;
 use renderprof_daemon::{
-    fleet::{Credentials, Endpoint, parse_url},
+    fleet::{Credentials, Endpoint, Failure, parse_url},
     names::native::{SymbolFolder, Symbols, breakpad_id},
 };
 use std::{
@@ -80,7 +80,11 @@ impl Server {
     fn fetch(&self, wanted: &Wanted<'_>) -> anyhow::Result<Option<tempfile::TempDir>> {
         let (module, id) = (wanted.module, breakpad_id(&wanted.id.1).breakpad().to_string());
         let answer = match self.endpoint.get(&["buildid", wanted.id.0, "debuginfo"])? {
-            None => self.endpoint.get(&[module, &id, &format!("{module}.sym")])?,
+            // debuginfod refuses this path with 503, though it is well.
+            None => match self.endpoint.get(&[module, &id, &format!("{module}.sym")]) {
+                Err(Failure::Refused(_)) => None,
+                answer => answer?,
+            },
             found => found,
         };
         let Some((body, length)) = answer else { return Ok(None) };

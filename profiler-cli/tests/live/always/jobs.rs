@@ -55,6 +55,7 @@ fn a_label_follows_its_page_and_no_job_gets_anothers_time() {
             ("step", "inSharedRenderer", "1"),
             ("job", "alone", "b"),
             ("job", "afterAllJobs", "[no label]"),
+            ("job", "afterDisconnecting", "d"),
             ("job", "inContext", "c"),
         ] {
             let top = daemon.ask(&["top", "--limit=0", &format!("--by=function,label:{key}")]);
