@@ -92,6 +92,7 @@ impl Sampler {
             tracepoint.map(|it| program.attach(it)).transpose().map_err(failed)?;
         }
         program::<&mut PerfEvent>(&mut ebpf, "sample")?.load().map_err(failed)?;
+        return_free_memory();
 
         let Some(Map::RingBuf(ring)) = ebpf.map("SAMPLES") else { return Err(missing("SAMPLES")) };
         let ring = ring.fd().as_fd().try_clone_to_owned()?.into();
@@ -176,6 +177,13 @@ fn kernel_offsets() -> [u32; KernelField::PATHS.len()] {
     let file = fs::read("/sys/kernel/btf/vmlinux").unwrap_or_default();
     let btf = Btf::parse(&file);
     KernelField::PATHS.map(|path| btf.as_ref().and_then(|btf| btf.offset_of(path)).unwrap_or(0))
+}
+
+/// Reading the kernel's types takes 8 MB, which glibc would keep for good.
+#[expect(unsafe_code, reason = "std can't hand free pages back to the kernel")]
+fn return_free_memory() {
+    // SAFETY: it takes no pointer, and touches only memory that is free.
+    unsafe { libc::malloc_trim(0) };
 }
 
 fn program<'a, Typed: TryFrom<&'a mut Program, Error = ProgramError>>(

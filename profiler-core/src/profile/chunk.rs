@@ -4,6 +4,7 @@ use super::{
     Category, Frame, FrameId, FrameKind, Measurement, Owner, Sample, SampleKind, Thread, ThreadId,
     UnixNs, Vitals, handlers, sample::Charges,
 };
+use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 use std::{ops::Range, sync::Arc};
@@ -188,7 +189,7 @@ pub fn ends_to_keep(length: usize, depth: usize) -> Option<(usize, usize)> {
 pub struct ChunkBuilder<'table> {
     table: &'table [Arc<Frame>],
     local_ids: FxHashMap<FrameId, FrameId>,
-    threads: IndexSet<Thread>,
+    threads: IndexSet<Thread, RandomState>,
     /// Each thread's previous stack as it was given, and where its copy ends. The next one likely
     /// shares most of its root, which then needs no look-up.
     previous: Vec<(Vec<FrameId>, usize)>,
@@ -200,7 +201,7 @@ impl<'table> ChunkBuilder<'table> {
         Self {
             table,
             local_ids: FxHashMap::default(),
-            threads: IndexSet::new(),
+            threads: IndexSet::default(),
             previous: Vec::new(),
             chunk: Chunk::default(),
         }

@@ -220,8 +220,7 @@ impl OpenSecond {
             })
         });
         let busy_pages = FxHashSet::from_iter(busy_pages);
-        let served =
-            Served::during(&span, processes.lives(), |life| busy_pages.contains(&life.pid));
+        let served = Served::during(&span, processes, |life| busy_pages.contains(&life.pid));
         // A thread is listed once for each set of labels that it had.
         let label_changes =
             |(id, ..): &ThreadKey| Some(served.label_changes(processes.get(*id)?, &span));

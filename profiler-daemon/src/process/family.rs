@@ -108,12 +108,13 @@ pub struct Family {
     members: FxHashMap<u32, Rc<Member>>,
     labelled: FxHashSet<u32>,
     labels_changed: bool,
+    pub(super) has_been_labelled: bool,
 }
 
 impl Family {
     pub fn new(host: SharedHost) -> Self {
-        let (members, labelled, labels_changed) = Default::default();
-        Self { host, members, labelled, labels_changed }
+        let (members, labelled, labels_changed, has_been_labelled) = Default::default();
+        Self { host, members, labelled, labels_changed, has_been_labelled }
     }
 
     /// `None` if it is neither known nor running.
@@ -202,7 +203,7 @@ impl Family {
         if self.labelled.len() < MAX_LABELLED {
             self.labelled.insert(pid);
         }
-        self.labels_changed = true;
+        (self.labels_changed, self.has_been_labelled) = (true, true);
         Ok(Labelled { member, backfills })
     }
 

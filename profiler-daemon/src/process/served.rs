@@ -1,6 +1,6 @@
 //! Whom a browser's other processes work for: the jobs that its renderers are labelled with.
 
-use super::{Life, labels::Labels};
+use super::{Life, ProcessTable, labels::Labels};
 use crate::clock::MonotonicNs;
 use renderprof_core::profile::Process;
 use rustc_hash::FxHashMap;
@@ -25,10 +25,11 @@ impl<'a> Served<'a> {
     /// `is_at_work` is asked about renderers that have no label. Most such are spare or blank.
     pub fn during(
         span: &Range<MonotonicNs>,
-        lives: impl Iterator<Item = &'a Life>,
+        processes: &'a ProcessTable,
         is_at_work: impl Fn(&Life) -> bool,
     ) -> Self {
         let mut browsers = FxHashMap::<_, Clients<'_>>::default();
+        let lives = processes.lives().take_while(|_| processes.family.has_been_labelled);
         for life in lives.filter(|life| life.runs_pages() && !life.is_single_process()) {
             let Some(browser) = life.member.browser() else { continue };
             if life.ended.is_some_and(|ended| ended < span.start) {
