@@ -166,7 +166,7 @@ fn signal_sent(context: RawTracePointContext) {
     // A timer's signal comes from whichever process was interrupted.
     let has_sender = match info {
         FROM_THE_KERNEL => signal == SIGKILL,
-        _ => CODES_OF_SENDERS.iter().any(|known| *known == code),
+        _ => CODES_OF_SENDERS.contains(&code),
     };
     if outcome == 0 && has_sender && sender_pid != pid && is_due(signal, &mut process.last_sent_ns)
     {
