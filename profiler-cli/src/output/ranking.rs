@@ -164,11 +164,11 @@ pub fn place(frame: &Frame) -> String {
         FrameKind::Handler => "bytecode handler",
         FrameKind::Builtin => "builtin",
         FrameKind::Stub => "stub",
-        FrameKind::Wasm => "wasm",
+        FrameKind::Wasm if frame.url.is_empty() => "wasm",
         FrameKind::Kernel => "kernel",
         FrameKind::Native if !frame.hint.is_empty() => return format!("holds \"{}\"", frame.hint),
         FrameKind::Native => &frame.module,
-        FrameKind::Javascript if frame.url.is_empty() => {
+        _ if frame.url.is_empty() && (frame.kind == FrameKind::Javascript || frame.line > 0) => {
             return format!("(no URL){}", frame.location());
         }
         _ => return frame.location().into_owned(),

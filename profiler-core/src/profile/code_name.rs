@@ -46,6 +46,12 @@ impl Frame {
         Self { url, redacted_hash, ..scrubbed(FrameKind::Javascript, name, redactor) }
     }
 
+    /// A wasm function, by its index where its module gives it no name.
+    pub fn of_wasm_function(name: &str, index: u32, url: &str, redactor: &Redactor) -> Self {
+        let name = if name.is_empty() { &format!("{}{index}]", Self::WASM_BY_INDEX) } else { name };
+        Self { kind: FrameKind::Wasm, ..Self::of_function(name, url, redactor) }
+    }
+
     /// Reads `NAME URL:LINE:COLUMN`, where the column may be missing. `None` if the line is.
     pub fn from_name_and_place(text: &str, redactor: &Redactor) -> Option<Self> {
         split_number(text).filter(|(rest, _)| rest.contains(' '))?;
@@ -113,7 +119,7 @@ fn wasm(text: &str) -> Option<Frame> {
     if url_starts(name).next().is_some() {
         return None;
     }
-    let name = if name.is_empty() { &format!("wasm-function[{index}]") } else { name };
+    let name = if name.is_empty() { &format!("{}{index}]", Frame::WASM_BY_INDEX) } else { name };
     Some(Frame { tier: Some(tier), ..Frame::named(FrameKind::Wasm, name) })
 }
 

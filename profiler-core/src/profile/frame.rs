@@ -131,6 +131,10 @@ fn is_default<Value: Default + PartialEq>(value: &Value) -> bool {
 impl Frame {
     /// The name of every function that a page brings past its allowance of names.
     pub const TOO_MANY_NAMES: &str = "[too many names]";
+    /// A RegExp's name starts with this where it is that of a function, and not its source.
+    pub const REGEXP_IN: &str = "(regexp) in ";
+    /// The name of a wasm function that its module does not name starts with this.
+    pub const WASM_BY_INDEX: &str = "wasm-function[";
 
     pub fn unnamed(kind: FrameKind) -> Self {
         Self { kind, ..Self::default() }
@@ -138,6 +142,24 @@ impl Frame {
 
     pub fn named(kind: FrameKind, name: &str) -> Self {
         Self { kind, name: name.to_owned(), ..Self::default() }
+    }
+
+    /// A RegExp whose source is not known. The size of its code tells it from the function's others.
+    pub fn regexp_run_by(function: &Self, code_bytes: u64) -> Self {
+        Self {
+            kind: FrameKind::Regexp,
+            name: format!("{}{}", Self::REGEXP_IN, function.display_name()),
+            redacted_hash: function.redacted_hash ^ code_bytes,
+            ..function.function()
+        }
+    }
+
+    /// The function that [`Self::regexp_run_by`] was given.
+    pub fn runner_of_regexp(&self) -> Option<Self> {
+        let name =
+            self.name.strip_prefix(Self::REGEXP_IN).filter(|_| self.kind == FrameKind::Regexp)?;
+        let function = Self { kind: FrameKind::Javascript, name: name.to_owned(), ..self.clone() };
+        Some(super::label::without_stand_in(function))
     }
 
     /// What all frames of one function have in common.

@@ -12,6 +12,7 @@ pub fn marked_name(frame: &Frame) -> String {
         (FrameKind::Builtin, _) => format!("Builtin:{name}"),
         (FrameKind::Stub, _) => format!("Stub:{name}"),
         (FrameKind::Wasm, _) if !frame.name.is_empty() => format!("Wasm:{name}"),
+        (FrameKind::Regexp, _) if frame.name.starts_with(Frame::REGEXP_IN) => name.to_owned(),
         (FrameKind::Regexp, _) if !frame.name.is_empty() => format!("RegExp:{name}"),
         (FrameKind::Jit, _) => format!("{name}_[j]"),
         (FrameKind::Kernel, _) => format!("{name}{KERNEL_ENDING}"),
@@ -60,6 +61,8 @@ pub fn parse(text: &str, redactor: &Redactor) -> Frame {
         return Frame::from_code_name(name, redactor);
     } else if let Some(name) = text.strip_prefix("Wasm:").filter(|name| !name.starts_with(':')) {
         return Frame::named(FrameKind::Wasm, &redactor.words(name));
+    } else if text.starts_with(Frame::REGEXP_IN) {
+        return Frame::named(FrameKind::Regexp, &redactor.words(text));
     } else if let Some(literal) = text.strip_prefix("RegExp:/").or(text.strip_prefix("RegExp: ")) {
         return code_name::regexp(&format!("/{literal}"), redactor);
     } else if let Some(frame) = Frame::from_v8_name(text, redactor) {

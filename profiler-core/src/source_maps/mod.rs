@@ -30,6 +30,28 @@ impl SourceMaps {
         frames: impl Iterator<Item = &'a mut Frame>,
         redactor: &Redactor,
     ) -> Outcome {
+        let (mut functions, mut regexps) = (Vec::new(), Vec::new());
+        for frame in frames {
+            match frame.runner_of_regexp() {
+                Some(runner) => regexps.push((frame, runner)),
+                None => functions.push(frame),
+            }
+        }
+        let runners = regexps.iter_mut().map(|(_, runner)| runner);
+        let outcome =
+            self.restore(functions.iter_mut().map(|it| &mut **it).chain(runners), redactor);
+        for (regexp, runner) in regexps {
+            *regexp =
+                Frame { redacted_hash: regexp.redacted_hash, ..Frame::regexp_run_by(&runner, 0) };
+        }
+        outcome
+    }
+
+    fn restore<'a>(
+        &self,
+        frames: impl Iterator<Item = &'a mut Frame>,
+        redactor: &Redactor,
+    ) -> Outcome {
         let mut scripts = BTreeMap::<_, Vec<_>>::new();
         for frame in frames.filter(|frame| frame.kind == FrameKind::Javascript && frame.column > 0)
         {

@@ -19,6 +19,7 @@ pub struct Evidence {
     named_script: bool,
     shared_trampoline: bool,
     unnamed_wasm: bool,
+    wasm_by_index: bool,
     /// A function whose code was not understood.
     no_tier: bool,
     /// A function whose code may have others inlined.
@@ -40,6 +41,8 @@ impl Evidence {
             named_script: frame.kind == FrameKind::Javascript,
             shared_trampoline: frame.is_shared_trampoline(),
             unnamed_wasm: frame.is_unnamed_wasm(),
+            wasm_by_index: frame.kind == FrameKind::Wasm
+                && frame.name.starts_with(Frame::WASM_BY_INDEX),
             no_tier: frame.kind == FrameKind::Javascript && frame.tier.is_none(),
             optimized: frame.tier >= Some(Tier::Maglev),
             may_be_builtin: frame.may_be_builtin(),
@@ -55,6 +58,7 @@ impl Evidence {
             named_script: self.named_script | more.named_script,
             shared_trampoline: self.shared_trampoline | more.shared_trampoline,
             unnamed_wasm: self.unnamed_wasm | more.unnamed_wasm,
+            wasm_by_index: self.wasm_by_index | more.wasm_by_index,
             no_tier: self.no_tier | more.no_tier,
             optimized: self.optimized | more.optimized,
             may_be_builtin: self.may_be_builtin | more.may_be_builtin,
@@ -120,6 +124,9 @@ impl Problem {
         let lacks_inlining =
             (sample.no_tier || sample.optimized) && target.has_failed(Layer::Inlining);
         match source.heap.obstacle() {
+            _ if sample.wasm_by_index && source.heap.wasm_names_fault().is_some() => {
+                Some(Self::BadWasmNames)
+            }
             _ if !sample.lacks_a_name() => lacks_inlining.then_some(Self::NoInlining),
             _ if !life.runs_pages() => None,
             _ if !sample.unnamed_code && !sample.shared_trampoline => Some(Self::UnnamedWasm),
@@ -182,6 +189,7 @@ impl Problem {
             Self::OverAllowance => "over-allowance",
             Self::Unidentified => "unidentified",
             Self::UnnamedWasm => "unnamed-wasm",
+            Self::BadWasmNames => "bad-wasm-names",
             Self::NoInlining => "no-inlining",
             Self::NoBuiltins => "no-builtins",
             Self::NoCategories => "no-categories",
@@ -217,7 +225,18 @@ impl Problem {
                 further functions count as [too many names]".into(),
             (Self::Unidentified, _) => "a function was being entered, left or moved, or it or its \
                 renderer was gone before it was read: that is normal for a few".into(),
-            (Self::UnnamedWasm, _) => format!("the heap has no names for wasm functions; {use_files}"),
+            (Self::UnnamedWasm, _) => format!(
+                "some wasm code is no function's, was made from asm.js, or was gone before it was \
+                 read: that is normal for a few samples, and {use_files}"
+            ),
+            (Self::BadWasmNames, _) => {
+                let fault = target.heap.as_ref().and_then(|source| source.heap.wasm_names_fault());
+                format!(
+                    "a wasm module's name section {}, so its functions are named by their index: \
+                     build the module again",
+                    fault.map(ToString::to_string).unwrap_or_default()
+                )
+            }
             (Self::NoInlining, _) => format!(
                 "some optimized code is not understood, so its inlined functions count toward \
                  their caller, and its tier may be unknown{}", report(Layer::Inlining)
@@ -227,7 +246,7 @@ impl Problem {
                  category{}", report(Layer::Categories)
             ),
             (Self::NoPages, _) => format!(
-                "this build's contexts are not understood, so scripts don't tell their page{}",
+                "this build's contexts or frames are not understood, so some samples lack their page{}",
                 report(Layer::Pages)
             ),
             (Self::NoBuiltins, _) => format!(

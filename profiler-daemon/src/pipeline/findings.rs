@@ -20,6 +20,7 @@ pub enum Problem {
     OverAllowance,
     Unidentified,
     UnnamedWasm,
+    BadWasmNames,
     NoInlining,
     NoBuiltins,
     NoCategories,

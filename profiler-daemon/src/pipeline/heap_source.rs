@@ -43,7 +43,7 @@ pub struct HeapSource {
     pub met_opaque_code: bool,
     /// V8 has mapped its range for JavaScript whole.
     has_whole_code_range: bool,
-    origin_keys: Vec<u64>,
+    statics: Option<Range<u64>>,
     told_sampler: Option<IdentityLayout>,
     hasty_until: MonotonicNs,
 }
@@ -76,7 +76,7 @@ impl HeapSource {
         Ok(Self {
             heap: Heap::new(Box::new(Rc::clone(&memory)), &build.tables.operand_counts),
             memory,
-            origin_keys: build.origin_keys(&life.mappings),
+            statics: build.statics(&life.mappings),
             build,
             pages,
             waiting,
@@ -109,7 +109,9 @@ impl HeapSource {
         if self.heap.begin_round(&samples, space, layouts.get(&self.build.key), now) {
             self.frames.clear();
         }
-        self.pages.note_listed(self.heap.listed_pages(&self.origin_keys), now);
+        if let Some(open) = self.statics.clone().and_then(|it| self.heap.open_pages(it, now)) {
+            self.pages.note_listed(open, now);
+        }
         let may_wait = |sample: &RawSample| {
             !is_last
                 && life.ended.is_none()
@@ -122,9 +124,11 @@ impl HeapSource {
     }
 
     /// For a renderer that has no samples.
-    pub fn read_listed_pages(&mut self, now: MonotonicNs) {
-        self.pages.note_listed(self.heap.listed_pages(&self.origin_keys), now);
-        self.heap.end_round();
+    pub fn read_listed_pages(&mut self, life: &Life, layouts: &mut Layouts, now: MonotonicNs) {
+        if self.waiting.is_empty() {
+            self.begin_round(life, layouts, now, false);
+            layouts.set(&self.build.key, self.heap.end_round().of_build);
+        }
     }
 
     /// Returns what the sampler has yet to be told.

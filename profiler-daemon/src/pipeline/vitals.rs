@@ -113,7 +113,9 @@ impl Pipeline {
                     let Target { vitals, throttling, heap, .. } = target;
                     if is_roll_call {
                         throttling.begin_afresh(life, &mut self.cgroups, now);
-                        heap.iter_mut().for_each(|source| source.read_listed_pages(now));
+                        if let Some((source, layouts)) = heap.as_mut().zip(self.layouts.as_mut()) {
+                            source.read_listed_pages(life, layouts, now);
+                        }
                     }
                     (vitals.last, vitals.cpu_ns, vitals.is_wanted) =
                         (Some((now, minute)), 0, false);

@@ -5,7 +5,9 @@ mod categories;
 mod damage;
 mod inlining;
 mod names;
+mod pages;
 mod service;
+mod wasm;
 
 use crate::support::build::Build;
 use std::panic::{AssertUnwindSafe, catch_unwind};

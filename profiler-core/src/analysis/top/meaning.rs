@@ -27,7 +27,7 @@ impl Frame {
             FrameKind::Native => "no symbols",
             FrameKind::Kernel => "the kernel, with no symbols",
             FrameKind::UnnamedJit => "code of an unknown function",
-            FrameKind::Wasm => "wasm; names need V8's files",
+            FrameKind::Wasm => "wasm of an unknown function",
             FrameKind::Regexp => "a RegExp, without its source",
             FrameKind::Cut => "the middle of deep stacks",
             FrameKind::Unknown => "nothing is known of this code",

@@ -138,7 +138,7 @@ impl Pprof {
             || SCRIPT_ENDINGS.iter().any(|ending| file.ends_with(ending));
         let mut frame = match () {
             () if from_label.kind == FrameKind::Javascript => from_label,
-            () if is_script => {
+            () if is_script && !label::parse(&name, redactor).kind.is_v8() => {
                 let frame = label::without_stand_in(Frame::of_function(&name, &file, redactor));
                 Frame { line: number(function.start_line), ..frame }
             }

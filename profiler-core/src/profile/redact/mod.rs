@@ -78,7 +78,9 @@ impl Redactor {
         };
         let url = changed(&frame.url);
         let position_url = frame.position.as_ref().and_then(|position| changed(&position.url));
-        let may_hold_url = frame.kind != FrameKind::Regexp && frame.name.contains(['/', ':', '%']);
+        let is_source =
+            frame.kind == FrameKind::Regexp && !frame.name.starts_with(Frame::REGEXP_IN);
+        let may_hold_url = !is_source && frame.name.contains(['/', ':', '%']);
         let name = may_hold_url.then(|| self.words(&frame.name)).filter(|name| *name != frame.name);
         if url.is_none() && position_url.is_none() && name.is_none() {
             return None;

@@ -57,6 +57,13 @@ pub enum LayoutFailure {
          the global object that stands for no origin; it begins {context}"
     )]
     SecurityToken { tokens: usize, context: Outline },
+    #[error(
+        "of {tables} hash tables that the executable's variables point to, none has frames that \
+         lead to a page which another has"
+    )]
+    FrameList { tables: usize },
+    #[error("none of {frames} frames has a window that points to the origin of a script that ran")]
+    FrameOrigin { frames: usize },
 }
 
 impl Failure for LayoutFailure {
@@ -77,7 +84,10 @@ impl Failure for LayoutFailure {
             Self::CodeHeader { .. } | Self::DeoptExits { .. } | Self::DeoptTranslations { .. } => {
                 Layer::Inlining
             }
-            Self::NativeContext { .. } | Self::SecurityToken { .. } => Layer::Pages,
+            Self::NativeContext { .. }
+            | Self::SecurityToken { .. }
+            | Self::FrameList { .. }
+            | Self::FrameOrigin { .. } => Layer::Pages,
         }
     }
 }

@@ -7,8 +7,9 @@ use super::{
     function::Function,
     object::Cage,
     trusted_cage,
+    wasm::NameSectionError,
 };
-use crate::event::{FunctionRef, Identity, SampleHeader, SampledFunction};
+use crate::event::{FunctionRef, Identity, RawSample, SampleHeader, SampledFunction};
 use renderprof_core::profile::{Frame, FrameKind, Redactor, Tier};
 use renderprof_ebpf::CODE_BEFORE;
 use std::sync::Arc;
@@ -80,6 +81,32 @@ impl Heap {
         let code = self.code_at(tid, address, floor)?;
         let kind = if code.is_regexp { FrameKind::Regexp } else { FrameKind::UnnamedJit };
         Some((Frame { tier: code.tier, ..Frame::unnamed(kind) }, code.function))
+    }
+
+    pub fn code_bytes(&mut self, tid: u32, address: u64, floor: u64) -> Option<u64> {
+        self.code_at(tid, address, floor)
+            .map(|code| code.instructions.end - code.instructions.start)
+    }
+
+    /// The wasm function whose code holds the address.
+    pub fn wasm_frame(
+        &mut self,
+        sample: &RawSample,
+        address: u64,
+        redactor: &Redactor,
+    ) -> Option<Arc<Frame>> {
+        // Another module may have taken the place of the one that was sampled.
+        let leaf = sample.user_addresses().first()?.wrapping_sub(CODE_BEFORE as u64);
+        self.reader.array(leaf).is_none_or(|code| code == sample.header.leaf.code).then_some(())?;
+        let isolate = self.isolates.get_mut(&sample.header.tid)?;
+        let cage = Cage { reader: &self.reader, base: isolate.cage_base };
+        self.wasm.find_new_modules(cage, isolate, &self.layout);
+        self.wasm.frame(&self.reader, address, redactor)
+    }
+
+    /// Why a wasm module's names are not used, if that has happened.
+    pub fn wasm_names_fault(&self) -> Option<&NameSectionError> {
+        self.wasm.names_fault.as_ref()
     }
 
     /// Whether the instructions at the sample's leaf are still those that the sampler saw.

@@ -84,6 +84,9 @@ pub struct Isolate {
     /// The scripts' pointers by their ids, while the memory that was read is still current.
     pub script_pointers: Option<HashMap<u32, u32>>,
     first_origin: Option<Option<String>>,
+    /// The id of the last script that was looked at for wasm, and whether that was in this round.
+    pub last_script_seen: Option<u32>,
+    pub wasm_is_current: bool,
 }
 
 impl Isolate {
@@ -100,6 +103,8 @@ impl Isolate {
             cache_bytes,
             script_pointers,
             first_origin,
+            last_script_seen: None,
+            wasm_is_current: false,
         }
     }
 
@@ -107,8 +112,9 @@ impl Isolate {
         (self.scripts, self.functions, self.cache_bytes) = Default::default();
     }
 
-    /// Their text may be readable by now.
-    pub fn forget_scripts_without_lines(&mut self) {
+    /// A script's text may be readable by now, and a wasm module complete.
+    pub fn forget_failures(&mut self) {
+        self.last_script_seen = None;
         self.scripts.retain(|_, script| script.has_lines());
         self.functions
             .retain(|_, forms| forms.iter().all(|frame| frame.character_offset.is_none()));

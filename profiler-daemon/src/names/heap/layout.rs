@@ -13,6 +13,8 @@ pub struct Layout {
     pub deopt: Option<DeoptLayout>,
     pub translations: Option<TranslationLayout>,
     pub origins: Option<OriginLayout>,
+    pub frame_list: Option<FrameListLayout>,
+    pub windows: Option<WindowLayout>,
 }
 
 impl Layout {
@@ -26,6 +28,8 @@ impl Layout {
             deopt: self.deopt.or(other.deopt),
             translations: self.translations.or(other.translations),
             origins: self.origins.or(other.origins),
+            frame_list: self.frame_list.or(other.frame_list),
+            windows: self.windows.or(other.windows),
         }
     }
 }
@@ -76,6 +80,20 @@ pub struct StringTableLayout {
     pub is_indirect: bool,
     /// Turns a handle into an index.
     pub shift: u32,
+}
+
+impl StringTableLayout {
+    /// A table's address lies within this many bytes of the isolate's start.
+    const SEARCHED_BYTES: u32 = 2 << 10;
+
+    /// Every one that is worth a try.
+    pub fn all() -> impl Iterator<Item = Self> {
+        (0..Self::SEARCHED_BYTES).step_by(8).flat_map(|table| {
+            let shifts =
+                move |is_indirect| (4..=9).map(move |shift| Self { table, is_indirect, shift });
+            [true, false].into_iter().flat_map(shifts)
+        })
+    }
 }
 
 /// A function's name and position, and its script's text and URL.
@@ -146,4 +164,29 @@ pub struct OriginLayout {
     pub native_context: u32,
     /// In a NativeContext.
     pub security_token: u32,
+}
+
+/// Blink's lists of its frames and its pages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FrameListLayout {
+    /// Turns a compressed pointer into an address.
+    pub shift: u32,
+    /// Among the executable's variables. A frame is in any of its tables, and a page in all of its.
+    pub frame_tables: [Option<u32>; 4],
+    pub page_tables: [Option<u32>; 4],
+    /// In a frame.
+    pub page: u32,
+    /// In a page.
+    pub main_frame: u32,
+}
+
+/// From a frame of the process itself to its origin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct WindowLayout {
+    /// In a frame.
+    pub window: u32,
+    /// In a window.
+    pub origin: u32,
+    /// How far such a frame's table of methods lies before the executable's variables.
+    pub local_frame_type: u64,
 }

@@ -47,6 +47,10 @@ impl MemoryReader {
         self.ran_out.get()
     }
 
+    pub fn allowance(&self) -> u64 {
+        self.allowance.get()
+    }
+
     pub fn can_afford(&self, cost: u64) -> bool {
         cost <= self.allowance.get()
     }

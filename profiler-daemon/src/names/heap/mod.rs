@@ -12,19 +12,23 @@ mod isolate;
 mod layout;
 mod memory;
 mod object;
+mod oilpan;
 mod origin;
+mod page_list;
 mod script;
 mod sites;
 mod study;
 mod text;
 mod translation;
 mod trial;
+mod wasm;
 mod witness;
 
 use crate::process::Memory;
 pub use failure::LayoutFailure;
 pub use frames::{Place, ScriptFrames};
 pub use layout::Layout;
+pub use page_list::OpenPage;
 pub use witness::CodeSpace;
 
 use crate::{clock::MonotonicNs, event::RawSample};
@@ -33,10 +37,12 @@ use isolate::Isolate;
 use layout::CodeLayout;
 use memory::MemoryReader;
 use object::Cage;
+use page_list::PageList;
 use renderprof_ebpf::IdentityLayout;
 use rustc_hash::FxHashMap;
 use std::{ops::Range, sync::Arc, time::Duration};
 use trial::Trials;
+use wasm::WasmModules;
 use witness::Witness;
 
 /// A worker's thread id may go to another worker, whose script ids mean other scripts.
@@ -90,6 +96,8 @@ pub struct Heap {
     /// By thread id.
     isolates: FxHashMap<u32, Isolate>,
     code: CodeTable,
+    wasm: WasmModules,
+    page_list: PageList,
     /// The address of some code that is not wasm's.
     first_code: Option<u64>,
     /// By a context's map: its page, and whether that was read in this round.
@@ -118,6 +126,8 @@ impl Heap {
             trials,
             isolates,
             code,
+            wasm: WasmModules::default(),
+            page_list: PageList::default(),
             first_code: None,
             contexts,
             was_over_allowance: false,
@@ -135,6 +145,7 @@ impl Heap {
     ) -> bool {
         self.reader.renew(now);
         self.code.next_round();
+        self.wasm.next_round();
         self.contexts.values_mut().for_each(|(_, is_current)| *is_current = false);
         let count = self.isolates.len();
         self.isolates.retain(|tid, isolate| {
@@ -164,7 +175,7 @@ impl Heap {
         self.reader.forget_blocks();
         let mut met_new_script = false;
         for isolate in self.isolates.values_mut() {
-            isolate.script_pointers = None;
+            (isolate.script_pointers, isolate.wasm_is_current) = (None, false);
             met_new_script |= std::mem::take(&mut isolate.met_new_script);
         }
         self.shrink_to(MAX_CACHE_BYTES);
@@ -173,19 +184,24 @@ impl Heap {
 
     /// Roughly the memory that names and tables of lines take.
     pub fn cache_bytes(&self) -> usize {
-        self.isolates.values().map(|isolate| isolate.cache_bytes).sum()
+        let of_scripts = self.isolates.values().map(|isolate| isolate.cache_bytes);
+        of_scripts.sum::<usize>() + self.wasm.cache_bytes()
     }
 
     pub fn shrink_to(&mut self, bytes: usize) {
         while self.cache_bytes() > bytes {
             let largest = self.isolates.values_mut().max_by_key(|isolate| isolate.cache_bytes);
-            largest.into_iter().for_each(Isolate::forget_names);
+            match largest.filter(|isolate| isolate.cache_bytes > self.wasm.cache_bytes()) {
+                Some(isolate) => isolate.forget_names(),
+                None => self.wasm.forget_names(),
+            }
         }
     }
 
     /// Lets what could not be read before be tried again.
     pub fn forget_failures(&mut self) {
-        self.isolates.values_mut().for_each(Isolate::forget_scripts_without_lines);
+        self.isolates.values_mut().for_each(Isolate::forget_failures);
+        self.page_list.forget_failures();
         self.contexts.retain(|_, (clue, _)| matches!(clue, PageClue::Origin(_)));
     }
 
@@ -231,11 +247,6 @@ impl Heap {
     /// For a V8 that maps its range of code page by page: whether the address lies in that range.
     pub fn is_near_script_code(&self, address: u64) -> Option<bool> {
         Some(self.first_code?.abs_diff(address) < CODE_RANGE_BYTES)
-    }
-
-    /// The pages in the crash keys at these addresses, with `None` for one that has no origin.
-    pub fn listed_pages(&self, keys: &[u64]) -> Vec<Option<String>> {
-        origin::listed(&self.reader, keys)
     }
 
     pub fn page_of(&mut self, sample: &RawSample) -> PageClue {

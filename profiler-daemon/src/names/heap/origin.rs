@@ -1,8 +1,7 @@
-//! Which origins a renderer has, and which of them a function ran for.
+//! Which origin a function ran for.
 
 use super::{
     layout::OriginLayout,
-    memory::MemoryReader,
     object::Object,
     text::{HeapString, StringTable},
 };
@@ -12,8 +11,6 @@ use renderprof_core::profile::origin_of;
 const CLUSTER_DIGITS: usize = 32;
 const MAX_TOKEN_UNITS: u32 = 700;
 const SHARED_OBJECTS_END: u32 = 1 << 16;
-/// Chrome cuts a longer origin to this.
-const MAX_KEY_BYTES: u32 = 63;
 
 /// A NativeContext's own map leads back to it. So does that of `null`, as its prototype, but a
 /// NativeContext's map is not among V8's first objects, which all pages share.
@@ -55,18 +52,4 @@ pub fn of_context(
 ) -> Option<Option<String>> {
     let context = native_context(context_map, layout.native_context)?;
     Some(in_token(context.field(layout.security_token)?, table).flatten())
-}
-
-/// The pages that Chrome lists in its crash keys, with `None` for one that has no origin. In a
-/// key, the name is followed by a pointer to the value and the value's length.
-pub fn listed(reader: &MemoryReader, keys: &[u64]) -> Vec<Option<String>> {
-    let value = |key: &u64| {
-        let length = reader.u32(key.wrapping_add(16)).filter(|length| *length > 0)?;
-        reader.bytes(reader.u64(key.wrapping_add(8))?, length.min(MAX_KEY_BYTES) as usize)
-    };
-    let page = |value: Vec<u8>| {
-        (value.len() < MAX_KEY_BYTES as usize).then(|| origin_of(&String::from_utf8_lossy(&value)))
-    };
-    // A list with an origin that may be cut is of no use.
-    keys.iter().filter_map(value).map(page).collect::<Option<_>>().unwrap_or_default()
 }

@@ -22,10 +22,10 @@ pub const SECOND: u32 = 16;
 /// In an external string's resource. Zero if they may be compressed.
 const RESOURCE_CHARACTERS: u64 = 8;
 /// In Blink's StringImpl.
-const BLINK_LENGTH: u64 = 4;
-const BLINK_CHARACTERS: u64 = 12;
+pub const BLINK_LENGTH: u64 = 4;
+pub const BLINK_CHARACTERS: u64 = 12;
 
-const ADDRESS_BITS: u64 = (1 << 48) - 1;
+pub const ADDRESS_BITS: u64 = (1 << 48) - 1;
 const MAX_PARTS: usize = 256;
 
 /// A string's header.
@@ -137,9 +137,12 @@ impl StringTable {
         Some(Self { address, shift: layout.shift })
     }
 
+    pub fn entry(self, reader: &MemoryReader, handle: u32) -> Option<u64> {
+        reader.u64(self.address + 8 * u64::from(handle.checked_shr(self.shift)?))
+    }
+
     fn pointer(self, reader: &MemoryReader, handle: u32) -> Option<u64> {
-        let entry = reader.u64(self.address + 8 * u64::from(handle.checked_shr(self.shift)?))?;
-        Some(entry & ADDRESS_BITS)
+        Some(self.entry(reader, handle)? & ADDRESS_BITS)
     }
 }
 

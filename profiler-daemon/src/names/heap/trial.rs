@@ -66,6 +66,8 @@ pub struct Trials {
     pub deopt: Trial,
     pub translations: Trial,
     pub origins: Trial,
+    pub frame_list: Trial,
+    pub windows: Trial,
 }
 
 impl Trials {
@@ -79,7 +81,8 @@ impl Trials {
     }
 
     pub fn failures(&self) -> impl Iterator<Item = &LayoutFailure> {
-        let all = self.for_names().into_iter().chain(self.for_inlining()).chain([&self.origins]);
+        let for_pages = [&self.origins, &self.frame_list, &self.windows];
+        let all = self.for_names().into_iter().chain(self.for_inlining()).chain(for_pages);
         all.filter_map(|trial| trial.failure.as_ref())
     }
 }

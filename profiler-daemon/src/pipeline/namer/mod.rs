@@ -32,6 +32,8 @@ pub struct NamedStack {
     has_guest_code: bool,
     /// Guest code other than a RegExp's, which runs for the handler that calls it.
     has_function: bool,
+    /// The depth of a RegExp that has no name yet, and the size of its code.
+    regexp: Option<(usize, u64)>,
 }
 
 impl NamedStack {
@@ -128,6 +130,7 @@ impl Namer {
         if let Some(&leaf) = user.first() {
             self.push_leaf(leaf, subject);
             self.push_callers(subject);
+            self.name_regexp_by_its_caller();
         }
         self.mark_cut_before(user.len(), sample);
         subject.target.names.limit(&mut self.stack.frames, &mut self.table, subject.time);

@@ -28,6 +28,11 @@ impl Subject<'_> {
         self.target.heap.as_mut()?.heap.code_kind(self.sample.header.tid, address, floor)
     }
 
+    fn code_bytes(&mut self, address: u64) -> Option<u64> {
+        let (floor, _) = self.generated_code(address)?;
+        self.target.heap.as_mut()?.heap.code_bytes(self.sample.header.tid, address, floor)
+    }
+
     pub(super) fn function_of(&self, sampled: Option<&SampledFunction>) -> Option<FunctionRef> {
         self.target.heap.as_ref()?.heap.function_of(&self.sample.header, sampled?)
     }
@@ -68,13 +73,38 @@ impl Namer {
             }
             _ if subject.target.may_get_names(subject.life) => false,
             Some((code, _)) if code.kind == FrameKind::Regexp => {
+                let depth = self.stack.frames.len();
+                self.stack.regexp = subject.code_bytes(address).map(|bytes| (depth, bytes));
                 self.push_nameless(FrameKind::Regexp)
             }
-            _ if walked.function.is_none() && is_wasm(subject, address) => {
-                self.push_nameless(FrameKind::Wasm)
-            }
+            _ if walked.function.is_none() => self.push_wasm(address, subject),
             _ => false,
         }
+    }
+
+    fn push_wasm(&mut self, address: u64, subject: &mut Subject<'_>) -> bool {
+        let Some((_, is_script @ (None | Some(false)))) = subject.generated_code(address) else {
+            return false;
+        };
+        let heap = subject.target.heap.as_mut().map(|source| &mut source.heap);
+        let frame = heap.and_then(|heap| heap.wasm_frame(subject.sample, address, &self.redactor));
+        let Some(frame) = frame else {
+            return is_script.is_some() && self.push_nameless(FrameKind::Wasm);
+        };
+        self.stack.frames.push(self.table.intern_shared(&frame));
+        self.stack.note(FrameKind::Wasm);
+        true
+    }
+
+    /// A RegExp's code does not lead to its source, so the function that ran it tells which it is.
+    pub(super) fn name_regexp_by_its_caller(&mut self) -> Option<()> {
+        let (depth, code_bytes) = self.stack.regexp.take()?;
+        let is_function = |it: &&Frame| it.kind.is_guest_code() || it.is_shared_trampoline();
+        let caller = self.last_frames().skip(depth + 1).find(is_function)?;
+        let frame = (caller.kind == FrameKind::Javascript)
+            .then(|| Frame::regexp_run_by(caller, code_bytes))?;
+        *self.stack.frames.get_mut(depth)? = self.table.intern(frame);
+        Some(())
     }
 
     fn push_nameless(&mut self, kind: FrameKind) -> bool {
@@ -200,8 +230,4 @@ impl Namer {
         }
         Some(())
     }
-}
-
-fn is_wasm(subject: &Subject<'_>, address: u64) -> bool {
-    subject.generated_code(address).is_some_and(|(_, is_script)| is_script == Some(false))
 }

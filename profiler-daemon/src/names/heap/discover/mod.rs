@@ -3,6 +3,7 @@
 
 pub mod code;
 pub mod deopt;
+pub mod frame_list;
 pub mod functions;
 pub mod origins;
 pub mod sources;

@@ -7,8 +7,6 @@ use crate::names::heap::{
     text::{HeapString, StringTable},
 };
 
-/// The table's address lies within this many bytes of the isolate's start.
-const SEARCHED_BYTES: u32 = 2 << 10;
 const STRING_BYTES: u32 = 20;
 
 /// A script's text may be compressed, so one string is enough.
@@ -21,17 +19,10 @@ pub fn holds(layout: StringTableLayout, isolate: u64, strings: &[HeapString<'_>]
 
 /// Several fields may lead to the one table, and any of them will do.
 pub fn find(isolate: u64, strings: &[HeapString<'_>]) -> Result<StringTableLayout, LayoutFailure> {
-    let shapes = |table| {
-        let shifts = move |is_indirect| {
-            (4..=9).map(move |shift| StringTableLayout { table, is_indirect, shift })
-        };
-        [true, false].into_iter().flat_map(shifts)
-    };
     let score = |layout: &StringTableLayout| {
         strings.chunks(1).filter(|string| holds(*layout, isolate, string)).count()
     };
-    let fitting =
-        (0..SEARCHED_BYTES).step_by(8).flat_map(shapes).map(|layout| (score(&layout), layout));
+    let fitting = StringTableLayout::all().map(|layout| (score(&layout), layout));
     let best =
         fitting.filter(|(score, _)| *score > 0).min_by_key(|(score, _)| std::cmp::Reverse(*score));
     best.map(|(_, layout)| layout).ok_or_else(|| LayoutFailure::StringTable {

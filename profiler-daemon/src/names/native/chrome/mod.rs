@@ -139,10 +139,12 @@ impl Build {
             .any(|string| OUT_OF_HEAP_MESSAGES.iter().any(|it| string.contains(it)))
     }
 
-    /// Where a process keeps its crash keys of origins.
-    pub fn origin_keys(&self, mappings: &Mappings) -> Vec<u64> {
-        let (bias, keys) = (self.load_bias(mappings), self.tables.origin_keys.iter());
-        keys.filter_map(|key| Some(bias?.wrapping_add(*key))).collect()
+    /// Where a process has the file's variables that start as zeros.
+    pub fn statics(&self, mappings: &Mappings) -> Option<Range<u64>> {
+        let (bias, Range { start, end }) = (self.load_bias(mappings)?, self.elf.section(".bss"));
+        let start_in_process = bias.checked_add(start.next_multiple_of(8))?;
+        Some(start_in_process..bias.checked_add(end)?)
+            .filter(|range| !range.is_empty() && range.end < 1 << 47)
     }
 
     /// Where V8's generated code lies too far from the builtins for a short call, V8 copies them to

@@ -8,9 +8,6 @@ use crate::names::{layer::Failure, native::elf::Elf};
 use renderprof_core::profile::Category;
 use serde::{Deserialize, Serialize};
 
-/// The crash keys in which Chrome, though not the headless shell, lists a renderer's origins.
-const ORIGIN_KEYS: [&str; 3] = ["loaded-origin-0", "loaded-origin-1", "loaded-origin-2"];
-
 #[derive(Default, Serialize, Deserialize)]
 pub struct Tables {
     pub builtins: Builtins,
@@ -18,8 +15,6 @@ pub struct Tables {
     functions: Vec<NamedFunction>,
     /// For each opcode of deoptimization data.
     pub operand_counts: Vec<u8>,
-    /// The address of each key's pointer to its name.
-    pub(super) origin_keys: Vec<u64>,
     /// Tables that have any are not cached.
     #[serde(skip)]
     pub failures: Vec<TableFailure>,
@@ -40,7 +35,6 @@ impl Tables {
         Self {
             functions: sole.flatten().cloned().collect(),
             operand_counts: tables.step("operand counts", opcodes::operand_counts(elf)),
-            origin_keys: ORIGIN_KEYS.iter().flat_map(|key| pointers.to_string(key).pop()).collect(),
             ..tables
         }
     }
