@@ -1,7 +1,7 @@
 //! Parsers for the values that several commands take.
 
 use jiff::{Span, SpanRelativeTo, Timestamp, ZonedDateTime, civil};
-use renderprof_core::profile::{Nameless, UnixNs, origin_of};
+use renderprof_core::profile::{Category, Nameless, Thread, UnixNs, origin_of};
 use std::time::Duration;
 
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
@@ -59,11 +59,19 @@ fn time_before(text: &str, now: &ZonedDateTime) -> Option<Timestamp> {
 
 /// Any URL of the origin will do.
 pub fn page(text: &str) -> Result<String, &'static str> {
-    let nameless = Nameless::is_name_of_one(text).then(|| text.to_owned());
+    let nameless =
+        (Nameless::is_name_of_one(text) || text == Thread::NO_PAGE).then(|| text.to_owned());
     nameless.or_else(|| origin_of(text)).ok_or(
         "a page is an origin such as https://example.com, or a row of `top --by page` such as \
          '(no origin) pid 42'",
     )
+}
+
+pub fn category(text: &str) -> Result<Category, String> {
+    let found = Category::ALL
+        .into_iter()
+        .find(|it| it.word().eq_ignore_ascii_case(text.trim_matches(['[', ']'])));
+    found.ok_or_else(|| format!("use one of {}", Category::ALL.map(Category::word).join(", ")))
 }
 
 pub fn label(text: &str) -> Result<(String, String), &'static str> {

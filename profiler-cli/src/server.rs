@@ -1,6 +1,6 @@
 //! The options that say which daemon to call.
 
-use crate::failure;
+use crate::{failure, source::option};
 use renderprof_daemon::service::{Address, USUAL_LABEL_SOCKET};
 use renderprof_query::client::{Client, DaemonCredentials};
 use std::{
@@ -77,6 +77,19 @@ impl Server {
 }
 
 impl Keys {
+    pub fn words(&self) -> Vec<String> {
+        let files = [
+            ("--token-file", &self.token_file),
+            ("--tls-ca", &self.tls_ca),
+            ("--tls-certificate", &self.tls_certificate),
+            ("--tls-key", &self.tls_key),
+        ];
+        files
+            .into_iter()
+            .flat_map(|(name, file)| option(name, file.as_ref().map(|it| it.display())))
+            .collect()
+    }
+
     pub fn credentials(&self) -> DaemonCredentials {
         let Self { token_file, tls_ca, tls_certificate, tls_key } = self.clone();
         DaemonCredentials { token_file, tls_ca, tls_certificate, tls_key }

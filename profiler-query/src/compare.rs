@@ -5,8 +5,9 @@ use anyhow::{Context, anyhow, bail, ensure};
 use renderprof_core::{
     analysis::{
         Selection,
-        diff::{Comparison, Side, Verdict},
-        top::Grouping,
+        diff::{Comparison, Side, Verdict, without_port},
+        rollup::MINUTE,
+        top::{Grouping, Top},
     },
     profile::{Chunk, Marker, Profile, Sample, UnixNs},
     text::counted,
@@ -16,12 +17,16 @@ use std::{ops::Range, thread, time::Duration};
 
 /// Jobs that have had no sample for so long are taken to be over.
 const LONGEST_PAUSE_OF_A_JOB: Duration = Duration::from_secs(30);
+/// The ratio up to which two ranges count as equally long.
+const LIKE_LENGTHS: f64 = 1.05;
 const SIDE_NAMES: [&str; 2] = ["before", "after"];
 
 pub struct Question {
     pub by: Grouping,
     /// The label whose values are jobs.
     pub per: Option<String>,
+    /// Amounts are for each second of a side's time.
+    pub as_rates: bool,
     pub kept: KeptSamples,
 }
 
@@ -40,6 +45,10 @@ pub struct ReadSide {
     /// The marker of its only run.
     pub window: Option<Marker>,
     pub lost: u64,
+    /// Of all its runs together, as far as that is known.
+    pub length: Duration,
+    /// Those that were selected in its last run, where a port may be another than was asked for.
+    pub pages: Vec<String>,
     pub coverage: Coverage,
 }
 
@@ -48,6 +57,7 @@ pub struct Answer {
     pub sides: [ReadSide; 2],
     /// Whether amounts are for each job, and not for each run.
     pub is_per_job: bool,
+    pub has_rates: bool,
     /// Of both sides and of the comparison.
     pub coverage: Coverage,
 }
@@ -69,6 +79,7 @@ pub fn fastest_and_slowest(runs: Vec<Source>) -> anyhow::Result<[(Duration, Sour
 impl Question {
     /// Reads both sides at once.
     pub fn answer(&self, [before, after]: [Vec<Source>; 2]) -> anyhow::Result<Answer> {
+        let are_ranges = before.iter().chain(&after).all(|run| run.selection.since.is_some());
         let [before, after] = thread::scope(|scope| {
             let readers = [(SIDE_NAMES[0], before), (SIDE_NAMES[1], after)].map(|(name, runs)| {
                 let read = move || threads::runtime()?.block_on(self.read_side(name, runs));
@@ -79,20 +90,43 @@ impl Question {
         });
         let sides = [before?, after?];
         let comparison = Comparison::of(sides.each_ref().map(|read| &read.side));
-        let coverage = coverage_of(&comparison, &sides);
-        Ok(Answer { comparison, sides, is_per_job: self.per.is_some(), coverage })
+        let mut coverage = coverage_of(&comparison, &sides);
+        let [shorter, longer] =
+            [Duration::min, Duration::max].map(|pick| pick(sides[0].length, sides[1].length));
+        if are_ranges
+            && !self.as_rates
+            && self.per.is_none()
+            && longer > shorter.mul_f64(LIKE_LENGTHS)
+        {
+            coverage.note("the ranges differ in length, and their sums are compared: unless both did the same work, compare rates, with --rate");
+        }
+        Ok(Answer {
+            comparison,
+            sides,
+            is_per_job: self.per.is_some(),
+            has_rates: self.as_rates,
+            coverage,
+        })
     }
 
     async fn read_side(&self, name: &str, runs: Vec<Source>) -> anyhow::Result<ReadSide> {
         let side = Side::new(self.by.clone(), self.per.clone());
-        let (kept, window, lost, coverage) = Default::default();
+        let (kept, window, lost, length, pages, coverage) = Default::default();
         let (mut read, is_one_run) =
-            (ReadSide { side, kept, window, lost, coverage }, runs.len() == 1);
-        for run in runs {
+            (ReadSide { side, kept, window, lost, length, pages, coverage }, runs.len() == 1);
+        for mut run in runs {
             read.side.begin_run();
-            let known = read.side.all;
-            let Summary { totals, mut coverage, mut annotations, window } =
-                self.read_run(&run, &mut read).await?;
+            let (known, length) = (read.side.all, read.length);
+            let mut summary = self.read_run(&run, &mut read).await?;
+            if summary.totals.all.samples == 0
+                && let Some(pages) = pages_on_other_ports(&run).await?
+            {
+                (run.selection.pages, read.length) = (pages, length);
+                summary = self.read_run(&run, &mut read).await?;
+                let pages = run.selection.pages.join(", ");
+                summary.coverage.note(format!("{name}: the page has another port there: {pages}"));
+            }
+            let Summary { totals, mut coverage, mut annotations, window, .. } = summary;
             if read.side.all == known {
                 let cause = match &self.per {
                     Some(key) if totals.all.samples > 0 => &format!("has the label {key}"),
@@ -116,7 +150,11 @@ impl Question {
             let is_on_its_thread =
                 |marker: &Marker| read.window.as_ref().is_some_and(|it| it.thread == marker.thread);
             annotations.markers.retain(is_on_its_thread);
-            read.kept.annotations = annotations;
+            (read.kept.annotations, read.pages) = (annotations, run.selection.pages);
+        }
+        if self.as_rates {
+            ensure!(!read.length.is_zero(), "{name} has no length of time, so it has no rates");
+            read.side.divisor = read.length.as_secs_f64() / read.side.runs as f64;
         }
         read.kept.sort();
         Ok(read)
@@ -127,14 +165,17 @@ impl Question {
         if has_rows && self.kept == KeptSamples::None && self.per.is_none() {
             let (rows, summary) = run.remote().await?.top(&self.by, 0).await?;
             read.side.add_rows(rows);
+            read.length = read.length.saturating_add(length_of(run, &summary, None));
             return Ok(summary);
         }
-        // From the start of the first process to the last sample.
-        let (mut copied, mut lifetime) = (Ok(()), None::<Range<UnixNs>>);
+        // The lifetime is from the start of the first process to the last sample.
+        let (mut copied, mut lifetime, mut first) =
+            (Ok(()), None::<Range<UnixNs>>, UnixNs(i64::MAX));
         let mut add = |chunk: &Chunk, selection: &Selection| {
             read.side.add(chunk, selection);
             for Sample { thread, measurement, .. } in selection.samples(chunk) {
                 let time = measurement.time;
+                first = first.min(time);
                 let start = UnixNs(thread.process.started_ns).min(time);
                 let known = lifetime.get_or_insert(start..time);
                 *known = known.start.min(start)..known.end.max(time);
@@ -155,6 +196,8 @@ impl Question {
             with_an_end.selection.until = until.or(since.max(Some(Clock::SYSTEM.wall_time())));
         }
         let mut summary = with_an_end.read_even_if_empty(&mut add).await?;
+        let sampled = lifetime.as_ref().map(|lifetime| first..lifetime.end);
+        read.length = read.length.saturating_add(length_of(run, &summary, sampled));
         let is_chosen_by_time = since.is_some() || until.is_some() || run.marker.is_some();
         if let Some(Range { start, end }) = lifetime.filter(|_| !is_chosen_by_time) {
             summary
@@ -164,6 +207,45 @@ impl Question {
         }
         copied.with_context(|| format!("cannot draw {}", run.name())).map(|()| summary)
     }
+}
+
+/// An end that nothing else gives is that of its samples.
+fn length_of(run: &Source, summary: &Summary, sampled: Option<Range<UnixNs>>) -> Duration {
+    let mut selection = run.selection.clone();
+    summary.window.iter().for_each(|marker| selection.narrow_to(marker));
+    let all = summary.coverage.held.clone().or(sampled);
+    let start = selection.since.or(all.as_ref().map(|all| all.start));
+    let end = selection.until.or(all.map(|all| all.end)).unwrap_or(Clock::SYSTEM.wall_time());
+    let [start, end] = match (start, summary.coverage.is_widened) {
+        (None, _) => return Duration::ZERO,
+        (Some(start), true) => {
+            [start, end.plus(MINUTE - Duration::from_nanos(1))].map(|it| it.floor(MINUTE))
+        }
+        (Some(start), false) => [start, end],
+    };
+    end.since(start)
+}
+
+/// A test's server may have another port in each run. `None` if the run has no such pages either.
+async fn pages_on_other_ports(run: &Source) -> anyhow::Result<Option<Vec<String>>> {
+    if run.selection.pages.is_empty() || run.is_standard_input() {
+        return Ok(None);
+    }
+    let (mut wider, mut top) = (run.clone(), Top::new(Grouping::Page));
+    let wanted = std::mem::take(&mut wider.selection.pages);
+    let rows = match run.file() {
+        Some(_) => wider
+            .read_even_if_empty(&mut |chunk, it| top.add(chunk, it))
+            .await
+            .map(|_| top.first_rows(usize::MAX))?,
+        None => wider.remote().await?.top(&Grouping::Page, 0).await?.0,
+    };
+    let pages = rows.iter().map(|(page, tally)| page.name(tally));
+    let alike = Vec::from_iter(
+        pages.filter(|page| wanted.iter().any(|it| without_port(it) == without_port(page))),
+    );
+    // Of more candidates than were asked for, some would be other pages.
+    Ok((1..=wanted.len()).contains(&alike.len()).then_some(alike))
 }
 
 fn coverage_of(comparison: &Comparison, sides: &[ReadSide; 2]) -> Coverage {
@@ -195,8 +277,16 @@ fn coverage_of(comparison: &Comparison, sides: &[ReadSide; 2]) -> Coverage {
 }
 
 impl Answer {
-    /// `limit` is a share of the earlier total. It fails if a side is not whole.
-    pub fn verdict(&self, limit: f64) -> anyhow::Result<Verdict> {
+    /// Why none of its changes can be trusted, if that is so.
+    pub fn refusal(&self) -> Option<String> {
+        let [before, after] = &self.sides;
+        let doubt =
+            || self.comparison.unfitness([&before.side, &after.side], [before.lost, after.lost]);
+        let flaw = self.ensure_whole().err().map(|cause| cause.to_string());
+        flaw.or_else(|| Some(format!("no verdict: {}", doubt()?)))
+    }
+
+    fn ensure_whole(&self) -> anyhow::Result<()> {
         for (name, ReadSide { coverage, .. }) in SIDE_NAMES.into_iter().zip(&self.sides) {
             if coverage.lacks_a_host() {
                 bail!("a partial answer gives no verdict: ask again when all hosts answer");
@@ -210,6 +300,12 @@ impl Answer {
                 bail!("no verdict: {name} was rounded outward; choose a range of whole minutes");
             }
         }
+        Ok(())
+    }
+
+    /// `limit` is a share of the earlier total. It fails if a side is not whole.
+    pub fn verdict(&self, limit: f64) -> anyhow::Result<Verdict> {
+        self.ensure_whole()?;
         let sides = self.sides.each_ref();
         Ok(self.comparison.verdict(
             sides.map(|read| &read.side),

@@ -26,6 +26,8 @@ pub struct Coverage {
     pub starts_early: bool,
     /// The parts of the range that were not recorded, in order of their starts.
     pub gaps: Vec<Range<UnixNs>>,
+    /// The parts of the range of which only sums are left. Only [`crate::Remote::note_expiry`] fills it.
+    pub expired: Vec<Range<UnixNs>>,
     /// Stacks have expired, so the range was rounded outward to minutes.
     pub is_widened: bool,
     /// Some of a file could not be read, or stacks that were needed have expired.
@@ -76,6 +78,7 @@ impl Coverage {
         self.held = spans.reduce(|one, other| one.start.min(other.start)..one.end.max(other.end));
         self.gaps.extend(more.gaps);
         self.gaps.sort_by_key(|gap| gap.start);
+        self.expired.extend(more.expired);
         self.starts_early |= more.starts_early;
         self.is_widened |= more.is_widened;
         self.is_damaged |= more.is_damaged;

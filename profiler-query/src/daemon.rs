@@ -156,16 +156,19 @@ impl Host {
     pub async fn series(
         &mut self,
         step: Duration,
-        split: Split,
+        split: Split<'_>,
     ) -> anyhow::Result<(Vec<Interval>, Coverage)> {
         let (selector, start_time, end_time) = self.scope();
+        let shares = if let Split::Shares(shares) = split { Some(shares) } else { None };
         let request = proto::GetHandlerCountsRequest {
             selector,
             start_time,
             end_time,
             step: Some(step.try_into()?),
-            merge_processes: split == Split::Nothing,
-            with_categories: split == Split::Nothing,
+            merge_processes: shares.is_some(),
+            with_categories: shares.is_some(),
+            share_names: shares.map(|it| it.names.clone()).unwrap_or_default(),
+            share_label: shares.and_then(|it| it.label.clone()),
             with_coverage: true,
         };
         let (mut intervals, mut coverage) = (Vec::new(), Coverage::default());

@@ -1,9 +1,9 @@
 //! All the selected samples of a source at once, for a file of another tool.
 
-use crate::{Source, Summary};
+use crate::{Backend, Source, Summary};
 use anyhow::{Context, bail};
 use renderprof_core::{
-    analysis::{Count, Selection},
+    analysis::{Count, Selection, top::Grouping},
     profile::{Annotations, Chunk, Profile, Thread},
     text::{counted, percent},
 };
@@ -25,6 +25,7 @@ pub async fn profile(
 ) -> anyhow::Result<(Profile, Summary)> {
     let (mut profile, mut summary) =
         whole(&Source { needs_times: shape.has_times, ..source.clone() }).await?;
+    note_expired_samples(source, &mut summary).await?;
     let Summary { totals, coverage, .. } = &mut summary;
     if totals.all.samples == 0 {
         return Err(coverage.explain("there is nothing to export"));
@@ -54,7 +55,24 @@ pub async fn profile(
         coverage.note(format!("lost in this range: {}", counted(totals.lost, "sample")));
     }
     summary.note_cut_stacks();
+    profile.notes = summary.coverage.notes.iter().cloned().collect();
     Ok((profile, summary))
+}
+
+/// `top` and the view still count the samples whose stacks a daemon has let go.
+async fn note_expired_samples(source: &Source, summary: &mut Summary) -> anyhow::Result<()> {
+    let is_of_daemons = matches!(source.backend, Backend::Daemons(_));
+    if is_of_daemons && summary.coverage.starts_early && !source.selection.needs_stacks() {
+        let mut same = source.clone();
+        same.selection.until =
+            same.selection.until.or(summary.coverage.held.as_ref().map(|it| it.end));
+        let (_, sums) = same.remote().await?.top(&Grouping::Category, 1).await?;
+        let [kept, all] = [summary.totals, sums.totals].map(|totals| totals.all.samples);
+        if kept < all {
+            summary.coverage.note(format!("the file has only {kept} of {all} samples, since the stacks of the rest have expired"));
+        }
+    }
+    Ok(())
 }
 
 async fn whole(source: &Source) -> anyhow::Result<(Profile, Summary)> {

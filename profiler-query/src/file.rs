@@ -92,6 +92,8 @@ impl Samples {
                 Contents::Recording(bytes) => store::Reader::from_bytes(&bytes)?,
                 Contents::Whole(mut profile) => {
                     summary.annotations = std::mem::take(&mut profile.annotations);
+                    summary.format_lacks_handlers =
+                        profile.frames().iter().all(|it| it.kind != FrameKind::Handler);
                     return Ok(Self::Whole(profile));
                 }
                 Contents::PerfScript(text) => return Ok(Self::PerfScript(text, redactor)),

@@ -31,7 +31,10 @@ pub struct Counts {
 
 pub async fn count(source: &Source, extra: Extra) -> anyhow::Result<(Counts, Summary)> {
     let source = Source { needs_times: matches!(extra, Extra::Steps(_)), ..source.clone() };
-    if source.file().is_some() || matches!(extra, Extra::Stacks { .. }) {
+    if source.file().is_some()
+        || source.selection.needs_stacks()
+        || matches!(extra, Extra::Stacks { .. })
+    {
         return count_here(&source, extra).await;
     }
     let mut remote = source.remote().await?;

@@ -17,7 +17,7 @@ use renderprof_core::{
     profile::{Chunk, Marker},
 };
 use renderprof_daemon::{profiler, service::Address};
-use renderprof_proto::GetStatusRequest;
+use renderprof_proto::{GetStatusRequest, GetStatusResponse};
 use std::{cell::RefCell, collections::BTreeSet, time::Duration};
 
 /// Each may have a message of 1 MiB under way.
@@ -178,10 +178,21 @@ impl Hosts {
         Ok(self.gather(async |host| Ok((host.markers().await?, Coverage::default()))).await?.0)
     }
 
+    pub(crate) async fn statuses(
+        &mut self,
+    ) -> anyhow::Result<(Vec<(Address, GetStatusResponse)>, Coverage)> {
+        let statuses = self.gather(async |host| {
+            let status = host.client.get_status(GetStatusRequest::default()).await;
+            let status = status.map_err(call_failed)?.into_inner();
+            Ok((vec![(host.address.clone(), status)], Coverage::default()))
+        });
+        statuses.await
+    }
+
     pub(crate) async fn series(
         &mut self,
         step: Duration,
-        split: Split,
+        split: Split<'_>,
     ) -> anyhow::Result<(Vec<Interval>, Coverage)> {
         self.gather(async |host| host.series(step, split).await).await
     }

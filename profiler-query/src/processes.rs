@@ -22,7 +22,8 @@ pub async fn list(source: &Source) -> anyhow::Result<(Vec<ProcessSummary>, Summa
     let (mut processes, mut summary) = if source.file().is_some() {
         of_file(source).await?
     } else {
-        let (processes, coverage) = match source.remote().await? {
+        let selection = Selection { tid: None, ..source.selection.clone() };
+        let (processes, coverage) = match (Source { selection, ..source.clone() }).remote().await? {
             Remote::Hosts(mut hosts) => hosts.processes().await?,
             Remote::ClickHouse(mut store) => store.processes()?,
         };
@@ -35,6 +36,11 @@ pub async fn list(source: &Source) -> anyhow::Result<(Vec<ProcessSummary>, Summa
         summary.coverage.note(
             "some processes have no memory, waits or end: other tools and renderprof 0.1 don't record those",
         );
+    }
+    if source.selection.needs_stacks() || source.selection.tid.is_some() {
+        summary
+            .coverage
+            .note("processes are listed whole, and are not selected by thread, category or task");
     }
     Ok((processes, summary))
 }

@@ -3,9 +3,10 @@
 use crate::{Coverage, Rows, Split, Summary, clickhouse::Store, hosts::Hosts};
 use renderprof_core::{
     analysis::{Totals, series::Interval, top::Grouping},
-    profile::Chunk,
+    profile::{Chunk, UnixNs},
 };
-use std::time::Duration;
+use renderprof_proto::wire;
+use std::{ops::Range, time::Duration};
 
 pub enum Remote {
     Hosts(Hosts),
@@ -40,12 +41,35 @@ impl Remote {
         }
     }
 
+    /// Finds the part of `span` of which only sums are left, on any host.
+    pub async fn note_expiry(
+        &mut self,
+        span: &Range<UnixNs>,
+        coverage: &mut Coverage,
+    ) -> anyhow::Result<()> {
+        let expired = match self {
+            Self::ClickHouse(store) => store.expired(span)?,
+            Self::Hosts(hosts) => {
+                let expired = hosts.statuses().await?.0.into_iter().filter_map(|(_, status)| {
+                    let history = status.history?;
+                    let end = history.stacks_since.or(history.end_time)?;
+                    Some(wire::time(history.rollups_since?)..wire::time(end))
+                        .filter(|it| !it.is_empty())
+                });
+                expired.reduce(|one, other| one.start.min(other.start)..one.end.max(other.end))
+            }
+        };
+        let part = expired.map(|it| it.start.max(span.start)..it.end.min(span.end));
+        coverage.expired.extend(part.filter(|part| !part.is_empty()));
+        Ok(())
+    }
+
     /// In order of time. With several hosts, each may have its own interval for a step. It follows a
     /// call of [`Self::top`], whose coverage learns what more is missing.
     pub async fn series(
         &mut self,
         step: Duration,
-        split: Split,
+        split: Split<'_>,
         coverage: &mut Coverage,
     ) -> anyhow::Result<Vec<Interval>> {
         let (mut intervals, more) = match self {

@@ -85,7 +85,7 @@ impl Source {
 
     /// Otherwise the source can answer by itself.
     pub(crate) fn is_added_up_here(&self) -> bool {
-        self.file().is_some() || self.renames_frames()
+        self.file().is_some() || self.renames_frames() || self.selection.needs_stacks()
     }
 
     pub fn renames_frames(&self) -> bool {
@@ -112,6 +112,29 @@ impl Source {
     fn open(&self, path: &Path) -> anyhow::Result<OpenFile> {
         let opened = OpenFile::open(path, self.marker.as_deref(), self.redactor);
         opened.with_context(|| format!("cannot read {}", self.name()))
+    }
+
+    /// The same samples, selected by the marker's time and thread in place of its name.
+    pub async fn with_marker_resolved(&self) -> anyhow::Result<Self> {
+        let Some(name) = &self.marker else { return Ok(self.clone()) };
+        let marker = match self.file() {
+            Some(_) => self.marker_in_file()?,
+            None => match self.remote().await? {
+                Remote::Hosts(mut hosts) => {
+                    hosts.markers().await?.into_iter().rfind(|it| it.name == *name)
+                }
+                Remote::ClickHouse(_) => None,
+            },
+        };
+        let mut resolved = Self { marker: None, ..self.clone() };
+        let missing = || {
+            format!(
+                "{} has no profile named {name:?}; `renderprof profile list` lists them",
+                self.name()
+            )
+        };
+        resolved.selection.narrow_to(&marker.with_context(missing)?);
+        Ok(resolved)
     }
 
     /// `None` unless it has both a file and a marker.

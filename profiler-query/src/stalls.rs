@@ -20,12 +20,15 @@ pub async fn list(
     longer_than: Duration,
     limit: usize,
 ) -> anyhow::Result<(Vec<Stall>, Summary)> {
-    let are_stored = !source.is_added_up_here() && longer_than >= USUAL_LENGTH;
+    let are_stored =
+        source.file().is_none() && !source.renames_frames() && longer_than >= USUAL_LENGTH;
     let remote = if are_stored { Some(source.remote().await?) } else { None };
     let by_task =
         Grouping::Pair([Grouping::Label(Process::TYPE_LABEL.into()), Grouping::Task].into());
     let (mut stalls, mut summary, tasks) = if let Some(Remote::Hosts(mut hosts)) = remote {
-        let (stalls, coverage) = hosts.stalls(longer_than, limit).await?;
+        let limit = if source.selection.task.is_some() { 0 } else { limit };
+        let (mut stalls, coverage) = hosts.stalls(longer_than, limit).await?;
+        stalls.retain(|stall| stall.is_in(&source.selection));
         // An older daemon refuses the question, and reads no tasks.
         let tasks = match stalls.is_empty() {
             true => hosts.top(&by_task, 0).await.ok().map(|(rows, _)| rows),
@@ -44,7 +47,16 @@ pub async fn list(
     stalls.truncate(at_most(limit));
     stalls.reverse();
     note_limits(&stalls, &mut summary.coverage);
+    if source.selection.category.is_some() {
+        summary.coverage.note("a stall has no one category, so stalls are not selected by that");
+    }
     Ok((stalls, summary))
+}
+
+/// Whether its task still ran at the end of what the source holds.
+pub fn is_ongoing(stall: &Stall, source: &Source, coverage: &Coverage) -> bool {
+    source.file().is_none()
+        && coverage.held.as_ref().is_some_and(|held| stall.is_ongoing_at(held.end))
 }
 
 pub fn note_limits(stalls: &[Stall], coverage: &mut Coverage) {
@@ -79,7 +91,9 @@ async fn find_in_stacks(
     // Leaving out some of a thread's samples would cut its stalls. A file is short enough to read whole.
     let selection = match source.file() {
         Some(_) => Selection::default(),
-        None => Selection { pages: Vec::new(), ..source.selection.clone() },
+        None => {
+            Selection { pages: Vec::new(), category: None, task: None, ..source.selection.clone() }
+        }
     };
     let (wider, mut search) =
         (Source { selection, ..source.clone() }, StallSearch::new(source, longer_than));

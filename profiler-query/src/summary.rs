@@ -4,6 +4,7 @@ use crate::coverage::Coverage;
 use renderprof_core::{
     analysis::{
         Totals,
+        series::Shares,
         top::{Subject, Tally},
     },
     profile::{Annotations, Marker},
@@ -21,6 +22,8 @@ pub struct Summary {
     pub annotations: Annotations,
     /// The marker that was asked for.
     pub window: Option<Marker>,
+    /// It is another tool's file, which has no bytecode handlers whatever ran.
+    pub format_lacks_handlers: bool,
 }
 
 impl Summary {
@@ -54,11 +57,11 @@ impl Summary {
 }
 
 /// What a series counts apart, besides its steps.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Split {
+#[derive(Clone, Copy)]
+pub enum Split<'a> {
     Processes,
-    /// It then counts categories too.
-    Nothing,
+    /// It then counts categories too, and lost samples.
+    Shares(&'a Shares),
 }
 
 /// A limit of 0 stands for none.

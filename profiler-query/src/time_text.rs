@@ -41,3 +41,10 @@ pub fn gaps(gaps: &[Range<UnixNs>]) -> Option<String> {
         count => format!("{count} gaps of {} in all, the last from {start} to {end}", length(all)),
     })
 }
+
+/// The zone of all local times here: its name in the IANA database if it has one, and its offset in
+/// seconds at this time.
+pub fn zone(time: UnixNs) -> (Option<String>, i32) {
+    let zone = TimeZone::system();
+    (zone.iana_name().map(str::to_owned), zone.to_offset(timestamp(time)).seconds())
+}

@@ -30,8 +30,9 @@ pub async fn run(Arguments { format, output, thread, source }: Arguments) -> any
             let fix = "for html, --thread takes an id; the page can filter by name";
             failure::with_status(failure::WRONG_USAGE, fix)
         };
-        source.selection.tid = thread.map(|tid| tid.parse()).transpose().map_err(unfit)?;
-        view::write_report(&source, &output).await?
+        let tid = thread.map(|tid| tid.parse()).transpose().map_err(unfit)?;
+        source.selection.tid = tid.or(source.selection.tid);
+        view::write_report(&source, "", &output).await?
     } else {
         let (profile, summary) =
             renderprof_query::export::profile(&source, format.shape(), thread.as_deref()).await?;

@@ -37,16 +37,11 @@ pub struct Arguments {
     source: SourceOptions,
 }
 
-fn is_left_behind(process: &ProcessSummary) -> bool {
-    process.is_left_behind && process.exit.is_none()
-}
-
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let (mut processes, Summary { coverage, .. }) =
         renderprof_query::processes::list(&arguments.source.source()?).await?;
     processes.retain(|it| {
-        (!arguments.died || it.exit.as_ref().is_some_and(Exit::is_death))
-            && (!arguments.left_behind || is_left_behind(it))
+        (!arguments.died || it.has_died()) && (!arguments.left_behind || it.is_leftover())
     });
     processes.drain(..processes.len().saturating_sub(at_most(arguments.limit)));
     if arguments.json {
@@ -55,7 +50,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         print_table(&processes)?;
     }
     output::note_coverage(&coverage);
-    match processes.iter().filter(|it| is_left_behind(it)).count() as u64 {
+    match processes.iter().filter(|it| it.is_leftover()).count() as u64 {
         _ if processes.is_empty() => note("in what is held and selected, there is no such process"),
         0 => {}
         count => {
@@ -82,7 +77,7 @@ fn trend(points: &[(UnixNs, u64)]) -> String {
         .collect()
 }
 
-fn ending(exit: &Exit) -> String {
+pub fn ending(exit: &Exit) -> String {
     let (reason, signal) = (exit.reason.word(), exit.signal_name().unwrap_or_default());
     match (exit.reason, exit.status, &exit.sender) {
         (ExitReason::Unknown, ..) => "not seen".to_owned(),

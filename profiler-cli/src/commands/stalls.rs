@@ -33,8 +33,8 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let source = source.source()?;
     let (stalls, Summary { coverage, .. }) =
         renderprof_query::stalls::list(&source, *longer_than, *limit).await?;
-    let end = coverage.held.as_ref().filter(|_| source.file().is_none()).map(|held| held.end);
-    let is_ongoing = |stall: &Stall| end.is_some_and(|end| stall.is_ongoing_at(end));
+    let is_ongoing =
+        |stall: &Stall| renderprof_query::stalls::is_ongoing(stall, &source, &coverage);
     if arguments.json {
         let stalls: Value = stalls.iter().map(|stall| to_json(stall, is_ongoing(stall))).collect();
         output::print_list_json("stalls", stalls, &coverage)?;

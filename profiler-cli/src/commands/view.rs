@@ -4,18 +4,16 @@ use crate::{
     output::{self, note},
     signals::StopSignals,
     source::SourceOptions,
-    view::{self, Subjects},
+    view::{self, Subjects, copy_if_piped},
 };
 use anyhow::Context;
-use renderprof_query::Source;
 use std::{
-    fs::File,
     io::{self, Write},
     net::{SocketAddr, ToSocketAddrs},
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::Stdio,
 };
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::NamedTempFile;
 use tokio::{net::TcpListener, process::Command};
 
 #[derive(clap::Args)]
@@ -40,22 +38,6 @@ fn loopback(text: &str) -> Result<SocketAddr, &'static str> {
     )
 }
 
-/// The page asks for a file again and again, and a pipe can be read only once.
-fn copy_if_piped(source: &mut Source) -> anyhow::Result<Option<TempDir>> {
-    let mut input: Box<dyn io::Read> = match source.file() {
-        Some(path) if path == Path::new("-") => Box::new(io::stdin()),
-        Some(path) if path.exists() && !path.is_file() && !path.is_dir() => {
-            Box::new(File::open(path)?)
-        }
-        _ => return Ok(None),
-    };
-    let folder = TempDir::new()?;
-    let copy = folder.path().join("piped input");
-    io::copy(&mut input, &mut File::create(&copy)?).context("cannot keep a copy of the input")?;
-    *source = source.with_file(copy);
-    Ok(Some(folder))
-}
-
 /// Other users can read a browser's command line, so the token reaches it through a private file.
 fn open_browser(url: &str) -> io::Result<NamedTempFile> {
     let mut file = NamedTempFile::with_suffix(".html")?;
@@ -69,11 +51,11 @@ pub async fn run(Arguments { http, no_open, source, second }: Arguments) -> anyh
     let address = http.unwrap_or(([127, 0, 0, 1], 0).into());
     let listener =
         TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
-    let source = source.source()?;
+    let (words, source) = (source.words(), source.source()?);
     let second = second.map(|file| source.with_file(file));
     let mut sources = Vec::from_iter([source].into_iter().chain(second));
     let _copies = sources.iter_mut().map(copy_if_piped).collect::<anyhow::Result<Vec<_>>>()?;
-    let subjects = Subjects::open(sources).await?;
+    let subjects = Subjects::open(sources, words).await?;
 
     let mut signals = StopSignals::new()?;
     let (url, serving) = view::serve(listener, subjects)?;

@@ -12,7 +12,7 @@ use renderprof_query::compare::{Answer, ReadSide};
 use serde_json::{Value, json};
 use std::io;
 
-pub fn print(Answer { comparison, sides, is_per_job, .. }: &Answer) -> io::Result<()> {
+pub fn print(Answer { comparison, sides, is_per_job, has_rates, .. }: &Answer) -> io::Result<()> {
     let Comparison { total, regressions, improvements, .. } = comparison;
     let amount = |amount: f64| match total.before.max(total.after) {
         _ if !comparison.is_in_seconds => format!("{amount:.0}"),
@@ -39,6 +39,7 @@ pub fn print(Answer { comparison, sides, is_per_job, .. }: &Answer) -> io::Resul
         } else {
             String::new()
         };
+        let each = if *has_rates { " a second" } else { &each };
         output::print(format!(
             "{name:7} {} {what}{each}, from {}",
             amount(mean),
@@ -89,7 +90,7 @@ pub fn print(Answer { comparison, sides, is_per_job, .. }: &Answer) -> io::Resul
 }
 
 /// The field names are a stable interface.
-pub fn to_json(Answer { comparison, sides, is_per_job, coverage }: &Answer) -> Value {
+pub fn to_json(Answer { comparison, sides, is_per_job, has_rates, coverage }: &Answer) -> Value {
     let known = |number: u32| Some(number).filter(|number| *number > 0);
     let row = |Change { frame, functions, before, after, interval, .. }: &Change| {
         json!({
@@ -113,6 +114,7 @@ pub fn to_json(Answer { comparison, sides, is_per_job, coverage }: &Answer) -> V
         "regressions": comparison.regressions.iter().map(row).collect::<Value>(),
         "improvements": comparison.improvements.iter().map(row).collect::<Value>(),
         "unit": if comparison.is_in_seconds { "cpu_seconds" } else { "samples" },
+        "per_second": has_rates,
         "total": {"before": total.before, "after": total.after, "change": total.after - total.before, "interval": total.interval},
         "common_factor": comparison.common_factor,
         "before": before,

@@ -5,7 +5,11 @@ mod remote;
 use crate::{arguments, failure, sampling};
 use indicatif::{ProgressBar, ProgressStyle};
 use remote::RemoteOptions;
-use renderprof_core::{analysis::Selection, profile::UnixNs, text::printable};
+use renderprof_core::{
+    analysis::Selection,
+    profile::{Category, UnixNs},
+    text::printable,
+};
 use renderprof_query::{Backend, Source, SymbolSources};
 use std::{env, io::Read, path::PathBuf};
 
@@ -25,6 +29,9 @@ pub struct SourceOptions {
     /// Only this process (repeatable)
     #[arg(long = "pid", value_name = "PID")]
     pub pids: Vec<u32>,
+    /// Only this thread, by its id in `top --by thread`
+    #[arg(long, value_name = "TID")]
+    tid: Option<u32>,
     /// Only this page: an origin such as https://example.com, or a row of `top --by page`
     /// (repeatable)
     #[arg(long = "page", value_name = "ORIGIN", value_parser = arguments::page)]
@@ -32,6 +39,12 @@ pub struct SourceOptions {
     /// Only processes with this label, such as process_type=renderer (repeatable)
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = arguments::label)]
     pub labels: Vec<(String, String)>,
+    /// Only this row of `top --by category`, such as layout. It needs stacks
+    #[arg(long, value_name = "NAME", value_parser = arguments::category)]
+    category: Option<Category>,
+    /// Only this row of `top --by task`, such as timer. It needs stacks
+    #[arg(long, value_name = "KIND")]
+    task: Option<String>,
     /// Only the window of a daemon's named profile, or of a file's marker on that marker's thread
     #[arg(long, value_name = "NAME")]
     pub marker: Option<String>,
@@ -54,6 +67,20 @@ fn with_progress_bar(name: &str, length: Option<u64>, download: Box<dyn Read>) -
     let bar = length.map_or_else(ProgressBar::no_length, ProgressBar::new);
     let bar = bar.with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
     Box::new(bar.with_message(format!("symbols of {}", printable(name))).wrap_read(download))
+}
+
+/// The name before each of its values.
+pub fn option(name: &str, values: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
+    values.into_iter().flat_map(|value| [name.to_owned(), value.to_string()]).collect()
+}
+
+fn without_password(place: &str) -> String {
+    match url::Url::parse(place) {
+        Ok(mut url) if url.password().is_some() => {
+            url.set_password(None).map_or(String::new(), |()| url.into())
+        }
+        _ => place.to_owned(),
+    }
 }
 
 impl SourceOptions {
@@ -79,6 +106,15 @@ impl SourceOptions {
         })
     }
 
+    /// The options that name the source, but for its file, as another command would take them.
+    pub fn words(&self) -> Vec<String> {
+        let mut words = if self.file.is_some() { Vec::new() } else { self.remote.words() };
+        words.extend(option("--source-maps", self.source_maps.as_ref().map(|it| it.display())));
+        words.extend(option("--symbols", self.symbols.iter().map(|it| without_password(it))));
+        words.extend(self.no_redact.then(|| "--no-redact".to_owned()));
+        words
+    }
+
     fn selection(&self) -> anyhow::Result<Selection> {
         let (since, until) = (self.since, self.until.map(|end| end.after(self.since)));
         if since.zip(until).is_some_and(|(since, until)| since > until) {
@@ -100,7 +136,9 @@ impl SourceOptions {
             since,
             until,
             pids: self.pids.clone(),
-            tid: None,
+            tid: self.tid,
+            category: self.category,
+            task: self.task.clone(),
             pages: self.pages.clone(),
             labels: self.labels.clone(),
         })

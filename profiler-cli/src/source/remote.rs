@@ -1,5 +1,6 @@
 //! The options for a source that is no file: one daemon, many, or ClickHouse.
 
+use super::{option, without_password};
 use crate::{
     arguments,
     server::{self, Keys},
@@ -86,6 +87,23 @@ impl RemoteOptions {
         let database = Database::new(url, &Credentials { user, password_file, token_file: None });
         let timeout = self.timeout.unwrap_or(CLICKHOUSE_TIMEOUT);
         Ok(Backend::ClickHouse(Database { timeout, ..database.context("--clickhouse")? }.into()))
+    }
+
+    pub fn words(&self) -> Vec<String> {
+        let shown = |path: &Option<PathBuf>| path.as_ref().map(|path| path.display().to_string());
+        let Some(url) = &self.clickhouse else {
+            let implied = server::address_in_the_environment().ok().flatten();
+            let implied = implied.filter(|_| self.server.is_empty() && self.servers.is_none());
+            let servers = option("--server", self.server.iter().chain(&implied));
+            return [servers, option("--servers", shown(&self.servers)), self.keys.words()]
+                .concat();
+        };
+        [
+            option("--clickhouse", [without_password(url)]),
+            option("--clickhouse-user", &self.clickhouse_user),
+            option("--clickhouse-password-file", shown(&self.clickhouse_password_file)),
+        ]
+        .concat()
     }
 
     /// One that is given twice counts once.

@@ -1,7 +1,10 @@
 //! Reads a source for the page: its samples or, if they are too many, sums of them.
 
-use super::sums::Sums;
-use anyhow::anyhow;
+use super::{
+    start,
+    sums::{Adder, Ranking},
+};
+use anyhow::{anyhow, ensure};
 use renderprof_core::{
     analysis::{
         Selection,
@@ -9,36 +12,44 @@ use renderprof_core::{
         top::Grouping,
     },
     format::columns::Columns,
-    profile::{Chunk, UnixNs},
+    profile::{Chunk, Thread, UnixNs},
 };
 use renderprof_daemon::clock::Clock;
-use renderprof_query::{Remote, Source, Summary, stalls::StallSearch};
+use renderprof_query::{Remote, Rows, Source, Summary, flaws::FlawFinder, stalls::StallSearch};
 use std::{ops::Range, sync::mpsc, thread, time::Duration};
 
 /// A daemon sends so many in a second or two.
 const MAX_REMOTE_SAMPLES: u64 = 300_000;
+/// To select by category or task, all stacks have to be fetched.
+const MAX_SIFTED_SAMPLES: u64 = 3_000_000;
+/// The busiest are offered as filters.
+const MAX_THREADS: usize = 500;
 pub const MAX_STALLS: usize = 1000;
 const QUEUED_CHUNKS: usize = 8;
 const MICROSECOND: Duration = Duration::from_micros(1);
 
 pub enum Detail {
     Samples(Box<Columns>),
-    Sums(Sums),
+    Sums { threads: Vec<Thread>, overview: Box<Ranking> },
 }
 
 pub struct Contents {
     pub detail: Detail,
     pub span: Range<UnixNs>,
-    pub stalls: Vec<Stall>,
+    /// `None` if they could not be searched for.
+    pub stalls: Option<Vec<Stall>>,
+    pub flaws: FlawFinder,
     pub summary: Summary,
 }
 
-pub async fn read(source: &Source) -> anyhow::Result<Contents> {
+/// `split` is what the overview of sums is by, if the page has chosen that.
+pub async fn read(source: &Source, split: Option<Grouping>) -> anyhow::Result<Contents> {
     let mut contents = match source.file() {
-        Some(_) => read_samples(source).await?,
-        None => read_remote(source).await?,
+        Some(_) => read_samples(source, split).await?,
+        None => read_remote(source, split).await?,
     };
-    if let Detail::Sums(_) = contents.detail {
+    if let Detail::Sums { overview, .. } = &contents.detail {
+        contents.summary.coverage.notes.extend(overview.notes());
         contents.summary.coverage.note(
             "this range is shown as sums; a flame graph needs one with fewer samples, and with its stacks",
         );
@@ -47,84 +58,129 @@ pub async fn read(source: &Source) -> anyhow::Result<Contents> {
     Ok(contents)
 }
 
-async fn read_samples(source: &Source) -> anyhow::Result<Contents> {
+async fn add_up(
+    adder: &mut Adder<'_>,
+    threads: Rows,
+    split: Option<Grouping>,
+    span: &Range<UnixNs>,
+) -> anyhow::Result<Detail> {
+    let threads = Vec::from_iter(threads.into_iter().filter_map(|(_, tally)| Some(*tally.thread?)));
+    let by = split.unwrap_or_else(|| start::usual_split(threads.iter()));
+    Ok(Detail::Sums { threads, overview: adder.rank(by, span).await?.into() })
+}
+
+async fn read_samples(source: &Source, split: Option<Grouping>) -> anyhow::Result<Contents> {
     // Building the tree takes as long as reading, so it has a thread of its own.
     let (chunks, queue) = mpsc::sync_channel::<(Chunk, Selection)>(QUEUED_CHUNKS);
     let builder = thread::Builder::new().spawn(|| {
         let mut columns = Columns::default();
         queue.into_iter().for_each(|(chunk, selection)| columns.add(&chunk, &selection));
+        columns.sort();
         columns
     })?;
-    let mut stalls = StallSearch::new(source, stalls::USUAL_LENGTH);
+    let (mut stalls, mut flaws) =
+        (StallSearch::new(source, stalls::USUAL_LENGTH), FlawFinder::default());
     let (mut first, mut last) = (None::<UnixNs>, None);
     let mut add = |chunk: &Chunk, selection: &Selection| {
         let _ = chunks.send((chunk.clone(), selection.clone()));
         stalls.add(chunk);
-        for sample in selection.samples(chunk) {
-            first = Some(first.map_or(sample.time, |first| first.min(sample.time)));
-            last = last.max(Some(sample.time));
+        flaws.add_chunk(chunk, selection);
+        let vitals =
+            selection.vitals(chunk).filter(|(_, it)| it.exit.is_some()).map(|(_, it)| it.time);
+        for time in selection.samples_and_waits(chunk).map(|sample| sample.time).chain(vitals) {
+            first = Some(first.map_or(time, |first| first.min(time)));
+            last = last.max(Some(time));
         }
     };
     let summary = source.read(&mut add).await?;
     drop(chunks);
     let columns =
         builder.join().map_err(|_| anyhow!("the thread that builds the tree has died"))?;
-    let span = first.unwrap_or_default()..last.unwrap_or_default().plus(MICROSECOND);
-    let detail = match columns.is_full() {
-        true => Detail::Sums(Sums::here(source, &span).await?),
-        false => Detail::Samples(columns.into()),
+    // A gap at a file's edge is part of what it has to show.
+    let gaps = summary.coverage.gaps.iter().filter(|gap| gap.start > UnixNs(0));
+    let start = gaps.clone().map(|gap| gap.start).chain(first).min().unwrap_or_default();
+    let end = gaps.map(|gap| gap.end).chain(last.map(|last| last.plus(MICROSECOND))).max();
+    let span = start..end.unwrap_or(start.plus(MICROSECOND));
+    let detail = if columns.is_full() {
+        let mut adder = Adder::Here(source);
+        let (threads, _) = adder.top(&Grouping::Thread, MAX_THREADS).await?;
+        add_up(&mut adder, threads, split, &span).await?
+    } else {
+        Detail::Samples(columns.into())
     };
-    Ok(Contents {
-        detail,
-        span,
-        stalls: stalls.finish(source.selection.clone(), &summary),
-        summary,
-    })
+    let stalls = Some(stalls.finish(source.selection.clone(), &summary));
+    Ok(Contents { detail, span, stalls, flaws, summary })
 }
 
-async fn read_remote(source: &Source) -> anyhow::Result<Contents> {
-    let (mut remote, asked) = (source.remote().await?, source.selection.clone());
-    let (threads, mut summary) = remote.top(&Grouping::Thread, Sums::MAX_CHOICES).await?;
-    let (mut stored_stalls, mut markers) = (None, Vec::new());
+async fn read_remote(source: &Source, split: Option<Grouping>) -> anyhow::Result<Contents> {
+    let (mut source, now) = (source.with_marker_resolved().await?, Clock::SYSTEM.wall_time());
+    let mut remote = source.remote().await?;
+    if let Remote::ClickHouse(_) = remote {
+        source.selection.until = source.selection.until.or(Some(now));
+        remote = source.remote().await?;
+    }
+    let (threads, mut summary) = remote.top(&Grouping::Thread, MAX_THREADS).await?;
+    // History grows meanwhile, and all that is read must end at the same time.
+    let held = summary.coverage.held.clone();
+    let start = source.selection.since.or(held.as_ref().map(|it| it.start)).unwrap_or(now);
+    let end =
+        source.selection.until.or(held.map(|it| it.end).filter(|end| *end > start)).unwrap_or(now);
+    let end = summary
+        .coverage
+        .gaps
+        .iter()
+        .map(|gap| gap.end)
+        .fold(end.max(start.plus(MICROSECOND)), Ord::max);
+    let span = start..end;
+    source.selection.until =
+        source.selection.until.or(summary.coverage.held.as_ref().map(|it| it.end.max(start)));
+
+    let mut stored_stalls = None;
     if let Remote::Hosts(hosts) = &mut remote {
-        let (stalls, coverage) = hosts.stalls(stalls::USUAL_LENGTH, MAX_STALLS).await?;
+        let (mut stalls, coverage) = hosts.stalls(stalls::USUAL_LENGTH, MAX_STALLS).await?;
+        stalls.retain(|stall| stall.is_in(&source.selection));
         summary.coverage.notes.extend(coverage.notes);
         stored_stalls = Some(stalls);
-        markers = hosts.markers().await?;
+        summary.annotations.markers = hosts.markers().await?;
     }
-    let marker = markers.iter().rfind(|marker| Some(&marker.name) == source.marker.as_ref());
-    let mut times = Selection { until: asked.until.or(Some(Clock::SYSTEM.wall_time())), ..asked };
-    marker.iter().for_each(|marker| times.narrow_to(marker));
-    let held = summary.coverage.held.clone().unwrap_or_default();
-    let span = times.since.unwrap_or(held.start)..times.times().end;
-
-    let has_stacks =
-        summary.totals.all.samples <= MAX_REMOTE_SAMPLES && !summary.coverage.is_widened;
-    let read = if has_stacks { Some(read_samples(source).await?) } else { None };
-    // Rollups outlast stacks, and in ClickHouse they are of whole minutes.
-    let lacks_stacks = |read: &Contents| {
-        read.summary.coverage.starts_early
-            && read.summary.totals.all.samples < summary.totals.all.samples
-            || read.summary.totals.all.samples == 0 && summary.totals.all.samples > 0
+    remote.note_expiry(&span, &mut summary.coverage).await?;
+    let (samples, coverage) = (summary.totals.all.samples, &summary.coverage);
+    let is_sifted = source.selection.needs_stacks();
+    ensure!(
+        !is_sifted || samples <= MAX_SIFTED_SAMPLES,
+        "a category or a task can be selected among at most {MAX_SIFTED_SAMPLES} samples, and these are \
+         {samples}: take a shorter range, or clear that filter"
+    );
+    let has_stacks = samples <= MAX_REMOTE_SAMPLES && (!coverage.is_widened || samples == 0);
+    let read = if is_sifted || has_stacks {
+        Some(read_samples(&source, split.clone()).await?)
+    } else {
+        None
     };
-    let notes = summary.coverage.notes.clone();
-    let mut contents = match read.filter(|read| !lacks_stacks(read)) {
-        Some(read) if read.summary.totals.all.samples == 0 => Contents { span, ..read },
-        Some(read) if times.since.is_none() => read,
-        Some(read) => Contents { span: span.start..span.end.max(read.span.end), ..read },
-        None => {
-            if source.renames_frames() {
-                summary.coverage.note(
-                    "source maps and symbols apply only to ranges that are short enough for a flame graph",
-                );
-            }
-            let detail =
-                Detail::Sums(Sums::at_the_source(&mut remote, threads, &span, &mut summary).await?);
-            summary.annotations.markers = markers;
-            Contents { detail, span, stalls: Vec::new(), summary }
+    // Rollups outlast stacks.
+    let is_whole =
+        |read: &Contents| coverage.expired.is_empty() || read.summary.totals.all.samples >= samples;
+    if let Some(mut read) = read.filter(|read| is_sifted || is_whole(read)) {
+        let own = &mut read.summary.coverage;
+        own.notes.extend(summary.coverage.notes);
+        own.expired = summary.coverage.expired;
+        if !is_sifted {
+            own.gaps = summary.coverage.gaps;
         }
-    };
-    contents.summary.coverage.notes.extend(notes);
-    contents.stalls = stored_stalls.unwrap_or(contents.stalls);
-    Ok(contents)
+        return Ok(Contents { span, stalls: stored_stalls.or(read.stalls), ..read });
+    }
+
+    if source.renames_frames() {
+        summary.coverage.note(
+            "source maps and symbols apply only to ranges that are short enough for a flame graph",
+        );
+    }
+    let (detail, mut flaws) = (
+        add_up(&mut Adder::AtTheSource(remote), threads, split, &span).await?,
+        FlawFinder::default(),
+    );
+    if let Detail::Sums { overview, .. } = &detail {
+        overview.intervals.iter().for_each(|interval| flaws.add_interval(interval));
+    }
+    Ok(Contents { detail, span, stalls: stored_stalls, flaws, summary })
 }

@@ -1,52 +1,33 @@
-//! The data of the page, as bytes and as a report.
+//! The data of the page, as bytes.
 
 use super::{
     contents::{self, Contents, Detail},
-    header,
-    page::PAGE,
+    header, incidents,
 };
-use crate::output::file;
-use base64::{prelude::BASE64_STANDARD, write::EncoderWriter};
-use flate2::{Compression, write::GzEncoder};
-use renderprof_query::{Coverage, Source, Summary};
-use serde_json::json;
-use std::{io::Write, path::Path};
+use renderprof_core::analysis::top::Grouping;
+use renderprof_query::Source;
+use serde_json::Value;
 
-/// A line of JSON, and then the columns if there are any. `sides` are all the sources that the page
-/// can switch between.
-pub async fn read(source: &Source, sides: &[Source]) -> anyhow::Result<(Vec<u8>, Summary)> {
-    let mut contents = contents::read(source).await?;
-    let mut header = header::of(&mut contents, contents::MAX_STALLS);
-    let Contents { detail, span, summary, .. } = contents;
-    let title = |side: &Source| match side.file().and_then(Path::file_name) {
-        Some(name) if name != "-" => name.to_string_lossy().into_owned(),
-        _ => side.name(),
-    };
-    header["sides"] = sides.iter().map(title).collect();
-    header["grows"] = json!(source.file().is_none());
-    header["notes"] = summary.coverage.notes.iter().cloned().collect();
-    let mut bytes = format!("{header}\n").into_bytes();
-    if let Detail::Samples(columns) = detail {
-        columns.write(span.start, &mut bytes);
-    }
-    Ok((bytes, summary))
+pub struct Data {
+    pub header: Value,
+    pub contents: Contents,
 }
 
-/// The page with the data in it.
-pub async fn write_report(source: &Source, path: &Path) -> anyhow::Result<Coverage> {
-    let (bytes, Summary { totals, coverage, .. }) =
-        read(source, std::slice::from_ref(source)).await?;
-    if totals.all.samples == 0 {
-        return Err(coverage.explain("there is nothing to export"));
+impl Data {
+    pub async fn read(source: &Source, split: Option<Grouping>) -> anyhow::Result<Self> {
+        let processes = incidents::processes(source);
+        let mut contents = contents::read(source, split).await?;
+        let mut header = header::of(source, &mut contents);
+        header["processes"] = processes.await;
+        Ok(Self { header, contents })
     }
-    file::write(path, |output| {
-        write!(output, r#"{PAGE}<script id="data" type="text/plain">"#)?;
-        let mut packed = GzEncoder::new(
-            EncoderWriter::new(&mut *output, &BASE64_STANDARD),
-            Compression::default(),
-        );
-        packed.write_all(&bytes)?;
-        writeln!(packed.finish()?.finish()?, "</script>")
-    })?;
-    Ok(coverage)
+
+    /// A line of JSON, and then the columns if there are any.
+    pub fn into_bytes(self) -> Vec<u8> {
+        let mut bytes = format!("{}\n", self.header).into_bytes();
+        if let Detail::Samples(columns) = self.contents.detail {
+            columns.write(self.contents.span.start, &mut bytes);
+        }
+        bytes
+    }
 }

@@ -3,11 +3,18 @@
 mod contents;
 mod data;
 mod header;
+mod incidents;
+mod json;
 mod page;
+mod piped;
 mod questions;
+mod report;
 mod server;
+mod start;
 mod sums;
+mod verdicts;
 
-pub use data::write_report;
+pub use piped::copy_if_piped;
 pub use questions::Subjects;
+pub use report::write_report;
 pub use server::serve;

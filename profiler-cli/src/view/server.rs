@@ -27,16 +27,15 @@ const MAX_WAITING: usize = 16;
 
 type Job = (Question, oneshot::Sender<anyhow::Result<Bytes>>);
 
-/// Returns the page's URL, and the server.
-pub fn serve(
-    listener: TcpListener,
-    subjects: Subjects,
-) -> anyhow::Result<(String, impl Future<Output = io::Result<()>>)> {
-    let query = format!("token={:032x}", u128::from_le_bytes(key::random()?));
-    let url = format!("http://{}/?{query}", listener.local_addr()?);
-    let (jobs, mut waiting) = mpsc::channel::<Job>(MAX_WAITING);
-    let runtime = threads::runtime()?;
-    // One at a time, which bounds the memory.
+#[derive(Clone)]
+struct Lanes {
+    quick: mpsc::Sender<Job>,
+    slow: mpsc::Sender<Job>,
+}
+
+/// It answers one question at a time, which bounds the memory.
+fn open_lane(subjects: Arc<Subjects>) -> anyhow::Result<mpsc::Sender<Job>> {
+    let ((jobs, mut waiting), runtime) = (mpsc::channel::<Job>(MAX_WAITING), threads::runtime()?);
     threads::reader_thread().spawn(move || {
         while let Some((question, reply)) = waiting.blocking_recv() {
             if !reply.is_closed() {
@@ -44,23 +43,36 @@ pub fn serve(
             }
         }
     })?;
+    Ok(jobs)
+}
+
+/// Returns the page's URL, and the server.
+pub fn serve(
+    listener: TcpListener,
+    subjects: Subjects,
+) -> anyhow::Result<(String, impl Future<Output = io::Result<()>>)> {
+    let query = format!("token={:032x}", u128::from_le_bytes(key::random()?));
+    let url = format!("http://{}/?{query}", listener.local_addr()?);
+    let subjects = Arc::new(subjects);
+    let lanes = Lanes { quick: open_lane(Arc::clone(&subjects))?, slow: open_lane(subjects)? };
     let routes = Router::new()
         .route("/", get(Html(PAGE)))
         .route("/ask", post(ask))
         .layer(DefaultBodyLimit::max(MAX_QUESTION_BYTES))
         .layer(middleware::from_fn_with_state(Arc::from(query), guard))
-        .with_state(jobs);
+        .with_state(lanes);
     Ok((url, axum::serve(listener, routes).into_future()))
 }
 
 async fn ask(
-    State(jobs): State<mpsc::Sender<Job>>,
+    State(Lanes { quick, slow }): State<Lanes>,
     body: Bytes,
 ) -> Result<Bytes, (StatusCode, String)> {
-    let question = serde_json::from_slice(&body)
+    let question: Question = serde_json::from_slice(&body)
         .map_err(|cause| (StatusCode::BAD_REQUEST, cause.to_string()))?;
     let (reply, answer) = oneshot::channel();
     let busy = || (StatusCode::SERVICE_UNAVAILABLE, "too many questions are waiting".to_owned());
+    let jobs = if question.is_quick() { quick } else { slow };
     jobs.try_send((question, reply)).map_err(|_| busy())?;
     answer
         .await

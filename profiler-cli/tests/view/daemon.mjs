@@ -9,43 +9,52 @@ after(() => browser.close());
 
 test("a long range comes as sums, and a stall in it with its stacks", async (context) => {
   const page = await view.open(context, browser, (await view.serve(context, ...source)).url);
-  await page.getByText("A flame graph needs stacks").waitFor();
+  await view.rowsOf(page, "Overview");
   await view.drag(page, 0.001, 0.9);
+  await view.assertListsEqualTheirCommands(page);
+  await view.press(page, "Flame graph", "tab");
+  await page.getByText("A flame graph needs stacks").waitFor();
   await view.assertEqualsTheCommandLine(page, source);
   await page.getByLabel("Page", { exact: true }).selectOption({ index: 1 });
   await view.settled(page);
   await view.assertEqualsTheCommandLine(page, source);
 
+  await view.press(page, /^Clear$/);
   await view.press(page, "Events", "tab");
   const kinds = (await view.rowsOf(page, "Events")).map(([, , kind, name]) => `${kind} ${name}`);
-  assert.ok(["stall guilty", "gap No data", "marker <b>deploy</b>"].every((kind) => kinds.includes(kind)), String(kinds));
-  await page.getByRole("row", { name: "guilty" }).first().click();
+  assert.ok([/^gap .* not recorded/, /^marker <b>deploy<\/b>/].every((kind) => kinds.some((it) => kind.test(it))), String(kinds));
+  await view.press(page, "Incidents", "tab");
+  await page.getByRole("row", { name: /stall.*guilty/ }).last().click();
+  await view.settled(page);
+  assert.deepEqual((await view.rowsOf(page, "Stack")).flat(), ["guilty", "onLoad"]);
+  await view.press(page, "Show its flame graph");
   await page.getByLabel("Flame graph").waitFor();
   assert.equal((await view.rowsOf(page, "Top functions"))[0][0], "guilty");
-  await page.getByLabel("Thread").selectOption("");
-  await view.settled(page);
+  await view.press(page, /^thread \d+ ×/);
   await view.assertEqualsTheCommandLine(page, source);
 });
 
-test("a download says what it lacks", async (context) => {
+test("a report of sums has every list", async (context) => {
   const page = await view.open(context, browser, (await view.serve(context, ...source)).url);
-  await page.getByText("Download", { exact: true }).click();
-  await Promise.all([page.waitForEvent("download"), view.press(page, "Folded")]);
-  assert.match(await page.getByText("About the download").textContent(), /not recorded/);
+  await view.drag(page, 0.001, 0.9);
+  const report = await view.open(context, browser, `file://${await view.download(page, "This view")}`);
+  assert.match(await page.getByRole("status").getByText("not recorded").first().textContent(), /not recorded/);
+  for (const name of ["Overview", "Incidents", "Tasks", "Functions"]) {
+    for (const one of [page, report]) await view.press(one, name, "tab");
+    assert.deepEqual(await view.rowsOf(report, name), await view.rowsOf(page, name));
+  }
 });
 
 test("it follows what runs now, and says so when its server is gone", async (context) => {
   const { url, server } = await view.serve(context, ...source);
-  const page = await view.open(context, browser, `${url}#search=arrivesLater`);
+  const page = await view.open(context, browser, `${url}#tab=functions&search=arrivesLater`);
   await view.press(page, "Follow");
   const other = await browser.newPage();
   await other.evaluate(function arrivesLater() {
     for (const end = Date.now() + 700; Date.now() < end; );
   });
   await page.getByRole("row", { name: "arrivesLater" }).waitFor();
-  assert.deepEqual(page.errors, []);
   server.kill();
-  await page.getByRole("alert").getByText("Start it again").waitFor();
-  await page.close();
-  page.errors.length = 0;
+  await page.getByRole("alert").getByText("Start it again").first().waitFor();
+  assert.ok(await page.getByRole("row", { name: "arrivesLater" }).isVisible());
 });

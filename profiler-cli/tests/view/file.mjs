@@ -14,13 +14,11 @@ const report = `${file}.html`;
 run("export", file, "--format", "html", "-o", report);
 const [stall] = ask("stalls", file).stalls.filter((found) => found.function.name === "guilty");
 
-/** Where the canvas has the colour of a stall, as shares of its width. */
-const findStall = (page) =>
-  page.getByLabel("Timeline").evaluate((canvas) => {
-    const { data } = canvas.getContext("2d").getImageData(0, 2, canvas.width, 1);
-    const red = Array.from({ length: canvas.width }, (_, x) => x).filter((x) => data[4 * x] > 200 && data[4 * x + 1] < 60 && data[4 * x + 3] > 0);
-    return [red.findLast((x, at) => !(red[at - 1] > x - 30)) / canvas.width, red.at(-1) / canvas.width];
-  });
+/** Where the stall's mark lies, as shares of the timeline's width. */
+async function findStall(page) {
+  const [mark, { x, width }] = await Promise.all([page.getByRole("button", { name: /^Stall .* in guilty/ }), page.getByLabel("Timeline")].map((part) => part.boundingBox()));
+  return [mark.x, mark.x + mark.width].map((edge) => (edge - x) / width);
+}
 
 const counts = async (page, name) => Object.fromEntries((await rowsOf(page, name)).map((row) => [row[0], number(row.at(-1))]));
 
@@ -76,7 +74,7 @@ test("filters, the heat map and the keys select what the URL then shares", async
   const { url } = await serve(context, file);
   const page = await open(context, browser, url);
   await page.getByLabel("Page", { exact: true }).selectOption(stall.page);
-  await page.getByLabel("Process").selectOption(String(stall.pid));
+  await page.getByLabel("Process", { exact: true }).selectOption(String(stall.pid));
   await page.getByLabel("Label").fill("process_type=renderer");
   await page.keyboard.press("Enter");
   await press(page, "Heat map");
@@ -90,13 +88,14 @@ test("filters, the heat map and the keys select what the URL then shares", async
 
   const [thread] = ask("top", file, "--by", "thread", ...view.optionsOf(page)).rows;
   await page.getByLabel("Thread").selectOption(String(thread.tid));
+  await view.settled(page);
   assert.equal(await view.samplesOf(page), thread.self);
   await page.getByLabel("Label").fill("job=none");
   await page.keyboard.press("Enter");
   await page.getByText("No samples here").waitFor();
   await page.goBack();
-  await page.getByLabel("Flame graph").press("2");
-  await press(page, "Total");
+  await page.getByLabel("Flame graph").press("6");
+  await press(page, /^Total$/);
   const totals = (await rowsOf(page, "Functions")).map((row) => number(row[5]));
   assert.deepEqual(totals, totals.toSorted((one, other) => other - one));
 });
@@ -123,6 +122,13 @@ test("the flame graph zooms, inverts, searches and shows all frames", async (con
   const matched = parseFloat(await page.getByLabel("Matches").textContent());
   assert.ok(Math.abs(matched - (100 * samplesWith(stacks, "helper")) / samples) < 0.1, String(matched));
   assert.deepEqual((await rowsOf(page, "Top functions")).map(([name]) => name), ["helper"]);
+  await page.keyboard.type(" ");
+  assert.equal(parseFloat(await page.getByLabel("Matches").textContent()), matched);
+  // Among all frames, a box with no name has that of its category.
+  const [{ self: compiling }] = ask("top", file, "--by", "category").rows.filter(({ name }) => name === "compile");
+  await page.getByLabel("Search").fill("[compile]");
+  assert.ok(compiling > 0);
+  assert.doesNotMatch(await page.getByLabel("Matches").textContent(), /^0\.0%/);
 });
 
 async function assertVerdicts(page, diff) {
@@ -137,15 +143,27 @@ test("two ranges and two files get the verdicts of diff, and a range downloads",
   await press(page, "Use the selection as before");
   await drag(page, start, end);
   await press(page, "Use the selection as after");
+  await press(page, "Rates");
   const sides = ["before", "after"].flatMap((name) => [`--${name}`, spanOf(page, name).map(view.timeOf).join("..")]);
-  await assertVerdicts(page, ask("diff", file, "--page", stall.page, ...sides));
+  await assertVerdicts(page, ask("diff", file, "--page", stall.page, "--rate", ...sides));
 
-  const download = async (format) => (await Promise.all([page.waitForEvent("download"), page.getByText("Download", { exact: true }).click().then(() => press(page, format))]))[0].path();
+  assert.deepEqual((await view.askAsShown(page))[0].regressions.map(({ name }) => view.printable(name)), (await rowsOf(page, "Slower")).map(([name]) => name));
+  await page.getByRole("row", { name: "guilty" }).click();
+  assert.match(await view.textOf(page, "The function before"), /no samples on this side/);
+  assert.match(await view.textOf(page, "The function after"), /guilty.*Callers.*onLoad/);
+
+  await press(page, "Flame graph", "tab");
+  await drag(page, start, end);
+  await press(page, "Invert");
+  await page.getByLabel("Search").fill("guilty");
+  const download = (format) => view.download(page, format);
   for (const format of ["Recording", "Firefox", "pprof", "Folded"]) assert.equal(ask("top", await download(format)).samples, await view.samplesOf(page), format);
   assert.equal(ask("top", await download(".cpuprofile")).rows[0].name, "guilty");
   assert.match(readFileSync(await download("SVG"), "utf8"), /^<svg.*guilty/s);
-  writeFileSync(`${file}.part.html`, readFileSync(await download("This view")));
-  assert.equal(await view.samplesOf(await open(context, browser, `file://${file}.part.html`)), await view.samplesOf(page));
+  const part = await open(context, browser, `file://${await download("This view")}`);
+  assert.equal(await view.samplesOf(part), await view.samplesOf(page));
+  assert.deepEqual(["tab", "search", "inverted"].map((name) => stateOf(part).get(name)), ["flame", "guilty", "true"]);
+  await part.getByText(`only page ${stall.page}`).waitFor();
 
   const calm = `${file}.calm`;
   run("export", file, "--format", "rprof", "--since", stall.end_time, "-o", calm);
@@ -153,6 +171,57 @@ test("two ranges and two files get the verdicts of diff, and a range downloads",
   await assertVerdicts(both, ask("diff", calm, file));
   await press(both, /^After:/);
   assert.equal(await view.samplesOf(both), ask("top", file).samples);
+});
+
+test("the overview, the tasks and the processes equal their commands, and a row filters every screen", async (context) => {
+  const page = await open(context, browser, (await serve(context, file)).url);
+  await view.assertListsEqualTheirCommands(page);
+  for (const [split, row] of [["category", "javascript"], ["page", "[no page]"]]) {
+    await press(page, "Overview", "tab");
+    await view.pick(page, "Split", split);
+    const samples = number((await rowsOf(page, "Overview")).find(([name]) => name === row)[3]);
+    await page.getByRole("cell", { name: row, exact: true }).click();
+    await view.settled(page);
+    assert.deepEqual([await view.samplesOf(page), (await view.askAsShown(page))[0].samples], [samples, samples]);
+    if (split === "category") await view.assertEqualsTheCommandLine(page, [file]);
+    await press(page, `${split} ${row} ×`);
+  }
+});
+
+test("at 900 pixels and at 500, functions have their names and their details in sight", async (context) => {
+  for (const width of [900, 500]) {
+    const page = await open(context, browser, `file://${report}#tab=functions`, { viewport: { width, height: 900 } });
+    const [name, details] = await Promise.all([page.getByRole("cell", { name: /^guilty/ }).first(), page.locator(".details h2")].map((part) => part.boundingBox()));
+    assert.ok(name.width > 200 && details.y + details.height < 900, JSON.stringify([name, details]));
+    assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), width);
+  }
+});
+
+test("an import has at most one core for a thread, and says that its format has no handlers", async (context) => {
+  const nodes = [{ id: 1, callFrame: { functionName: "(root)" }, children: [2] }, { id: 2, callFrame: { functionName: "f", url: "http://a.test/a.js" } }];
+  const timeDeltas = Array.from({ length: 2000 }, (_, at) => (at % 100 === 99 ? 60_000 : 500));
+  writeFileSync(`${file}.cpuprofile`, JSON.stringify({ nodes, startTime: 0, endTime: 2_190_000, samples: timeDeltas.map(() => 2), timeDeltas }));
+  const page = await open(context, browser, `${(await serve(context, `${file}.cpuprofile`)).url}#tab=handlers`);
+  await page.getByText("This format has none").waitFor();
+  assert.equal(Math.max(...(await view.coresOf(page))), 1);
+});
+
+test("two files compare a page whose port has changed", async (context) => {
+  const traces = [[8001, 100], [8002, 400]].map(([port, slow]) => {
+    const url = `http://a.test:${port}/`;
+    const nodes = ["(root)", "same", "slow"].map((functionName, at) => ({ id: at + 1, parent: at > 0 ? 1 : undefined, callFrame: { functionName, url: at > 0 ? `${url}a.js` : "", lineNumber: at } }));
+    const samples = Array.from({ length: 400 + slow }, (_, at) => ((at * slow) % (400 + slow) < slow ? 3 : 2));
+    const event = (name, data) => ({ name, ph: "P", id: "0x1", pid: 7, tid: 7, ts: 1, args: { data } });
+    const frames = [{ frame: "A", url, processId: 7 }];
+    const traceEvents = [{ ...event("TracingStartedInBrowser", { frames }), ph: "I" }, event("Profile", { startTime: 1 }), event("ProfileChunk", { cpuProfile: { nodes, samples }, timeDeltas: samples.map(() => 1000) })];
+    writeFileSync(`${file}.${port}.json`, JSON.stringify({ traceEvents }));
+    return `${file}.${port}.json`;
+  });
+  const page = await open(context, browser, (await serve(context, ...traces, "--page", "http://a.test:8001")).url);
+  await page.getByText("after: the page has another port there: http://a.test:8002").waitFor();
+  await page.getByRole("row", { name: /^slow/ }).click();
+  assert.match(await view.textOf(page, "The function before"), /a\.test:8001.*100 samples/);
+  assert.match(await view.textOf(page, "The function after"), /a\.test:8002.*400 samples/);
 });
 
 test("a file with no times has all but a timeline", async (context) => {

@@ -22,10 +22,12 @@ export async function serve(test, ...words) {
 export const settled = (page) => page.waitForSelector("body[aria-busy=false]");
 
 /** The test fails on any error in the console that it does not take out of `page.errors`. */
-export async function open(test, browser, url) {
-  const page = await browser.newPage({ viewport: { width: 1366, height: 768 } });
+export async function open(test, browser, url, options = {}) {
+  const page = await browser.newPage({ viewport: { width: 1366, height: 768 }, ...options });
   page.errors = [];
-  page.on("console", (message) => ["error", "warning"].includes(message.type()) && page.errors.push(message.text()));
+  // The page itself shows a question that has failed, and tests look for that there.
+  const isFault = (message) => ["error", "warning"].includes(message.type()) && !message.text().startsWith("Failed to load resource");
+  page.on("console", (message) => isFault(message) && page.errors.push(message.text()));
   page.on("pageerror", (error) => page.errors.push(error.stack));
   page.on("dialog", (dialog) => page.errors.push(dialog.message()));
   page.on("request", (request) => /^(data|blob):/.test(request.url()) || request.url().startsWith(url.split(/[?#]/)[0]) || page.errors.push(request.url()));
@@ -53,6 +55,61 @@ export async function drag(page, from, to) {
   await settled(page);
 }
 
+export const TABS = ["Overview", "Incidents", "Processes", "Tasks", "Flame graph", "Functions", "Handlers", "Events", "Compare"];
+
+export const textOf = (page, label) => page.getByLabel(label, { exact: true }).textContent();
+
+export async function pick(page, menu, choice) {
+  await page.getByLabel(menu, { exact: true }).selectOption(choice);
+  await settled(page);
+}
+
+/** Returns the path of the file. */
+export async function download(page, format) {
+  await page.getByText("Download", { exact: true }).click();
+  const [file] = await Promise.all([page.waitForEvent("download"), press(page, format)]);
+  const path = `${await file.path()}.${file.suggestedFilename()}`;
+  await file.saveAs(path);
+  return path;
+}
+
+/** Has a shell run what the page shows as its command, and returns each answer. */
+export async function askAsShown(page) {
+  const script = `renderprof() { "$RENDERPROF" "$@" --json $([ "$1" = diff ] || echo --limit 0); }; ${await textOf(page, "Command")}`;
+  return execFileSync("bash", ["-ec", script], { encoding: "utf8", stdio: "pipe", maxBuffer: 1 << 28 }).trim().split("\n").map((line) => JSON.parse(line));
+}
+
+/** Of the overview or the tasks. */
+export async function assertRankingEqualsItsCommand(page, name) {
+  const [rows, [top]] = [await rowsOf(page, name), await askAsShown(page)];
+  assert.ok(rows.length > 0);
+  assert.deepEqual(rows.map(([row, , , samples]) => [row, number(samples)]).toSorted(), top.rows.map((row) => [row.name, row.self]).toSorted());
+}
+
+export async function assertListsEqualTheirCommands(page) {
+  await press(page, "Overview", "tab");
+  for (const split of await page.getByLabel("Split").locator("option").evaluateAll((all) => all.map(({ value }) => value))) {
+    await pick(page, "Split", split);
+    await assertRankingEqualsItsCommand(page, "Overview");
+  }
+  await press(page, "Tasks", "tab");
+  await assertRankingEqualsItsCommand(page, "Tasks");
+  await press(page, "Processes", "tab");
+  const [rows, [{ processes }]] = [await rowsOf(page, "Processes"), await askAsShown(page)];
+  assert.deepEqual(rows.map(([title]) => Number(title.split(" ").at(-1))).toSorted(), processes.map(({ pid }) => pid).toSorted());
+}
+
+/** What the tooltip says of the timeline's load at each tenth pixel, in cores. */
+export const coresOf = (page) =>
+  page.getByLabel("Timeline").evaluate((canvas) => {
+    const { left, top, width } = canvas.getBoundingClientRect();
+    return Array.from({ length: width / 10 }, (_, step) => {
+      canvas.dispatchEvent(new PointerEvent("pointermove", { clientX: left + 10 * step + 1, clientY: top + 30 }));
+      const [, amount, isShare] = /^([\d.]+)(%?) (of a )?core/m.exec(document.querySelector(".tooltip").innerText) ?? [];
+      return Number(amount ?? 0) / (isShare ? 100 : 1);
+    });
+  });
+
 export const stateOf = (page) => new URLSearchParams(new URL(page.url()).hash.slice(1));
 export const printable = (name) => name.replace("\u202e", "\\u{202e}");
 export const number = (text) => Number(text.replaceAll(",", ""));
@@ -62,7 +119,7 @@ export const spanOf = (page, name) => stateOf(page).get(name)?.split("..").map(N
 /** The options that select what the page's URL does. */
 export function optionsOf(page) {
   const [state, span] = [stateOf(page), spanOf(page, "range") ?? spanOf(page, "window")];
-  const filters = [["page", "--page"], ["pid", "--pid"], ["labels", "--label"]].flatMap(([name, option]) => state.getAll(name).flatMap((value) => [option, value]));
+  const filters = [["page", "--page"], ["pid", "--pid"], ["tid", "--tid"], ["labels", "--label"], ["category", "--category"], ["task", "--task"]].flatMap(([name, option]) => state.getAll(name).flatMap((value) => [option, value]));
   return [...(span ? ["--since", timeOf(span[0]), "--until", timeOf(span[1])] : []), ...filters];
 }
 

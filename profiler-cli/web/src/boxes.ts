@@ -18,9 +18,24 @@ export interface Box {
   children?: Box[];
 }
 
+/** Code with no name is told apart by what it does. */
+export const labelOf = (func: Func, category: number): string =>
+  func.isNameless
+    ? `[${CATEGORIES[category] === "other" ? func.place || "unknown" : CATEGORIES[category]}]`
+    : func.name;
+
 export class Flame {
+  private static last?: Flame;
+
+  /** The same one as before, if nothing has changed. */
+  static of(selection: Selection, allFrames: boolean, inverted: boolean): Flame {
+    const { last } = Flame;
+    const isSame = last?.selection === selection && last.allFrames === allFrames && last.inverted === inverted;
+    return (Flame.last = isSame ? last : new Flame(selection, allFrames, inverted));
+  }
+
   readonly root: Box;
-  /** Only if inverted: the samples that end at each node. */
+  /** Only if inverted: the samples that end at each node, and those of the leaves that have joined it. */
   private readonly own?: Counts;
   /** Only if inverted: how far up each leaf has been followed. */
   private readonly reached: Uint32Array;
@@ -29,7 +44,7 @@ export class Flame {
   /** For each function and kind, the box that was made last. */
   private readonly latest: (Box | undefined)[];
 
-  constructor(
+  private constructor(
     readonly selection: Selection,
     readonly allFrames: boolean,
     readonly inverted: boolean,
@@ -61,14 +76,11 @@ export class Flame {
     const func = functions[tree.function[node]];
     const category = categoryOf(tree.style[node]);
     const tier = tierOf(tree.style[node]);
-    // Code with no name is told apart by what it does.
     const kind = func.isNameless ? category : 0;
     const slot = tree.function[node] * CATEGORIES.length + kind;
     let box = this.latest[slot];
     if (box?.parent !== parent) {
-      const label = func.isNameless
-        ? `[${CATEGORIES[category] === "other" ? func.place || "unknown" : CATEGORIES[category]}]`
-        : func.name;
+      const label = labelOf(func, category);
       const [key, tiers] = [func.key.slice(0, 7) + kind.toString(36), TIERS.map(() => 0)];
       box = { parent, key, label, function: func, count: { samples: 0, cpu: 0 }, category, tiers, first: 0 };
       children.push((this.latest[slot] = box));
@@ -100,14 +112,37 @@ export class Flame {
     }
   }
 
-  private findCallers(box: Box, children: Box[]): void {
-    const [{ caller, owner }, { next, reached }] = [this.selection.data.tree, this];
+  private findCallers(box: Box, { samples, cpu }: Counts, children: Box[]): void {
+    const [{ caller, owner }, { next, reached, allFrames }] = [this.selection.data.tree, this];
+    const above = (leaf: number): number => (allFrames ? caller[reached[leaf]] : owner[caller[reached[leaf]]]);
     for (let leaf = box.first; leaf > 0;) {
-      const following = next[leaf];
-      reached[leaf] = this.allFrames ? caller[reached[leaf]] : owner[caller[reached[leaf]]];
-      if (reached[leaf] > 0) this.take(box, children, reached[leaf], leaf);
+      const node = above(leaf);
+      let following = next[leaf];
+      // Leaves that meet go on as one. Most of them are neighbours in the list.
+      for (; following > 0 && above(following) === node; following = next[following]) {
+        samples[leaf] += samples[following];
+        cpu[leaf] += cpu[following];
+      }
+      reached[leaf] = node;
+      if (node > 0) this.take(box, children, node, leaf);
       leaf = following;
     }
+  }
+
+  /** The samples that have a box which `isMatch` accepts. */
+  matching(isMatch: (func: Func, category: number) => boolean): Count {
+    const [{ functions, tree }, { samples, cpu }] = [this.selection.data, this.selection.through];
+    // For each function and category: 0 until it is asked, and then 1 for no and 2 for yes.
+    const [answers, sum] = [new Uint8Array(this.latest.length), { samples: 0, cpu: 0 }];
+    for (let node = 1; node < tree.end.length;) {
+      const category = categoryOf(tree.style[node]);
+      const slot = tree.function[node] * CATEGORIES.length + category;
+      answers[slot] ||= 1 + Number(isMatch(functions[tree.function[node]], category));
+      const isFound = answers[slot] === 2 && this.isShown(node);
+      if (isFound) [sum.samples, sum.cpu] = [sum.samples + samples[node], sum.cpu + cpu[node]];
+      node = isFound || samples[node] === 0 ? tree.end[node] : node + 1;
+    }
+    return sum;
   }
 
   /** The largest first. */
@@ -116,7 +151,7 @@ export class Flame {
     const children: Box[] = [];
     if (!this.own) this.findCallees(parent, children);
     else if (parent === this.root) this.findLeaves(this.own, children);
-    else this.findCallers(parent, children);
+    else this.findCallers(parent, this.own, children);
     parent.children = children.toSorted((one, other) => amount(other.count) - amount(one.count));
     return parent.children;
   }

@@ -24,6 +24,8 @@ const CATEGORY_COLOURS = [
 /** The faster the tier, the deeper the gold. */
 const TIER_COLOURS = ["#f1e6bb", "#fbdf7e", "#f3cdec", "#f9c277", "#f0a028"];
 export const HANDLER_COLOURS = ["#5b9bea", "#f0a23c", "#5fbf84", "#e5739a", "#a488e8", "#4fc3ce"];
+/** For the first rows of the overview. */
+export const ROW_COLOURS = [...HANDLER_COLOURS, "#c9c34a", "#c98f6b"];
 export const REST_COLOUR = "#aab1bc";
 
 export const categoryColour = (name: string): string => CATEGORY_COLOURS[CATEGORIES.indexOf(name)] ?? REST_COLOUR;

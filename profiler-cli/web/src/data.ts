@@ -1,5 +1,7 @@
 // What the Rust side sends: a line of JSON, and then columns of varints. Times are Unix microseconds.
 
+import type { Flaw, ProcessList, Stall, Start } from "./records";
+
 /** The end is not included. */
 export type Span = [start: number, end: number];
 
@@ -58,32 +60,50 @@ export interface FunctionRow {
   tiers: number[];
 }
 
-export type Split = "category" | "handler";
+/** A name that is `null` stands for all that the others leave. */
+export type NamedCounts = [name: string | null, samples: number, cpu: number][];
 
-export type Step = { span: Span } & Record<Split, [name: string, samples: number, cpu: number][]>;
+/** The rows of `top`, by one key. */
+export interface Ranking {
+  all: Count;
+  rows: FunctionRow[];
+  /** Smaller rows are left out. */
+  isCut?: boolean;
+  /** Of its first rows, where it is of sums by page or by a label. */
+  steps?: { span: Span; counts: NamedCounts }[];
+  notes?: string[];
+}
 
 export interface Sums {
   all: Count;
-  lost: number;
-  rows: FunctionRow[];
-  pages: string[];
-  steps: Step[];
+  /** The time that they are of, which may have been rounded outward. */
+  span: Span;
+  steps: { span: Span; category: NamedCounts; handler: NamedCounts }[];
+  /** By their keys. Others have to be asked for. */
+  rankings: Partial<Record<string, Ranking>>;
 }
 
 export interface Header {
-  sides: string[];
-  /** It is of a daemon or a store, not of a file. */
-  grows: boolean;
   span: Span;
   notes: string[];
-  absent: { server: string; error: string }[];
-  stalls: { span: Span; thread: Thread; function: string; cause: string; share: number }[];
+  flaws: Flaw[];
+  stalls: Stall[];
+  /** They could not be searched for. */
+  lacksStalls: boolean;
+  processes: ProcessList;
   markers: { span: Span; name: string; pid: number | null; tid: number | null }[];
-  gaps: Span[];
-  losses: { span: Span; samples: number }[];
   threads: Thread[];
+  usualSplit: string;
+  formatLacksHandlers: boolean;
+  /** Only in a report. */
+  start?: Start;
+}
+
+/** What the numbers in the columns stand for. */
+interface Names {
   functions: Func[];
   handlers: string[];
+  tasks: string[];
   lines: [url: string, line: number][];
 }
 
@@ -109,6 +129,7 @@ export interface Cases {
   handler: Uint32Array;
   /** One more than its index, or 0 if unknown. */
   line: Uint32Array;
+  task: Uint32Array;
 }
 
 /** In order of time. */
@@ -117,8 +138,10 @@ export interface Rows {
   case: Uint32Array;
 }
 
-export type Exact = Header & { sums?: undefined; tree: Tree; cases: Cases; rows: Rows };
+export type Exact = Header & Names & { sums?: undefined; tree: Tree; cases: Cases; rows: Rows };
 export type Data = Exact | (Header & { sums: Sums });
+
+export const overlap = (one: Span, other: Span): boolean => one[0] < other[1] && other[0] < one[1];
 
 export const categoryOf = (style: number): number => style & 31;
 /** -1 if it has none. */
@@ -168,7 +191,7 @@ function addUp(column: Uint32Array | Float64Array, start: number): void {
 
 export function decode(bytes: Uint8Array): Data {
   let at = bytes.indexOf(10) + 1;
-  const header: Header & { sums?: Sums } = JSON.parse(new TextDecoder().decode(bytes.subarray(0, at)));
+  const header: Header & Names & { sums?: Sums } = JSON.parse(new TextDecoder().decode(bytes.subarray(0, at)));
   if (header.sums) return { ...header, sums: header.sums };
 
   const small = (length: number = small(1)[0]): Uint32Array => {
@@ -190,6 +213,7 @@ export function decode(bytes: Uint8Array): Data {
     category: small(),
     handler: small(),
     line: small(),
+    task: small(),
   };
   const rows = { time: large(), case: small() };
   addUp(cases.node, 0);

@@ -2,24 +2,29 @@
 
 import { printable } from "./format";
 
-type Child = Node | string | false | undefined;
+export type Child = Node | string | false | undefined;
 type Properties<Tag extends keyof HTMLElementTagNameMap> = Partial<
   Omit<HTMLElementTagNameMap[Tag], "style" | "innerHTML" | "outerHTML">
 > & {
   /** When it is made anew, the element with the same key takes over the focus. */
   key?: string;
+  /** The lines of its tooltip. Unlike a title, that outlasts being made anew. */
+  tip?: string[];
 };
 
-const nodes = (children: Child[]): (Node | string)[] =>
-  children.flatMap((child) => (typeof child === "string" ? printable(child) : child || []));
+const nodes = (children: Child[]): Node[] =>
+  children.flatMap((child) => (typeof child === "string" ? new Text(printable(child)) : child || []));
+
+export const tips = new WeakMap<Element, string[]>();
 
 export function element<Tag extends keyof HTMLElementTagNameMap>(
   tag: Tag,
-  { key, ...properties }: Properties<Tag> = {},
+  { key, tip, ...properties }: Properties<Tag> = {},
   ...children: Child[]
 ): HTMLElementTagNameMap[Tag] {
   const made = Object.assign(document.createElement(tag), properties);
   if (key) made.dataset.key = key;
+  if (tip) tips.set(made, tip);
   made.append(...nodes(children));
   return made;
 }
@@ -84,14 +89,37 @@ export function swatch(colour: string): HTMLElement {
 export const advice = (title: string, text: string, ...actions: Child[]): HTMLElement =>
   box("advice", element("h2", {}, title), element("p", {}, text), box("row", ...actions));
 
-/** Replaces the children, and keeps the focus. */
+/** Replaces the children, and keeps the focus. One that stays is not touched, and so keeps what is typed in it. */
 export function fill(parent: HTMLElement, ...children: Child[]): void {
   const focused = document.activeElement;
   const key = focused instanceof HTMLElement && parent.contains(focused) ? focused.dataset.key : undefined;
   const wanted = nodes(children);
-  if (wanted.length === parent.childNodes.length && wanted.every((node, at) => node === parent.childNodes[at])) return;
-  parent.replaceChildren(...wanted);
+  const staying = new Set(wanted);
+  for (const old of Array.from(parent.childNodes)) if (!staying.has(old)) old.remove();
+  let next = parent.firstChild;
+  for (const node of wanted) {
+    if (node === next) next = node.nextSibling;
+    else parent.insertBefore(node, next);
+  }
   if (key) parent.querySelector<HTMLElement>(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
 }
+
+/** Like `fill`, but a child that would look the same stays, with any text that is selected in it. */
+export function renew(parent: HTMLElement, ...children: Child[]): void {
+  const old = Array.from(parent.childNodes);
+  fill(parent, ...nodes(children).map((node, at) => (old[at]?.isEqualNode(node) ? old[at] : node)));
+}
+
+/** A figure, between what it is and a remark. */
+export const fact = (name: string, figure: string, remark = ""): HTMLElement =>
+  box("fact", span("faint", name), element("strong", {}, figure), span("faint", remark));
+
+/** Those with no text are left out. */
+export const definitions = (...pairs: [term: string, text: Child | null][]): HTMLElement =>
+  element(
+    "dl",
+    {},
+    ...pairs.flatMap(([term, text]) => (text ? [element("dt", {}, term), element("dd", {}, text)] : [])),
+  );
 
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));

@@ -1,9 +1,20 @@
 // The numbers of the tables. They equal those of `top` and `handlers`.
 
-import { CATEGORIES, type Count, type Data, type Func, type FunctionRow, type Span, type Split, TIERS } from "./data";
+import {
+  CATEGORIES,
+  type Count,
+  type Data,
+  type Exact,
+  type Func,
+  type FunctionRow,
+  type Ranking,
+  type Span,
+  TIERS,
+} from "./data";
 import { TIER_PLACES, callers, owners, ownersAndTiers } from "./derived";
-import type { Filter } from "./filter";
-import { type Counts, Selection, larger, samplesOf } from "./selection";
+import { rowOf } from "./filter";
+import type { Filter } from "./records";
+import { type Counts, Selection, countCases, larger, samplesOf } from "./selection";
 
 export interface Row {
   name: string;
@@ -13,15 +24,12 @@ export interface Row {
 
 export interface Figures {
   all: Count;
-  lost: number;
   functions: FunctionRow[];
   category: Row[];
   handler: Row[];
   /** Sums have none. */
   selection?: Selection;
 }
-
-const overlap = (one: Span, other: Span): boolean => one[0] < other[1] && other[0] < one[1];
 
 const named = (counts: Counts, names: string[]): Row[] =>
   counts.ranked().map(([index, count]) => ({ name: names[index], count }));
@@ -47,27 +55,57 @@ function functionRows(selection: Selection): FunctionRow[] {
   return rows.toSorted((one, other) => larger(one.own, other.own) || larger(one.total, other.total));
 }
 
-/** Sums are already of the range and the filter. */
+/** Adds up those with the same name, and puts the largest first. */
+function merged(rows: Row[]): Row[] {
+  const counts = new Map<string, Count>();
+  for (const { name, count } of rows) {
+    const known = counts.get(name) ?? { samples: 0, cpu: 0 };
+    counts.set(name, { samples: known.samples + count.samples, cpu: known.cpu + count.cpu });
+  }
+  return Array.from(counts, ([name, count]) => ({ name, count })).toSorted((one, other) =>
+    larger(one.count, other.count),
+  );
+}
+
+/** The column that has each case's row of `top --by`, and the names of its values. */
+export function columnOf({ cases, threads, tasks, handlers }: Exact, by: string): [Uint32Array, string[]] {
+  if (by === "category") return [cases.category, CATEGORIES];
+  if (by === "handler") return [cases.handler, handlers];
+  return by === "task" ? [cases.task, tasks] : [cases.thread, threads.map((thread) => rowOf(thread, by))];
+}
+
+/** `samples` are those of each case. */
+export function rankingOf(data: Exact, samples: Float64Array, by: string): Ranking {
+  const [column, names] = columnOf(data, by);
+  const rows = merged(named(countCases(data, samples, column, names.length), names));
+  const [all] = merged(rows.map(({ count }) => ({ name: "", count })));
+  return {
+    all: all?.count ?? { samples: 0, cpu: 0 },
+    rows: rows.map(({ name, count }) => ({
+      function: { key: name, name, place: "" },
+      own: count,
+      total: count,
+      tiers: [],
+    })),
+  };
+}
+
+/** Sums are already of the range and the filter. Their functions have to be asked for. */
 export function figuresOf(data: Data, span: Span, filter: Filter): Figures {
   if (data.sums) {
-    const { all, lost, rows, steps } = data.sums;
-    const add = (split: Split): Row[] => {
-      const counts = new Map<string, Count>();
-      for (const [name, samples, cpu] of steps.flatMap((step) => step[split])) {
-        const known = counts.get(name) ?? { samples: 0, cpu: 0 };
-        counts.set(name, { samples: known.samples + samples, cpu: known.cpu + cpu });
-      }
-      return Array.from(counts, ([name, count]) => ({ name, count })).toSorted((one, other) =>
-        larger(one.count, other.count),
+    const { all, steps } = data.sums;
+    const add = (by: "category" | "handler"): Row[] =>
+      merged(
+        steps.flatMap((step) =>
+          step[by].map(([name, samples, cpu]) => ({ name: name ?? "", count: { samples, cpu } })),
+        ),
       );
-    };
-    return { all, lost, functions: rows, category: add("category"), handler: add("handler") };
+    return { all, functions: [], category: add("category"), handler: add("handler") };
   }
   const selection = new Selection(data, samplesOf(data, span, filter));
   const add = (column: Uint32Array, names: string[]): Row[] => named(selection.count(column, names.length), names);
   return {
     all: selection.through.at(0),
-    lost: data.losses.reduce((lost, loss) => lost + (overlap(loss.span, span) ? loss.samples : 0), 0),
     functions: functionRows(selection),
     category: add(data.cases.category, CATEGORIES),
     handler: add(data.cases.handler, data.handlers),

@@ -1,6 +1,7 @@
 // Numbers, times and names as text.
 
 import type { Count, Span } from "./data";
+import type { Start } from "./records";
 import { amount } from "./selection";
 
 const MAX_CHARACTERS = 2000;
@@ -31,10 +32,41 @@ export const cpuTime = ({ cpu, samples }: Count): string => (cpu > 0 || samples 
 
 export const isWallClock = (time: number): boolean => time >= YEAR_2000;
 
+export const nanoseconds = (time: number): string => length(time / 1000);
+export const megabytes = (bytes: number): string => `${whole(bytes / 1e6)} MB`;
+export const counted = (count: number, one: string): string => `${whole(count)} ${one}${count === 1 ? "" : "s"}`;
+
+let zone: { name: string; offsetAt(time: number): number } = { name: "UTC", offsetAt: () => 0 };
+
+/** All times are in the zone of the notes and of the commands, wherever the page is opened. */
+export function useZone({ name, offset }: Start["zone"]): void {
+  const minutes = Math.abs(offset / 60);
+  const hours = `${offset < 0 ? "−" : "+"}${Math.floor(minutes / 60)}:${String(Math.floor(minutes % 60)).padStart(2, "0")}`;
+  zone = { name: offset ? `UTC${hours}` : "UTC", offsetAt: () => offset * 1e6 };
+  if (!name) return;
+  try {
+    const names = new Intl.DateTimeFormat("en", { timeZone: name, timeZoneName: "longOffset" });
+    const offsetAt = (time: number): number => {
+      const [, sign, hour, minute] = /GMT([+-])(\d+):(\d+)/.exec(names.format(time / 1000)) ?? ["", "+", "0", "0"];
+      return Number(`${sign}1`) * (60 * Number(hour) + Number(minute)) * 60e6;
+    };
+    zone = { name, offsetAt };
+  } catch {
+    // A browser that does not know the zone keeps its present offset.
+  }
+}
+
+export const zoneName = (): string => zone.name;
+export const zoneOffset = (time: number): number => zone.offsetAt(time);
+
 /** Such as `2026-03-01T03:12:00.000`. */
-export function localTime(time: number): string {
-  const milliseconds = Math.floor(time / 1000);
-  return new Date(milliseconds - 60_000 * new Date(milliseconds).getTimezoneOffset()).toISOString().slice(0, -1);
+export const localTime = (time: number): string =>
+  new Date(Math.floor((time + zone.offsetAt(time)) / 1000)).toISOString().slice(0, -1);
+
+/** The reverse. */
+export function timeOf(local: string): number {
+  const time = Date.parse(`${local}Z`) * 1000;
+  return time - zone.offsetAt(time - zone.offsetAt(time));
 }
 
 /** As exact as steps of this length need. `origin` is zero for a source with no wall clock. */
@@ -57,7 +89,7 @@ export function shortPlace(place: string): string {
   return place.includes("://") && name !== "" && !name.startsWith(":") ? name : place;
 }
 
-export const samplesText = (samples: number): string => (samples === 1 ? "1 sample" : `${whole(samples)} samples`);
+export const samplesText = (samples: number): string => counted(samples, "sample");
 
 /** With its date, unless the window has only one. */
 export function moment(time: number, step: number, origin: number, window: Span): string {

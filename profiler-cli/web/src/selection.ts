@@ -1,7 +1,8 @@
 // The samples of a range and a filter, and their sums by stack.
 
-import type { Count, Exact, Span } from "./data";
-import { type Filter, passes } from "./filter";
+import { CATEGORIES, type Count, type Exact, type Span } from "./data";
+import { passes } from "./filter";
+import type { Filter } from "./records";
 
 /** A count for each index. */
 export class Counts {
@@ -44,21 +45,28 @@ function firstAtOrAfter(times: Float64Array, time: number): number {
 /** The first row of the span, and the one after its last. */
 export const rowsOf = ({ rows }: Exact, span: Span): number[] => span.map((time) => firstAtOrAfter(rows.time, time));
 
-/** 1 for each thread that passes. */
-export const keptThreads = ({ threads }: Exact, filter: Filter): Uint8Array =>
-  Uint8Array.from(threads, (thread) => Number(passes(thread, filter)));
+/** 1 for each case that passes. */
+export function keptCases({ threads, tasks, cases }: Exact, filter: Filter): Uint8Array {
+  const ofThreads = Uint8Array.from(threads, (thread) => Number(passes(thread, filter)));
+  const ofCategories = Uint8Array.from(CATEGORIES, (name) => Number(name === (filter.category ?? name)));
+  const ofTasks = Uint8Array.from(tasks, (name) => Number(name === (filter.task ?? name)));
+  const [{ thread, category, task }, kept] = [cases, new Uint8Array(cases.node.length)];
+  for (let index = 0; index < kept.length; index++)
+    kept[index] = ofThreads[thread[index]] & ofCategories[category[index]] & ofTasks[task[index]];
+  return kept;
+}
 
 /** The samples of each case. */
 export function samplesOf(data: Exact, span: Span, filter: Filter): Float64Array {
-  const [{ count, thread }, ofRows, [first, end], isKept] = [
+  const [{ count }, ofRows, [first, end], isKept] = [
     data.cases,
     data.rows.case,
     rowsOf(data, span),
-    keptThreads(data, filter),
+    keptCases(data, filter),
   ];
   const samples = new Float64Array(count.length);
   for (let row = first; row < end; row++) samples[ofRows[row]]++;
-  for (let index = 0; index < samples.length; index++) samples[index] *= count[index] * isKept[thread[index]];
+  for (let index = 0; index < samples.length; index++) samples[index] *= count[index] * isKept[index];
   return samples;
 }
 

@@ -1,8 +1,10 @@
 // Amounts over time, for the charts.
 
-import { CATEGORIES, type Data, type Span, type Split } from "./data";
-import type { Filter } from "./filter";
-import { keptThreads, rowsOf } from "./selection";
+import type { Data, Exact, Ranking, Span } from "./data";
+import { columnOf } from "./figures";
+import { labelOf } from "./filter";
+import type { Filter } from "./records";
+import { keptCases, rowsOf } from "./selection";
 
 /** With fewer samples in a bin, a busy thread looks ragged. */
 const SAMPLES_IN_A_BIN = 4;
@@ -22,17 +24,28 @@ export function binsFor(data: Data, [start, end]: Span, most: number): number {
   return Math.max(1, Math.floor(Math.min(most, (end - start) / shortest)));
 }
 
-/** `layerOf` gives the layer of a category or a handler, or -1 to leave it out. */
+/** For each thread of the data, a number that it shares with those that are the same thread. -1 if it may be several. */
+function realThreads({ threads }: Exact): Int32Array {
+  const numbers = new Map<string, number>();
+  return Int32Array.from(threads, (thread, index) => {
+    const key = `${labelOf(thread, "host")} ${thread.pid} ${thread.tid}`;
+    if (!numbers.has(key)) numbers.set(key, index);
+    return thread.tid === 0 && threads.length > 1 ? -1 : (numbers.get(key) ?? index);
+  });
+}
+
+/** `layerOf` gives the layer of a row of `top --by`, or -1 to leave it out. Sums by page or label need their ranking. */
 export function seriesOf(
   data: Data,
   filter: Filter,
   span: Span,
   bins: number,
-  split: Split,
-  layerOf: (name: string) => number,
+  by: string,
+  layerOf: (name: string | null) => number,
+  ranking?: Ranking,
 ): Series {
   const layers: Float64Array[] = [];
-  const layer = (name: string): Float64Array | undefined => {
+  const layer = (name: string | null): Float64Array | undefined => {
     const index = layerOf(name);
     while (layers.length <= index) layers.push(new Float64Array(bins));
     return layers[index];
@@ -54,26 +67,31 @@ export function seriesOf(
   const isInCores = data.sums ? data.sums.all.cpu > 0 : data.cases.weight.some((weight) => weight > 0);
   const amount = (samples: number, cpu: number): number => (isInCores ? cpu / 1000 : samples * 1e6);
   if (data.sums) {
-    for (const step of data.sums.steps) {
-      const [start, end] = [Math.max(step.span[0], data.span[0]), Math.min(step.span[1], data.span[1])];
-      for (const [name, samples, cpu] of step[split])
+    const [first, last] = data.sums.span;
+    const isOwn = by === "category" || by === "handler";
+    const steps = isOwn ? data.sums.steps.map((step) => ({ span: step.span, counts: step[by] })) : ranking?.steps;
+    for (const step of steps ?? []) {
+      const [start, end] = [Math.max(step.span[0], first), Math.min(step.span[1], last)];
+      for (const [name, samples, cpu] of step.counts)
         if (start < end) spread(layer(name), start, end, amount(samples, cpu));
     }
     return { span, layers, isInCores };
   }
-  const [{ count, weight, thread, [split]: column }, { time, case: cases }] = [data.cases, data.rows];
-  const bars = (split === "category" ? CATEGORIES : data.handlers).map(layer);
-  const [[first, end], isKept] = [rowsOf(data, span), keptThreads(data, filter)];
+  const [{ count, weight, thread }, { time, case: cases }, [column, names]] = [
+    data.cases,
+    data.rows,
+    columnOf(data, by),
+  ];
+  const [[first, end], isKept, bars] = [rowsOf(data, span), keptCases(data, filter), names.map(layer)];
+  const [threads, busyUntil] = [realThreads(data), new Float64Array(data.threads.length).fill(-Infinity)];
   for (let row = first; row < end; row++) {
     const index = cases[row];
-    if (!isKept[thread[index]]) continue;
-    // A sample stands for the time before it.
-    spread(
-      bars[column[index]],
-      time[row] - weight[index] / 1000,
-      time[row] + 1,
-      amount(count[index], count[index] * weight[index]),
-    );
+    if (!isKept[index]) continue;
+    // A sample stands for the time before it, but a thread does only one thing at a time.
+    const [real, length] = [threads[thread[index]], (count[index] * weight[index]) / 1000];
+    let start = time[row] - length;
+    if (real >= 0 && length > 0) busyUntil[real] = (start = Math.max(start, busyUntil[real])) + length;
+    spread(bars[column[index]], start, start + (length || 1), amount(count[index], 1000 * length));
   }
   return { span, layers, isInCores };
 }

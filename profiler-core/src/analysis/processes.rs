@@ -32,6 +32,17 @@ pub struct ProcessSummary {
     pub exit: Option<Exit>,
 }
 
+impl ProcessSummary {
+    /// It is a browser that still runs, though its launcher has ended.
+    pub fn is_leftover(&self) -> bool {
+        self.is_left_behind && self.exit.is_none()
+    }
+
+    pub fn has_died(&self) -> bool {
+        self.exit.as_ref().is_some_and(Exit::is_death)
+    }
+}
+
 #[derive(Default)]
 struct Entry {
     summary: ProcessSummary,

@@ -1,6 +1,6 @@
-//! Narrows a source by time, process, page and label.
+//! Narrows a source by time, process, page, label, category and task.
 
-use crate::profile::{Chunk, Marker, Process, Sample, Thread, UnixNs, Vitals};
+use crate::profile::{Category, Chunk, Marker, Process, Sample, Thread, UnixNs, Vitals};
 use std::{ops::Range, time::Duration};
 
 /// The default selects everything.
@@ -16,11 +16,18 @@ pub struct Selection {
     pub pages: Vec<String>,
     /// All of these.
     pub labels: Vec<(String, String)>,
+    /// These two are facts of single samples, so no sums can be selected by them.
+    pub category: Option<Category>,
+    pub task: Option<String>,
 }
 
 impl Selection {
     pub fn times(&self) -> Range<UnixNs> {
         self.since.unwrap_or(UnixNs(i64::MIN))..self.until.unwrap_or(UnixNs(i64::MAX))
+    }
+
+    pub fn needs_stacks(&self) -> bool {
+        self.category.is_some() || self.task.is_some()
     }
 
     /// Keeps what lies in the marker's window, both ends included, on its thread.
@@ -39,13 +46,14 @@ impl Selection {
 
     pub fn includes(&self, process: &Process) -> bool {
         (self.pids.is_empty() || self.pids.contains(&process.pid))
-            && self.labels.iter().all(|(key, value)| process.label(key) == Some(value))
+            && self.labels.iter().all(|(key, value)| process.label_or_its_lack(key) == value)
     }
 
     pub fn includes_thread(&self, thread: &Thread) -> bool {
         self.includes(&thread.process)
             && self.tid.is_none_or(|tid| tid == thread.tid)
-            && (self.pages.is_empty() || self.pages.contains(&thread.page))
+            && (self.pages.is_empty()
+                || self.pages.iter().any(|page| page == thread.page_or_its_lack()))
     }
 
     /// Those of CPU time.
@@ -68,7 +76,7 @@ impl Selection {
 
     fn filter<'a>(
         &'a self,
-        chunk: &Chunk,
+        chunk: &'a Chunk,
         samples: impl Iterator<Item = Sample<'a>>,
     ) -> impl Iterator<Item = Sample<'a>> {
         let threads: Vec<bool> =
@@ -77,6 +85,8 @@ impl Selection {
             threads[sample.thread_id.0 as usize]
                 && self.since.is_none_or(|since| since <= sample.time)
                 && self.until.is_none_or(|until| sample.time < until)
+                && self.category.is_none_or(|category| category == chunk.category(sample))
+                && self.task.as_ref().is_none_or(|task| task == sample.task_kind())
         })
     }
 }

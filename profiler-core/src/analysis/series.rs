@@ -1,7 +1,7 @@
-//! Samples by handler and by category, over steps of time.
+//! Samples by handler, by category and by page or label, over steps of time.
 
-use super::{Count, Selection, rollup::Rollup};
-use crate::profile::{Chunk, Process, UnixNs, handlers::Bucket};
+use super::{Count, Selection, rollup::Rollup, top::Grouping};
+use crate::profile::{Chunk, Process, Thread, UnixNs, handlers::Bucket};
 use std::{cmp::Reverse, collections::BTreeMap, ops::Range, sync::Arc, time::Duration};
 
 /// Far beyond V8's own. A renderer can forge handlers in its files.
@@ -32,6 +32,34 @@ impl HandlerCounts {
     }
 }
 
+/// Some pages, or some values of one label, that a series counts apart.
+#[derive(Clone, Debug, Default)]
+pub struct Shares {
+    /// `None` stands for pages.
+    pub label: Option<String>,
+    pub names: Vec<String>,
+}
+
+impl Shares {
+    pub const MAX_NAMES: usize = 32;
+
+    /// `None` unless the grouping is by page or by a label.
+    pub fn of(grouping: &Grouping, names: Vec<String>) -> Option<Self> {
+        match grouping {
+            Grouping::Page => Some(Self { label: None, names }),
+            Grouping::Label(key) => Some(Self { label: Some(key.clone()), names }),
+            _ => None,
+        }
+    }
+
+    fn index_of(&self, thread: &Thread) -> Option<usize> {
+        self.names.iter().position(|name| match &self.label {
+            Some(key) => name == thread.process.label_or_its_lack(key),
+            None => name == thread.page_or_its_lack(),
+        })
+    }
+}
+
 /// The counts of one process over one step of time.
 #[derive(Debug)]
 pub struct Interval {
@@ -40,6 +68,10 @@ pub struct Interval {
     pub counts: HandlerCounts,
     /// Empty unless they were asked for.
     pub categories: HandlerCounts,
+    /// For each name of the [`Shares`] that were asked for. Zeros at the end may be missing.
+    pub shares: Vec<Count>,
+    /// Of any process. Only a series that a daemon or ClickHouse has added up has them.
+    pub lost: u64,
 }
 
 impl Interval {
@@ -49,7 +81,14 @@ impl Interval {
             process,
             counts: HandlerCounts::default(),
             categories: HandlerCounts::default(),
+            shares: Vec::new(),
+            lost: 0,
         }
+    }
+
+    pub fn add_share(&mut self, index: usize, count: Count) {
+        self.shares.resize(self.shares.len().max(index + 1), Count::default());
+        self.shares[index] += count;
     }
 }
 
@@ -59,12 +98,19 @@ pub struct HandlerSeries {
     /// Stands for every process, if they are counted together.
     merged: Option<Arc<Process>>,
     pub counts_categories: bool,
+    pub shares: Shares,
     intervals: BTreeMap<(UnixNs, (u32, i64)), Interval>,
 }
 
 impl HandlerSeries {
     pub fn new(step: Duration) -> Self {
-        Self { step, merged: None, counts_categories: false, intervals: BTreeMap::new() }
+        Self {
+            step,
+            merged: None,
+            counts_categories: false,
+            shares: Shares::default(),
+            intervals: BTreeMap::new(),
+        }
     }
 
     pub fn of_all_processes(step: Duration) -> Self {
@@ -72,12 +118,16 @@ impl HandlerSeries {
     }
 
     pub fn add(&mut self, chunk: &Chunk, selection: &Selection) {
+        let shares = Vec::from_iter(chunk.threads().iter().map(|it| self.shares.index_of(it)));
         for sample in selection.samples(chunk) {
             let count = Count::of(&sample);
             let name = chunk.handler(&sample);
             let category = self.counts_categories.then(|| chunk.category(&sample));
             let interval = self.interval(sample.time, &sample.thread.process);
             interval.counts.add(name, count);
+            shares[sample.thread_id.0 as usize]
+                .iter()
+                .for_each(|it| interval.add_share(*it, count));
             category.iter().for_each(|category| interval.categories.add(category.word(), count));
         }
     }
@@ -86,7 +136,9 @@ impl HandlerSeries {
     pub fn add_rollup(&mut self, rollup: &Rollup, selection: &Selection) {
         let counts_categories = self.counts_categories;
         for group in rollup.selected(selection) {
+            let share = self.shares.index_of(&group.thread);
             let interval = self.interval(rollup.span.start, &group.thread.process);
+            share.iter().for_each(|it| interval.add_share(*it, group.count(group.counts.samples)));
             interval.span.end = interval.span.end.max(rollup.span.end);
             for (name, samples) in &group.counts.handlers {
                 interval.counts.add(name, group.count(*samples));

@@ -87,9 +87,8 @@ fn draw(
         places.extend((row + 1 < MAX_DEPTH).then_some((Some(node), (row + 1, left))));
     }
 
-    let height = HEADER
-        + MARGIN
-        + ROW_HEIGHT * boxes.iter().map(|(_, row, _)| row + 1).max().unwrap_or(0) as f64;
+    let rows = boxes.iter().map(|(_, row, _)| row + 1).max().unwrap_or(0);
+    let height = HEADER + MARGIN + ROW_HEIGHT * (rows + tree.notes.len()) as f64;
     writeln!(
         output,
         r##"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" font-family="monospace" font-size="12">
@@ -135,6 +134,10 @@ fn draw(
         }
         writeln!(output, "</g>")?;
     }
+    for (row, note) in (rows + 1..).zip(&tree.notes) {
+        let top = HEADER + ROW_HEIGHT * row as f64;
+        writeln!(output, r#"<text x="{MARGIN}" y="{top}">{}</text>"#, escape(note))?;
+    }
     Ok(writeln!(output, "</svg>")?)
 }
 
@@ -175,6 +178,7 @@ fn add_to_tree(
 /// Callers are above their callees, and colours are categories.
 pub fn write(profile: &Profile, output: &mut impl Write) -> Result<(), Error> {
     let mut tree = Profile::default();
+    tree.notes.clone_from(&profile.notes);
     let (widths, unit) =
         amounts(add_to_tree(&mut tree, profile, label::plain, |_| false)?, is_timed(profile));
     let all: f64 = tree

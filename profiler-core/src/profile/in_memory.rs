@@ -70,6 +70,8 @@ impl ProfileSample {
 pub struct Profile {
     pub annotations: Annotations,
     pub lost: u64,
+    /// What it lacks, in sentences, for the formats that have room for them.
+    pub notes: Vec<String>,
     /// The time that was asked for, which may have samples in only a part of it.
     pub window: Option<Range<UnixNs>>,
     frames: FrameTable,

@@ -11,13 +11,20 @@ pub enum Nameless {
 }
 
 impl Nameless {
+    fn reason(self) -> &'static str {
+        match self {
+            Self::NoOrigin => "(no origin)",
+            Self::SeveralPages => "(several pages)",
+            Self::Unknown => "(unknown page)",
+        }
+    }
+
     pub fn page(self, pid: u32) -> String {
-        let reason = match self {
-            Self::NoOrigin => "no origin",
-            Self::SeveralPages => "several pages",
-            Self::Unknown => "unknown page",
-        };
-        format!("({reason}) pid {pid}")
+        format!("{} pid {pid}", self.reason())
+    }
+
+    pub fn is_reason_of(self, page: &str) -> bool {
+        page.starts_with(self.reason())
     }
 
     pub fn without_pid(page: &str) -> &str {

@@ -24,6 +24,8 @@ impl Process {
     /// The label that every process has, with its type as the value.
     pub const TYPE_LABEL: &str = "process_type";
     pub const HOST_LABEL: &str = "host";
+    /// Stands for the value of a label that a process lacks, in rankings and in selections.
+    pub const NO_LABEL: &str = "[no label]";
     const SHARED: &str = "[shared: ";
     /// A daemon that met a process while it ran knows its start only roughly.
     pub const START_SLACK_NS: i64 = 1_000_000_000;
@@ -33,6 +35,10 @@ impl Process {
             return Some(&self.process_type);
         }
         self.labels.get(key).map(String::as_str)
+    }
+
+    pub fn label_or_its_lack(&self, key: &str) -> &str {
+        self.label(key).unwrap_or(Self::NO_LABEL)
     }
 
     /// The value of a label in a process that serves several jobs at once.

@@ -117,6 +117,11 @@ pub struct Measurement {
 }
 
 impl Measurement {
+    /// Its row among tasks.
+    pub fn task_kind(&self) -> &str {
+        self.task.as_ref().map_or(Task::UNKNOWN, |task| &task.kind)
+    }
+
     /// One sample of CPU time.
     pub fn running(time: UnixNs, duration_ns: u64) -> Self {
         let kind = SampleKind::Running;

@@ -15,6 +15,13 @@ pub struct Thread {
 }
 
 impl Thread {
+    /// Stands for the page of a process that is no renderer, in rankings and in selections.
+    pub const NO_PAGE: &str = "[no page]";
+
+    pub fn page_or_its_lack(&self) -> &str {
+        if self.page.is_empty() { Self::NO_PAGE } else { &self.page }
+    }
+
     /// Files from other systems and browsers tell it only by its name.
     pub fn is_main(&self) -> bool {
         match self.process.process_type.as_str() {

@@ -49,6 +49,7 @@ struct State {
     unstored_labels: Option<Vec<ProcessLabels>>,
     /// Samples from before this may have got a label since they were sealed.
     labelled_late_until: Option<UnixNs>,
+    relabellings: u64,
 }
 
 pub struct History {
@@ -76,6 +77,8 @@ pub struct Holdings {
     pub unwritten_samples: u64,
     pub set_aside: Vec<String>,
     pub refused: Vec<String>,
+    /// How often stored samples have got labels, in this run.
+    pub relabellings: u64,
 }
 
 fn lock<Value>(mutex: &Mutex<Value>) -> MutexGuard<'_, Value> {
@@ -142,7 +145,9 @@ impl History {
         let mut state = self.state();
         state.labelled_late_until = state.labelled_late_until.max(end);
         drop(state);
-        self.ledger(|ledger| ledger.add_late_labels(labels))
+        self.ledger(|ledger| ledger.add_late_labels(labels))?;
+        self.state().relabellings += u64::from(!labels.is_empty());
+        Ok(())
     }
 
     fn open_stacks(&self, slice: u64) -> Result<Reader, store::Error> {
@@ -191,6 +196,7 @@ impl History {
             unwritten_samples: state.unwritten_samples,
             set_aside,
             refused: self.refused.clone(),
+            relabellings: state.relabellings,
         }
     }
 }

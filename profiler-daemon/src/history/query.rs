@@ -114,7 +114,9 @@ impl History {
     }
 
     fn wanted_keys(&self, selection: &Selection) -> Vec<Vec<Key>> {
-        let labels = selection.labels.iter().filter_map(|(key, value)| {
+        // No key says that a label or a page is lacking.
+        let labels = selection.labels.iter().filter(|(_, value)| value != Process::NO_LABEL);
+        let labels = labels.filter_map(|(key, value)| {
             let label = Key::label(key, value);
             let late =
                 self.ledger(|ledger| ledger.pids_labelled_late(label, MAX_SOUGHT_PIDS)).ok()?;
@@ -122,7 +124,8 @@ impl History {
             is_all.then(|| late.into_iter().map(Key::pid).chain([label]).collect())
         });
         let pids = selection.pids.iter().copied().map(Key::pid).collect();
-        let pages = selection.pages.iter().map(|page| Key::page(page)).collect();
+        let page = |page: &String| (page != Thread::NO_PAGE).then(|| Key::page(page));
+        let pages = selection.pages.iter().map(page).collect::<Option<_>>().unwrap_or_default();
         labels.chain([pids, pages]).filter(|keys: &Vec<Key>| !keys.is_empty()).collect()
     }
 

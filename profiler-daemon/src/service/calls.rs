@@ -10,7 +10,12 @@ use super::{
 };
 use crate::{capture, history::History};
 use renderprof_core::{
-    analysis::{Selection, series::HandlerSeries, stalls, top::Grouping},
+    analysis::{
+        Selection,
+        series::{HandlerSeries, Shares},
+        stalls,
+        top::Grouping,
+    },
     profile::UnixNs,
 };
 use renderprof_proto::wire;
@@ -179,6 +184,10 @@ impl ProfilerService for Calls {
     ) -> Reply<Self::GetHandlerCountsStream> {
         let (caller, mut request) = ((peer(&request), Lane::Sums), request.into_inner());
         let step = duration("step", request.step, Duration::from_millis(1)..=Duration::MAX)?;
+        if request.share_names.len() > Shares::MAX_NAMES {
+            let most = Shares::MAX_NAMES;
+            return Err(Status::invalid_argument(format!("share_names: give at most {most}")));
+        }
         let (selector, range) = (request.selector.take(), [request.start_time, request.end_time]);
         let query = move |history: &HistoryQuery, outlet: &mut _| {
             history.handler_counts(step.unwrap_or(SECOND), &request, outlet)

@@ -38,6 +38,7 @@ pub fn encode_holdings(holdings: Holdings, limits: Limits) -> proto::HistoryStat
         max_bytes: limits.max_bytes,
         max_age: limits.max_age.try_into().ok(),
         write_error: holdings.write_error.unwrap_or_default(),
+        relabellings: holdings.relabellings,
         unwritten_samples: holdings.unwritten_samples,
         set_aside_files: holdings.set_aside,
         refused_files: holdings.refused.into_iter().take(MAX_REFUSED_FILES).collect(),

@@ -9,7 +9,7 @@ use renderprof_core::{
     analysis::{
         Selection, Totals,
         processes::{ProcessList, ProcessSummary},
-        series::HandlerSeries,
+        series::{HandlerSeries, Shares},
         top::{Grouping, Top},
         tree::{self, CallTree},
     },
@@ -95,6 +95,8 @@ impl HistoryQuery {
             false => HandlerSeries::new(step),
         };
         series.counts_categories = request.with_categories;
+        series.shares =
+            Shares { label: request.share_label.clone(), names: request.share_names.clone() };
         let mut lost = 0;
         let send_until =
             |series: &mut HandlerSeries, time, lost: &mut u64, outlet: &mut Outlet<_>| {
@@ -108,6 +110,10 @@ impl HistoryQuery {
                         lost_samples: live.lost_samples,
                         coverage: None,
                         categories: wire::encode_categories(&interval.categories),
+                        shares: Vec::from_iter(interval.shares.iter().map(|it| proto::Share {
+                            samples: it.samples,
+                            cpu_nanoseconds: it.cpu_ns,
+                        })),
                     })
                 })
             };

@@ -16,7 +16,7 @@ use renderprof_daemon::{
     clock::Clock,
     fleet::clickhouse::{Database, RowReader, literal},
 };
-use std::{io, time::Duration};
+use std::{io, ops::Range, time::Duration};
 
 /// Up to so many samples, a range that cuts a minute is answered exactly, from stacks.
 const MAX_EXACT_SAMPLES: u64 = 300_000;
@@ -76,6 +76,17 @@ fn label(key: &str) -> String {
         Process::HOST_LABEL | Process::TYPE_LABEL => key.to_owned(),
         _ => format!("label_values[indexOf(label_keys, {})]", literal(key)),
     }
+}
+
+/// The page, or the label with this key, as a ranking names it.
+fn page_or_label(key: Option<&str>) -> String {
+    let (value, lack) =
+        key.map_or(("page".to_owned(), Thread::NO_PAGE), |key| (label(key), Process::NO_LABEL));
+    format!("if(empty({value}), {}, {value})", literal(lack))
+}
+
+fn is_one_of(expression: &str, texts: &[String]) -> String {
+    format!("{expression} IN ({})", list(texts.iter().map(|text| literal(text))))
 }
 
 fn list<Item: ToString>(items: impl IntoIterator<Item = Item>) -> String {
@@ -186,12 +197,9 @@ impl Store {
         let mut conditions = vec![condition.to_owned()];
         conditions.extend((!pids.is_empty()).then(|| format!("pid IN ({})", list(pids))));
         conditions.extend(tid.map(|tid| format!("tid = {tid}")));
-        conditions.extend(
-            (!pages.is_empty())
-                .then(|| format!("page IN ({})", list(pages.iter().map(|page| literal(page))))),
-        );
+        conditions.extend((!pages.is_empty()).then(|| is_one_of(&page_or_label(None), pages)));
         for (key, value) in labels {
-            conditions.push(format!("{0} = {1} AND notEmpty({0})", label(key), literal(value)));
+            conditions.push(format!("{} = {}", page_or_label(Some(key)), literal(value)));
         }
         conditions.join(" AND ")
     }
@@ -253,6 +261,32 @@ impl Store {
             })
         };
         Ok(self.rows(&query, read)?.pop().unwrap_or_default())
+    }
+
+    /// The start of each minute that has lost samples, with their number.
+    fn losses(&self) -> anyhow::Result<Vec<(UnixNs, u64)>> {
+        let query = format!(
+            "SELECT toUInt64(toUInt32(minute)), sum(lost) FROM {}.rollups FINAL WHERE {} AND lost > 0 GROUP BY minute ORDER BY minute",
+            self.database.name,
+            self.within()
+        );
+        self.rows(&query, |row| {
+            Ok((UnixNs(0).plus(Duration::from_secs(row.number()?)), row.number()?))
+        })
+    }
+
+    /// The start of `span`, if it has sums from before the oldest stacks.
+    pub(crate) fn expired(&self, span: &Range<UnixNs>) -> anyhow::Result<Option<Range<UnixNs>>> {
+        let first = |from: String| {
+            let query = format!("SELECT toUInt64(toUInt32(minute)) {from} ORDER BY minute LIMIT 1");
+            let first = self.rows(&query, RowReader::number)?.pop();
+            anyhow::Ok(first.map(|seconds| UnixNs(0).plus(Duration::from_secs(seconds))))
+        };
+        let table = |name| {
+            format!("FROM {}.{name} WHERE {} AND weight_ns > 0", self.database.name, self.within())
+        };
+        let [sums, stacks] = [first(table("rollups"))?, first(table("samples"))?];
+        Ok(sums.map(|start| start..stacks.unwrap_or(span.end)))
     }
 
     fn cuts_a_minute(&self) -> bool {

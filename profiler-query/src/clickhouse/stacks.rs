@@ -2,7 +2,7 @@
 
 use super::{RowReader, Store, THREAD, list, read_thread};
 use anyhow::{Context, ensure};
-use renderprof_core::analysis::Totals;
+use renderprof_core::analysis::{Totals, rollup::MINUTE};
 use renderprof_core::profile::{
     Category, Chunk, ChunkBuilder, FrameId, Measurement, SampleKind, Task, Thread, UnixNs,
 };
@@ -55,13 +55,17 @@ impl Store {
     }
 
     pub fn chunks(&mut self, needs_times: bool, sink: &mut dyn FnMut(Chunk)) -> anyhow::Result<()> {
-        let (totals, held) = self.totals_and_stacks()?;
+        let (_, held) = self.totals_and_stacks()?;
+        // Only the rows with times have tasks.
+        let needs_times = needs_times || self.selection.task.is_some();
         let limit = if needs_times { MAX_TIMED_SAMPLES } else { MAX_SAMPLES };
         ensure!(
             held <= limit,
             "those minutes have {held} stacks, and the limit is {limit}: select less"
         );
-        sink(ChunkBuilder::new(&[]).finish(self.selection.times(), totals.lost));
+        for (minute, lost) in self.losses()? {
+            sink(ChunkBuilder::new(&[]).finish(minute..minute.plus(MINUTE), lost));
+        }
 
         let (columns, is_whole) =
             (format!("{}, stack", list(THREAD)), needs_times && self.version > 1);

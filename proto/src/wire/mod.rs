@@ -197,7 +197,9 @@ pub fn decode_interval(message: proto::GetHandlerCountsResponse) -> Interval {
     let [start, end] =
         [message.start_time, message.end_time].map(|at| time(at.unwrap_or_default()));
     let process = Arc::new(decode_process(message.process.unwrap_or_default()));
-    Interval { span: start..end, process, counts, categories }
+    let count = |it: proto::Share| Count { samples: it.samples, cpu_ns: it.cpu_nanoseconds };
+    let shares = message.shares.into_iter().map(count).collect();
+    Interval { span: start..end, process, counts, categories, shares, lost: message.lost_samples }
 }
 
 pub fn encode_frame(frame: &Frame) -> proto::Frame {

@@ -23,7 +23,7 @@ const REGRESSED: u8 = 3;
        renderprof diff [OPTIONS] [FILE] --before SEL --after SEL
        renderprof diff [OPTIONS] FOLDER --marker NAME")]
 pub struct Arguments {
-    /// The earlier part of one source: KEY=VALUE, TIME..TIME or a marker's name
+    /// The earlier part of one source, or a part of BEFORE: KEY=VALUE, TIME..TIME or a marker's name
     #[arg(long, value_name = "SEL", requires = "after")]
     before: Option<Narrowing>,
     /// The later part
@@ -35,6 +35,9 @@ pub struct Arguments {
     /// Compare the CPU time of each job, where each value of this label is one
     #[arg(long, value_name = "label:KEY", value_parser = job_label)]
     per: Option<String>,
+    /// Compare CPU time for each second, as for ranges of different lengths
+    #[arg(long, conflicts_with = "per")]
+    rate: bool,
     /// Exit 3 if a row grew, beyond noise, by more than this share of BEFORE's CPU time, and 1 if that can't be told
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     fail_above: Option<f64>,
@@ -56,7 +59,7 @@ pub struct Arguments {
     #[command(flatten)]
     source: SourceOptions,
     /// A second file to compare with FILE. Each may be a folder of runs
-    #[arg(value_name = "AFTER", conflicts_with = "before", help_heading = "Source")]
+    #[arg(value_name = "AFTER", help_heading = "Source")]
     second: Option<PathBuf>,
 }
 
@@ -85,8 +88,13 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         (None, Some(_)) => KeptSamples::All,
         (None, None) => KeptSamples::None,
     };
-    let answer =
-        Question { by: arguments.by.clone(), per: arguments.per.clone(), kept }.answer(sides)?;
+    let answer = Question {
+        by: arguments.by.clone(),
+        per: arguments.per.clone(),
+        as_rates: arguments.rate,
+        kept,
+    }
+    .answer(sides)?;
     output::note_coverage(&answer.coverage);
     write_files(&arguments, &answer.sides)?;
     let printed = match arguments.json {
@@ -124,7 +132,9 @@ fn write_files(arguments: &Arguments, sides: &[ReadSide; 2]) -> anyhow::Result<(
         file::write(path, |output| firefox::write(&profile, output))?;
     }
     if let Some(path) = &arguments.svg {
-        let sides = sides.each_ref().map(|read| (&read.kept, read.side.unit_count() as f64));
+        let sides = sides
+            .each_ref()
+            .map(|read| (&read.kept, read.side.unit_count() as f64 * read.side.divisor));
         file::write(path, |output| flame::write_difference(sides, output))?;
     }
     Ok(())

@@ -101,9 +101,11 @@ pub fn runs(
             usage("standard input can be only one of two sides")
         }
         (Some(_), Some(second), _) => {
-            let first = options.source()?;
-            let second = first.with_file(second.to_owned());
-            Ok([runs_of(first)?, runs_of(second)?])
+            let (first, later) = match parts {
+                Some((before, after)) => (before.apply(options)?, after.apply(options)?),
+                None => options.source().map(|both| (both.clone(), both))?,
+            };
+            Ok([runs_of(first)?, runs_of(later.with_file(second.to_owned()))?])
         }
         (_, _, Some((before, after))) => {
             Ok([runs_of(before.apply(options)?)?, runs_of(after.apply(options)?)?])

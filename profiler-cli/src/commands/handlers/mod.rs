@@ -36,7 +36,7 @@ pub struct Arguments {
     #[arg(long, value_name = "D", value_parser = arguments::duration)]
     step: Option<Duration>,
     /// Keep printing a daemon's counts as they come, by default for each second
-    #[arg(long, conflicts_with_all = ["file", "clickhouse", "since", "until", "marker"])]
+    #[arg(long, conflicts_with_all = ["file", "clickhouse", "since", "until", "marker", "category", "task"])]
     follow: bool,
     /// How many handlers to show; 0 shows all
     #[arg(long, value_name = "N", default_value_t = 0, conflicts_with = "folded")]
@@ -105,7 +105,12 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     output::note_coverage(&summary.coverage);
     if is_empty && totals.all.samples > 0 {
         let has = |bucket: Bucket<'_>| rows.iter().any(|(name, _)| name == bucket.name());
-        let cause = cause_of_no_handlers(&totals, has);
+        let cause = match summary.format_lacks_handlers && has(Bucket::Jit) {
+            true => {
+                "this format has none, since the tool that made it does not see them; use `renderprof record`"
+            }
+            false => cause_of_no_handlers(&totals, has),
+        };
         if arguments.source.file.is_some() && (totals.in_v8 == 0 || has(Bucket::Unknown)) {
             bail!("there are no handlers to count: {cause}");
         }

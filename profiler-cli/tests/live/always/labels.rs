@@ -140,7 +140,8 @@ fn playwright_in_its_own_pid_namespace_gets_the_cpu_time_of_each_job() {
     let output = text(&succeed(example.env("RENDERPROF", renderprof().get_program())).stdout);
     println!("{output}");
 
-    let mut lines: Vec<_> = output.lines().map(|line| Vec::from_iter(line.split(' '))).collect();
+    let of_jobs = output.lines().filter(|line| !line.starts_with("[shared: "));
+    let mut lines: Vec<_> = of_jobs.map(|line| Vec::from_iter(line.split(' '))).collect();
     lines.sort();
     let seconds: Vec<f64> = lines.iter().map(|words| words[1].parse().unwrap()).collect();
     assert_eq!(

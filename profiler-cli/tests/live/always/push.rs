@@ -21,7 +21,7 @@ fn secrets_that_were_pushed_are_redacted_as_they_are_read_and_the_changelog_dele
     wait_for("the last batch", || {
         (daemon.ask(&["status"])["pushes"][0]["pushed_samples"].as_u64() >= held).then_some(())
     });
-    crate::view::check("store.mjs", "STORE", &server.url);
+    crate::view::check("store.mjs", &[("STORE", &server.url)]);
     let top = |options: &[&str]| json(server.client(&["top"]).args(options)).to_string();
     assert!(top(&[]).contains("a.test/app.js") && !top(&[]).contains("secret"));
     assert!(top(&["--no-redact"]).contains("app.js?secret"));

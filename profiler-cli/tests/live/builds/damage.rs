@@ -231,7 +231,7 @@ fn without_functions_scripts_are_unnamed_and_keep_their_category_and_page() {
             && samples_of(Grouping::Page, &[&web::origin()]) > half
     );
     let renderer = report.processes.iter().max_by_key(|process| process.samples).unwrap();
-    assert_eq!(renderer.layers, ["handlers", "categories", "pages"]);
+    assert_eq!(renderer.layers, ["handlers", "categories", "pages", "tasks"]);
     assert_eq!(
         (&*renderer.failed_checks[0].check, &*renderer.diagnoses[0].code),
         ("function-cycle", "unknown-layout")

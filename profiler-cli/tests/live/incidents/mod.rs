@@ -15,21 +15,21 @@ use crate::support::{
 use serde_json::{Value, json};
 
 /// A browser under a daemon.
-struct Scene {
-    daemon: Daemon,
+pub struct Scene {
+    pub daemon: Daemon,
     browser: Stock,
     pages: usize,
 }
 
 /// A tab in a renderer of its own.
-struct Page {
+pub struct Page {
     tab: Tab,
     origin: String,
-    pid: u32,
+    pub pid: u32,
 }
 
 impl Scene {
-    fn new(build: &Build, switches: &[&str]) -> Self {
+    pub fn new(build: &Build, switches: &[&str]) -> Self {
         Self::under(Daemon::start(&[]), build, switches)
     }
 
@@ -37,7 +37,7 @@ impl Scene {
         Self { daemon, browser: Stock::start(build, switches), pages: 0 }
     }
 
-    fn open(&mut self) -> Page {
+    pub fn open(&mut self) -> Page {
         self.pages += 1;
         let origin = web::site(self.pages);
         let tab = self.browser.open(&format!("{origin}/incidents.html"));
@@ -51,28 +51,28 @@ impl Scene {
     }
 
     /// In a timer's task, and without waiting for it.
-    fn begin(&mut self, page: &Page, call: &str) {
+    pub fn begin(&mut self, page: &Page, call: &str) {
         let expression = format!("void setTimeout(() => {call})");
         self.browser.send(Some(&page.tab), "Runtime.evaluate", json!({"expression": expression}));
     }
 
     /// In a timer's task.
-    fn run(&mut self, page: &Page, call: &str) {
+    pub fn run(&mut self, page: &Page, call: &str) {
         self.browser
             .evaluate(&page.tab, &format!("new Promise((done) => setTimeout(() => done({call})))"));
     }
 
-    fn stalls_since(&self, page: &Page, since: &str) -> Vec<Value> {
+    pub fn stalls_since(&self, page: &Page, since: &str) -> Vec<Value> {
         let answer = self.daemon.ask(&["stalls", "--pid", &page.pid.to_string(), "--since", since]);
         answer["stalls"].as_array().unwrap().clone()
     }
 
-    fn process(&self, pid: u32) -> Value {
+    pub fn process(&self, pid: u32) -> Value {
         self.daemon.ask(&["processes", "--pid", &pid.to_string()])["processes"][0].take()
     }
 }
 
-fn now() -> String {
+pub fn now() -> String {
     jiff::Timestamp::now().to_string()
 }
 

@@ -1,10 +1,8 @@
-// What all canvases share: their size, and the tooltip.
+// What all canvases share: their size and their text.
 
-import { box, element, fill } from "../dom";
 import { printable } from "../format";
 
 const FONT = "12px system-ui, sans-serif";
-export const tooltip = element("div", { className: "tooltip", role: "status", hidden: true });
 
 /** Clears it, and scales it so that a unit is a CSS pixel. */
 export function prepare(canvas: HTMLCanvasElement): [pen: CanvasRenderingContext2D, width: number, height: number] {
@@ -16,25 +14,6 @@ export function prepare(canvas: HTMLCanvasElement): [pen: CanvasRenderingContext
   pen.font = FONT;
   pen.textBaseline = "middle";
   return [pen, width, height];
-}
-
-/** Near a point of the canvas. The first line is the title. */
-export function showTooltip(
-  canvas: HTMLCanvasElement,
-  x: number,
-  y: number,
-  lines: (string | false | undefined)[],
-): void {
-  fill(tooltip, ...lines.map((line) => (line ? box("", line) : undefined)));
-  tooltip.hidden = false;
-  const { left, top } = canvas.getBoundingClientRect();
-  const isLow = top + y + 20 + tooltip.offsetHeight > innerHeight;
-  tooltip.style.left = `${Math.max(0, Math.min(left + x + 12, innerWidth - tooltip.offsetWidth - 8))}px`;
-  tooltip.style.top = `${top + y + (isLow ? -tooltip.offsetHeight - 12 : 20)}px`;
-}
-
-export function hideTooltip(): void {
-  tooltip.hidden = true;
 }
 
 export function fit(pen: CanvasRenderingContext2D, label: string, room: number): string {

@@ -2,7 +2,7 @@
 
 import { themed } from "../colours";
 import type { Span } from "../data";
-import { clock, isWallClock, whole } from "../format";
+import { clock, isWallClock, whole, zoneOffset } from "../format";
 import type { Series } from "../series";
 
 export const AXIS_HEIGHT = 18;
@@ -32,7 +32,7 @@ export function drawAxis(
   shortestStep = 0,
 ): void {
   const step = roundStep(Math.max(shortestStep, ((end - start) * PIXELS_PER_TICK) / width));
-  const zero = isWallClock(origin) ? new Date(start / 1000).getTimezoneOffset() * 60e6 : origin;
+  const zero = isWallClock(origin) ? -zoneOffset(start) : origin;
   pen.fillStyle = themed("line");
   pen.fillRect(0, top, width, 1);
   pen.fillStyle = themed("faint");

@@ -1,89 +1,63 @@
-// Stalls, markers and gaps: what the timeline shows above its plot, and the tab that lists them.
+// The list of markers, and of all that the data lacks.
 
-import type { Span } from "../data";
-import { advice, span } from "../dom";
-import { passes } from "../filter";
-import { length, moment, percent, samplesText } from "../format";
+import { shortfallOf } from "../coverage";
+import { type Span, overlap } from "../data";
+import { advice, element, span } from "../dom";
+import { length, moment } from "../format";
 import type { Scene } from "../scene";
-import { change } from "../state";
+import { type State, change } from "../state";
 import { table } from "./table";
+import { withRange } from "./time-controls";
 
-export interface Event {
-  kind: "stall" | "marker" | "gap";
+interface Event {
+  kind: string;
   span: Span;
-  title: string;
+  name: string;
   text: string;
-  tid?: number;
-  pid?: number;
 }
 
-export function eventsOf({ whole, overview, filter, window }: Scene): Event[] {
-  // Picking one stall sets the process and the thread, and must not hide the others.
-  const stalls = whole.stalls.filter((stall) => passes(stall.thread, { page: filter.page, labels: filter.labels }));
-  const events: Event[] = [
-    ...overview.gaps.map((times): Event => ({
-      kind: "gap",
-      span: times,
-      title: "No data",
-      text: "The daemon was not running or could not store, or this time has expired.",
-    })),
-    ...overview.losses.map((loss): Event => ({
-      kind: "gap",
-      span: loss.span,
-      title: `${samplesText(loss.samples)} lost`,
-      text: "",
-    })),
-    ...overview.markers
-      .filter(
-        (marker) =>
-          marker.tid === null ||
-          ((filter.tid ?? marker.tid) === marker.tid && (filter.pid ?? marker.pid) === marker.pid),
-      )
-      .map((marker): Event => ({
-        kind: "marker",
-        span: [marker.span[0], marker.span[1] + 1],
-        title: marker.name,
-        text: "",
-      })),
-    ...stalls.map(({ span: times, thread, function: name, cause, share }): Event => {
-      const text = `${cause} · ${percent(share)} in this function · ${thread.page || "no page"} · ${thread.process}`;
-      return { kind: "stall", span: [times[0], times[1] + 1], title: name, text, pid: thread.pid, tid: thread.tid };
-    }),
-  ];
-  return events.filter((event) => event.span[0] < window[1] && window[0] < event.span[1]);
+export function markersOf({ plotted, filter: { pids, tid }, window }: Scene): { name: string; span: Span }[] {
+  const markers = plotted.markers.filter(
+    (marker) =>
+      marker.pid === null || ((tid ?? marker.tid) === marker.tid && (pids.length === 0 || pids.includes(marker.pid))),
+  );
+  const all = markers.map(({ name, span: [start, end] }): { name: string; span: Span } => ({
+    name,
+    span: [start, end + 1],
+  }));
+  return all.filter((marker) => overlap(marker.span, window));
 }
 
-/** A stall is of one thread, so the others are filtered out. An instant gets some time around it. */
-export function selectEvent({ span: [start, end], pid, tid }: Event, { window, whole }: Scene): void {
-  const margin = end - start > 1 ? 0 : Math.ceil((window[1] - window[0]) / 100);
-  const stillness = whole.grows ? { window, follow: undefined } : {};
-  change({ range: [start - margin, end + margin], ...stillness, ...(tid === undefined ? {} : { pid, tid }) });
+/** An instant gets some time around it. */
+export function rangeAround([start, end]: Span, scene: Scene): Partial<State> {
+  const margin = end - start > 1 ? 0 : Math.ceil((scene.window[1] - scene.window[0]) / 100);
+  return scene.isFixed ? {} : withRange([start - margin, end + margin], scene);
 }
 
 export function eventsTab(scene: Scene): HTMLElement {
-  const events = eventsOf(scene).toSorted((one, other) => one.span[0] - other.span[0]);
-  if (events.length === 0) {
-    return advice(
-      "No stalls, markers or gaps",
-      "No task of a page's main thread took over a second here. Widen the window or the filters to see more.",
-    );
-  }
-  const list = table<Event>({
-    name: "Events",
-    rows: events,
-    columns: [
-      { title: "Start", cell: (event) => moment(event.span[0], 1000, scene.whole.span[0], scene.window), width: 10 },
-      { title: "Length", cell: (event) => length(event.span[1] - event.span[0]), width: 5, isNumber: true },
-      { title: "Kind", cell: (event) => span(`badge ${event.kind}`, event.kind), width: 5 },
-      { title: "Name", cell: (event) => event.title },
-      { title: "Details", cell: (event) => span("faint", event.text) },
-    ],
-    keyOf: (event) => `${event.kind} ${event.span} ${event.pid}`,
-    isChosen: (event) => String(event.span) === String(scene.state.range),
-    choose(event) {
-      selectEvent(event, scene);
-      change({ tab: "flame" }, true);
-    },
+  const { detail, range, whole, window } = scene;
+  const flaws = detail.flaws.map((flaw): Event => {
+    const times: Span = [Math.max(flaw.span[0], window[0]), Math.min(flaw.span[1], window[1])];
+    return { kind: flaw.kind, span: times, name: shortfallOf([flaw], times).text, text: flaw.explanation };
   });
-  return list;
+  const markers = markersOf(scene).map((marker): Event => ({ kind: "marker", ...marker, text: "" }));
+  const events = [...flaws, ...markers].filter((event) => overlap(event.span, range));
+  if (events.length === 0) return advice("No markers, and nothing is missing", "Widen the range to see more.");
+  return table<Event>({
+    name: "Events",
+    rows: events.toSorted((one, other) => one.span[0] - other.span[0]),
+    columns: [
+      { title: "Start", cell: (event) => moment(event.span[0], 1000, whole.span[0], window), width: 10 },
+      { title: "Length", cell: (event) => length(event.span[1] - event.span[0]), width: 5, isNumber: true },
+      { title: "Kind", cell: ({ kind }) => span(kind === "marker" ? "badge marker" : `flaw ${kind}`, kind), width: 6 },
+      { title: "Name", cell: (event) => event.name },
+      {
+        title: "Details",
+        cell: ({ text }) => element("span", { className: "faint", tip: [text] }, text),
+        needs: "medium",
+      },
+    ],
+    keyOf: (event) => `${event.kind} ${event.span} ${event.name}`,
+    choose: (event) => change({ ...rangeAround(event.span, scene), tab: "flame" }),
+  });
 }

@@ -1,18 +1,19 @@
-// Menus for the page, the process and the thread, and a field for labels.
+// Every filter that is set, and the menus and the field that set more.
 
 import { isReport } from "../ask";
 import type { Thread } from "../data";
-import { box, button, element, fill, menu } from "../dom";
-import { isNarrowing, passes } from "../filter";
+import { box, button, element, fill, menu, renew } from "../dom";
+import { NO_FILTER, fieldsOf, isNarrowing, withLabel } from "../filter";
+import type { Filter } from "../records";
 import type { Scene } from "../scene";
 import { amount, countCases, samplesOf } from "../selection";
-import { change } from "../state";
-import { windowControls } from "./time-controls";
+import { change, state } from "../state";
+import { showWindowControls, windowControls } from "./window-controls";
 
 const MAX_CHOICES = 500;
 
 export const filters = box("filters row");
-export const clearFilters = (): void => change({ page: "", pid: undefined, tid: undefined, labels: [] });
+export const clearFilters = (): void => change(fieldsOf(NO_FILTER));
 
 const rankings = new WeakMap<object, Thread[]>();
 
@@ -20,12 +21,7 @@ const rankings = new WeakMap<object, Thread[]>();
 function threadsOf({ whole }: Scene): Thread[] {
   if (whole.sums) return whole.threads;
   const rank = (): Thread[] => {
-    const counts = countCases(
-      whole,
-      samplesOf(whole, whole.span, { labels: [] }),
-      whole.cases.thread,
-      whole.threads.length,
-    );
+    const counts = countCases(whole, samplesOf(whole, whole.span, NO_FILTER), whole.cases.thread, whole.threads.length);
     return whole.threads
       .map((_, index) => index)
       .toSorted((one, other) => amount(counts.at(other)) - amount(counts.at(one)))
@@ -36,86 +32,90 @@ function threadsOf({ whole }: Scene): Thread[] {
   return ranking;
 }
 
-function choice(
-  label: string,
-  all: string,
-  choices: [string, string][],
-  chosen: string,
-  choose: (value: string) => void,
-): HTMLElement {
-  const distinct = new Map([["", all], ...[...new Map(choices)].slice(0, MAX_CHOICES)]);
-  if (!distinct.has(chosen)) distinct.set(chosen, chosen);
-  const select = menu(label, [...distinct], chosen, choose);
-  select.classList.toggle("set", chosen !== "");
-  return select;
+function choice(label: string, choices: [string, string][], choose: (value: string) => void): HTMLElement {
+  const distinct = [...new Map(choices)].slice(0, MAX_CHOICES);
+  return menu(label, [["", `${label}…`], ...distinct], "", (value) => value && choose(value));
 }
 
-function labelField(threads: Thread[], labels: string[]): HTMLElement {
-  const known = new Set(threads.flatMap((thread) => thread.labels.map((pair) => pair.join("="))));
-  const options = [...known].slice(0, MAX_CHOICES).map((value) => element("option", { value }));
-  const field = element("input", {
-    key: "Label",
-    ariaLabel: "Label",
-    placeholder: "Label: key=value",
-    pattern: "[^=]+=.*",
-    title: "key=value",
-    required: true,
-  });
-  field.setAttribute("list", "labels");
-  const add = (event: Event): void => {
-    event.preventDefault();
-    // No process has two values of one key.
-    const key = field.value.slice(0, field.value.indexOf("=") + 1);
-    change({ labels: [...labels.filter((label) => !label.startsWith(key)), field.value] });
-  };
-  // Picking from the list is no typing.
-  field.addEventListener(
-    "input",
-    (event) =>
-      known.has(field.value) && !(event instanceof InputEvent && event.inputType === "insertText") && add(event),
-  );
-  return element("form", { onsubmit: add }, field, element("datalist", { id: "labels" }, ...options));
+const knownLabels = element("datalist", { id: "labels" });
+const labelField = element("input", {
+  ariaLabel: "Label",
+  placeholder: "Label: key=value",
+  pattern: "[^=]+=.*",
+  title: "key=value",
+  required: true,
+});
+labelField.setAttribute("list", "labels");
+
+function addLabel(event: Event): void {
+  event.preventDefault();
+  const [key, ...value] = labelField.value.split("=");
+  labelField.value = "";
+  change({ labels: withLabel(state().labels, key.trim(), value.join("=")) });
+}
+
+const labelForm = element("form", { onsubmit: addLabel }, labelField, knownLabels);
+// Picking from the list is no typing.
+labelField.addEventListener("input", (event) => {
+  const isKnown = Array.from(knownLabels.options).some(({ value }) => value === labelField.value);
+  if (isKnown && !(event instanceof InputEvent && event.inputType === "insertText")) addLabel(event);
+});
+
+/** Each with the filter that is left without it. */
+function partsOf(filter: Filter): [text: string, rest: Filter][] {
+  const { pages, pids, labels } = filter;
+  const parts: [string | false, Partial<Filter>][] = [
+    ...pages.map((page, at): [string, Partial<Filter>] => [`page ${page}`, { pages: pages.toSpliced(at, 1) }]),
+    ...pids.map((pid, at): [string, Partial<Filter>] => [`pid ${pid}`, { pids: pids.toSpliced(at, 1) }]),
+    [typeof filter.tid === "number" && `thread ${filter.tid}`, { tid: undefined }],
+    ...labels.map((pair, at): [string, Partial<Filter>] => [pair.join("="), { labels: labels.toSpliced(at, 1) }]),
+    [Boolean(filter.category) && `category ${filter.category}`, { category: undefined }],
+    [Boolean(filter.task) && `task ${filter.task}`, { task: undefined }],
+  ];
+  return parts.flatMap(([text, changes]) => (text ? [[text, { ...filter, ...changes }]] : []));
 }
 
 export function showFilters(scene: Scene): void {
-  const { state, filter, whole } = scene;
-  filters.hidden = scene.isFixed;
-  const [threads, number] = [
-    threadsOf(scene),
-    (value: string): number | undefined => (value ? Number(value) : undefined),
-  ];
-  const pages = whole.sums?.pages ?? threads.map((thread) => thread.page).filter(Boolean);
-  const ofProcess = threads.filter((thread) => passes(thread, { pid: state.pid, labels: [] }));
-  const without = (label: string) => (): void => change({ labels: state.labels.filter((other) => other !== label) });
-  fill(
-    filters,
+  const [{ filter, whole, start, isFixed }, threads] = [scene, threadsOf(scene)];
+  const known = new Set(threads.flatMap((thread) => thread.labels.map((pair) => pair.join("="))));
+  renew(knownLabels, ...[...known].slice(0, MAX_CHOICES).map((value) => element("option", { value })));
+  const pages = [...threads.map(({ page }) => page), ...whole.processes.rows.flatMap((process) => process.pages)];
+  const ofProcess = threads.filter(({ pid }) => filter.pids.length === 0 || filter.pids.includes(pid));
+  const menus = [
     choice(
       "Page",
-      "All pages",
       pages.map((page) => [page, page]),
-      state.page,
-      (page) => change({ page }),
+      (page) => change({ page: [page] }),
     ),
     choice(
       "Process",
-      "All processes",
       threads.map(({ pid, process }) => [`${pid}`, process]),
-      `${state.pid ?? ""}`,
-      (pid) => change({ pid: number(pid), tid: undefined }),
+      (pid) => change({ pid: [Number(pid)], tid: undefined }),
     ),
     choice(
       "Thread",
-      "All threads",
       ofProcess.map(({ pid, tid, name }) => [`${tid}`, `${tid} ${tid === pid ? "main" : name}`]),
-      `${state.tid ?? ""}`,
-      (tid) => change({ tid: number(tid) }),
+      (tid) => change({ tid: Number(tid) }),
     ),
-    labelField(threads, state.labels),
-    ...state.labels.map((label) =>
-      button(`${label} ×`, without(label), { className: "set", title: "Remove this filter" }),
+    labelForm,
+  ];
+  const held = isReport ? partsOf(start.given.filter) : [];
+  const movesInTime = start.grows && !isReport;
+  if (movesInTime) showWindowControls(scene);
+  fill(
+    filters,
+    ...(isFixed ? [] : menus),
+    ...held.map(([text]) =>
+      element("span", { className: "chip", tip: [text, "This report holds nothing else."] }, `only ${text}`),
+    ),
+    ...partsOf(filter).map(([text, rest]) =>
+      button(`${text} ×`, () => change(fieldsOf(rest)), {
+        className: "chip set",
+        tip: [text, "A click removes this filter."],
+      }),
     ),
     isNarrowing(filter) && button("Clear filters", clearFilters),
     box("grow"),
-    whole.grows && !isReport && box("row", ...windowControls(scene)),
+    movesInTime && windowControls,
   );
 }

@@ -1,17 +1,17 @@
 // Draws the flame graph, root on top, and moves through it. Only the rows in sight are laid out.
 
-import { type Box, Flame, lineOf, pathOf } from "../boxes";
+import { type Box, Flame, labelOf, lineOf, pathOf } from "../boxes";
 import { categoryColour, themed, tierColour } from "../colours";
 import { CATEGORIES, type Func, TIERS } from "../data";
-import { NONE } from "../derived";
 import { box as division, element, fill, span, swatch } from "../dom";
 import { cpuTime, percent, share, samplesText } from "../format";
 import type { Scene } from "../scene";
 import { type Selection, amount } from "../selection";
 import { change } from "../state";
-import { fit, hideTooltip, prepare, showTooltip } from "./canvas";
-import { matcher, tierSplit } from "./functions";
-import { openFunction } from "./table";
+import { fit, prepare } from "./canvas";
+import { tierSplit } from "./functions";
+import { matcher, openFunction } from "./table";
+import { hideTooltip, showTooltip } from "./tooltip";
 
 const ROW_HEIGHT = 19;
 const NARROWEST = 1;
@@ -94,26 +94,19 @@ function draw(scrollTop = scroller.scrollTop): void {
 export function showFlame({ state, figures }: Scene, selection: Selection): void {
   const old = shown?.flame;
   const isSameKind = old?.allFrames === state.allFrames && old.inverted === state.inverted;
-  const flame = isSameKind && old.selection === selection ? old : new Flame(selection, state.allFrames, state.inverted);
-  const [zoomed, matches, { functions, tree }] = [flame.find(state.zoom), matcher(state.search), selection.data];
+  const flame = Flame.of(selection, state.allFrames, state.inverted);
+  const [zoomed, matches, isSearching] = [flame.find(state.zoom), matcher(state.search), state.search.trim() !== ""];
+  const isMatch = (func: Func, category: number): boolean => matches(labelOf(func, category), func.name, func.place);
   const hasMoved = !shown || !isSameKind || pathOf(shown.zoomed) !== pathOf(zoomed);
   shown = {
     flame,
     zoomed,
     listed: new Set(figures.functions.map((row) => row.function)),
-    isMatch: state.search ? (box) => box.function !== undefined && matches(box.function) : undefined,
+    isMatch: isSearching ? (box) => box.function !== undefined && isMatch(box.function, box.category) : undefined,
   };
   cursor = hasMoved || !cursor ? zoomed : flame.find(pathOf(cursor));
 
-  const found = state.search ? functions.map(matches) : undefined;
-  const matched =
-    found &&
-    selection
-      .countOnce(
-        tree.function.map((index, node) => (found[index] && flame.isShown(node) ? 0 : NONE)),
-        1,
-      )
-      .at(0);
+  const matched = isSearching && flame.matching(isMatch);
   fill(matchShare, matched && `${share(matched, figures.all)} match`);
   matchShare.hidden = !matched;
   draw(hasMoved ? Math.max(0, lineOf(zoomed).length - 1 - ROWS_ABOVE_ZOOM) * ROW_HEIGHT : undefined);

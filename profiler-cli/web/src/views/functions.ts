@@ -2,24 +2,19 @@
 
 import { isReport } from "../ask";
 import { tierColour } from "../colours";
-import { type Func, type FunctionRow, TIERS } from "../data";
-import { advice, box, element, span, swatch } from "../dom";
-import { type Row, detailsOf } from "../figures";
+import { type FunctionRow, TIERS } from "../data";
+import { advice, box, element, fact, span, swatch } from "../dom";
+import { type Figures, type Row, detailsOf } from "../figures";
 import { cpuTime, percent, share, samplesText } from "../format";
 import type { Scene } from "../scene";
 import { change } from "../state";
-import { type Column, breakdown, countColumns, functionCell, openFunction, table } from "./table";
+import { type Column, breakdown, countColumns, functionCell, matcher, openFunction, openRow, table } from "./table";
 
 export const NEEDS_STACKS =
   "This range has too many samples, or its stacks have expired. " +
   (isReport
     ? "Export a shorter one, or use renderprof view."
     : "Select a shorter or a later one on the timeline, or filter.");
-
-export function matcher(search: string): (func: Func) => boolean {
-  const wanted = search.toLowerCase();
-  return ({ name, place }) => name.toLowerCase().includes(wanted) || place.toLowerCase().includes(wanted);
-}
 
 /** `all` may include samples whose tier was not read. */
 export function tierSplit(
@@ -37,7 +32,7 @@ function tierCell({ tiers }: FunctionRow): HTMLElement {
 
 function list(name: string, { figures, state }: Scene, columns: Column<FunctionRow>[], more: object): HTMLElement {
   const matches = matcher(state.search);
-  const rows = figures.functions.filter((row) => matches(row.function));
+  const rows = figures.functions.filter((row) => matches(row.function.name, row.function.place));
   if (rows.length === 0) return advice("No function matches", "Search for a part of a name or a URL.");
   const named: Column<FunctionRow> = {
     title: "Function",
@@ -60,17 +55,13 @@ export function topFunctions(scene: Scene): HTMLElement {
   return list("Top functions", scene, [self, time], { firstRows: 50 });
 }
 
-function details(
+export function functionDetails(
   { function: func, own, total, tiers }: FunctionRow,
-  { figures: { all, selection } }: Scene,
+  { all, selection }: Figures,
+  hasLinks = true,
 ): HTMLElement[] {
   const facts = [["Self", own] as const, ["Total", total] as const].map(([name, count]) =>
-    box(
-      "fact",
-      span("faint", name),
-      element("strong", {}, share(count, all)),
-      span("faint", `${cpuTime(count)} · ${samplesText(count.samples)}`),
-    ),
+    fact(name, share(count, all), `${cpuTime(count)} · ${samplesText(count.samples)}`),
   );
   const split = tierSplit(tiers, own.samples).map(([name, ratio]) =>
     span("entry", swatch(tierColour(name)), `${name} `, span("faint", percent(ratio))),
@@ -84,15 +75,17 @@ function details(
   if (!selection) return [...head, advice("Callers and lines need stacks", NEEDS_STACKS)];
   const { callers, callees, lines, handlers } = detailsOf(selection, func);
   const openHandler = ({ name }: Row): void =>
-    change({ tab: "handlers", handler: name, search: "", allHandlers: name.startsWith("[") });
+    change({ tab: "handlers", handler: name, search: "", opened: "", allHandlers: name.startsWith("[") });
   const none = (text: string): HTMLElement => element("p", { className: "faint none" }, text);
   return [
     ...head,
     handlers.length > 0
-      ? breakdown("Handlers it ran", handlers, own, openHandler)
+      ? breakdown("Handlers it ran", handlers, own, hasLinks && openHandler)
       : none("It has no samples of its own."),
-    callers.length > 0 ? breakdown("Callers", callers, total) : none("No script called it."),
-    callees.length > 0 ? breakdown("Callees", callees, total) : none("It called no other function."),
+    callers.length > 0 ? breakdown("Callers", callers, total, hasLinks && openRow) : none("No script called it."),
+    callees.length > 0
+      ? breakdown("Callees", callees, total, hasLinks && openRow)
+      : none("It called no other function."),
     lines.length > 0
       ? breakdown("Hot lines", lines, own)
       : none(func.isScript ? "No running lines are known. They come with record --jitdump, for optimized code." : ""),
@@ -105,16 +98,19 @@ export function functionsTab(scene: Scene): [HTMLElement, HTMLElement] {
     ? figures.functions.find((row) => row.function.key === state.function)
     : figures.functions[0];
   const [total, , totalSamples] = countColumns<FunctionRow>("Total", (row) => row.total, figures.all);
-  const columns = [
-    ...countColumns<FunctionRow>("Self", (row) => row.own, figures.all),
+  const [self, time, samples] = countColumns<FunctionRow>("Self", (row) => row.own, figures.all);
+  const columns: Column<FunctionRow>[] = [
+    self,
+    time,
+    { ...samples, needs: "medium" },
     total,
-    { ...totalSamples, title: "Total samples", width: 7.5 },
-    { title: "Main tier", cell: tierCell, width: 7.5 },
+    { ...totalSamples, title: "Total samples", width: 7.5, needs: "medium" },
+    { title: "Main tier", cell: tierCell, width: 7.5, needs: "medium" },
   ];
   return [
-    list("Functions", scene, columns, { sort: state.sort, isChosen: (row: FunctionRow) => row === chosen }),
+    list("Functions", scene, columns, { sort: [state.sort, "Self"], isChosen: (row: FunctionRow) => row === chosen }),
     chosen
-      ? box("details", ...details(chosen, scene))
+      ? box("details", ...functionDetails(chosen, figures))
       : advice("That function is not in this selection", "Pick another, or widen the range or the filters."),
   ];
 }

@@ -9,7 +9,7 @@ import { change } from "../state";
 import { prepare } from "./canvas";
 import { AXIS_HEIGHT, drawAxis, drawBars } from "./chart";
 import { NEEDS_STACKS } from "./functions";
-import { breakdown, countColumns, table } from "./table";
+import { breakdown, countColumns, matcher, openRow, table } from "./table";
 
 const PIXELS_PER_BAR = 8;
 const canvas = element("canvas", { className: "chart", role: "img", ariaLabel: "Handlers over time" });
@@ -20,6 +20,14 @@ const isInInterpreter = ({ name }: Row): boolean => !name.startsWith("[") || nam
 export function handlersTab(scene: Scene): { panes: HTMLElement[]; draw?: () => void } {
   const { figures, state, detail, filter, range } = scene;
   const rows = figures.handler.filter((row) => state.allHandlers || isInInterpreter(row));
+  if (rows.length === 0 && detail.formatLacksHandlers) {
+    const why = "The tool that made this file does not see V8's bytecode handlers. renderprof record does.";
+    return { panes: [advice("This format has none", why)] };
+  }
+  if (rows.length === 0 && figures.handler.some(({ name }) => name === "[unknown]")) {
+    const why = "V8's builtins were not found in this build of Chrome. renderprof doctor on its host says why.";
+    return { panes: [advice("The handlers are not known", why)] };
+  }
   if (rows.length === 0) {
     const why = "Hot code soon leaves the interpreter. V8's --no-opt --no-maglev --no-sparkplug keep it there.";
     return {
@@ -40,13 +48,13 @@ export function handlersTab(scene: Scene): { panes: HTMLElement[]; draw?: () => 
   const colours = [...HANDLER_COLOURS.slice(0, coloured.length), REST_COLOUR];
   const draw = (): void => {
     const [[pen, width, height], shown] = [prepare(canvas), new Set(rows.map(({ name }) => name))];
-    const layerOf = (name: string): number =>
-      coloured.includes(name) ? coloured.indexOf(name) : shown.has(name) ? coloured.length : -1;
+    const layerOf = (name: string | null): number =>
+      name === null || !shown.has(name) ? -1 : coloured.includes(name) ? coloured.indexOf(name) : coloured.length;
     const series = seriesOf(detail, filter, range, binsFor(detail, range, width / PIXELS_PER_BAR), "handler", layerOf);
     drawBars(pen, series, colours, width, 0, height - AXIS_HEIGHT);
     drawAxis(pen, range, scene.whole.span[0], width, height - AXIS_HEIGHT);
   };
-  const found = rows.filter(({ name }) => name.toLowerCase().includes(state.search.toLowerCase()));
+  const found = rows.filter(({ name }) => matcher(state.search)(name));
   const list = table<Row>({
     name: "Handlers",
     rows: found,
@@ -62,7 +70,7 @@ export function handlersTab(scene: Scene): { panes: HTMLElement[]; draw?: () => 
     span("entry", swatch(colours[at]), name),
   );
   const behind = figures.selection
-    ? breakdown("Functions behind it", functionsBehind(figures.selection, chosen.name), chosen.count, undefined, 20)
+    ? breakdown("Functions behind it", functionsBehind(figures.selection, chosen.name), chosen.count, openRow, 20)
     : advice("The functions behind it need stacks", NEEDS_STACKS);
   return {
     panes: [

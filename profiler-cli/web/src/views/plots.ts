@@ -1,7 +1,7 @@
 // The timeline's two pictures. Each maps between its pixels and time.
 
-import { categoryColour, themed } from "../colours";
-import { CATEGORIES, type Span } from "../data";
+import { themed } from "../colours";
+import type { Ranking, Span } from "../data";
 import { isWallClock, length, percent } from "../format";
 import type { Scene } from "../scene";
 import { binsFor, seriesOf } from "../series";
@@ -16,6 +16,14 @@ export interface Area {
   width: number;
   top: number;
   bottom: number;
+}
+
+/** What a plot is stacked by. Rows with other names share one more colour. */
+export interface Layers {
+  by: string;
+  names: string[];
+  colours: string[];
+  ranking?: Ranking;
 }
 
 export interface Plot {
@@ -35,12 +43,18 @@ export const ratioOf = (time: number, [start, end]: Span): number => clamp((time
 const binOf = (time: number, span: Span, bins: number): number =>
   Math.min(bins - 1, Math.floor(ratioOf(time, span) * bins));
 
-export function stackedPlot({ overview, filter, window: span }: Scene, { width, top, bottom }: Area): Plot {
-  const bins = binsFor(overview, span, width / PIXELS_PER_BAR);
-  const series = seriesOf(overview, filter, span, bins, "category", (name) => CATEGORIES.indexOf(name));
+export function stackedPlot(
+  { plotted, filter, window: span }: Scene,
+  { width, top, bottom }: Area,
+  { by, names, colours, ranking }: Layers,
+): Plot {
+  const bins = binsFor(plotted, span, width / PIXELS_PER_BAR);
+  const layerOf = (name: string | null): number =>
+    name !== null && names.includes(name) ? names.indexOf(name) : names.length;
+  const series = seriesOf(plotted, filter, span, bins, by, layerOf, ranking);
   return {
     span,
-    draw: (pen) => drawBars(pen, series, CATEGORIES.map(categoryColour), width, top, bottom),
+    draw: (pen) => drawBars(pen, series, colours, width, top, bottom),
     timeAt: (x) => Math.round(span[0] + clamp(x / width) * (span[1] - span[0])),
     trace(pen, times) {
       const [left, right] = times.map((time) => ratioOf(time, span) * width);
@@ -50,7 +64,7 @@ export function stackedPlot({ overview, filter, window: span }: Scene, { width, 
       const bin = binOf(time, span, bins);
       const [all, parts] = [
         sumAt(series, bin),
-        series.layers.map((bars, layer) => ({ name: CATEGORIES[layer], amount: bars[bin] })),
+        series.layers.map((bars, layer) => ({ name: names[layer] ?? "the rest", amount: bars[bin] })),
       ];
       const largest = parts.filter(({ amount }) => amount > 0).toSorted((one, other) => other.amount - one.amount);
       return [
@@ -65,14 +79,14 @@ export function stackedPlot({ overview, filter, window: span }: Scene, { width, 
 }
 
 /** A column is a second, unless the window is very long or short, and is read upward. */
-export function heatPlot({ overview, filter, window, whole }: Scene, { width, top, bottom }: Area): Plot {
+export function heatPlot({ plotted, filter, window, whole }: Scene, { width, top, bottom }: Area): Plot {
   const [extent, zero] = [window[1] - window[0], isWallClock(whole.span[0]) ? 0 : whole.span[0]];
   const period = roundStep(Math.max(Math.min(1e6, extent / FEWEST_COLUMNS), (extent * PIXELS_PER_COLUMN) / width));
   const edge = (time: number, round: (columns: number) => number): number =>
     zero + round((time - zero) / period) * period;
   const span: Span = [edge(window[0], Math.floor), edge(window[1], Math.ceil)];
   const columns = (span[1] - span[0]) / period;
-  const series = seriesOf(overview, filter, span, columns * HEAT_ROWS, "category", () => 0);
+  const series = seriesOf(plotted, filter, span, columns * HEAT_ROWS, "category", () => 0);
   const [cells, columnWidth, height] = [series.layers[0] ?? new Float64Array(), width / columns, bottom - top];
   const peak = cells.reduce((most, cell) => Math.max(most, cell), 0);
   const leftOf = (column: number): number => Math.round(column * columnWidth);

@@ -1,16 +1,21 @@
-// All below the timeline: the tabs, their tools, and the panes of the one that is open.
+// The tabs, their tools, and the panes of the one that is open.
 
 import { isReport } from "../ask";
-import { advice, box, button, element, fill, toggle } from "../dom";
+import { coveredBy, shortfallsIn } from "../coverage";
+import { advice, box, button, element, fill, span, toggle } from "../dom";
 import { isNarrowing } from "../filter";
+import { counted } from "../format";
 import type { Scene } from "../scene";
-import { change } from "../state";
-import { compareTab } from "./compare";
-import { eventsOf, eventsTab } from "./events";
+import { TABS, type TabName, change } from "../state";
+import { compareTab, compareTools } from "./compare";
+import { eventsTab } from "./events";
 import { clearFilters } from "./filters";
 import { flameGraph, showFlame } from "./flame";
 import { NEEDS_STACKS, functionsTab, topFunctions } from "./functions";
 import { handlersTab } from "./handlers";
+import { incidentsTab } from "./incidents";
+import { overviewTab, tasksTab } from "./overview";
+import { processesTab } from "./processes";
 
 interface Contents {
   /** One or two. */
@@ -21,10 +26,11 @@ interface Contents {
 }
 
 interface Tab {
-  name: string;
   title: string;
-  needsSamples: boolean;
+  needsSamples?: boolean;
+  hasNoSearch?: boolean;
   contents(scene: Scene): Contents;
+  badges?(scene: Scene): (HTMLElement | false)[];
 }
 
 function flameTab(scene: Scene): Contents {
@@ -62,45 +68,84 @@ const handlerTools = ({ state }: Scene): HTMLElement[] => [
   ),
 ];
 
-const TABS: Tab[] = [
-  { name: "flame", title: "Flame graph", needsSamples: true, contents: flameTab },
-  { name: "functions", title: "Functions", needsSamples: true, contents: (scene) => ({ panes: functionsTab(scene) }) },
-  {
-    name: "handlers",
+const badge = (kind: string, count: number, text = counted(count, kind)): HTMLElement | false =>
+  count > 0 && span(`badge ${kind}`, text);
+
+const CONTENTS: Record<TabName, Tab> = {
+  overview: {
+    title: "Overview",
+    needsSamples: true,
+    contents: (scene) => ({ panes: scene.ranking ? [overviewTab(scene, scene.ranking)] : [] }),
+  },
+  incidents: {
+    title: "Incidents",
+    contents: incidentsTab,
+    badges: ({ incidents }) =>
+      ["stall", "death"].map((kind) => badge(kind, incidents.filter((it) => it.kind === kind).length)),
+  },
+  processes: {
+    title: "Processes",
+    contents: processesTab,
+    badges({ processes }) {
+      const count = processes.rows.filter(({ isLeftover }) => isLeftover).length;
+      return [badge("leftover", count, `${count} left behind`)];
+    },
+  },
+  tasks: {
+    title: "Tasks",
+    needsSamples: true,
+    contents: (scene) => ({ panes: scene.ranking ? [tasksTab(scene, scene.ranking)] : [] }),
+  },
+  flame: { title: "Flame graph", needsSamples: true, contents: flameTab },
+  functions: { title: "Functions", needsSamples: true, contents: (scene) => ({ panes: functionsTab(scene) }) },
+  handlers: {
     title: "Handlers",
     needsSamples: true,
     contents: (scene) => ({ ...handlersTab(scene), tools: handlerTools(scene) }),
   },
-  { name: "events", title: "Events", needsSamples: false, contents: (scene) => ({ panes: [eventsTab(scene)] }) },
-  { name: "compare", title: "Compare", needsSamples: false, contents: (scene) => ({ panes: [compareTab(scene)] }) },
-];
+  events: { title: "Events", hasNoSearch: true, contents: (scene) => ({ panes: [eventsTab(scene)] }) },
+  compare: {
+    title: "Compare",
+    hasNoSearch: true,
+    contents: (scene) => ({ panes: compareTab(scene), tools: compareTools(scene) }),
+  },
+};
 
-export const tabsOf = (): Tab[] => TABS.filter(({ name }) => !(isReport && name === "compare"));
+export const tabsOf = (): TabName[] => TABS.filter((name) => !(isReport && name === "compare"));
 
 export const search = element("input", {
   type: "search",
   ariaLabel: "Search",
   placeholder: "Search",
-  oninput: () => change({ search: search.value }, true),
+  oninput: () => change({ search: search.value }, "search"),
 });
 const [names, tools] = [element("div", { className: "names grow", role: "tablist" }), box("row")];
 const panes = [box("pane"), box("pane")];
-const panel = element("div", { className: "panel", role: "tabpanel" }, ...panes);
-export const tabs = box("tabs", box("row", names, tools, search), panel);
+export const panel = element("div", { className: "panel", role: "tabpanel" }, ...panes);
+export const tabRow = box("tabs row", names, box("row", tools, search));
 
 export function focusPanel(): void {
   const stop = panel.querySelector<HTMLElement>('[tabindex="0"], button:enabled');
   (stop ?? names.querySelector<HTMLElement>('[aria-selected="true"]'))?.focus({ preventScroll: true });
 }
 
-function nothingSelected({ state, filter, whole }: Scene): HTMLElement {
+function nothingSelected({ state, filter, start, detail, range }: Scene): HTMLElement {
   const actions = [
     state.range && button("Clear the range", () => change({ range: undefined })),
     isNarrowing(filter) && button("Clear filters", clearFilters),
   ];
-  const idle = whole.grows
+  const gaps = detail.flaws.filter(({ kind }) => kind === "gap");
+  if (gaps.length > 0 && coveredBy(gaps, range) >= range[1] - range[0] - 1) {
+    return advice("This time was not recorded", `${gaps[0].explanation} Anything may have run.`, ...actions);
+  }
+  const missing = shortfallsIn(detail.flaws, range).filter(({ kind }) => kind !== "rounded");
+  if (missing.length > 0) {
+    const text = `That says nothing of what is missing: ${missing.map((it) => it.text).join("; ")}.`;
+    return advice("No samples are held here", text, ...actions);
+  }
+  const idle = start.grows
     ? "No Chrome process used the CPU in this window. Pick a longer one, or follow and load a page."
-    : "Nothing ran in what was selected. Zoom out, or select more on the command line.";
+    : "Nothing ran in this window. Zoom out.";
   return advice(
     "No samples here",
     actions.some(Boolean)
@@ -111,27 +156,30 @@ function nothingSelected({ state, filter, whole }: Scene): HTMLElement {
 }
 
 export function showTabs(scene: Scene): void {
-  const wanted = scene.state.tab || (scene.whole.sides.length > 1 ? "compare" : "flame");
-  const open = tabsOf().find(({ name }) => name === wanted) ?? TABS[0];
-  const stalls = eventsOf(scene).filter(({ kind }) => kind === "stall").length;
-  const tab = ({ name, title }: Tab): HTMLElement => {
-    const made = button(title, () => change({ tab: name }), { role: "tab", ariaSelected: String(name === open.name) });
-    if (name === "events" && stalls > 0)
-      made.append(element("span", { className: "badge stall" }, stalls === 1 ? "1 stall" : `${stalls} stalls`));
-    return made;
+  const open = CONTENTS[scene.tab];
+  const tab = (name: TabName): HTMLElement => {
+    const { title, badges } = CONTENTS[name];
+    const choose = (): void => change(name === scene.tab ? { tab: name } : { tab: name, opened: "", sort: "" });
+    const properties = { key: title, role: "tab", ariaSelected: String(name === scene.tab), onclick: choose };
+    return element("button", properties, title, ...(badges?.(scene) ?? []));
   };
   fill(names, ...tabsOf().map(tab));
   if (search.value !== scene.state.search) search.value = scene.state.search;
-  search.hidden = !open.needsSamples;
+  search.hidden = open.hasNoSearch ?? false;
   const contents: Contents =
     open.needsSamples && scene.figures.all.samples === 0 ? { panes: [nothingSelected(scene)] } : open.contents(scene);
   fill(tools, ...(contents.tools ?? []));
-  const isAnother = panel.dataset.tab !== open.name;
-  panel.dataset.tab = open.name;
+  const isAnother = panel.dataset.tab !== scene.tab;
+  panel.dataset.tab = scene.tab;
   panes.forEach((pane, at) => {
     pane.hidden = !contents.panes[at];
     fill(pane, contents.panes[at]);
     if (isAnother) pane.scrollTop = 0;
   });
-  contents.draw?.();
+  drawPanes = contents.draw;
 }
+
+let drawPanes: Contents["draw"];
+
+/** Call it once all around the panes has its size. */
+export const drawTabs = (): void => drawPanes?.();

@@ -1,97 +1,109 @@
-// The timeline: draws a plot and its events, and selects a range by pointer or keys.
+// The timeline: draws a plot under its marks, and selects a range by pointer or keys.
 
 import { themed } from "../colours";
-import type { Span } from "../data";
+import { type Span, overlap } from "../data";
 import { box, element } from "../dom";
-import { clock, length, spanText } from "../format";
+import { clock, spanText } from "../format";
 import type { Scene } from "../scene";
 import { change } from "../state";
-import { fit, hideTooltip, prepare, showTooltip } from "./canvas";
+import { prepare } from "./canvas";
 import { AXIS_HEIGHT, drawAxis } from "./chart";
-import { type Event, eventsOf, selectEvent } from "./events";
-import { type Plot, heatPlot, ratioOf, stackedPlot } from "./plots";
-import { hasTimes, isSelectable, showTimeControls, timeControls, zoomIn, zoomOut } from "./time-controls";
+import { marks, showMarks } from "./marks";
+import { layersOf, splitMenu } from "./overview";
+import { type Plot, heatPlot, stackedPlot } from "./plots";
+import {
+  hasTimes,
+  isSelectable,
+  showTimeControls,
+  showsHeat,
+  timeControls,
+  withRange,
+  zoomIn,
+  zoomOut,
+} from "./time-controls";
+import { hideTooltip, showTooltip } from "./tooltip";
 
-const LANE_HEIGHT = 18;
 const SHORTEST_DRAG = 4;
 const STEPS_BY_KEY = 20;
+const STRIPE = 8;
 
 const canvas = element("canvas", { tabIndex: 0, role: "application", ariaLabel: "Timeline" });
-export const timeline = box("timeline", timeControls, canvas);
+export const timeline = box("timeline", timeControls, marks, canvas);
 
-let shown: { scene: Scene; plot: Plot; key: string; events: Event[]; lanes: string[] } | undefined;
+let shown: { scene: Scene; plot: Plot; key: string } | undefined;
 let drag: { x: number; y: number; time: number; range?: Span } | undefined;
 
-const laneOf = ({ kind }: Event): string => (kind === "marker" ? "marker" : "stall");
-const edgesOf = (event: Event, plot: Plot): number[] =>
-  event.span.map((time) => ratioOf(time, plot.span) * canvas.clientWidth);
-
-function drawEvent(pen: CanvasRenderingContext2D, event: Event, plot: Plot, top: number): void {
-  const [left, right] = edgesOf(event, plot);
-  pen.fillStyle = themed(event.kind);
+/** Time that was not recorded must not look like time in which nothing ran. */
+function drawGaps(
+  pen: CanvasRenderingContext2D,
+  { plotted, window }: Scene,
+  plot: Plot,
+  width: number,
+  height: number,
+): void {
+  pen.save();
   pen.beginPath();
-  pen.roundRect(left, top + 1, Math.max(2, right - left - 1), LANE_HEIGHT - 3, 3);
-  pen.fill();
-  if (right - left < 30) return;
-  pen.fillStyle = "#fff";
-  const kind = event.kind === "stall" ? `Stall of ${length(event.span[1] - event.span[0])} in ` : "";
-  pen.fillText(fit(pen, kind + event.title, right - left - 10), left + 5, top + LANE_HEIGHT / 2);
+  for (const { kind, span } of plotted.flaws) if (kind === "gap" && overlap(span, window)) plot.trace(pen, span);
+  pen.clip();
+  pen.beginPath();
+  for (let x = 0; x < width + height; x += STRIPE) {
+    pen.moveTo(x, 0);
+    pen.lineTo(x - height, height);
+  }
+  pen.strokeStyle = themed("line");
+  pen.stroke();
+  pen.restore();
+}
+
+function drawSides(pen: CanvasRenderingContext2D, { state, start }: Scene, plot: Plot): void {
+  (["before", "after"] as const).forEach((name, side) => {
+    const times = state[name];
+    if (!times || !overlap(times, plot.span) || (start.titles.length > 1 && state.side !== side)) return;
+    pen.beginPath();
+    plot.trace(pen, times);
+    pen.fillStyle = `${themed(name)}30`;
+    pen.fill();
+  });
 }
 
 function draw(): void {
   if (!shown) return;
-  const [{ scene, plot, events, lanes }, [pen, width, height]] = [shown, prepare(canvas)];
-  const [top, bottom, range] = [lanes.length * LANE_HEIGHT, height - AXIS_HEIGHT, drag?.range ?? scene.state.range];
+  const [{ scene, plot }, [pen, width, height]] = [shown, prepare(canvas)];
+  const [bottom, range] = [height - AXIS_HEIGHT, drag?.range ?? scene.state.range];
   if (!hasTimes(scene) && scene.figures.all.samples > 0) {
     pen.fillStyle = themed("faint");
     pen.fillText("This file has no times, so it has no timeline.", 0, height / 2);
     return;
   }
-  pen.beginPath();
-  for (const gap of scene.overview.gaps) plot.trace(pen, gap);
-  pen.fillStyle = themed("hover");
-  pen.fill();
+  drawGaps(pen, scene, plot, width, height);
+  if (scene.tab === "compare") drawSides(pen, scene, plot);
   plot.draw(pen);
   drawAxis(pen, plot.span, scene.whole.span[0], width, bottom, plot.shortestStep);
-  for (const event of events) drawEvent(pen, event, plot, lanes.indexOf(laneOf(event)) * LANE_HEIGHT);
   if (!range) return;
   pen.beginPath();
   plot.trace(pen, range);
   pen.strokeStyle = themed("accent");
-  if (!scene.state.heat) pen.stroke();
-  pen.rect(0, top, width, bottom - top);
+  if (!showsHeat(scene)) pen.stroke();
+  pen.rect(0, 0, width, bottom);
   pen.fillStyle = themed("veil");
   pen.fill("evenodd");
 }
 
 export function showTimeline(scene: Scene): void {
-  showTimeControls(scene);
-  const events = eventsOf(scene);
-  const lanes = ["stall", "marker"].filter((lane) => events.some((event) => laneOf(event) === lane));
-  const area = {
-    width: canvas.clientWidth,
-    top: lanes.length * LANE_HEIGHT,
-    bottom: canvas.clientHeight - AXIS_HEIGHT,
-  };
-  const isHeat = scene.state.heat && !scene.overview.sums;
-  const key = JSON.stringify([area, isHeat, scene.window, scene.filter]);
-  const known = shown?.key === key && shown.scene.overview === scene.overview ? shown.plot : undefined;
-  shown = { scene, events, lanes, key, plot: known ?? (isHeat ? heatPlot : stackedPlot)(scene, area) };
+  showTimeControls(scene, scene.tab === "overview" ? splitMenu(scene) : undefined);
+  const [isHeat, layers, width] = [showsHeat(scene), layersOf(scene), canvas.clientWidth];
+  // The marks take their height from the plot's, and a heat map has its own edges.
+  showMarks(scene, scene.window, width);
+  const area = { width, top: 0, bottom: canvas.clientHeight - AXIS_HEIGHT };
+  const key = JSON.stringify([area, isHeat, scene.window, scene.filter, layers.by]);
+  const known = shown?.key === key && shown.scene.plotted === scene.plotted ? shown.plot : undefined;
+  shown = { scene, key, plot: known ?? (isHeat ? heatPlot(scene, area) : stackedPlot(scene, area, layers)) };
+  if (isHeat) showMarks(scene, shown.plot.span, width);
   draw();
 }
 
-function eventAt(x: number, y: number): Event | undefined {
-  if (!shown) return undefined;
-  const { events, lanes, plot } = shown;
-  return events.findLast((event) => {
-    const [left, right] = edgesOf(event, plot);
-    return laneOf(event) === lanes[Math.floor(y / LANE_HEIGHT)] && left - 2 <= x && x <= right + 2;
-  });
-}
-
-function select(range: Span | undefined, isPassing = false): void {
-  // A window that moves would carry the range away.
-  change({ range, ...(shown?.scene.whole.grows ? { window: shown.scene.window, follow: undefined } : {}) }, isPassing);
+function select(range: Span | undefined, gesture?: string): void {
+  if (shown) change(withRange(range, shown.scene), gesture);
 }
 
 canvas.addEventListener("pointerdown", ({ button, offsetX: x, offsetY: y, pointerId }) => {
@@ -103,30 +115,24 @@ canvas.addEventListener("pointerdown", ({ button, offsetX: x, offsetY: y, pointe
 
 canvas.addEventListener("pointermove", ({ offsetX: x, offsetY: y }) => {
   if (!shown) return;
-  const [time, origin, event] = [shown.plot.timeAt(x, y), shown.scene.whole.span[0], eventAt(x, y)];
-  canvas.style.cursor = event && !drag ? "pointer" : "";
+  const { plot, scene } = shown;
+  const [time, origin] = [plot.timeAt(x, y), scene.whole.span[0]];
   if (drag && Math.hypot(x - drag.x, y - drag.y) >= SHORTEST_DRAG && time !== drag.time) {
     drag.range = [Math.min(time, drag.time), Math.max(time, drag.time)];
     draw();
-    showTooltip(canvas, x, y, [spanText(drag.range, origin)]);
-  } else if (event) {
-    showTooltip(canvas, x, y, [event.title, `${event.kind}: ${spanText(event.span, origin)}`, event.text]);
-  } else {
-    showTooltip(canvas, x, y, [
-      clock(time, Math.min(1e6, (shown.plot.span[1] - shown.plot.span[0]) / 1000), origin),
-      ...shown.plot.describe(time),
-    ]);
+    return showTooltip(canvas, x, y, [spanText(drag.range, origin)]);
   }
+  const gap = scene.plotted.flaws.find(({ kind, span }) => kind === "gap" && overlap(span, [time, time + 1]));
+  const [amount, parts] = plot.describe(time);
+  const lines = gap ? ["Not recorded", gap.explanation, parts && amount] : [amount, parts];
+  showTooltip(canvas, x, y, [clock(time, Math.min(1e6, (plot.span[1] - plot.span[0]) / 1000), origin), ...lines]);
 });
 
 canvas.addEventListener("lostpointercapture", () => {
   const ended = drag;
   drag = undefined;
   canvas.classList.remove("dragging");
-  if (!ended || !shown) return;
-  const event = ended.range ? undefined : eventAt(ended.x, ended.y);
-  if (event) selectEvent(event, shown.scene);
-  else if (ended.range || shown.scene.state.range) select(ended.range);
+  if (ended && (ended.range || shown?.scene.state.range)) select(ended.range);
 });
 canvas.addEventListener("pointerleave", hideTooltip);
 
@@ -140,7 +146,7 @@ canvas.addEventListener("keydown", (event) => {
   else if (direction && range) {
     const shift = Math.max(first - range[0], Math.min(last - range[1], direction * step));
     const resized = Math.min(last, Math.max(range[0] + step, range[1] + direction * step));
-    select(event.shiftKey ? [range[0], resized] : [range[0] + shift, range[1] + shift], true);
+    select(event.shiftKey ? [range[0], resized] : [range[0] + shift, range[1] + shift], "keys");
   } else if (event.key === "Escape") select(undefined);
   else if (event.key === "Enter" || event.key === "+") zoomIn(scene);
   else if (event.key === "-") zoomOut(scene);

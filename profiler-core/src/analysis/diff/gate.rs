@@ -78,6 +78,11 @@ impl Comparison {
         }
     }
 
+    /// Why no change that it shows can be trusted, whatever the limit.
+    pub fn unfitness(&self, sides: [&Side; 2], lost: [u64; 2]) -> Option<Doubt> {
+        self.unfit_sides(sides, lost, LIMIT_FOR_EVIDENCE)
+    }
+
     fn share(&self, amount: f64) -> f64 {
         amount / self.total.before
     }

@@ -31,7 +31,7 @@ fn without_hashes(segment: &str) -> String {
         .join(".")
 }
 
-fn without_port(origin: &str) -> &str {
+pub fn without_port(origin: &str) -> &str {
     origin
         .rsplit_once(':')
         .filter(|(_, port)| port.parse::<u16>().is_ok())
@@ -73,17 +73,20 @@ fn stable_subject(subject: &Subject, tally: &Tally) -> Frame {
 struct Member<'a> {
     side: usize,
     index: usize,
+    subject: &'a Subject,
     /// If it is a function with a place.
     script: Option<&'a Frame>,
     samples: u64,
 }
 
 /// A row of the comparison.
+#[derive(Default)]
 pub struct Match {
     /// The code's frame, as the later side has it; otherwise only a name.
     pub frame: Frame,
     /// How many functions of that name it adds up, as they could not be told apart.
     pub functions: usize,
+    pub subjects: [Option<Subject>; 2],
 }
 
 /// For each side's script, the names of the functions that are found on both, by their places.
@@ -126,6 +129,7 @@ pub fn match_rows(sides: [&Side; 2]) -> (Vec<Match>, [Vec<usize>; 2]) {
             groups.entry(stable).or_default().push(Member {
                 side,
                 index,
+                subject,
                 script,
                 samples: tally.own.samples,
             });
@@ -169,6 +173,10 @@ pub fn match_rows(sides: [&Side; 2]) -> (Vec<Match>, [Vec<usize>; 2]) {
             matches.push(Match {
                 frame: shown.script.unwrap_or(stable).clone(),
                 functions: count(0).max(count(1)),
+                subjects: [0, 1].map(|side| {
+                    let own = members.iter().filter(|member| member.side == side);
+                    own.max_by_key(|member| member.samples).map(|member| member.subject.clone())
+                }),
             });
         }
     }

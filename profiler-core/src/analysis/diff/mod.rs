@@ -7,11 +7,12 @@ mod side;
 mod speed;
 
 pub use gate::{Doubt, Verdict};
-pub use matching::stable_frame;
+pub use matching::{stable_frame, without_port};
 pub use side::Side;
 
-use super::Count;
+use super::{Count, top::Subject};
 use crate::profile::Frame;
+use matching::Match;
 use noise::Estimate;
 use speed::Ratios;
 use statrs::distribution::{ContinuousCDF, StudentsT};
@@ -31,6 +32,8 @@ pub struct Change {
     pub frame: Frame,
     /// How many functions it adds up, as they could not be told apart.
     pub functions: usize,
+    /// On each side, the largest of the rows that it adds up.
+    pub subjects: [Option<Subject>; 2],
     pub before: f64,
     pub after: f64,
     /// Of `after - before`.
@@ -75,8 +78,7 @@ fn critical_value(tests: usize, freedom: f64) -> f64 {
 
 /// The interval holds whether or not all rows changed by `factor` for another cause.
 fn change(
-    frame: Frame,
-    functions: usize,
+    Match { frame, functions, subjects }: Match,
     [before, after]: [Estimate; 2],
     factor: f64,
     critical: f64,
@@ -92,7 +94,15 @@ fn change(
         (plain.0 + plain.1).max(scaled.0 + scaled.1),
     ];
     let own_change = if plain.0.abs() < scaled.0.abs() { plain.0 } else { scaled.0 };
-    Change { frame, functions, before: before.mean, after: after.mean, interval, own_change }
+    Change {
+        frame,
+        functions,
+        subjects,
+        before: before.mean,
+        after: after.mean,
+        interval,
+        own_change,
+    }
 }
 
 impl Comparison {
@@ -102,8 +112,11 @@ impl Comparison {
         let amount =
             |count: Count| if is_in_seconds { count.seconds() } else { count.samples as f64 };
         let (matches, rows) = matching::match_rows(sides);
-        let [before, after] =
-            [0, 1].map(|side| noise::estimate(sides[side], &rows[side], matches.len(), amount));
+        let [before, after] = [0, 1].map(|side| {
+            noise::estimate(sides[side], &rows[side], matches.len(), |count| {
+                amount(count) / sides[side].divisor
+            })
+        });
         let mut rows = Vec::from_iter(before.into_iter().zip(after).map(<[Estimate; 2]>::from));
         let total = rows.pop().unwrap_or_default();
 
@@ -117,9 +130,8 @@ impl Comparison {
         let critical = critical_value(rows.iter().filter(|row| is_tested(row)).count(), freedom);
         let ratios = if has_several_runs { Ratios::default() } else { Ratios::of(&rows) };
         let tested = matches.into_iter().zip(rows).filter(|(_, row)| is_tested(row));
-        let changes = tested.map(|(found, row)| {
-            change(found.frame, found.functions, row, ratios.factor_for(&row), critical)
-        });
+        let changes =
+            tested.map(|(found, row)| change(found, row, ratios.factor_for(&row), critical));
         let mut changes = Vec::from_iter(changes);
         let most_grown =
             changes.iter().max_by(|one, other| one.growth().total_cmp(&other.growth()));
@@ -138,7 +150,7 @@ impl Comparison {
             most_grown,
             most_growth_of_total: total[1].mean - total[0].mean
                 + critical_value(1, freedom) * spread,
-            total: change(Frame::default(), 0, total, 1.0, critical_value(1, freedom)),
+            total: change(Match::default(), total, 1.0, critical_value(1, freedom)),
             has_several_runs,
             common_factor: Some(ratios.common_factor())
                 .filter(|factor| (factor - 1.0).abs() >= 0.05),

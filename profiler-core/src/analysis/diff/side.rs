@@ -26,6 +26,8 @@ pub struct Side {
     /// The label whose values are jobs.
     per: Option<String>,
     pub runs: usize,
+    /// Its amounts are divided by this, such as the seconds of its range.
+    pub divisor: f64,
     /// The runs, or else the jobs of each.
     pub(super) units: IndexMap<(usize, String), Counts>,
     /// Equal numbers of samples, in order.
@@ -60,6 +62,7 @@ impl Side {
             top: Top::new(grouping),
             per,
             runs: 0,
+            divisor: 1.0,
             units,
             blocks,
             block_samples: FIRST_BLOCK_SAMPLES,

@@ -91,7 +91,10 @@ impl Stall {
 
     /// A stall is selected whole, or not at all.
     pub fn is_in(&self, selection: &Selection) -> bool {
-        selection.overlaps(&self.span) && selection.includes_thread(&self.thread)
+        let kind = self.task.as_ref().map_or(Task::UNKNOWN, |task| &task.kind);
+        selection.overlaps(&self.span)
+            && selection.includes_thread(&self.thread)
+            && selection.task.as_ref().is_none_or(|task| task == kind)
     }
 }
 

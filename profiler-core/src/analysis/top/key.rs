@@ -34,7 +34,7 @@ impl Key {
         let owner = match (&self.grouping, chunk.stack(sample).next()) {
             (Grouping::Category, _) => Err(chunk.category(sample).word()),
             (Grouping::Handler, _) => Err(chunk.handler(sample)),
-            (Grouping::Task, _) => Err(sample.task.as_ref().map_or(Task::UNKNOWN, |it| &it.kind)),
+            (Grouping::Task, _) => Err(sample.task_kind()),
             (Grouping::Tier, _) => Err(chunk.owner(sample).tier_name()),
             (Grouping::Frame, Some(leaf)) => Ok((0, leaf)),
             _ => chunk.owner(sample).function(),

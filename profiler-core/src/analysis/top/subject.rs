@@ -87,12 +87,11 @@ impl Subject {
         Some(match grouping {
             Grouping::Process => Self::Process { identity },
             Grouping::Thread => Self::Thread { identity, tid: *tid },
-            Grouping::Label(key) => group(process.label(key).unwrap_or("[no label]")),
-            Grouping::Page if page.is_empty() => group("[no page]"),
+            Grouping::Label(key) => group(process.label_or_its_lack(key)),
             Grouping::Page if Nameless::is_name_of_one(page) => {
                 Self::NamelessPage { name: page.clone(), identity }
             }
-            Grouping::Page => group(page),
+            Grouping::Page => group(thread.page_or_its_lack()),
             _ => return None,
         })
     }

@@ -156,6 +156,15 @@ impl Tree {
         node
     }
 
+    /// The functions of the scripts from a node up to the root.
+    pub fn scripts_above(&self, node: u32) -> impl Iterator<Item = u32> {
+        let nodes = iter::successors(Some(node), |node| Some(self.nodes[*node as usize].caller));
+        let calls = nodes
+            .take_while(|node| *node > 0)
+            .map(|it| self.calls[self.nodes[it as usize].call as usize]);
+        calls.filter(|call| call.role == Role::Script).map(|call| call.function)
+    }
+
     pub fn charge(&mut self, leaf: u32, subject: Subject, category: Category) -> u32 {
         let (function, role) = (self.functions.insert_full(subject).0 as u32, Role::Charge);
         let (tier, passes_on, is_nameless, is_known_compiler) = Default::default();

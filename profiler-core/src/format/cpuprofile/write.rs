@@ -181,6 +181,7 @@ pub fn write(profile: &Profile, output: &mut impl Write) -> Result<(), Error> {
         times.clone().zip([start].into_iter().chain(times)).map(|(time, previous)| time - previous);
     write_object!(output, {
         "nodes": List(nodes),
+        "notes": profile.notes,
         "startTime": start,
         "endTime": end.div_euclid(1000),
         "samples": List(samples.iter().map(|(id, _)| id)),

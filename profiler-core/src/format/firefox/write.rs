@@ -194,7 +194,13 @@ pub fn write(profile: &Profile, output: &mut impl Write) -> Result<(), Error> {
     );
     weights.sort_unstable();
     let interval_ns = weights.get(weights.len() / 2).copied().unwrap_or(MILLISECOND as u64);
-    write_object!(output, {"meta": meta(start, interval_ns), "libs": [(); 0], "pages": [(); 0]}, ",\"threads\":[");
+    let mut meta = meta(start, interval_ns);
+    if !profile.notes.is_empty() {
+        let entry = |note| json!({"label": "Note", "format": "string", "value": note});
+        let entries = Vec::from_iter(profile.notes.iter().map(entry));
+        meta["extra"] = json!([{"label": "What this profile lacks", "entries": entries}]);
+    }
+    write_object!(output, {"meta": meta, "libs": [(); 0], "pages": [(); 0]}, ",\"threads\":[");
     for (index, track) in tracks.values().enumerate() {
         let of = |thread| markers.get(&thread).into_iter().flatten().copied();
         let of_all = of(None).filter(|_| track.thread.is_main());

@@ -114,7 +114,7 @@ pub fn write(profile: &Profile, output: &mut impl Write) -> Result<(), Error> {
             .samples()
             .first()
             .map_or(0, |sample| sample.duration_ns.try_into().unwrap_or(i64::MAX)),
-        comments: losses.iter().map(|text| strings.index(text)).collect(),
+        comments: losses.iter().chain(&profile.notes).map(|text| strings.index(text)).collect(),
         strings: strings.0.into_iter().map(String::into_bytes).collect(),
         ..Pprof::default()
     };

@@ -1,5 +1,8 @@
 //! The web view of real samples. The checks are Playwright's, in `tests/view`.
 
+mod flawed;
+mod operator;
+
 use crate::{
     Recording,
     support::{browser, daemon::Daemon, renderprof, repository, succeed, text, web},
@@ -9,14 +12,17 @@ use renderprof_daemon::{
     clock::Clock,
     history::{History, Limits, Recorder},
 };
-use std::{ffi::OsStr, path::Path, process::Command, sync::Arc, time::Duration};
+use std::{path::Path, process::Command, sync::Arc, time::Duration};
 use tempfile::TempDir;
 
-pub fn check(script: &str, variable: &str, value: impl AsRef<OsStr>) {
+pub fn check(script: &str, variables: &[(&str, &str)]) {
     let mut node = Command::new("node");
     node.arg("--test-reporter=spec").arg(repository().join("profiler-cli/tests/view").join(script));
-    let output =
-        node.env("RENDERPROF", renderprof().get_program()).env(variable, value).output().unwrap();
+    let output = node
+        .env("RENDERPROF", renderprof().get_program())
+        .envs(variables.iter().copied())
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{}{}", text(&output.stdout), text(&output.stderr));
 }
 
@@ -69,7 +75,7 @@ fn record() -> Recording {
 #[test]
 fn a_planted_freeze_is_found_in_a_file_and_in_a_daemons_history() {
     let recording = record();
-    check("file.mjs", "RECORDING", &recording.path);
+    check("file.mjs", &[("RECORDING", recording.path.to_str().unwrap())]);
 
     let folder = TempDir::new().unwrap();
     fill_history(&folder.path().join("data/history"), &recording.chunks());
@@ -77,5 +83,15 @@ fn a_planted_freeze_is_found_in_a_file_and_in_a_daemons_history() {
     for action in ["start", "stop"] {
         succeed(&mut daemon.client(&["profile", action, "<b>deploy</b>"]));
     }
-    check("daemon.mjs", "SERVER", &daemon.address);
+    check("daemon.mjs", &[("SERVER", &daemon.address)]);
+}
+
+#[test]
+fn every_view_is_a_link_and_shows_its_filters() {
+    check("links.mjs", &[("RECORDING", record().path.to_str().unwrap())]);
+}
+
+#[test]
+fn firefox_shows_every_screen() {
+    check("firefox.mjs", &[("RECORDING", record().path.to_str().unwrap())]);
 }
