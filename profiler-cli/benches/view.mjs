@@ -14,7 +14,7 @@ async function time(page, what, act) {
   await page.evaluate(() => {
     window.answered = new Promise((resolve) => {
       const measure = ({ timeStamp }) => requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - timeStamp)));
-      addEventListener("pointerup", measure, { once: true });
+      for (const type of ["pointerup", "input"]) addEventListener(type, measure, { once: true });
     });
   });
   await act();
@@ -25,7 +25,7 @@ for (let round = 0; round < ROUNDS; round++) {
   const [page, cleanUps] = [await browser.newPage({ viewport: { width: 1366, height: 768 } }), []];
   const started = performance.now();
   const { url } = await serve({ after: (cleanUp) => cleanUps.push(cleanUp) }, process.env.RECORDING);
-  await page.goto(url);
+  await page.goto(`${url}#tab=flame`);
   await settled(page);
   await page.evaluate(() => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve))));
   note("the first picture", performance.now() - started);
@@ -34,6 +34,8 @@ for (let round = 0; round < ROUNDS; round++) {
   await time(page, "a zoom of the flame graph", () => flame.click({ position: { x: 20, y: 100 } }));
   await time(page, "a new range", () => drag(page, 0.02, 0.98));
   await time(page, "a zoom of the timeline", () => press("Zoom in"));
+  await time(page, "a search", () => page.getByLabel("Search").fill("check"));
+  await page.getByLabel("Search").fill("");
   await time(page, "inverting", () => press("Invert"));
   await time(page, "opening a function", () => page.getByRole("row").nth(3).click());
   await page.close();

@@ -1,6 +1,6 @@
 //! Reads two sides, each of one run or several, and compares them.
 
-use crate::{Backend, Coverage, Source, Summary, threads, time_text};
+use crate::{Backend, Coverage, Source, Summary, flaws::FlawFinder, threads, time_text};
 use anyhow::{Context, anyhow, bail, ensure};
 use renderprof_core::{
     analysis::{
@@ -117,12 +117,12 @@ impl Question {
         for mut run in runs {
             read.side.begin_run();
             let (known, length) = (read.side.all, read.length);
-            let mut summary = self.read_run(&run, &mut read).await?;
+            let mut summary = self.read_run(name, &run, &mut read).await?;
             if summary.totals.all.samples == 0
                 && let Some(pages) = pages_on_other_ports(&run).await?
             {
                 (run.selection.pages, read.length) = (pages, length);
-                summary = self.read_run(&run, &mut read).await?;
+                summary = self.read_run(name, &run, &mut read).await?;
                 let pages = run.selection.pages.join(", ");
                 summary.coverage.note(format!("{name}: the page has another port there: {pages}"));
             }
@@ -160,7 +160,12 @@ impl Question {
         Ok(read)
     }
 
-    async fn read_run(&self, run: &Source, read: &mut ReadSide) -> anyhow::Result<Summary> {
+    async fn read_run(
+        &self,
+        name: &str,
+        run: &Source,
+        read: &mut ReadSide,
+    ) -> anyhow::Result<Summary> {
         let has_rows = matches!(run.backend, Backend::ClickHouse(_)) && !run.is_added_up_here();
         if has_rows && self.kept == KeptSamples::None && self.per.is_none() {
             let (rows, summary) = run.remote().await?.top(&self.by, 0).await?;
@@ -171,8 +176,10 @@ impl Question {
         // The lifetime is from the start of the first process to the last sample.
         let (mut copied, mut lifetime, mut first) =
             (Ok(()), None::<Range<UnixNs>>, UnixNs(i64::MAX));
+        let mut flaws = FlawFinder::default();
         let mut add = |chunk: &Chunk, selection: &Selection| {
             read.side.add(chunk, selection);
+            flaws.add_chunk(chunk, selection);
             for Sample { thread, measurement, .. } in selection.samples(chunk) {
                 let time = measurement.time;
                 first = first.min(time);
@@ -196,6 +203,10 @@ impl Question {
             with_an_end.selection.until = until.or(since.max(Some(Clock::SYSTEM.wall_time())));
         }
         let mut summary = with_an_end.read_even_if_empty(&mut add).await?;
+        summary
+            .coverage
+            .notes
+            .extend(flaws.notes_on_layers().map(|note| format!("{name}: {note}")));
         let sampled = lifetime.as_ref().map(|lifetime| first..lifetime.end);
         read.length = read.length.saturating_add(length_of(run, &summary, sampled));
         let is_chosen_by_time = since.is_some() || until.is_some() || run.marker.is_some();

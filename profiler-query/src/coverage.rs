@@ -91,6 +91,11 @@ impl Coverage {
         }
     }
 
+    /// Takes in what another answer for the same range has to say, and the hosts that it lacked.
+    pub fn add_remarks(&mut self, Self { notes, missing_hosts, .. }: Self) {
+        self.merge(Self { notes, missing_hosts, ..Self::default() });
+    }
+
     pub fn lacks_a_host(&self) -> bool {
         self.missing_hosts.as_ref().is_some_and(|hosts| !hosts.is_empty())
     }

@@ -1,6 +1,6 @@
 //! All the selected samples of a source at once, for a file of another tool.
 
-use crate::{Backend, Source, Summary};
+use crate::{Backend, Source, Summary, flaws::FlawFinder};
 use anyhow::{Context, bail};
 use renderprof_core::{
     analysis::{Count, Selection, top::Grouping},
@@ -55,7 +55,7 @@ pub async fn profile(
         coverage.note(format!("lost in this range: {}", counted(totals.lost, "sample")));
     }
     summary.note_cut_stacks();
-    profile.notes = summary.coverage.notes.iter().cloned().collect();
+    profile.notes = summary.coverage.notes.iter().map(|note| source.without_places(note)).collect();
     Ok((profile, summary))
 }
 
@@ -77,12 +77,15 @@ async fn note_expired_samples(source: &Source, summary: &mut Summary) -> anyhow:
 
 async fn whole(source: &Source) -> anyhow::Result<(Profile, Summary)> {
     let (mut profile, mut copied) = (Profile::default(), Ok(()));
+    let mut flaws = FlawFinder::default();
     let mut copy = |chunk: &Chunk, selection: &Selection| {
+        flaws.add_chunk(chunk, selection);
         copied = copied.and_then(|()| profile.add(chunk, selection.samples_and_waits(chunk)));
         profile.add_vitals(selection.vitals(chunk));
     };
     let mut summary = source.read(&mut copy).await?;
     copied.with_context(|| format!("cannot hold {} in memory: select less", source.name()))?;
+    summary.coverage.notes.extend(flaws.notes_on_layers());
     profile.sort();
     let (mut selection, span) = (source.selection.clone(), profile.span());
     summary.window.iter().for_each(|window| selection.narrow_to(window));

@@ -2,7 +2,10 @@
 
 use crate::{Source, Summary};
 use renderprof_core::{
-    analysis::{Selection, series::Interval},
+    analysis::{
+        Count, Selection,
+        series::{HandlerCounts, Interval},
+    },
     profile::{Category, Chunk, Nameless, Owner, UnixNs, handlers::Bucket},
     text::{counted, percent},
 };
@@ -15,6 +18,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const LEARNING: Duration = Duration::from_secs(3);
 /// A few samples always lack a name.
 const MOST_UNNAMED_PERCENT: u64 = 20;
+/// A step of sums may be long, and is not marked whole for a moment.
+const MOST_UNKNOWN_PERCENT: u64 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -47,25 +52,56 @@ const LAYERS: [(&str, &str); 5] = [
     ("tasks", "stalls go by CPU alone, and blocked ones are missed"),
 ];
 
+/// A stretch in which a layer was not read, and how much of it has shown that.
+struct Unread {
+    span: Range<UnixNs>,
+    seen: Duration,
+}
+
 /// Finds lost samples and failed layers in the samples or the sums of a source.
 #[derive(Default)]
 pub struct FlawFinder {
     losses: Vec<(Range<UnixNs>, u64)>,
-    unread: [Vec<Range<UnixNs>>; LAYERS.len()],
+    unread: [Vec<Unread>; LAYERS.len()],
 }
 
 impl FlawFinder {
     fn note(&mut self, span: &Range<UnixNs>, lost: u64, are_unread: [bool; LAYERS.len()]) {
         self.losses.extend((lost > 0).then(|| (span.clone(), lost)));
-        for (spans, _) in self.unread.iter_mut().zip(are_unread).filter(|(_, is_unread)| *is_unread)
-        {
-            match spans.last_mut().filter(|last| {
-                last.start <= span.start && span.start.since(last.end) <= LONGEST_PAUSE
-            }) {
-                Some(last) => last.end = last.end.max(span.end),
-                None => spans.push(span.clone()),
+        let seen = span.end.since(span.start);
+        let is_near = |last: &&mut Unread| {
+            last.span.start <= span.start && span.start.since(last.span.end) <= LONGEST_PAUSE
+        };
+        for (all, _) in self.unread.iter_mut().zip(are_unread).filter(|(_, is_unread)| *is_unread) {
+            match all.last_mut().filter(is_near) {
+                Some(last) => {
+                    (last.span.end, last.seen) =
+                        (last.span.end.max(span.end), last.seen.saturating_add(seen))
+                }
+                None => all.push(Unread { span: span.clone(), seen }),
             }
         }
+    }
+
+    /// Each with its name and its effect. A source that is shorter than [`LEARNING`] has the length `whole`.
+    fn failed_layers(
+        &self,
+        whole: Duration,
+    ) -> impl Iterator<Item = (&'static str, &'static str, &Range<UnixNs>)> {
+        let is_failure = move |it: &&Unread| {
+            it.seen >= LEARNING.min(whole).max(it.span.end.since(it.span.start) / 2)
+        };
+        LAYERS.into_iter().zip(&self.unread).flat_map(move |((layer, effect), all)| {
+            all.iter().filter(is_failure).map(move |it| (layer, effect, &it.span))
+        })
+    }
+
+    /// For an answer that has no timeline, and no stalls.
+    pub(crate) fn notes_on_layers(&self) -> impl Iterator<Item = String> {
+        let failed = self.failed_layers(Duration::MAX).filter(|(layer, ..)| *layer != "tasks");
+        failed.map(|(layer, effect, _)| {
+            format!("at times the layer `{layer}` was not read, so {effect}")
+        })
     }
 
     pub fn add_chunk(&mut self, chunk: &Chunk, selection: &Selection) {
@@ -97,9 +133,16 @@ impl FlawFinder {
     }
 
     pub fn add_interval(&mut self, Interval { span, counts, categories, lost, .. }: &Interval) {
-        let handlers = counts.rows().iter().any(|(name, _)| *name == Bucket::Unknown.name());
-        let categories =
-            categories.rows().iter().any(|(name, _)| *name == Category::Unknown.word());
+        let has_much = |counts: &HandlerCounts, wanted: &str| {
+            let (rows, samples) =
+                (counts.rows(), |(_, count): &(&str, Count)| u128::from(count.samples));
+            let own: u128 = rows.iter().filter(|(name, _)| *name == wanted).map(samples).sum();
+            100 * own > u128::from(MOST_UNKNOWN_PERCENT) * rows.iter().map(samples).sum::<u128>()
+        };
+        let (handlers, categories) = (
+            has_much(counts, Bucket::Unknown.name()),
+            has_much(categories, Category::Unknown.word()),
+        );
         self.note(span, *lost, [handlers, categories, false, false, false]);
     }
 
@@ -142,21 +185,17 @@ impl FlawFinder {
         for (span, lost) in &self.losses {
             add(FlawKind::Lost, span, *lost, "", "They may be of any process, and are in no sum.");
         }
-        for ((layer, effect), spans) in LAYERS.into_iter().zip(&self.unread) {
+        let mut lacks_functions = false;
+        for (layer, effect, times) in self.failed_layers(span.end.since(span.start)) {
             let explanation = format!(
                 "This layer was not read, so {effect}. `renderprof doctor` on the host says why."
             );
-            let is_long = |it: &&Range<UnixNs>| {
-                it.end.since(it.start) >= LEARNING.min(span.end.since(span.start))
-            };
-            spans
-                .iter()
-                .filter(is_long)
-                .for_each(|it| add(FlawKind::Layer, it, 0, layer, &explanation));
+            add(FlawKind::Layer, times, 0, layer, &explanation);
+            lacks_functions |= layer == "functions";
         }
         let is_unnamed = totals.unnamed.saturating_mul(100)
             > totals.all.samples.saturating_mul(MOST_UNNAMED_PERCENT);
-        if is_unnamed && self.unread.iter().all(Vec::is_empty) {
+        if is_unnamed && !lacks_functions {
             let (samples, share) =
                 (counted(totals.unnamed, "sample"), percent(totals.unnamed, totals.all.samples));
             add(

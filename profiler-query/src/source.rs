@@ -83,6 +83,20 @@ impl Source {
         }
     }
 
+    /// A note as it may stand in a file that goes to others: without the user's folders and symbol servers.
+    pub fn without_places(&self, note: &str) -> String {
+        let maps = self.source_maps.iter().map(|folder| folder.display().to_string());
+        let symbols = self.symbols.iter().flat_map(|symbols| symbols.places.iter().cloned());
+        // A URL is named without its password and its query.
+        let places = maps.chain(symbols).map(|place| {
+            let place = place.split('?').next().unwrap_or_default();
+            place.rsplit('@').next().unwrap_or_default().trim_end_matches('/').to_owned()
+        });
+        places
+            .filter(|place| place.contains('/'))
+            .fold(note.to_owned(), |note, place| note.replace(&place, "…"))
+    }
+
     /// Otherwise the source can answer by itself.
     pub(crate) fn is_added_up_here(&self) -> bool {
         self.file().is_some() || self.renames_frames() || self.selection.needs_stacks()

@@ -1,7 +1,9 @@
 //! History of busy cores, made from recordings of real pages.
 
 use crate::support::{self, build::Build, process::Running, renderprof, stock::Stock, web};
-use renderprof_core::profile::{Chunk, ChunkBuilder, FrameId, FrameTable, Process, Thread, UnixNs};
+use renderprof_core::profile::{
+    Chunk, ChunkBuilder, FrameId, FrameTable, Process, Thread, UnixNs, Vitals,
+};
 use renderprof_daemon::{
     clock::Clock,
     history::{History, Limits, Recorder},
@@ -26,6 +28,8 @@ pub struct Load {
     pub cores: Range<usize>,
     /// Each has a renderer and a label of its own.
     pub jobs_of_a_core: u64,
+    /// A core's jobs all run all the time and have their memory read, in place of one after another.
+    pub are_side_by_side: bool,
 }
 
 pub struct Recordings {
@@ -80,7 +84,10 @@ impl Recordings {
                 let position = number as usize * OVERSAMPLING + core / PAGES.len() * 1009;
                 let (thread, stack) =
                     &samples[(position + position / samples.len()) % samples.len()];
-                let turn = number * load.jobs_of_a_core / (load.seconds * FREQUENCY);
+                let turn = match load.are_side_by_side {
+                    true => number % load.jobs_of_a_core,
+                    false => number * load.jobs_of_a_core / (load.seconds * FREQUENCY),
+                };
                 let job = turn * load.cores.len() as u64 + core as u64;
                 let thread = *threads
                     .entry((job, thread.tid))
@@ -90,6 +97,19 @@ impl Recordings {
                 ));
                 builder.push(time, PERIOD_NS, thread, stack).unwrap();
             }
+        }
+        let mut first_threads =
+            Vec::from_iter(threads.into_iter().filter(|_| load.are_side_by_side));
+        first_threads.dedup_by_key(|((job, _), _)| *job);
+        for (_, thread) in first_threads {
+            let (memory_bytes, peak_memory_bytes) =
+                (200_000_000 + 4096 * (second % 977), 210_000_000);
+            builder
+                .push_vitals(
+                    thread,
+                    Vitals { time: start, memory_bytes, peak_memory_bytes, ..Vitals::default() },
+                )
+                .unwrap();
         }
         builder.finish(start..start.plus(Duration::from_secs(1)), 0)
     }

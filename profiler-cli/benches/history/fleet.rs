@@ -31,8 +31,16 @@ fn push_a_host(recordings: &Recordings, number: usize, server: &ClickHouse) {
     let (folder, length) = (TempDir::new().unwrap(), Duration::from_mins(MINUTES));
     let start = Clock::SYSTEM.wall_time().floor(length).minus(length);
     let cores = number..number + 1;
-    recordings
-        .fill(folder.path(), &Load { start, seconds: length.as_secs(), cores, jobs_of_a_core: 1 });
+    recordings.fill(
+        folder.path(),
+        &Load {
+            start,
+            seconds: length.as_secs(),
+            cores,
+            jobs_of_a_core: 1,
+            are_side_by_side: false,
+        },
+    );
     fs::write(folder.path().join("clickhouse.cursor"), r#"{"slice":0,"sequence":0}"#).unwrap();
     let history = Arc::new(History::open(folder.path(), Limits::default(), Clock::SYSTEM).unwrap());
     let mut destinations = Destinations::default();

@@ -1,5 +1,5 @@
 //! How large history is, and how quickly it answers. Run it through `scripts/bench size`,
-//! `history`, `history growth` or `fleet`. It fails if a target is missed.
+//! `history`, `history growth`, `history overview` or `fleet`. It fails if a target is missed.
 #![allow(
     clippy::unwrap_used,
     clippy::expect_used,
@@ -81,7 +81,8 @@ fn daemon_after(recordings: &Recordings, seconds: u64, jobs: u64) -> Daemon {
     let folder = TempDir::new().unwrap();
     let start =
         Clock::SYSTEM.wall_time().floor(Duration::from_secs(1)).minus(Duration::from_secs(seconds));
-    let load = Load { start, seconds, cores: 0..4, jobs_of_a_core: jobs / 4 };
+    let load =
+        Load { start, seconds, cores: 0..4, jobs_of_a_core: jobs / 4, are_side_by_side: false };
     recordings.fill(&folder.path().join("data/history"), &load);
     let (started, daemon) = (Instant::now(), Daemon::start_in(folder, "", &[]));
     let bytes = daemon.ask(&["status"])["history"]["bytes"].as_f64().unwrap();
@@ -121,6 +122,19 @@ fn measure_day(recordings: &Recordings, jobs: u64) -> bool {
     loses_nothing && (jobs >= 1_000_000 || handlers.max(functions) <= MAX_SECONDS)
 }
 
+/// Fifty renderers share two busy cores for a day.
+fn measure_overview(recordings: &Recordings) -> bool {
+    let (folder, seconds) = (TempDir::new().unwrap(), day::SECONDS);
+    let start =
+        Clock::SYSTEM.wall_time().floor(Duration::from_secs(1)).minus(Duration::from_secs(seconds));
+    let load = Load { start, seconds, cores: 1..3, jobs_of_a_core: 25, are_side_by_side: true };
+    recordings.fill(&folder.path().join("data/history"), &load);
+    let (daemon, mut node) = (Daemon::start_in(folder, "", &[]), Command::new("node"));
+    println!("A day of 50 renderers:");
+    node.arg("benches/overview.mjs").env("RENDERPROF", support::renderprof().get_program());
+    node.env("SERVER", &daemon.address).status().unwrap().success()
+}
+
 fn main() -> ExitCode {
     if env::args().any(|word| word == "size") {
         return ExitCode::from(u8::from(!measure_size()));
@@ -130,6 +144,9 @@ fn main() -> ExitCode {
         return ExitCode::from(u8::from(
             !(fleet::measure_store(&recordings) & fleet::measure_pushing()),
         ));
+    }
+    if env::args().any(|word| word == "overview") {
+        return ExitCode::from(u8::from(!measure_overview(&recordings)));
     }
     if env::args().any(|word| word == "growth") {
         return ExitCode::from(u8::from(!measure_growth(&recordings)));

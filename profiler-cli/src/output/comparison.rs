@@ -90,7 +90,8 @@ pub fn print(Answer { comparison, sides, is_per_job, has_rates, .. }: &Answer) -
 }
 
 /// The field names are a stable interface.
-pub fn to_json(Answer { comparison, sides, is_per_job, has_rates, coverage }: &Answer) -> Value {
+pub fn to_json(whole: &Answer) -> Value {
+    let Answer { comparison, sides, is_per_job, has_rates, coverage } = whole;
     let known = |number: u32| Some(number).filter(|number| *number > 0);
     let row = |Change { frame, functions, before, after, interval, .. }: &Change| {
         json!({
@@ -115,6 +116,7 @@ pub fn to_json(Answer { comparison, sides, is_per_job, has_rates, coverage }: &A
         "improvements": comparison.improvements.iter().map(row).collect::<Value>(),
         "unit": if comparison.is_in_seconds { "cpu_seconds" } else { "samples" },
         "per_second": has_rates,
+        "refusal": whole.refusal(),
         "total": {"before": total.before, "after": total.after, "change": total.after - total.before, "interval": total.interval},
         "common_factor": comparison.common_factor,
         "before": before,

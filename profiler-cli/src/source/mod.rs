@@ -74,13 +74,13 @@ pub fn option(name: &str, values: impl IntoIterator<Item = impl ToString>) -> Ve
     values.into_iter().flat_map(|value| [name.to_owned(), value.to_string()]).collect()
 }
 
-fn without_password(place: &str) -> String {
-    match url::Url::parse(place) {
-        Ok(mut url) if url.password().is_some() => {
-            url.set_password(None).map_or(String::new(), |()| url.into())
-        }
-        _ => place.to_owned(),
-    }
+/// Of a URL, a password and a query may be secret. A path stays as it is.
+fn without_secrets(place: &str) -> String {
+    let Ok(mut url) = url::Url::parse(place) else { return place.to_owned() };
+    // Only a URL that can't have a password refuses that.
+    _ = url.set_password(None);
+    url.set_query(None);
+    url.into()
 }
 
 impl SourceOptions {
@@ -110,7 +110,7 @@ impl SourceOptions {
     pub fn words(&self) -> Vec<String> {
         let mut words = if self.file.is_some() { Vec::new() } else { self.remote.words() };
         words.extend(option("--source-maps", self.source_maps.as_ref().map(|it| it.display())));
-        words.extend(option("--symbols", self.symbols.iter().map(|it| without_password(it))));
+        words.extend(option("--symbols", self.symbols.iter().map(|it| without_secrets(it))));
         words.extend(self.no_redact.then(|| "--no-redact".to_owned()));
         words
     }

@@ -1,6 +1,6 @@
 //! The options for a source that is no file: one daemon, many, or ClickHouse.
 
-use super::{option, without_password};
+use super::{option, without_secrets};
 use crate::{
     arguments,
     server::{self, Keys},
@@ -99,7 +99,7 @@ impl RemoteOptions {
                 .concat();
         };
         [
-            option("--clickhouse", [without_password(url)]),
+            option("--clickhouse", [without_secrets(url)]),
             option("--clickhouse-user", &self.clickhouse_user),
             option("--clickhouse-password-file", shown(&self.clickhouse_password_file)),
         ]

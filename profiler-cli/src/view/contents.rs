@@ -49,7 +49,7 @@ pub async fn read(source: &Source, split: Option<Grouping>) -> anyhow::Result<Co
         None => read_remote(source, split).await?,
     };
     if let Detail::Sums { overview, .. } = &contents.detail {
-        contents.summary.coverage.notes.extend(overview.notes());
+        contents.summary.coverage.add_remarks(overview.summary.coverage.clone());
         contents.summary.coverage.note(
             "this range is shown as sums; a flame graph needs one with fewer samples, and with its stacks",
         );
@@ -137,9 +137,10 @@ async fn read_remote(source: &Source, split: Option<Grouping>) -> anyhow::Result
 
     let mut stored_stalls = None;
     if let Remote::Hosts(hosts) = &mut remote {
-        let (mut stalls, coverage) = hosts.stalls(stalls::USUAL_LENGTH, MAX_STALLS).await?;
+        let limit = if source.selection.task.is_some() { 0 } else { MAX_STALLS };
+        let (mut stalls, coverage) = hosts.stalls(stalls::USUAL_LENGTH, limit).await?;
         stalls.retain(|stall| stall.is_in(&source.selection));
-        summary.coverage.notes.extend(coverage.notes);
+        summary.coverage.add_remarks(coverage);
         stored_stalls = Some(stalls);
         summary.annotations.markers = hosts.markers().await?;
     }
@@ -162,12 +163,14 @@ async fn read_remote(source: &Source, split: Option<Grouping>) -> anyhow::Result
         |read: &Contents| coverage.expired.is_empty() || read.summary.totals.all.samples >= samples;
     if let Some(mut read) = read.filter(|read| is_sifted || is_whole(read)) {
         let own = &mut read.summary.coverage;
-        own.notes.extend(summary.coverage.notes);
+        own.add_remarks(summary.coverage.clone());
         own.expired = summary.coverage.expired;
         if !is_sifted {
             own.gaps = summary.coverage.gaps;
         }
-        return Ok(Contents { span, stalls: stored_stalls.or(read.stalls), ..read });
+        // Stored stalls have the names that were sampled.
+        let stalls = stored_stalls.filter(|_| !source.renames_frames()).or(read.stalls);
+        return Ok(Contents { span, stalls, ..read });
     }
 
     if source.renames_frames() {

@@ -67,7 +67,7 @@ pub fn of_server(sources: &[Source], given: &Selection, words: &[String]) -> Val
     start
 }
 
-/// A report may go anywhere, so it has no paths and no addresses for its commands.
+/// A report may go anywhere, so its commands have no paths and no addresses.
 pub fn of_report(source: &Source, view: &str) -> Value {
     let mut start = common(std::slice::from_ref(source), &source.selection);
     start["files"] = json!(Vec::from_iter(source.file().map(|_| title(source))));

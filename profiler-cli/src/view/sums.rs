@@ -30,7 +30,7 @@ pub enum Adder<'a> {
 pub struct Ranking {
     pub by: Grouping,
     rows: Rows,
-    summary: Summary,
+    pub summary: Summary,
     /// For a ranking that the page draws over time.
     pub intervals: Vec<Interval>,
 }
@@ -99,10 +99,6 @@ pub fn steps(intervals: &[Interval]) -> Value {
 }
 
 impl Ranking {
-    pub fn notes(&self) -> impl Iterator<Item = String> {
-        self.summary.coverage.notes.iter().cloned()
-    }
-
     pub fn to_json(&self) -> Value {
         let row = |(subject, tally): &(Subject, Tally)| {
             let tiers = Tier::ALL.map(|tier| tally.tiers.get(&tier).copied().unwrap_or(0));
@@ -128,7 +124,8 @@ impl Ranking {
             "rows": Vec::from_iter(self.rows.iter().map(row)),
             "isCut": self.rows.len() >= MAX_ROWS,
             "steps": Vec::from_iter(self.intervals.iter().map(step)),
-            "notes": Vec::from_iter(self.notes()),
+            "notes": Vec::from_iter(&self.summary.coverage.notes),
+            "missingHosts": self.summary.coverage.missing_hosts,
         })
     }
 }

@@ -18,7 +18,6 @@ pub fn to_json(answer: &Answer) -> Value {
         }
     }
     verdicts["pages"] = json!(answer.sides.each_ref().map(|side| &side.pages));
-    verdicts["refusal"] = json!(answer.refusal());
     verdicts["notes"] = answer.coverage.notes.iter().cloned().collect();
     verdicts
 }

@@ -37,6 +37,7 @@ test("a long range comes as sums, and a stall in it with its stacks", async (con
 test("a report of sums has every list", async (context) => {
   const page = await view.open(context, browser, (await view.serve(context, ...source)).url);
   await view.drag(page, 0.001, 0.9);
+  await view.pick(page, "Split", "label:user");
   const report = await view.open(context, browser, `file://${await view.download(page, "This view")}`);
   assert.match(await page.getByRole("status").getByText("not recorded").first().textContent(), /not recorded/);
   for (const name of ["Overview", "Incidents", "Tasks", "Functions"]) {

@@ -1,6 +1,6 @@
 // The view and the report of RECORDING, which is of pages/freeze.html.
 import assert from "node:assert/strict";
-import { readFileSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, writeFileSync } from "node:fs";
 import { get } from "node:http";
 import { after, test } from "node:test";
 import * as view from "./support.mjs";
@@ -222,6 +222,15 @@ test("two files compare a page whose port has changed", async (context) => {
   await page.getByRole("row", { name: /^slow/ }).click();
   assert.match(await view.textOf(page, "The function before"), /a\.test:8001.*100 samples/);
   assert.match(await view.textOf(page, "The function after"), /a\.test:8002.*400 samples/);
+});
+
+test("a report and a download hold none of their maker's folders", async (context) => {
+  const maps = mkdtempSync(`${file}.private`);
+  const page = await open(context, browser, (await serve(context, file, "--source-maps", maps)).url);
+  const shared = await open(context, browser, `file://${await view.download(page, "This view")}`);
+  for (const text of [await shared.locator("header").textContent(), readFileSync(await view.download(page, "SVG"), "utf8")]) {
+    assert.ok(text.includes("has no map for any script") && !text.includes(maps), text.slice(-500));
+  }
 });
 
 test("a file with no times has all but a timeline", async (context) => {

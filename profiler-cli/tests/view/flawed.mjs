@@ -45,7 +45,7 @@ test("a range states its own flaws, and no others", async (context) => {
 
 test("each download says what it lacks, on the page and where its format has room", async (context) => {
   const page = await open(context, `window=${span(0, 420)}&page=https://site-10.test`);
-  const lacks = [/only 28000 of 40000 samples, since the stacks of the rest have expired/, /not recorded/, /lost in this range: 150/];
+  const lacks = [/only 28000 of 40000 samples, since the stacks of the rest have expired/, /not recorded/, /lost in this range: 150/, /the layer `categories` was not read/];
   for (const format of ["Recording", "Folded", "SVG", "Firefox", "pprof", ".cpuprofile"]) {
     const path = await view.download(page, format);
     const texts = [await page.locator(".banners").textContent()];
@@ -88,6 +88,7 @@ test("a comparison has no verdict across a restart or many lost samples, and tak
     assert.match(text, why);
     assert.doesNotMatch(text, /Faster|[+−]\d+%/);
   }
+  assert.match(await (await compare([150, 175], [370, 395])).locator(".verdicts").textContent(), /after: at times the layer `categories` was not read/);
   const page = await compare([150, 161], [170, 197]);
   assert.match(await page.locator(".verdicts").textContent(), /^Before1.00 s\/s.*After1.00 s\/s.*Rate[+−]0%.*No row changed/);
   assert.equal(await page.locator(".mark.before, .mark.after").count(), 2);

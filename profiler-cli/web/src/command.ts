@@ -11,7 +11,7 @@ const spell = (sign: string): string =>
 /** As one word of a shell, whatever a page has put into it. Signs that don't show are spelled as bytes. */
 export function quoted(word: string): string {
   if (/^[\w@%+:,./-][\w@%+=:,./-]*$/.test(word)) return word;
-  if (!/[\p{C}\p{Zl}\p{Zp}]/u.test(word)) return `'${word.replaceAll("'", "'\\''")}'`;
+  if (!/[\p{C}\p{Zl}\p{Zp}]/u.test(word)) return `'${word.replace(/['\\]/g, (sign) => `'\\${sign}'`)}'`;
   return `$'${word.replace(/[\p{C}\p{Zl}\p{Zp}'\\!]/gu, spell)}'`;
 }
 

@@ -1,6 +1,6 @@
 // What the Rust side sends: a line of JSON, and then columns of varints. Times are Unix microseconds.
 
-import type { Flaw, ProcessList, Stall, Start } from "./records";
+import type { Flaw, ProcessList, Pulse, Stall, Start } from "./records";
 
 /** The end is not included. */
 export type Span = [start: number, end: number];
@@ -72,6 +72,7 @@ export interface Ranking {
   /** Of its first rows, where it is of sums by page or by a label. */
   steps?: { span: Span; counts: NamedCounts }[];
   notes?: string[];
+  missingHosts?: Pulse["missing"] | null;
 }
 
 export interface Sums {

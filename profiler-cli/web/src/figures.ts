@@ -29,6 +29,8 @@ export interface Figures {
   handler: Row[];
   /** Sums have none. */
   selection?: Selection;
+  /** Where the functions of sums are from. */
+  ranking?: Ranking;
 }
 
 const named = (counts: Counts, names: string[]): Row[] =>

@@ -2,7 +2,7 @@
 
 import { isReport } from "./ask";
 import { Flame, pathOf } from "./boxes";
-import { type Span, overlap } from "./data";
+import { type Data, type Span, overlap } from "./data";
 import { NO_FILTER, fieldsOf, filterOf, isNarrowing } from "./filter";
 import type { Start } from "./records";
 import type { Scene } from "./scene";
@@ -34,11 +34,11 @@ function withGiven(state: State, { given: { since, until, filter }, grows }: Sta
   return { ...state, ...fieldsOf(both), window: state.window ?? (hasWindow ? [start, end] : undefined), own: true };
 }
 
-/** `spanOf` gives all the time that a side holds, unless it grows. */
+/** `allOf` gives all that a side holds, unless it grows. */
 export async function readLink(
   fragment: string,
   start: Start,
-  spanOf: (side: number) => Promise<[span: Span, isFixed: boolean] | undefined>,
+  allOf: (side: number) => Promise<Data> | undefined,
 ): Promise<Link> {
   let [state, wrong] = parse(fragment.length > 1 ? fragment : (start.view ?? ""));
   const complaints = wrong.length > 0 ? [`these parts of it make no sense, and are left out: ${wrong.join(", ")}`] : [];
@@ -49,12 +49,14 @@ export async function readLink(
   };
   mend(state.side >= start.titles.length, { side: 0 }, "there is no second file");
   mend(isReport && state.tab === "compare", { tab: "" }, "a report can't compare");
-  const [whole, isFixed] = (await spanOf(state.side)) ?? [];
+  const data = await allOf(state.side);
+  const [whole, rankings] = [data?.span, isReport ? data?.sums?.rankings : undefined];
+  mend(rankings && state.split && !rankings[state.split], { split: "" }, `this report has no sums by ${state.split}`);
   mend(state.follow !== undefined && (whole || !state.follow), { follow: undefined }, "there is nothing to follow");
   mend(state.follow && (state.range ?? state.window), { follow: undefined }, "a fixed time can't be followed");
   const isNarrowed = state.window ?? state.range ?? isNarrowing(filterOf(state));
   const all = { ...fieldsOf(NO_FILTER), window: undefined, range: undefined };
-  mend(isFixed && isNarrowed, all, "this report holds only sums, which can't be narrowed");
+  mend(rankings && isNarrowed, all, "this report holds only sums, which can't be narrowed");
   const bounds: Span = whole ?? [0, Date.now() * 1000];
   for (const name of ["window", "range"] as const) {
     const times = state[name];

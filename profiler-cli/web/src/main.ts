@@ -1,7 +1,6 @@
 // Wires the views to the state.
 
 import { askData, askStart, isReport } from "./ask";
-import type { Span } from "./data";
 import { advice, box, element, fill, messageOf } from "./dom";
 import { useZone } from "./format";
 import { watchHealth } from "./health";
@@ -41,11 +40,7 @@ function show(): void {
 }
 
 async function sceneOfLink(fragment: string, known: Start): Promise<[Scene, complaints: string[]]> {
-  const spanOf = async (side: number): Promise<[Span, boolean] | undefined> => {
-    const whole = known.grows && !isReport ? undefined : await askData({ side });
-    return whole && [whole.span, isReport && whole.sums !== undefined];
-  };
-  const read = await readLink(fragment, known, spanOf);
+  const read = await readLink(fragment, known, (side) => (known.grows && !isReport ? undefined : askData({ side })));
   const first = await sceneOf(read.state, known);
   const { state: mended, complaints } = mendByData(first);
   return [complaints.length > 0 ? await sceneOf(mended, known) : first, [...read.complaints, ...complaints]];

@@ -21,7 +21,9 @@ export interface Pairing {
 export const keyOfRow = ({ keys }: ChangedRow): string => keys.join(".");
 
 export function wantsRates({ amounts, before, after }: State): boolean {
-  if (amounts || !before || !after) return amounts === "rates";
+  if (amounts) return amounts === "rates";
+  // A part of one file is hardly as long as all of another.
+  if (!before || !after) return before !== after;
   const [shorter, longer] = [before, after].map(([start, end]) => end - start).toSorted((one, other) => one - other);
   return longer > LIKE_LENGTHS * shorter;
 }

@@ -80,9 +80,8 @@ let last: { key: string; detail: Data; figures: Figures } | undefined;
 
 async function figuresIn(data: Data, part: Part & { span: Span }, withFunctions: boolean): Promise<Figures> {
   const figures = figuresOf(data, part.span, { ...NO_FILTER, ...part });
-  return data.sums && withFunctions
-    ? { ...figures, functions: (await rankingIn(data, part, "function")).rows }
-    : figures;
+  const ranking = data.sums && withFunctions ? await rankingIn(data, part, "function") : undefined;
+  return ranking ? { ...figures, functions: ranking.rows, ranking } : figures;
 }
 
 async function stackOf(stall: Stall, side: number): Promise<Func[] | null> {

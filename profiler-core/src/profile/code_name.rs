@@ -49,7 +49,13 @@ impl Frame {
     /// A wasm function, by its index where its module gives it no name.
     pub fn of_wasm_function(name: &str, index: u32, url: &str, redactor: &Redactor) -> Self {
         let name = if name.is_empty() { &format!("{}{index}]", Self::WASM_BY_INDEX) } else { name };
-        Self { kind: FrameKind::Wasm, ..Self::of_function(name, url, redactor) }
+        let frame = Self::of_function(name, url, redactor);
+        // Two functions of one module may have one name.
+        Self {
+            kind: FrameKind::Wasm,
+            redacted_hash: frame.redacted_hash ^ u64::from(index),
+            ..frame
+        }
     }
 
     /// Reads `NAME URL:LINE:COLUMN`, where the column may be missing. `None` if the line is.

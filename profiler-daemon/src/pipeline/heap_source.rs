@@ -183,7 +183,11 @@ impl HeapSource {
         let layers = [
             (Layer::Functions, layout.sources.is_some()),
             (Layer::Inlining, layout.translations.is_some()),
-            (Layer::Pages, layout.origins.is_some() || self.pages.are_listed()),
+            (
+                Layer::Pages,
+                layout.origins.is_some()
+                    || layout.frame_list.is_some() && !self.pages.are_unreadable,
+            ),
         ];
         layers.into_iter().filter_map(|(name, has_passed)| has_passed.then_some(name))
     }

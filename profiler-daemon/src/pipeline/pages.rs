@@ -29,7 +29,7 @@ pub struct Pages {
 }
 
 impl Pages {
-    pub fn are_listed(&self) -> bool {
+    fn are_listed(&self) -> bool {
         self.listed_at.is_some()
     }
 

@@ -102,6 +102,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         false => comparison::print(&answer),
     };
     let Some(percent) = arguments.fail_above else {
+        answer.refusal().into_iter().for_each(note);
         return Ok(printed.map(|()| ExitCode::SUCCESS)?);
     };
     // A closed pipe must not hide the verdict.

@@ -4,6 +4,7 @@ import { isReport } from "../ask";
 import { type Shortfall, shortfallsIn } from "../coverage";
 import { box, button, definitions, element, fill, renew, span, toggle } from "../dom";
 import { counted, cpuTime, isWallClock, localTime, printable, samplesText, zoneName } from "../format";
+import type { Flaw } from "../records";
 import type { Scene } from "../scene";
 import { change } from "../state";
 import { downloads } from "./downloads";
@@ -27,7 +28,7 @@ export const help = element(
 );
 
 /** What goes beside a sum. */
-export function coverage(shortfalls: Shortfall[]): HTMLElement {
+function coverage(shortfalls: Shortfall[]): HTMLElement {
   const flaw = ({ kind, text, explanation }: Shortfall): HTMLElement =>
     element("span", { className: `flaw ${kind}`, tip: [text, explanation] }, text);
   const parts = shortfalls.length > 0 ? shortfalls.map(flaw) : [span("faint", "nothing missing")];
@@ -42,7 +43,7 @@ export function showBar(scene: Scene): void {
     figures,
     state,
     range,
-    ranking,
+    ranking = figures.ranking,
   } = scene;
   const [title, isDark] = [titles[state.side], document.body.dataset.theme === "dark"];
   document.title = `${printable(title)} – renderprof`;
@@ -51,6 +52,13 @@ export function showBar(scene: Scene): void {
     figures.all.cpu > 0 && `${cpuTime(figures.all)} of CPU`,
     samplesText(figures.all.samples),
   ];
+  const lateHosts = (ranking?.missingHosts ?? []).map(({ server, error }): Flaw => ({
+    kind: "host",
+    span: range,
+    samples: 0,
+    subject: server,
+    explanation: error,
+  }));
   const texts = [...new Set([...detail.notes, ...(ranking?.notes ?? [])])];
   renew(
     notes,
@@ -68,7 +76,7 @@ export function showBar(scene: Scene): void {
         )
       : element("h1", {}, title),
     element("output", { className: "faint", ariaLabel: "Totals" }, facts.filter(Boolean).join(" · ")),
-    coverage(shortfallsIn(detail.flaws, range)),
+    coverage(shortfallsIn([...detail.flaws, ...lateHosts], range)),
     texts.length > 0 && notes,
     box("grow"),
     box(

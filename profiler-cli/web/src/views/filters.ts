@@ -34,7 +34,7 @@ function threadsOf({ whole }: Scene): Thread[] {
 
 function choice(label: string, choices: [string, string][], choose: (value: string) => void): HTMLElement {
   const distinct = [...new Map(choices)].slice(0, MAX_CHOICES);
-  return menu(label, [["", `${label}…`], ...distinct], "", (value) => value && choose(value));
+  return menu(label, [["", label], ...distinct], "", (value) => value && choose(value));
 }
 
 const knownLabels = element("datalist", { id: "labels" });

@@ -13,6 +13,7 @@ import { ratioOf } from "./plots";
 import { withRange } from "./time-controls";
 
 const NARROWEST = 9;
+const NARROWEST_WITH_TEXT = 60;
 const MOST_LANES = { incidents: 5, flaws: 4, markers: 2, sides: 2 };
 
 interface Mark {
@@ -127,7 +128,7 @@ export function showMarks(scene: Scene, span: Span, width: number): void {
     ...inLanes(ofSides(scene).map(place), MOST_LANES.sides, "compare", scene),
   ];
   const draw = ({ className, title, text, span: times, left, right, changes }: Placed): HTMLElement => {
-    const made = button(right - left < 30 ? "" : title, () => change(changes), {
+    const made = button(right - left < NARROWEST_WITH_TEXT ? "" : title, () => change(changes), {
       key: `${className.split(" ")[0]} ${times[0]}`,
       className: `mark ${className}`,
       ariaLabel: title,

@@ -35,7 +35,7 @@ export const areOfSeveralHosts = (owners: Labelled[]): boolean => new Set(owners
 
 export const labelDefinitions = (owner: Labelled): [string, Child][] => [
   ["Job", jobOf(owner)],
-  ["Host", labelsText(owner.labels.filter(([key]) => USUAL_LABELS.has(key) && key !== "process_type"))],
+  ["Labels", labelsText(owner.labels.filter(([key]) => USUAL_LABELS.has(key) && key !== "process_type"))],
 ];
 
 /** In a fleet, a pid alone may be of several hosts. */
@@ -95,14 +95,14 @@ export function processDetails(process: Process, scene: Scene): { pane: HTMLElem
         fact("Waiting for a CPU", nanoseconds(waiting), throttled > 0 ? `${nanoseconds(throttled)} throttled` : ""),
       peak > 0 && fact("Peak memory", megabytes(peak)),
     ),
+    memory.length > 0 ? canvas : element("p", { className: "faint" }, "Its memory was not recorded."),
     definitions(
-      ["Function", exit?.function && functionCell(exit.function)],
+      ["Function", exit?.isDeath && exit.function && functionCell(exit.function)],
       ["Started", process.start !== null && when(process.start)],
       ["Ended", exit && when(process.lastSeen)],
       ["Pages", process.pages.join(" ")],
       ...labelDefinitions(process),
     ),
-    memory.length > 0 ? canvas : element("p", { className: "faint" }, "Its memory was not recorded."),
     !scene.isFixed &&
       count.samples > 0 &&
       box(

@@ -145,7 +145,7 @@ export function countColumns<Item>(title: string, countOf: (item: Item) => Count
     {
       title,
       cell: (item) => shareCell(countOf(item), all),
-      width: 4.4,
+      width: 4.8,
       isNumber: true,
       compare: (one, other) => amount(countOf(other)) - amount(countOf(one)),
     },

@@ -180,6 +180,10 @@ pub fn write(profile: &Profile, output: &mut impl Write) -> Result<(), Error> {
         .markers
         .iter()
         .for_each(|marker| markers.entry(marker.thread).or_default().push(marker));
+    // A thread may have only waits or vitals, which this format has no place for.
+    tracks.retain(|_, Track { thread, samples }| {
+        !samples.is_empty() || markers.contains_key(&Some((thread.process.pid, thread.tid)))
+    });
 
     let (span, mut strings) = (profile.span(), Strings::default());
     let starts = profile.annotations.markers.iter().map(|marker| marker.span.start);

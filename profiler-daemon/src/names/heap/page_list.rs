@@ -8,7 +8,7 @@ use super::{
     text::is_pointer,
 };
 use crate::clock::MonotonicNs;
-use std::{ops::Range, time::Duration};
+use std::{collections::BTreeSet, ops::Range, time::Duration};
 
 /// In 32-bit words. A frame is listed under a hash of 64 bits.
 pub const FRAME_ENTRY: u32 = 4;
@@ -67,12 +67,12 @@ impl<'a> Lists<'a> {
         let mut frames = Vec::from_iter(tables(self.layout.frame_tables, FRAME_ENTRY).flatten());
         frames.sort_by_key(|frame| frame.address);
         frames.dedup_by_key(|frame| frame.address);
-        let pages = Vec::from_iter(tables(self.layout.page_tables, PAGE_ENTRY));
+        let addresses =
+            |table: Vec<BlinkObject<'_>>| BTreeSet::from_iter(table.iter().map(|it| it.address));
+        let pages = Vec::from_iter(tables(self.layout.page_tables, PAGE_ENTRY).map(addresses));
         let with_page = |frame: BlinkObject<'a>| {
             let page = frame.member(self.layout.page)?;
-            let is_listed =
-                |list: &Vec<BlinkObject<'_>>| list.iter().any(|it| it.address == page.address);
-            pages.iter().all(is_listed).then_some((frame, page))
+            pages.iter().all(|list| list.contains(&page.address)).then_some((frame, page))
         };
         frames.into_iter().filter_map(with_page).collect()
     }
@@ -143,7 +143,10 @@ impl Heap {
                 PageClue::Origin(origin) => Some(&**origin),
                 _ => None,
             });
-            let known = self.of_build.windows.filter(|it| !lists.open_pages(*it).is_empty());
+            let known = self
+                .of_build
+                .windows
+                .filter(|it| lists.open_pages(*it).iter().any(|page| page.origin.is_some()));
             let told = Vec::from_iter(told);
             // Only a frame with an origin can teach where that lies, so each new one is tried.
             let witnesses = discover::frame_list::fingerprint(lists);

@@ -122,7 +122,8 @@ impl WasmModules {
         (!self.vacant.contains(&address)).then_some(())?;
         let mut nearest = Vec::from_iter(&mut self.modules);
         nearest.sort_by_key(|module| address.wrapping_sub(module.native.code_start));
-        let mut tried = nearest.into_iter().take(MODULES_TRIED);
+        let mut tried =
+            nearest.into_iter().filter(|it| !it.native.has_ended(reader)).take(MODULES_TRIED);
         let Some(module) = tried.find_map(|it| it.find_code(reader, address).then_some(it)) else {
             self.vacant.insert(address);
             return None;
@@ -146,9 +147,6 @@ impl WasmModules {
 impl Module {
     /// Says whether the address is in its code, which is then among the known.
     fn find_code(&mut self, reader: &MemoryReader, address: u64) -> bool {
-        if self.native.has_ended(reader) {
-            return false;
-        }
         let known = self.code.range(..=address).next_back();
         if known.is_some_and(|(_, (code, _))| code.instructions.contains(&address)) {
             return true;
