@@ -5,7 +5,7 @@ use renderprof_core::text::printable;
 use std::io::{self, Write};
 
 const GAP: &str = "  ";
-const WIDTH_WITHOUT_TERMINAL: usize = 120;
+const WIDTH_WITHOUT_TERMINAL: usize = 200;
 const NARROWEST_TEXT: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

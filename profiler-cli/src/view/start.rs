@@ -4,7 +4,7 @@ use renderprof_core::{
     analysis::{Selection, top::Grouping},
     profile::{Process, Thread},
 };
-use renderprof_daemon::clock::Clock;
+use renderprof_daemon::{clock::Clock, service::Address};
 use renderprof_query::{Backend, Source, time_text};
 use serde_json::{Value, json};
 use std::{
@@ -12,15 +12,10 @@ use std::{
     path::Path,
 };
 
-/// The daemon sets these by itself.
-const USUAL_LABELS: [&str; 5] =
-    [Process::HOST_LABEL, "user", "browser_version", "unit", "container"];
-
 /// Those that users have set, with `job` first.
 pub fn own_label_keys<'a>(threads: impl Iterator<Item = &'a Thread>) -> Vec<&'a str> {
-    let keys = threads.flat_map(|thread| thread.process.labels.keys().map(String::as_str));
-    let mut keys =
-        Vec::from_iter(BTreeSet::from_iter(keys.filter(|key| !USUAL_LABELS.contains(key))));
+    let keys = threads.flat_map(|thread| thread.process.own_labels().map(|(key, _)| key));
+    let mut keys = Vec::from_iter(BTreeSet::from_iter(keys));
     keys.sort_by_key(|key| *key != "job");
     keys
 }
@@ -71,9 +66,10 @@ pub fn of_server(sources: &[Source], given: &Selection, words: &[String]) -> Val
 pub fn of_report(source: &Source, view: &str) -> Value {
     let mut start = common(std::slice::from_ref(source), &source.selection);
     start["files"] = json!(Vec::from_iter(source.file().map(|_| title(source))));
-    let mut options = match source.backend {
+    let mut options = match &source.backend {
         Backend::ClickHouse(_) => vec!["--clickhouse", "URL"],
         _ if source.is_fleet() => vec!["--servers", "FILE"],
+        Backend::Daemons(one) if one.addresses != [Address::default()] => vec!["--server", "ADDR"],
         _ => Vec::new(),
     };
     options.extend(source.source_maps.iter().flat_map(|_| ["--source-maps", "DIR"]));

@@ -129,9 +129,12 @@ pub fn assert_equal_answers(daemons: &[Daemon], server: &ClickHouse, middle: &st
 
 /// What tables of version 1 lack.
 fn assert_equal_incidents(daemons: &[Daemon], server: &ClickHouse, middle: &str) {
-    let tasks = ["top", "--by", "task"];
-    let own = Vec::from_iter(daemons.iter().map(|daemon| daemon.ask(&tasks)));
-    assert_eq!(counts([&json(&mut server.client(&tasks))]), counts(&own));
+    // The first is answered from rollups, and the others from stacks.
+    for options in [&["task"][..], &["task", "--since", middle], &["task,category"]] {
+        let tasks = [&["top", "--by"], options].concat();
+        let own = Vec::from_iter(daemons.iter().map(|daemon| daemon.ask(&tasks)));
+        assert_eq!(counts([&json(&mut server.client(&tasks))]), counts(&own), "{options:?}");
+    }
     let job = format!("job={HOSTILE}");
     for options in [&["--died"][..], &["--since", middle], &["--until", middle]] {
         let question = [&["processes", "--page", ORIGIN, "--label", &job], options].concat();

@@ -29,8 +29,7 @@ fn too_few_samples_are_no_pass() {
         assert!(status == 1 && message.contains("too few samples"), "{message}");
     }
     assert_eq!(
-        ["diff a", "diff a a --before x=1 --after x=2", "diff - -"]
-            .map(|line| desk.outcome(line).0),
+        ["diff a", "diff a a --before x=1", "diff - -"].map(|line| desk.outcome(line).0),
         [2; 3]
     );
 }

@@ -226,6 +226,7 @@ test("two files compare a page whose port has changed", async (context) => {
 
 test("a report and a download hold none of their maker's folders", async (context) => {
   const maps = mkdtempSync(`${file}.private`);
+  writeFileSync(`${maps}/other.js`, "");
   const page = await open(context, browser, (await serve(context, file, "--source-maps", maps)).url);
   const shared = await open(context, browser, `file://${await view.download(page, "This view")}`);
   for (const text of [await shared.locator("header").textContent(), readFileSync(await view.download(page, "SVG"), "utf8")]) {

@@ -103,6 +103,9 @@ addEventListener("popstate", () => {
 prefersDark.addEventListener("change", show);
 watchState(() => {
   link = undefined;
+  const { opened, window: times, follow: seconds } = state();
+  // The last minutes move on, and a link to what is open must not.
+  if (scene?.start.grows && !isReport && opened && !times && !seconds) replace({ ...state(), window: scene.window });
   void load();
 });
 document.body.append(bar, banners, content, box("progress"), help, tooltip);

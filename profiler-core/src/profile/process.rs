@@ -24,6 +24,9 @@ impl Process {
     /// The label that every process has, with its type as the value.
     pub const TYPE_LABEL: &str = "process_type";
     pub const HOST_LABEL: &str = "host";
+    /// The daemon sets these by itself.
+    const USUAL_LABELS: [&str; 5] =
+        [Self::HOST_LABEL, "user", "browser_version", "unit", "container"];
     /// Stands for the value of a label that a process lacks, in rankings and in selections.
     pub const NO_LABEL: &str = "[no label]";
     const SHARED: &str = "[shared: ";
@@ -39,6 +42,12 @@ impl Process {
 
     pub fn label_or_its_lack(&self, key: &str) -> &str {
         self.label(key).unwrap_or(Self::NO_LABEL)
+    }
+
+    /// Those that users have set.
+    pub fn own_labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        let all = self.labels.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        all.filter(|(key, _)| !Self::USUAL_LABELS.contains(key))
     }
 
     /// The value of a label in a process that serves several jobs at once.

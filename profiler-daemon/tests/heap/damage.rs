@@ -26,7 +26,8 @@ fn a_layout_with_one_wrong_field_gives_no_wrong_name() {
     let snapshot = &SNAPSHOTS[1];
     let right = json!(intact(snapshot).heap.layout());
     for (layer, fields) in right.as_object().unwrap() {
-        for (field, value) in fields.as_object().unwrap() {
+        // A snapshot holds no list of frames.
+        for (field, value) in fields.as_object().into_iter().flatten() {
             // A reference has its offset inside.
             let inner = if value.is_object() { "/field" } else { "" };
             let Some(value) = value.pointer(inner).unwrap().as_u64() else { continue };

@@ -39,7 +39,8 @@ impl Store {
             {
                 let selection = self.selection.clone();
                 totals = Totals::default();
-                self.chunks(false, &mut |chunk| {
+                // Only the rows with times have tasks.
+                self.chunks(grouping.keys().contains(&Grouping::Task), &mut |chunk| {
                     totals.add(&chunk, &selection);
                     top.add(&chunk, &selection);
                 })?;

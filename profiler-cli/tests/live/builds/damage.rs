@@ -170,13 +170,12 @@ fn without_translations_optimized_code_keeps_its_tier_and_says_what_it_lacks() {
 }
 
 #[test]
-fn without_security_tokens_the_page_is_unknown() {
+fn without_security_tokens_a_renderers_only_page_is_still_known() {
     // This prints the agent cluster's id in them.
     let damaged = Damaged::run(&[(b"%016lX%016lX", b"%016lx%016lx")], &[]);
-    let renderer = damaged.assert_fails_alone("pages", "security-token", "no-pages");
-    let page = format!("(unknown page) pid {}", renderer["pid"]);
+    damaged.assert_fails_alone("pages", "security-token", "no-pages");
     assert!(
-        damaged.share("page", &page) > 80,
+        damaged.share("page", &web::origin()) > 80,
         "{}",
         damaged.recording.ask(&["top", "--by", "page"])
     );

@@ -25,10 +25,7 @@ export function showHealth({ silence, missing }: Health): void {
   renew(
     health,
     silence &&
-      banner(
-        "Stale",
-        `No answer since ${since}, so this is what was last read. It goes on by itself. ${silence.cause}`,
-      ),
+      banner("Stale", `No answer since ${since}, so nothing here is newer. It goes on by itself. ${silence.cause}`),
     missing.length > 0 &&
       banner("Partial", `No answer now from ${counted(missing.length, "host")}: ${servers.join(", ")}`),
   );

@@ -30,9 +30,13 @@ function tierCell({ tiers }: FunctionRow): HTMLElement {
   return main ? span("entry", swatch(tierColour(main[0])), main[0]) : span("");
 }
 
-function list(name: string, { figures, state }: Scene, columns: Column<FunctionRow>[], more: object): HTMLElement {
+function searchedRows({ figures, state }: Scene): FunctionRow[] {
   const matches = matcher(state.search);
-  const rows = figures.functions.filter((row) => matches(row.function.name, row.function.place));
+  return figures.functions.filter((row) => matches(row.function.name, row.function.place));
+}
+
+function list(name: string, scene: Scene, columns: Column<FunctionRow>[], more: object): HTMLElement {
+  const rows = searchedRows(scene);
   if (rows.length === 0) return advice("No function matches", "Search for a part of a name or a URL.");
   const named: Column<FunctionRow> = {
     title: "Function",
@@ -96,7 +100,7 @@ export function functionsTab(scene: Scene): [HTMLElement, HTMLElement] {
   const { figures, state } = scene;
   const chosen = state.function
     ? figures.functions.find((row) => row.function.key === state.function)
-    : figures.functions[0];
+    : searchedRows(scene)[0];
   const [total, , totalSamples] = countColumns<FunctionRow>("Total", (row) => row.total, figures.all);
   const [self, time, samples] = countColumns<FunctionRow>("Self", (row) => row.own, figures.all);
   const columns: Column<FunctionRow>[] = [

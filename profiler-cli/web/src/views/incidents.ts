@@ -8,7 +8,15 @@ import type { Incident } from "../incidents";
 import type { Stall } from "../records";
 import type { Scene } from "../scene";
 import { change } from "../state";
-import { areOfSeveralHosts, hostOf, jobOf, labelDefinitions, onlyProcess, processDetails } from "./process-details";
+import {
+  areOfSeveralHosts,
+  hostOf,
+  jobOf,
+  labelDefinitions,
+  onlyProcess,
+  pagesText,
+  processDetails,
+} from "./process-details";
 import { processRemarks } from "./processes";
 import { functionCell, matcher, table, textColumn } from "./table";
 import { withRange } from "./time-controls";
@@ -127,7 +135,7 @@ export function incidentsTab(scene: Scene): { panes: HTMLElement[]; draw?: () =>
       },
       textColumn<Incident>("Function", (it) => it.function?.name ?? ""),
       ...(incidents.some(jobOf) ? [textColumn<Incident>("Job", jobOf, "medium")] : []),
-      textColumn<Incident>("Page", (it) => it.pages.join(" "), incidents.some(jobOf) ? "wide" : "medium"),
+      textColumn<Incident>("Page", pagesText, incidents.some(jobOf) ? "wide" : "medium"),
       ...(areOfSeveralHosts(incidents) ? [textColumn<Incident>("Host", hostOf, "medium")] : []),
     ],
     keyOf: (it) => it.key,

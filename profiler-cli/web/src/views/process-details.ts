@@ -31,6 +31,9 @@ type Labelled = Pick<Thread, "labels">;
 const labelsText = (labels: Labelled["labels"]): string => labels.map((pair) => pair.join("=")).join(" ");
 export const jobOf = ({ labels }: Labelled): string => labelsText(labels.filter(([key]) => !USUAL_LABELS.has(key)));
 export const hostOf = (owner: Labelled): string => labelOf(owner, "host").replace(NO_LABEL, "");
+/** For a narrow cell, where the scheme would crowd out what tells pages apart. */
+export const pagesText = ({ pages }: { pages: string[] }): string =>
+  pages.map((page) => page.replace(/^https?:\/\//, "")).join(" ");
 export const areOfSeveralHosts = (owners: Labelled[]): boolean => new Set(owners.map(hostOf)).size > 1;
 
 export const labelDefinitions = (owner: Labelled): [string, Child][] => [

@@ -8,7 +8,7 @@ import type { Process } from "../records";
 import type { Scene } from "../scene";
 import { amount } from "../selection";
 import { change } from "../state";
-import { areOfSeveralHosts, hostOf, jobOf, processDetails } from "./process-details";
+import { areOfSeveralHosts, hostOf, jobOf, pagesText, processDetails } from "./process-details";
 import { type Column, matcher, table, textColumn } from "./table";
 
 const memoryOf = ({ memory, exit }: Process): number => (exit ? 0 : (memory.at(-1)?.[1] ?? 0));
@@ -20,7 +20,7 @@ function numberColumn(
   needs?: Column<Process>["needs"],
 ): Column<Process> {
   const cell = (process: Process): string => (numberOf(process) > 0 ? text(numberOf(process)) : "");
-  return { title, cell, compare: (one, other) => numberOf(other) - numberOf(one), isNumber: true, width: 5.2, needs };
+  return { title, cell, compare: (one, other) => numberOf(other) - numberOf(one), isNumber: true, width: 5.6, needs };
 }
 
 function endCell({ exit, isLeftover }: Process): HTMLElement {
@@ -49,7 +49,7 @@ export function processesTab(scene: Scene): { panes: HTMLElement[]; draw?: () =>
       (one, other) => Number(other.isLeftover) - Number(one.isLeftover) || amount(other.count) - amount(one.count),
     ),
     columns: [
-      { ...textColumn<Process>("Process", ({ type, pid }) => `${type} ${pid}`), width: 9.5 },
+      { ...textColumn<Process>("Process", ({ type, pid }) => `${type} ${pid}`), width: 11 },
       ...(areOfSeveralHosts(rows) ? [textColumn<Process>("Host", hostOf, "medium")] : []),
       {
         ...numberColumn("Start", startOf, (time) => moment(time, 1e6, whole.span[0], [time, window[1]]), "medium"),
@@ -62,7 +62,7 @@ export function processesTab(scene: Scene): { panes: HTMLElement[]; draw?: () =>
       numberColumn("Peak", ({ peak }) => peak, megabytes),
       { title: "End", cell: endCell, compare: (one, other) => rank(other) - rank(one) },
       textColumn<Process>("Job", jobOf, "medium"),
-      textColumn<Process>("Pages", ({ pages }) => pages.join(" "), rows.some(jobOf) ? "wide" : "medium"),
+      textColumn<Process>("Pages", pagesText, rows.some(jobOf) ? "wide" : "medium"),
     ],
     keyOf: (process) => process.key,
     isChosen: (process) => process.key === state.opened,
