@@ -10,7 +10,7 @@ use renderprof_core::{
         top::{Grouping, Top},
     },
     profile::{Chunk, Frame, Process, Thread, UnixNs},
-    store::{self, Damage, Key, Reader, RollupEntry, RollupReader, ledger::Ledger},
+    store::{self, Damage, Key, Reader, RollupDepth, RollupEntry, RollupReader, ledger::Ledger},
 };
 use rustc_hash::FxHashMap;
 use std::{
@@ -30,6 +30,10 @@ pub enum Detail {
     Functions,
     /// The counts of threads, with the labels that each sample had.
     Labels,
+    /// The sums of threads alone.
+    Threads {
+        with_their_labels: bool,
+    },
     /// Those of handlers, categories, tiers and threads: in all, or for each step of time.
     Counts {
         step: Option<Duration>,
@@ -39,13 +43,23 @@ pub enum Detail {
 impl Detail {
     /// What a ranking needs.
     pub fn of(grouping: &Grouping) -> Self {
+        let with_their_labels = grouping.keys().iter().any(|key| matches!(key, Grouping::Label(_)));
         match grouping {
             _ if grouping.needs_stacks() => Self::Stacks,
             _ if grouping.is_of_code() => Self::Functions,
-            _ if grouping.keys().iter().any(|key| matches!(key, Grouping::Label(_))) => {
-                Self::Labels
+            _ if grouping.keys().iter().all(Grouping::is_of_threads) => {
+                Self::Threads { with_their_labels }
             }
+            _ if with_their_labels => Self::Labels,
             _ => Self::Counts { step: None },
+        }
+    }
+
+    fn depth(self) -> RollupDepth {
+        match self {
+            Self::Threads { .. } => RollupDepth::Threads,
+            Self::Labels | Self::Counts { .. } => RollupDepth::Counts,
+            Self::Stacks | Self::Functions => RollupDepth::Functions,
         }
     }
 }
@@ -166,7 +180,7 @@ impl History {
             let (since, until, pids) = (range.since, range.until, pids.clone());
             self.read(
                 &Selection { since, until, pids, ..Selection::default() },
-                Detail::Labels,
+                Detail::Threads { with_their_labels: true },
                 |part| {
                     match &part {
                         ChunkOrRollup::Chunk(chunk) => list.add(chunk, with_samples),
@@ -192,7 +206,7 @@ impl History {
         }
         // No process has the pid 0, so that none may match.
         let mut pids = BTreeSet::from([0]);
-        self.read(selection, Detail::Labels, |part| {
+        self.read(selection, Detail::Threads { with_their_labels: true }, |part| {
             let threads = match &part {
                 ChunkOrRollup::Chunk(chunk) => Vec::from_iter(chunk.threads()),
                 ChunkOrRollup::Rollup(rollup) => {
@@ -293,7 +307,7 @@ impl Query<'_> {
                 _ => true,
             };
         if self.detail != Detail::Stacks && (fits || !self.open_stacks(slice)) {
-            let rollup = reader.read(entry, self.detail == Detail::Functions);
+            let rollup = reader.read(entry, self.detail.depth());
             let rollup = self.check(slice, Kind::Rollups, rollup);
             let is_split =
                 rollup.as_ref().is_some_and(|rollup| self.is_split_by_a_label(rollup, span));
@@ -316,7 +330,8 @@ impl Query<'_> {
             };
             Ok(ledger.has_late_labels()? && groups.any(is_in_part))
         };
-        (self.detail == Detail::Labels || !self.selection.labels.is_empty())
+        (matches!(self.detail, Detail::Labels | Detail::Threads { with_their_labels: true })
+            || !self.selection.labels.is_empty())
             && self.history.ledger(is_split).unwrap_or(false)
     }
 

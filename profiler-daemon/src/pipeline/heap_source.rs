@@ -104,14 +104,13 @@ impl HeapSource {
         };
         self.has_whole_code_range =
             self.has_whole_code_range || life.mappings.iter().any(is_script);
-        let space = &Space { mappings: &life.mappings, build: &self.build };
+        let build = Rc::clone(&self.build);
+        let space = &Space { mappings: &life.mappings, build: &build };
         let samples: Vec<_> = self.waiting.iter().map(|sample| &**sample).collect();
         if self.heap.begin_round(&samples, space, layouts.get(&self.build.key), now) {
             self.frames.clear();
         }
-        if let Some(open) = self.statics.clone().and_then(|it| self.heap.open_pages(it, now)) {
-            self.pages.note_listed(open, now);
-        }
+        self.list_pages(now);
         let may_wait = |sample: &RawSample| {
             !is_last
                 && life.ended.is_none()
@@ -119,8 +118,14 @@ impl HeapSource {
                 && self.heap.is_worth_waiting(sample, space)
         };
         // V8's files are read in order of time, so none may overtake one that waits.
-        let ready = samples.iter().take_while(|sample| !may_wait(sample)).count();
+        let ready = self.waiting.iter().take_while(|sample| !may_wait(sample)).count();
         self.waiting.drain(..ready).collect()
+    }
+
+    fn list_pages(&mut self, now: MonotonicNs) {
+        if let Some(open) = self.statics.clone().and_then(|it| self.heap.open_pages(it, now)) {
+            self.pages.note_listed(open, now);
+        }
     }
 
     /// For a renderer that has no samples.
@@ -133,6 +138,11 @@ impl HeapSource {
 
     /// Returns what the sampler has yet to be told.
     pub fn end_round(&mut self, layouts: &mut Layouts, now: MonotonicNs) -> Option<IdentityLayout> {
+        // A sandboxed frame may have come since the pages were last listed.
+        if std::mem::take(&mut self.pages.met_script_of_no_page) && self.heap.hasten_open_pages(now)
+        {
+            self.list_pages(now);
+        }
         let round = self.heap.end_round();
         layouts.set(&self.build.key, round.of_build);
         self.pages.are_unreadable = self.heap.failures().any(|it| it.layer() == Layer::Pages);

@@ -26,6 +26,8 @@ pub struct Pages {
     listed_at: Option<MonotonicNs>,
     /// A context was met that is not understood, and none since has had an origin.
     pub are_unreadable: bool,
+    /// A script without an origin ran, though no listed page has such scripts.
+    pub met_script_of_no_page: bool,
 }
 
 impl Pages {
@@ -53,6 +55,10 @@ impl Pages {
     }
 
     pub fn note_clue(&mut self, clue: &PageClue, time: MonotonicNs) {
+        if let (PageClue::NoOrigin, Some(listed_at)) = (clue, self.listed_at) {
+            let mut open = self.known.iter().filter(|page| page.open_until >= listed_at);
+            self.met_script_of_no_page |= !open.any(|page| page.has_scripts_without_origin);
+        }
         if let PageClue::Origin(origin) = clue {
             let open_until = if self.are_listed() { time } else { time.plus(PRESUMED_LIFE) };
             self.note(KnownPage {

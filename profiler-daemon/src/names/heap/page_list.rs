@@ -29,6 +29,8 @@ pub struct OpenPage {
 #[derive(Default)]
 pub struct PageList {
     next_reading: MonotonicNs,
+    /// From when on a pause may be cut short again.
+    next_haste: MonotonicNs,
     /// The frames and windows in which no origin was found.
     searched: Vec<u32>,
 }
@@ -131,6 +133,16 @@ fn is_left_for_going_back(page: BlinkObject<'_>) -> bool {
 }
 
 impl Heap {
+    /// Ends the pause of [`Self::open_pages`], unless that was done a moment ago.
+    pub fn hasten_open_pages(&mut self, now: MonotonicNs) -> bool {
+        let list = &mut self.page_list;
+        let may_hasten = list.next_haste <= now;
+        if may_hasten {
+            (list.next_reading, list.next_haste) = (now, now.plus(LONGEST_PAUSE));
+        }
+        may_hasten
+    }
+
     /// `None` if they are not known, or were read a moment ago. `statics` are the executable's variables.
     pub fn open_pages(&mut self, statics: Range<u64>, now: MonotonicNs) -> Option<Vec<OpenPage>> {
         (self.page_list.next_reading <= now).then_some(())?;
