@@ -164,7 +164,8 @@ async fn read_remote(source: &Source, split: Option<Grouping>) -> anyhow::Result
     if let Some(mut read) = read.filter(|read| is_sifted || is_whole(read)) {
         let own = &mut read.summary.coverage;
         own.add_remarks(summary.coverage.clone());
-        own.expired = summary.coverage.expired;
+        // History has grown since the stalls were read, and one that still hangs must reach its end.
+        (own.held, own.expired) = (summary.coverage.held, summary.coverage.expired);
         if !is_sifted {
             own.gaps = summary.coverage.gaps;
         }

@@ -41,6 +41,8 @@ const scenes = {
     await label(page, {});
     await popup.evaluate(spin("alone"));
     await popup.close();
+    // Closing does not wait for the daemon, and this does.
+    await label(page, {});
     await page.evaluate(spin("afterAllJobs"));
 
     const guest = await puppeteer.connect({ browserWSEndpoint: browser.wsEndpoint() });
