@@ -24,6 +24,7 @@ const STACK_PAGES: u64 = 512;
 /// The libraries that an embedder loads first take the nearest places.
 const THREAD_LOCAL_PAGES: u64 = 8;
 const MAX_CANDIDATES: usize = 256;
+const MAX_BUILD_BYTES: u64 = 1 << 30;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
@@ -55,12 +56,13 @@ pub struct TaskReader<'a> {
 }
 
 impl TaskReader<'_> {
-    /// The thread may run meanwhile, and then this fails.
+    /// The thread may run meanwhile, and then this fails. It also says whether the layout is certain: a
+    /// task with no ancestors has zeros for them, and so may the fields beside those.
     pub fn learn(
         &self,
         thread_pointer: u64,
         stack_pointer: u64,
-    ) -> Result<TaskLayout, TaskFailure> {
+    ) -> Result<(TaskLayout, bool), TaskFailure> {
         let marked = self.innermost_marks(stack_pointer).ok_or(TaskFailure::TaskMarks)?;
         let last_page = thread_pointer.wrapping_sub(1) / PAGE_BYTES;
         let pages = (0..THREAD_LOCAL_PAGES).map_while(|below| {
@@ -84,7 +86,7 @@ impl TaskReader<'_> {
                 self.fields_of(&self.memory.words(address, TASK_HEAD_BYTES / 8)?, &marked)?;
             Some(TaskLayout { thread_local: (thread_pointer - place) as u32, ..layout })
         });
-        found.ok_or(TaskFailure::TaskObject {
+        found.map(|layout| (layout, marked[1] != 0)).ok_or(TaskFailure::TaskObject {
             candidates,
             posted_at: marked[0].wrapping_sub(self.load_bias),
         })
@@ -124,6 +126,8 @@ impl TaskReader<'_> {
         &[posted_at, ref ancestors @ .., hash]: &[u64; MARKED_WORDS],
     ) -> Option<TaskLayout> {
         let text = |word: u64| self.build.constant(word.wrapping_sub(self.load_bias));
+        let points_into_build =
+            |word: u64| word >= 1 << 32 && word.wrapping_sub(self.load_bias) < MAX_BUILD_BYTES;
         let posted = object.iter().position(|word| *word == posted_at)?;
         let source_file = object[..posted].iter().rposition(|word| {
             self.build.source_file(word.wrapping_sub(self.load_bias)).is_some()
@@ -136,6 +140,7 @@ impl TaskReader<'_> {
                     && (*interface == 0 || text(*interface).is_some())
                     && *sequence as i32 > 0
                     && text(*sequence).is_none()
+                    && !points_into_build(*sequence)
             },
         );
         let (first, _) = fitting.next()?;

@@ -120,9 +120,10 @@ impl TaskSource {
         }
         (self.tries, self.tried) = (self.tries.saturating_add(1), now);
         match self.reader(memory, build).learn(thread_pointer, stack_pointer) {
-            Ok(layout) => {
+            Ok((_, false)) if self.layout.is_some() => {}
+            Ok((layout, is_certain)) => {
                 tracing::debug!("process {}: learned {layout:?} at try {}", life.pid, self.tries);
-                (self.layout, self.is_learned_here) = (Some(layout), true);
+                (self.layout, self.is_learned_here) = (Some(layout), is_certain);
                 layouts.set_of_tasks(&build.key, &life.name, layout);
             }
             // The other failure says more.
