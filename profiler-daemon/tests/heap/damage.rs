@@ -25,9 +25,10 @@ fn another_builds_layout_is_replaced() {
 fn a_layout_with_one_wrong_field_gives_no_wrong_name() {
     let snapshot = &SNAPSHOTS[1];
     let right = json!(intact(snapshot).heap.layout());
-    for (layer, fields) in right.as_object().unwrap() {
-        // A snapshot holds no list of frames.
-        for (field, value) in fields.as_object().into_iter().flatten() {
+    // A snapshot holds no list of frames.
+    let is_held = |layer: &str| !["frame_list", "windows"].contains(&layer);
+    for (layer, fields) in right.as_object().unwrap().iter().filter(|(layer, _)| is_held(layer)) {
+        for (field, value) in fields.as_object().unwrap() {
             // A reference has its offset inside.
             let inner = if value.is_object() { "/field" } else { "" };
             let Some(value) = value.pointer(inner).unwrap().as_u64() else { continue };
