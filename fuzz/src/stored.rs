@@ -7,7 +7,7 @@ use renderprof_core::{
         Selection,
         top::{Grouping, Top},
     },
-    store::{Error, Reader, RollupDepth, RollupReader},
+    store::{Error, Reader, RollupReader},
 };
 use rusqlite::{Connection, MAIN_DB};
 use std::ops::ControlFlow;
@@ -66,7 +66,7 @@ fn read_rollups(bytes: &[u8]) -> Result<(), Error> {
     let mut reader = RollupReader::open(file.path()).unwrap();
     for entry in reader.entries()? {
         reader.keys(&entry)?;
-        let rollup = reader.read(&entry, RollupDepth::Functions)?;
+        let rollup = reader.read(&entry, true)?;
         for grouping in [Grouping::Function, Grouping::Handler, Grouping::Tier, Grouping::Category]
         {
             Top::new(grouping).add_rollup(&rollup, &Selection::default());

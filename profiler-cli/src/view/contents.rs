@@ -15,7 +15,9 @@ use renderprof_core::{
     profile::{Chunk, Thread, UnixNs},
 };
 use renderprof_daemon::clock::Clock;
-use renderprof_query::{Remote, Rows, Source, Summary, flaws::FlawFinder, stalls::StallSearch};
+use renderprof_query::{
+    Backend, Remote, Rows, Source, Summary, flaws::FlawFinder, stalls::StallSearch,
+};
 use std::{ops::Range, sync::mpsc, thread, time::Duration};
 
 /// A daemon sends so many in a second or two.
@@ -114,11 +116,10 @@ async fn read_samples(source: &Source, split: Option<Grouping>) -> anyhow::Resul
 
 async fn read_remote(source: &Source, split: Option<Grouping>) -> anyhow::Result<Contents> {
     let (mut source, now) = (source.with_marker_resolved().await?, Clock::SYSTEM.wall_time());
-    let mut remote = source.remote().await?;
-    if let Remote::ClickHouse(_) = remote {
+    if let Backend::ClickHouse(_) = source.backend {
         source.selection.until = source.selection.until.or(Some(now));
-        remote = source.remote().await?;
     }
+    let mut remote = source.remote().await?;
     let (threads, mut summary) = remote.top(&Grouping::Thread, MAX_THREADS).await?;
     // History grows meanwhile, and all that is read must end at the same time.
     let held = summary.coverage.held.clone();

@@ -115,13 +115,11 @@ export class Flame {
   private findCallers(box: Box, { samples, cpu }: Counts, children: Box[]): void {
     const [{ caller, owner }, { next, reached, allFrames }] = [this.selection.data.tree, this];
     const above = (leaf: number): number => (allFrames ? caller[reached[leaf]] : owner[caller[reached[leaf]]]);
-    for (let leaf = box.first, coming = above(leaf); leaf > 0;) {
-      const node = coming;
+    for (let leaf = box.first; leaf > 0;) {
+      const node = above(leaf);
       let following = next[leaf];
       // Leaves that meet go on as one. Most of them are neighbours in the list.
-      for (; following > 0; following = next[following]) {
-        coming = above(following);
-        if (coming !== node) break;
+      for (; following > 0 && above(following) === node; following = next[following]) {
         samples[leaf] += samples[following];
         cpu[leaf] += cpu[following];
       }

@@ -2,6 +2,7 @@
 
 import { isReport } from "./ask";
 import type { Span } from "./data";
+import { within } from "./filter";
 import type { Filter } from "./records";
 import type { Scene } from "./scene";
 
@@ -36,18 +37,6 @@ const filterWords = ({ pages, pids, tid, labels, category, task }: Filter): stri
   ...option("--task", task),
 ];
 
-/** Where both select the same thing, the page's is the narrower. */
-function withinReport(filter: Filter, given: Filter): Filter {
-  return {
-    pages: filter.pages.length > 0 ? filter.pages : given.pages,
-    pids: filter.pids.length > 0 ? filter.pids : given.pids,
-    tid: filter.tid ?? given.tid,
-    labels: [...given.labels, ...filter.labels],
-    category: filter.category ?? given.category,
-    task: filter.task ?? given.task,
-  };
-}
-
 const sideWord = (times?: Span): string => times?.map(timeWord).join("..") ?? "..";
 
 /** Some screens need two. */
@@ -66,7 +55,7 @@ export function commandsOf({ start, state, tab, filter, range, whole, split, pai
   const selection = [
     ...option("--since", typeof since === "number" ? timeWord(since) : null),
     ...option("--until", typeof until === "number" ? timeWord(until) : null),
-    ...filterWords(isReport ? withinReport(filter, start.given.filter) : filter),
+    ...filterWords(isReport ? within(filter, start.given.filter) : filter),
   ];
   const questions = {
     overview: [["top", "--by", split]],

@@ -32,6 +32,18 @@ export const fieldsOf = ({ pages, pids, tid, labels, category, task }: Filter): 
 export const isNarrowing = ({ pages, pids, tid, labels, category, task }: Filter): boolean =>
   (pages[0] ?? pids[0] ?? tid ?? labels[0] ?? category ?? task ?? null) !== null;
 
+/** Where both select the same thing, the first is the narrower. */
+export function within(filter: Filter, given: Filter): Filter {
+  return {
+    pages: filter.pages.length > 0 ? filter.pages : given.pages,
+    pids: filter.pids.length > 0 ? filter.pids : given.pids,
+    tid: filter.tid ?? given.tid,
+    labels: [...given.labels, ...filter.labels],
+    category: filter.category ?? given.category,
+    task: filter.task ?? given.task,
+  };
+}
+
 export const labelOf = ({ labels }: Labelled, key: string): string =>
   labels.find(([own]) => own === key)?.[1] ?? NO_LABEL;
 

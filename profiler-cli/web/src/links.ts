@@ -3,7 +3,7 @@
 import { isReport } from "./ask";
 import { Flame, pathOf } from "./boxes";
 import { type Data, type Span, overlap } from "./data";
-import { NO_FILTER, fieldsOf, filterOf, isNarrowing } from "./filter";
+import { NO_FILTER, fieldsOf, filterOf, isNarrowing, within } from "./filter";
 import type { Start } from "./records";
 import type { Scene } from "./scene";
 import { type State, parse } from "./state";
@@ -21,16 +21,9 @@ function withGiven(state: State, { given: { since, until, filter }, grows }: Sta
   const end = until ?? whole?.[1] ?? Date.now() * 1000;
   const start = since ?? (grows ? end - FIRST_WINDOW : (whole?.[0] ?? 0));
   const hasWindow = (since ?? until) !== null && !state.follow && start < end;
-  const { pages, pids, labels, ...rest } = filterOf(state);
-  const isFree = ([key]: [string, string]): boolean => labels.every(([own]) => own !== key);
-  const both = {
-    pages: pages.length > 0 ? pages : filter.pages,
-    pids: pids.length > 0 ? pids : filter.pids,
-    labels: [...filter.labels.filter(isFree), ...labels],
-    tid: rest.tid ?? filter.tid,
-    category: rest.category ?? filter.category,
-    task: rest.task ?? filter.task,
-  };
+  const ofLink = filterOf(state);
+  const isFree = ([key]: [string, string]): boolean => ofLink.labels.every(([own]) => own !== key);
+  const both = within(ofLink, { ...filter, labels: filter.labels.filter(isFree) });
   return { ...state, ...fieldsOf(both), window: state.window ?? (hasWindow ? [start, end] : undefined), own: true };
 }
 

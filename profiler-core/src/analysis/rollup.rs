@@ -76,49 +76,6 @@ pub struct Counts {
     pub off_cpu_ns: u64,
 }
 
-/// The plain numbers of [`Counts`], under the same tags.
-#[derive(Message)]
-pub(crate) struct Sums {
-    #[prost(uint64, tag = "1")]
-    duration_ns: u64,
-    #[prost(uint32, tag = "2")]
-    samples: u32,
-    #[prost(uint32, tag = "3")]
-    in_v8: u32,
-    #[prost(uint32, tag = "4")]
-    unnamed: u32,
-    #[prost(uint32, tag = "5")]
-    cut: u32,
-    #[prost(uint64, tag = "11")]
-    waiting_ns: u64,
-    #[prost(uint64, tag = "12")]
-    blocked_ns: u64,
-    #[prost(uint64, tag = "13")]
-    starved_ns: u64,
-    #[prost(uint64, tag = "14")]
-    throttled_ns: u64,
-    #[prost(uint64, tag = "15")]
-    off_cpu_ns: u64,
-}
-
-impl From<Sums> for Counts {
-    fn from(sums: Sums) -> Self {
-        Self {
-            duration_ns: sums.duration_ns,
-            samples: sums.samples,
-            in_v8: sums.in_v8,
-            unnamed: sums.unnamed,
-            cut: sums.cut,
-            waiting_ns: sums.waiting_ns,
-            blocked_ns: sums.blocked_ns,
-            starved_ns: sums.starved_ns,
-            throttled_ns: sums.throttled_ns,
-            off_cpu_ns: sums.off_cpu_ns,
-            ..Self::default()
-        }
-    }
-}
-
 impl Counts {
     pub fn waits(&self) -> Waits {
         let Self { waiting_ns, blocked_ns, starved_ns, throttled_ns, off_cpu_ns, .. } = *self;

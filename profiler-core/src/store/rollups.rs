@@ -8,7 +8,7 @@ use super::{
     keys::Keys,
 };
 use crate::{
-    analysis::rollup::{Counts, FunctionCounts, Group, Rollup, Sums},
+    analysis::rollup::{Counts, FunctionCounts, Group, Rollup},
     profile::{Frame, FrameId, Redactor, UnixNs},
 };
 use prost::Message;
@@ -41,13 +41,6 @@ pub const ROLLUPS: Format = Format {
 struct AllCounts {
     #[prost(message, repeated, tag = "1")]
     groups: Vec<Counts>,
-}
-
-/// [`AllCounts`] without the counts by name, which take most of the time to decode.
-#[derive(Message)]
-struct AllSums {
-    #[prost(message, repeated, tag = "1")]
-    groups: Vec<Sums>,
 }
 
 #[derive(Message)]
@@ -174,16 +167,6 @@ pub struct RollupEntry {
     pub lost: u64,
 }
 
-/// How much of a rollup is read. Each includes the ones before it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum RollupDepth {
-    /// Threads, with their sums and vitals.
-    Threads,
-    /// Their counts by handler, category, tier and task.
-    Counts,
-    Functions,
-}
-
 /// It holds no lock between calls, so it never keeps the writer waiting for long.
 pub struct RollupReader {
     database: Connection,
@@ -246,22 +229,17 @@ impl RollupReader {
         self.column(entry, "keys", codec::unpack_message)
     }
 
-    pub fn read(&mut self, entry: &RollupEntry, depth: RollupDepth) -> Result<Rollup, Error> {
+    pub fn read(&mut self, entry: &RollupEntry, with_functions: bool) -> Result<Rollup, Error> {
         let UnpackedThreads { threads, vitals, .. } =
             self.column(entry, "threads", |blob| Threads::unpack(blob, &self.redactor))?;
-        let counts = if depth == RollupDepth::Threads {
-            let sums: AllSums = self.column(entry, "counts", codec::unpack_message)?;
-            AllCounts { groups: sums.groups.into_iter().map(Counts::from).collect() }
-        } else {
-            self.column(entry, "counts", codec::unpack_message)?
-        };
+        let counts: AllCounts = self.column(entry, "counts", codec::unpack_message)?;
         let group =
             |(thread, counts)| Group { thread, counts, functions: Vec::new(), vitals: Vec::new() };
         let mut groups: Vec<_> = threads.into_iter().zip(counts.groups).map(group).collect();
         for (index, vitals) in vitals {
             groups.get_mut(index as usize).ok_or(Error::Undecodable)?.vitals.push(vitals);
         }
-        if depth == RollupDepth::Functions {
+        if with_functions {
             let columns: FunctionColumns =
                 self.column(entry, "functions", codec::unpack_message)?;
             let mut damage = Damage::default();

@@ -4,7 +4,7 @@ use super::{History, folder::Kind, slice::Slice};
 use renderprof_core::{
     analysis::{Selection, Totals},
     profile::{Chunk, Frame, UnixNs},
-    store::{self, Damage, RollupDepth, RollupReader},
+    store::{self, Damage, RollupReader},
 };
 use serde::{Deserialize, Serialize};
 use std::{
@@ -146,7 +146,7 @@ impl Follower {
         for entry in
             reader.entries()?.iter().filter(|entry| *entry.sequences.end() >= self.next.sequence)
         {
-            totals.add_rollup(&reader.read(entry, RollupDepth::Threads)?, &Selection::default());
+            totals.add_rollup(&reader.read(entry, false)?, &Selection::default());
         }
         Ok(totals.all.samples)
     }

@@ -4,6 +4,7 @@ mod coverage;
 mod error;
 mod folder;
 mod follower;
+mod incidents;
 mod query;
 mod recorder;
 mod retention;

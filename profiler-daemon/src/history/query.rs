@@ -4,24 +4,22 @@ use super::{Coverage, History, folder::Kind, slice::Slice};
 use renderprof_core::{
     analysis::{
         Selection, Totals,
-        processes::ProcessList,
         rollup::{Group, Rollup},
-        stalls::Stall,
         top::{Grouping, Top},
     },
     profile::{Chunk, Frame, Process, Thread, UnixNs},
-    store::{self, Damage, Key, Reader, RollupDepth, RollupEntry, RollupReader, ledger::Ledger},
+    store::{self, Damage, Key, Reader, RollupEntry, RollupReader, ledger::Ledger},
 };
 use rustc_hash::FxHashMap;
 use std::{
-    collections::{BTreeSet, hash_map::Entry},
+    collections::hash_map::Entry,
     ops::{ControlFlow, Range, RangeInclusive},
     sync::Arc,
     time::Duration,
 };
 
 /// A label that more processes have, or got late, is searched for in every minute.
-const MAX_SOUGHT_PIDS: u32 = 256;
+pub(super) const MAX_SOUGHT_PIDS: u32 = 256;
 
 /// What a query needs to know of its samples.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,10 +28,6 @@ pub enum Detail {
     Functions,
     /// The counts of threads, with the labels that each sample had.
     Labels,
-    /// The sums of threads alone.
-    Threads {
-        with_their_labels: bool,
-    },
     /// Those of handlers, categories, tiers and threads: in all, or for each step of time.
     Counts {
         step: Option<Duration>,
@@ -43,23 +37,13 @@ pub enum Detail {
 impl Detail {
     /// What a ranking needs.
     pub fn of(grouping: &Grouping) -> Self {
-        let with_their_labels = grouping.keys().iter().any(|key| matches!(key, Grouping::Label(_)));
         match grouping {
             _ if grouping.needs_stacks() => Self::Stacks,
             _ if grouping.is_of_code() => Self::Functions,
-            _ if grouping.keys().iter().all(Grouping::is_of_threads) => {
-                Self::Threads { with_their_labels }
+            _ if grouping.keys().iter().any(|key| matches!(key, Grouping::Label(_))) => {
+                Self::Labels
             }
-            _ if with_their_labels => Self::Labels,
             _ => Self::Counts { step: None },
-        }
-    }
-
-    fn depth(self) -> RollupDepth {
-        match self {
-            Self::Threads { .. } => RollupDepth::Threads,
-            Self::Labels | Self::Counts { .. } => RollupDepth::Counts,
-            Self::Stacks | Self::Functions => RollupDepth::Functions,
         }
     }
 }
@@ -164,95 +148,6 @@ impl History {
         }
         Ok(())
     }
-
-    /// Adds all that the list needs, until `go_on` breaks off.
-    pub fn list_processes(
-        &self,
-        selection: &Selection,
-        list: &mut ProcessList,
-        mut go_on: impl FnMut(usize) -> ControlFlow<()>,
-    ) -> Coverage {
-        let earlier =
-            Selection { since: list.look_back(), until: selection.since, ..Selection::default() };
-        let pids = self
-            .pids_that_match(&Selection { since: earlier.since, ..selection.clone() }, &mut go_on);
-        let mut read = |range: &Selection, with_samples| {
-            let (since, until, pids) = (range.since, range.until, pids.clone());
-            self.read(
-                &Selection { since, until, pids, ..Selection::default() },
-                Detail::Threads { with_their_labels: true },
-                |part| {
-                    match &part {
-                        ChunkOrRollup::Chunk(chunk) => list.add(chunk, with_samples),
-                        ChunkOrRollup::Rollup(rollup) => list.add_rollup(rollup, with_samples),
-                    }
-                    go_on(part.bytes() + list.bytes())
-                },
-            )
-        };
-        let lacks_earlier = earlier.since.is_some() && read(&earlier, false).incomplete;
-        let coverage = read(selection, true);
-        Coverage { incomplete: coverage.incomplete || lacks_earlier, ..coverage }
-    }
-
-    /// It lets a search for one job pass over the minutes that have none of its processes. Empty stands for any.
-    fn pids_that_match(
-        &self,
-        selection: &Selection,
-        go_on: &mut impl FnMut(usize) -> ControlFlow<()>,
-    ) -> Vec<u32> {
-        if selection.labels.is_empty() && selection.pages.is_empty() {
-            return selection.pids.clone();
-        }
-        // No process has the pid 0, so that none may match.
-        let mut pids = BTreeSet::from([0]);
-        self.read(selection, Detail::Threads { with_their_labels: true }, |part| {
-            let threads = match &part {
-                ChunkOrRollup::Chunk(chunk) => Vec::from_iter(chunk.threads()),
-                ChunkOrRollup::Rollup(rollup) => {
-                    rollup.groups.iter().map(|it| &it.thread).collect()
-                }
-            };
-            pids.extend(
-                threads
-                    .into_iter()
-                    .filter(|it| selection.includes_thread(it))
-                    .map(|it| it.process.pid),
-            );
-            if pids.len() > MAX_SOUGHT_PIDS as usize {
-                ControlFlow::Break(())
-            } else {
-                go_on(part.bytes())
-            }
-        });
-        if pids.len() > MAX_SOUGHT_PIDS as usize {
-            selection.pids.clone()
-        } else {
-            pids.into_iter().collect()
-        }
-    }
-
-    /// The newest first, until the sink breaks off.
-    pub fn stalls(
-        &self,
-        selection: &Selection,
-        longer_than: Duration,
-        mut sink: impl FnMut(Stall) -> ControlFlow<()>,
-    ) -> Result<(), store::Error> {
-        let (mut cursor, times) = (i64::MAX, selection.times());
-        while let Some(stalls) =
-            self.ledger(|ledger| ledger.stalls(&times, longer_than, &mut cursor))?
-        {
-            for mut stall in stalls {
-                self.redactor.stored_frame(&mut stall.function);
-                self.relabel([&mut stall.thread].into_iter(), stall.span.start)?;
-                if stall.is_in(selection) && sink(stall).is_break() {
-                    return Ok(());
-                }
-            }
-        }
-        Ok(())
-    }
 }
 
 impl Query<'_> {
@@ -307,7 +202,7 @@ impl Query<'_> {
                 _ => true,
             };
         if self.detail != Detail::Stacks && (fits || !self.open_stacks(slice)) {
-            let rollup = reader.read(entry, self.detail.depth());
+            let rollup = reader.read(entry, self.detail == Detail::Functions);
             let rollup = self.check(slice, Kind::Rollups, rollup);
             let is_split =
                 rollup.as_ref().is_some_and(|rollup| self.is_split_by_a_label(rollup, span));
@@ -330,8 +225,7 @@ impl Query<'_> {
             };
             Ok(ledger.has_late_labels()? && groups.any(is_in_part))
         };
-        (matches!(self.detail, Detail::Labels | Detail::Threads { with_their_labels: true })
-            || !self.selection.labels.is_empty())
+        (self.detail == Detail::Labels || !self.selection.labels.is_empty())
             && self.history.ledger(is_split).unwrap_or(false)
     }
 

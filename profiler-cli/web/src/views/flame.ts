@@ -63,11 +63,9 @@ function draw(scrollTop = scroller.scrollTop): void {
   if (!shown) return;
   const [{ flame, zoomed, isMatch }, height] = [shown, scroller.clientHeight];
   const [first, end] = [Math.floor(scrollTop / ROW_HEIGHT), Math.ceil((scrollTop + height) / ROW_HEIGHT)];
-  layOut(flame, zoomed, sheet.clientWidth, end + 1);
-  // Deeper rows cost as much as those in sight, so they only get room to scroll into.
-  const rowCount = rows.length > end ? Math.max(rows.length, end + ROWS_AHEAD) : rows.length;
+  layOut(flame, zoomed, sheet.clientWidth, end + ROWS_AHEAD);
   canvas.style.height = `${height}px`;
-  sheet.style.height = `${Math.max(height, rowCount * ROW_HEIGHT)}px`;
+  sheet.style.height = `${Math.max(height, rows.length * ROW_HEIGHT)}px`;
   scroller.scrollTop = scrollTop;
   if (scroller.scrollTop < scrollTop - 1) return draw();
   const [[pen], zoomDepth] = [prepare(canvas), lineOf(zoomed).length - 1];
