@@ -12,9 +12,12 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
         .ok_or("a duration is above zero and has a unit, such as 500ms, 10s or 2h")
 }
 
+/// In whole microseconds, which is all that the view has of a sample's time. A stall begins within a
+/// microsecond of a sample, so finer bounds would make the view and the commands differ by that sample.
 pub fn time(text: &str) -> Result<UnixNs, &'static str> {
     let nanoseconds = time_before(text, &ZonedDateTime::now()).map(Timestamp::as_nanosecond);
     let time = nanoseconds.map(|time| UnixNs(time.clamp(i64::MIN.into(), i64::MAX.into()) as i64));
+    let time = time.map(|time| time.floor(Duration::from_micros(1)));
     time.ok_or("a time is an age such as 5m, a time of day such as 03:12, or RFC 3339")
 }
 
@@ -95,5 +98,10 @@ mod tests {
         assert_eq!(time("2026-01-01T00:00:00-05:00").unwrap(), "2026-01-01T05:00:00Z");
         assert_eq!(time("2026-01-01 10:00").unwrap(), "2026-01-01T09:00:00Z");
         assert_eq!(time("12"), None);
+    }
+
+    #[test]
+    fn a_time_is_rounded_down_to_a_microsecond() {
+        assert_eq!(time("1970-01-01T00:00:01.000002999Z"), Ok(UnixNs(1_000_002_000)));
     }
 }
