@@ -3,7 +3,7 @@
 //!
 //! Internal to renderprof: nothing here is stable between releases.
 
-mod arch;
+pub mod arch;
 pub mod budget;
 mod capabilities;
 pub mod capture;

@@ -38,6 +38,9 @@ impl KernelField {
         "task_struct.comm",
         "task_struct.__state",
         "task_struct.stack",
+        #[cfg(target_arch = "aarch64")]
+        "task_struct.thread.uw.tp_value",
+        #[cfg(not(target_arch = "aarch64"))]
         "task_struct.thread.fsbase",
         "task_struct.se.sum_exec_runtime",
         "task_struct.sched_info.run_delay",

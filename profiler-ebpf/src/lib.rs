@@ -40,7 +40,8 @@ pub const QUIET_NS: u64 = 5_000_000_000;
 pub struct LeafState {
     pub sp: u64,
     pub bp: u64,
-    /// `[sp]` and `[sp + 8]`. The first is the return address instead, while V8 holds that in r10.
+    /// `[sp]` and `[sp + 8]`. The first is a register instead, where that may hold the return address:
+    /// x30 on arm64, and at times r10 on x86-64.
     pub stack_top: [u64; 2],
     /// `[bp - 8]`: in V8, a context (odd) or a frame type (even).
     pub frame_marker: u64,
@@ -88,7 +89,7 @@ pub const ADDRESS_MASK: u64 = HAS_BYTECODE - 1;
 pub struct HeapState {
     /// The base of compressed pointers.
     pub cage: u64,
-    /// r13, which points into the isolate while V8's own code runs.
+    /// The root register, which points into the isolate while V8's own code runs.
     pub root: u64,
     /// The map of the innermost function's context, which leads to its page.
     pub context_map: u32,
@@ -125,12 +126,15 @@ pub struct SampleHeader {
 /// The most `u64` that the addresses take.
 pub const MAX_WORDS: usize = MAX_KERNEL_FRAMES + 3 * (LEAF_FRAMES + ROOT_FRAMES);
 
-/// The ELF object that `scripts/build-bpf` makes from `src/program`.
+/// The ELF object that `scripts/build-bpf` makes from `src/program`, for this architecture.
 #[cfg(not(feature = "bpf"))]
 pub fn object() -> &'static [u8] {
     // ELF headers are read in place, so the bytes need their alignment.
     #[repr(C, align(8))]
     struct Aligned<Bytes: ?Sized>(Bytes);
-    static OBJECT: &Aligned<[u8]> = &Aligned(*include_bytes!("../sampler.bpf.o"));
+    #[cfg(target_arch = "aarch64")]
+    static OBJECT: &Aligned<[u8]> = &Aligned(*include_bytes!("../objects/aarch64.bpf.o"));
+    #[cfg(target_arch = "x86_64")]
+    static OBJECT: &Aligned<[u8]> = &Aligned(*include_bytes!("../objects/x86_64.bpf.o"));
     &OBJECT.0
 }

@@ -14,7 +14,7 @@ pub const TASK_HEAD_BYTES: usize = 160;
     derive(zerocopy::FromBytes, zerocopy::IntoBytes, zerocopy::Immutable)
 )]
 pub struct TaskLayout {
-    /// How far below the thread pointer the pointer to the task lies. Zero if that is not known.
+    /// How far from the thread pointer the pointer to the task lies. Zero if that is not known.
     pub thread_local: u32,
     pub source_file: u8,
     pub posted_at: u8,
@@ -145,6 +145,8 @@ pub struct Inspection {
     pub ip: u64,
     pub sp: u64,
     pub bp: u64,
+    /// The register in which a call leaves its return address. Zero if there is none.
+    pub link: u64,
     pub thread_pointer: u64,
     pub counters: ThreadCounters,
     /// Since it last got a CPU. Zero if the kernel does not say.

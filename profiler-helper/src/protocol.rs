@@ -45,6 +45,8 @@ pub enum Request {
         process: ProcessId,
         tid: u32,
     },
+    /// Its [`crate::PodNames`], or none if it is in no pod that the kubelet has logs of.
+    NamePod(ProcessId),
     /// The file name of its executable, and the descriptor of its `maps`.
     OpenMaps(ProcessId),
     /// The descriptor of its memory, for reading only.

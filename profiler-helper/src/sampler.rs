@@ -83,6 +83,11 @@ impl Sampler {
             .btf(None)
             .map_max_entries("SAMPLES", ring_bytes)
             .override_global("READS_HEAP", &u32::from(reads_heap), true)
+            .override_global(
+                "USER_ADDRESS_MASK",
+                &user_address_mask(),
+                cfg!(target_arch = "aarch64"),
+            )
             .override_global("KERNEL_OFFSETS", &kernel_offsets(), true)
             .load(renderprof_ebpf::object())
             .map_err(failed)?;
@@ -170,6 +175,12 @@ impl Sampler {
         let name = text.split(|byte| matches!(byte, 0 | b' ')).next().unwrap_or_default();
         Ok(String::from_utf8_lossy(name).into_owned())
     }
+}
+
+/// The bits that a program's addresses use under this kernel: from 39 to 48 of them on arm64. The
+/// kernel puts a program's name at the very top, on its first stack.
+pub fn user_address_mask() -> u64 {
+    u64::MAX >> rustix::param::linux_execfn().as_ptr().addr().leading_zeros()
 }
 
 /// Without BTF all are zero. The sampler then reports no tasks, waits or causes of death.

@@ -1,7 +1,7 @@
 //! Answers the daemon's requests, one at a time.
 
 use crate::{
-    Channel, Policy, ProcessId, Refusal, Request,
+    Channel, PodCgroup, Policy, ProcessId, Refusal, Request,
     channel::malformed,
     policy::Gate,
     process::Process,
@@ -19,6 +19,7 @@ use std::{
 
 /// Each holds two descriptors.
 const MAX_TICKETS: usize = 8192;
+const NODE_LOGS: &str = "/var/log";
 
 type Answer = Result<(Value, Option<File>), Refusal>;
 
@@ -88,6 +89,12 @@ impl Server<'_> {
                 self.admit_again(process)?;
                 let inspection = self.sampler()?.inspect(process.pid, tid)?;
                 self.admit_again(process).and_then(|()| answer(inspection, None))
+            }
+            Request::NamePod(process) => {
+                let lines =
+                    self.with_admitted(process, |process| Ok(fs::read(process.path("cgroup"))?))?;
+                let cgroup = PodCgroup::of(&String::from_utf8_lossy(&lines));
+                answer(cgroup.and_then(|cgroup| cgroup.names(NODE_LOGS.as_ref())), None)
             }
             Request::OpenMaps(process) => {
                 let (name, maps) = self.with_admitted(process, |process| {

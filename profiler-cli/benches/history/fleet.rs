@@ -5,9 +5,9 @@ use crate::{
     day::{Load, Recordings},
     support::{
         daemon::Daemon,
-        engines::{ClickHouse, serve},
-        process::cpu_seconds_of_threads,
-        wait_for,
+        engines::{ClickHouse, free_port, serve},
+        process::{Running, cpu_seconds_of_threads},
+        repository, wait_for,
     },
     time,
 };
@@ -16,7 +16,7 @@ use renderprof_daemon::{
     fleet::{Destinations, ExportedLabels},
     history::{History, Limits},
 };
-use std::{fs, sync::Arc, thread, time::Duration};
+use std::{fs, process::Command, sync::Arc, thread, time::Duration};
 use tempfile::TempDir;
 
 const HOSTS: usize = 1000;
@@ -25,7 +25,7 @@ const PUSHING_HOSTS: usize = 20;
 const MINUTES: u64 = 10;
 const MAX_SECONDS: f64 = 2.0;
 const MAX_COST_PERCENT: f64 = 0.1;
-const ENGINES: [&str; 2] = ["clickhouse", "pyroscope"];
+const ENGINES: [&str; 3] = ["clickhouse", "otlp", "pyroscope"];
 
 fn push_a_host(recordings: &Recordings, number: usize, server: &ClickHouse) {
     let (folder, length) = (TempDir::new().unwrap(), Duration::from_mins(MINUTES));
@@ -88,12 +88,20 @@ pub fn measure_store(recordings: &Recordings) -> bool {
     seconds.iter().all(|seconds| *seconds <= MAX_SECONDS)
 }
 
-/// Each engine has a thread that does all of its work.
-pub fn measure_pushing() -> bool {
+/// Each engine has a thread that does all of its work. `otlp` is `http` or `grpc`.
+pub fn measure_pushing(otlp: &str) -> bool {
+    println!("With OTLP over {otlp}:");
     let [server] = ClickHouse::servers();
     let stand_in = serve(axum::Router::new().fallback(async |_: axum::body::Bytes| ()));
-    let pushes =
-        [format!("--push=clickhouse={}", server.url), format!("--push=pyroscope={stand_in}")];
+    let (port, mut receiver) = (free_port(), Command::new("python3"));
+    receiver
+        .arg(repository().join("profiler-cli/tests/peers/otlp_receiver.py"))
+        .args(["grpc", &port.to_string()]);
+    let _receiver = (otlp == "grpc").then(|| Running::start(&mut receiver));
+    let otlp_url =
+        if otlp == "grpc" { format!("grpc://127.0.0.1:{port}") } else { stand_in.clone() };
+    let pushes = [("clickhouse", &server.url), ("otlp", &otlp_url), ("pyroscope", &stand_in)];
+    let pushes = pushes.map(|(engine, url)| format!("--push={engine}={url}"));
     let (daemon, _browser) =
         (Daemon::start(&pushes.each_ref().map(String::as_str)), busy_browser());
     let [(own, profiled), (later_own, later_profiled)] = [60, 120].map(|seconds| {
@@ -101,7 +109,7 @@ pub fn measure_pushing() -> bool {
         let own = ENGINES.map(|engine| cpu_seconds_of_threads(daemon.process.pid(), engine));
         (own, daemon.ask(&["status"])["cpu_seconds"].as_f64().unwrap())
     });
-    let costs = [0, 1].map(|at| 100.0 * (later_own[at] - own[at]) / (later_profiled - profiled));
+    let costs = [0, 1, 2].map(|at| 100.0 * (later_own[at] - own[at]) / (later_profiled - profiled));
     for (at, push) in daemon.ask(&["status"])["pushes"].as_array().unwrap().iter().enumerate() {
         assert!(push["pushed_samples"].as_u64() > Some(10_000), "{push}");
         println!("Pushing to {} takes {:.3}% of the profiled CPU time", ENGINES[at], costs[at]);

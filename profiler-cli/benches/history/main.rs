@@ -139,11 +139,14 @@ fn main() -> ExitCode {
     if env::args().any(|word| word == "size") {
         return ExitCode::from(u8::from(!measure_size()));
     }
+    if env::args().any(|word| word == "pushing") {
+        return ExitCode::from(u8::from(
+            !(fleet::measure_pushing("http") & fleet::measure_pushing("grpc")),
+        ));
+    }
     let recordings = Recordings::make();
     if env::args().any(|word| word == "fleet") {
-        return ExitCode::from(u8::from(
-            !(fleet::measure_store(&recordings) & fleet::measure_pushing()),
-        ));
+        return ExitCode::from(u8::from(!fleet::measure_store(&recordings)));
     }
     if env::args().any(|word| word == "overview") {
         return ExitCode::from(u8::from(!measure_overview(&recordings)));

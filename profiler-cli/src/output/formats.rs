@@ -2,7 +2,7 @@
 
 use super::file;
 use renderprof_core::{
-    format::{cpuprofile, firefox, flame, folded, pprof},
+    format::{cpuprofile, firefox, flame, folded, otlp, pprof},
     profile::Profile,
     store::Writer,
 };
@@ -13,6 +13,8 @@ use std::path::Path;
 pub enum Format {
     /// For `go tool pprof`, Pyroscope and Parca; gzipped
     Pprof,
+    /// For OpenTelemetry: one ExportProfilesServiceRequest of OTLP 1.10.0, as protobuf
+    Otlp,
     /// For DevTools, VS Code and speedscope; one thread
     Cpuprofile,
     /// For the Firefox Profiler
@@ -40,6 +42,7 @@ impl Format {
 pub fn write(profile: &Profile, format: Format, path: &Path) -> anyhow::Result<()> {
     match format {
         Format::Pprof => file::write(path, |output| pprof::write(profile, output)),
+        Format::Otlp => file::write(path, |output| otlp::write(profile, output)),
         Format::Cpuprofile => file::write(path, |output| cpuprofile::write(profile, output)),
         Format::Firefox => file::write(path, |output| firefox::write(profile, output)),
         Format::Folded => file::write(path, |output| folded::write(profile, output)),

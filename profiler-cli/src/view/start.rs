@@ -20,13 +20,14 @@ pub fn own_label_keys<'a>(threads: impl Iterator<Item = &'a Thread>) -> Vec<&'a 
     keys
 }
 
-/// What tells most about whose CPU it is: a label of the user's with several values, else the host, else the page.
+/// What tells most about whose CPU it is: a label of the user's with several values, else the pod, the host or the page.
 pub fn usual_split<'a>(threads: impl Iterator<Item = &'a Thread> + Clone) -> Grouping {
     let mut values = BTreeMap::<&str, BTreeSet<&str>>::new();
     for (key, value) in threads.clone().flat_map(|thread| &thread.process.labels) {
         values.entry(key).or_default().insert(value);
     }
-    let mut keys = own_label_keys(threads).into_iter().chain([Process::HOST_LABEL]);
+    let mut keys =
+        own_label_keys(threads).into_iter().chain([Process::POD_LABEL, Process::HOST_LABEL]);
     let telling = keys.find(|key| values.get(key).is_some_and(|values| values.len() > 1));
     telling.map_or(Grouping::Page, |key| Grouping::Label(key.to_owned()))
 }

@@ -7,9 +7,11 @@ mod made_up;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod chart;
 mod clickhouse;
 mod grpc_clients;
 mod http;
 mod migration;
+mod otlp;
 mod pyroscope;
 mod source_maps;

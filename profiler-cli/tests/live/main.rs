@@ -7,6 +7,7 @@ mod support;
 
 mod accuracy;
 mod always;
+mod arm64;
 mod builds;
 mod compare;
 mod confinement;
@@ -14,6 +15,7 @@ mod discovery;
 mod doctor;
 mod guest;
 mod incidents;
+mod kubernetes;
 mod names;
 mod privileges;
 mod record;

@@ -2,17 +2,20 @@
 
 use super::wait_for;
 use std::{
+    ffi::OsString,
     fs,
     path::{Path, PathBuf},
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
 };
 
 const ROOT: &str = "/sys/fs/cgroup";
 
-pub struct Cgroup(PathBuf);
+/// The group with the limit, and the one below it that takes processes.
+pub struct Cgroup(PathBuf, PathBuf);
 
 impl Cgroup {
     /// Each limit is a file and its value: first that of version 1, and then that of version 2.
-    fn with(controller: &str, limits: [(&str, String); 2]) -> Self {
+    fn with(controller: &str, inner: &str, limits: [(&str, String); 2]) -> Self {
         let is_version_2 = Path::new(ROOT).join("cgroup.controllers").exists();
         let parent = if is_version_2 {
             fs::write(format!("{ROOT}/cgroup.subtree_control"), format!("+{controller}")).unwrap();
@@ -25,18 +28,22 @@ impl Cgroup {
                 fields.find(|(names, _)| names.split(',').any(|it| it == controller)).unwrap();
             format!("{ROOT}/{controller}{own}")
         };
-        let folder =
-            Path::new(&parent).join(format!("renderprof-{controller}-{}", std::process::id()));
+        static COUNT: AtomicU32 = AtomicU32::new(0);
+        let number = COUNT.fetch_add(1, Relaxed);
+        let folder = Path::new(&parent)
+            .join(format!("renderprof-{controller}-{}-{number}", std::process::id()));
         // The limit lies one level above the process, as a pod's does.
-        fs::create_dir_all(folder.join("inner")).unwrap();
+        let inner = folder.join(inner);
+        fs::create_dir_all(&inner).unwrap();
         let (file, value) = &limits[usize::from(is_version_2)];
         fs::write(folder.join(file), value).unwrap();
-        Self(folder)
+        Self(folder, inner)
     }
 
     pub fn with_cpu_percent(percent: u32) -> Self {
         Self::with(
             "cpu",
+            "inner",
             ["cpu.cfs_quota_us", "cpu.max"].map(|file| (file, (1000 * percent).to_string())),
         )
     }
@@ -45,6 +52,7 @@ impl Cgroup {
         let bytes = (megabytes << 20).to_string();
         let group = Self::with(
             "memory",
+            "inner",
             ["memory.limit_in_bytes", "memory.max"].map(|file| (file, bytes.clone())),
         );
         // Only one of these exists, and neither does without swap.
@@ -54,19 +62,36 @@ impl Cgroup {
         group
     }
 
+    /// With no limit to speak of. Its own path ends in `inner`.
+    pub fn ending_in(inner: &str) -> Self {
+        Self::with("pids", inner, [(); 2].map(|()| ("pids.max", "max".into())))
+    }
+
     pub fn take(&self, pid: u32) {
-        fs::write(self.0.join("inner/cgroup.procs"), pid.to_string()).unwrap();
+        fs::write(self.1.join("cgroup.procs"), pid.to_string()).unwrap();
+    }
+
+    /// A command that runs its last arguments in this group.
+    pub fn wrapper(&self) -> Vec<OsString> {
+        [
+            "sh".into(),
+            "-c".into(),
+            "echo $$ >\"$0/cgroup.procs\" && exec \"$@\"".into(),
+            self.1.clone().into(),
+        ]
+        .into()
     }
 }
 
 impl Drop for Cgroup {
     fn drop(&mut self) {
         wait_for("an empty cgroup", || {
-            for pid in fs::read_to_string(self.0.join("inner/cgroup.procs")).ok()?.lines() {
+            for pid in fs::read_to_string(self.1.join("cgroup.procs")).ok()?.lines() {
                 let _ = fs::write(self.0.with_file_name("cgroup.procs"), pid);
             }
-            fs::remove_dir(self.0.join("inner")).ok()
+            fs::remove_dir(&self.1).ok()
         });
-        fs::remove_dir(&self.0).unwrap();
+        let above = self.1.ancestors().skip(1).take_while(|it| it.starts_with(&self.0));
+        above.for_each(|folder| fs::remove_dir(folder).unwrap());
     }
 }

@@ -72,6 +72,12 @@ impl Running {
         wait_for("a process to end", || self.child.try_wait().unwrap())
     }
 
+    #[track_caller]
+    pub fn wait_after_closing_its_input(&mut self) -> ExitStatus {
+        self.child.stdin = None;
+        self.wait()
+    }
+
     /// Stops it as its user would, and expects success.
     #[track_caller]
     pub fn interrupt(&mut self) {

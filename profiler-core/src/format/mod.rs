@@ -13,6 +13,7 @@ mod json;
 mod json_mending;
 mod json_output;
 mod lines;
+pub mod otlp;
 pub mod perf_script;
 pub mod pprof;
 mod strings;

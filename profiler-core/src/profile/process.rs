@@ -24,9 +24,18 @@ impl Process {
     /// The label that every process has, with its type as the value.
     pub const TYPE_LABEL: &str = "process_type";
     pub const HOST_LABEL: &str = "host";
+    pub const POD_LABEL: &str = "pod";
     /// The daemon sets these by itself.
-    const USUAL_LABELS: [&str; 5] =
-        [Self::HOST_LABEL, "user", "browser_version", "unit", "container"];
+    pub const USUAL_LABELS: [&str; 8] = [
+        Self::HOST_LABEL,
+        "user",
+        "browser_version",
+        "unit",
+        "container",
+        "namespace",
+        Self::POD_LABEL,
+        "container_name",
+    ];
     /// Stands for the value of a label that a process lacks, in rankings and in selections.
     pub const NO_LABEL: &str = "[no label]";
     const SHARED: &str = "[shared: ";

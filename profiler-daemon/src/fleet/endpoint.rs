@@ -9,8 +9,8 @@ use std::{
     time::Duration,
 };
 use ureq::{
-    Agent, BodyReader,
-    http::HeaderValue,
+    Agent, Body, BodyReader,
+    http::{HeaderName, HeaderValue, Response, header::AUTHORIZATION},
     tls::{RootCerts, TlsConfig},
 };
 use url::Url;
@@ -30,6 +30,12 @@ pub enum Failure {
     /// The fault is in the request itself.
     #[error("{0}")]
     Refused(String),
+    /// The same request may succeed after this pause.
+    #[error("{cause}")]
+    Throttled { cause: String, pause: Duration },
+    /// The engine has taken all but so many profiles, which have at most so many samples.
+    #[error("{cause}")]
+    PartlyRefused { cause: String, profiles: u64, samples: u64 },
 }
 
 impl From<io::Error> for Failure {
@@ -104,7 +110,7 @@ pub fn parse_url(text: &str) -> io::Result<Url> {
 #[derive(Clone)]
 pub struct Endpoint {
     pub url: Url,
-    pub headers: Vec<(&'static str, HeaderValue)>,
+    pub headers: Vec<(HeaderName, HeaderValue)>,
     agent: Agent,
 }
 
@@ -124,8 +130,19 @@ impl Endpoint {
             .proxy(None)
             // ClickHouse closes an idle connection after 3 s, unless it is set up otherwise.
             .max_idle_age(Duration::from_secs(2));
-        let headers = Vec::from_iter(credentials.header()?.map(|value| ("authorization", value)));
+        let headers = Vec::from_iter(credentials.header()?.map(|value| (AUTHORIZATION, value)));
         Ok(Self { url, headers, agent: config.build().into() })
+    }
+
+    pub fn add_header(&mut self, name: &str, value: &str) -> io::Result<()> {
+        let header = name.try_into().ok().zip(value.try_into().ok());
+        let unfit = || {
+            io::Error::other(format!(
+                "the header {name:?} has a character that HTTP does not allow"
+            ))
+        };
+        self.headers.push(header.ok_or_else(unfit)?);
+        Ok(())
     }
 
     /// For messages.
@@ -155,7 +172,24 @@ impl Endpoint {
         }
     }
 
-    /// `parameters` join those of the URL.
+    /// Posts the body. `parameters` join those of the URL.
+    pub fn send(
+        &self,
+        parameters: &[(&str, &str)],
+        headers: &[(&str, &str)],
+        body: &[u8],
+        timeout: Duration,
+    ) -> Result<Response<Body>, Failure> {
+        let request = self.agent.post(self.url.as_str()).query_pairs(parameters.iter().copied());
+        let request =
+            self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        let request =
+            headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let sent = request.config().timeout_global(Some(timeout)).build().send(body);
+        sent.map_err(|cause| Failure::Passing(cause.to_string()))
+    }
+
+    /// Like [`Self::send`], for an engine that may yet take any request but a malformed one.
     pub fn post(
         &self,
         parameters: &[(&str, &str)],
@@ -163,15 +197,7 @@ impl Endpoint {
         body: &[u8],
         timeout: Duration,
     ) -> Result<BodyReader<'static>, Failure> {
-        let request = self.agent.post(self.url.as_str()).query_pairs(parameters.iter().copied());
-        let request = self
-            .headers
-            .iter()
-            .fold(request, |request, (name, value)| request.header(*name, value));
-        let request =
-            headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
-        let sent = request.config().timeout_global(Some(timeout)).build().send(body);
-        let response = sent.map_err(|cause| Failure::Passing(cause.to_string()))?;
+        let response = self.send(parameters, headers, body, timeout)?;
         // ClickHouse may have sent its status before the query failed.
         let exception = response.headers().get("x-clickhouse-exception-code");
         let exception =

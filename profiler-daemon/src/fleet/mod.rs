@@ -3,6 +3,7 @@
 pub mod clickhouse;
 mod endpoint;
 mod labels;
+mod otlp;
 mod pusher;
 mod pyroscope;
 
@@ -13,13 +14,14 @@ pub use pusher::Pusher;
 use crate::history::{Cursor, History};
 use renderprof_core::profile::{Chunk, UnixNs};
 use serde::Deserialize;
-use std::{io, ops::ControlFlow, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, io, ops::ControlFlow, path::PathBuf, sync::Arc, time::Duration};
 
 /// The field names are keys of the config file.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Destinations {
     pub clickhouse: ClickHouseKeys,
+    pub otlp: OtlpKeys,
     pub pyroscope: PyroscopeKeys,
 }
 
@@ -42,6 +44,16 @@ pub struct PyroscopeKeys {
     pub service_name: Option<String>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct OtlpKeys {
+    pub url: Option<String>,
+    pub user: Option<String>,
+    pub password_file: Option<PathBuf>,
+    pub token_file: Option<PathBuf>,
+    pub headers: BTreeMap<String, String>,
+}
+
 /// An engine whose settings have been checked.
 pub struct Destination(Box<dyn Engine>);
 
@@ -56,6 +68,9 @@ impl Destinations {
             let database =
                 clickhouse::Database::new(&url, &credentials).map_err(about("clickhouse"))?;
             engines.push(Box::new(clickhouse::Push::new(database, host)));
+        }
+        if self.otlp.url.is_some() {
+            engines.push(Box::new(otlp::Push::new(self.otlp).map_err(about("otlp"))?));
         }
         if self.pyroscope.url.is_some() {
             let push = pyroscope::Push::new(self.pyroscope, labels.clone());
@@ -73,12 +88,15 @@ impl Destination {
 }
 
 /// One request, which is sent until the engine takes or refuses it.
+#[derive(Default)]
 struct Delivery {
     /// What the engine needs besides the body.
     statement: String,
     body: Vec<u8>,
     /// Each sample counts in the last delivery that it needs.
     samples: u64,
+    /// The largest first, for an engine that may refuse some of its profiles.
+    samples_of_profiles: Vec<u64>,
     /// Of its first sample.
     time: UnixNs,
 }

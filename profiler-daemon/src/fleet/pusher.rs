@@ -26,6 +26,8 @@ const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
     .with_max_delay(Duration::from_secs(30))
     .without_max_times()
     .with_jitter();
+/// An engine that asks for a longer pause is asked again after this.
+const LONGEST_THROTTLE: Duration = Duration::from_hours(1);
 /// Between full batches, so that catching up leaves the host's CPU to the browsers.
 const BETWEEN_FULL_BATCHES: Duration = Duration::from_millis(200);
 
@@ -50,7 +52,7 @@ struct Worker {
     is_stopping: bool,
     is_prepared: bool,
     /// Of a delivery that the next one's samples depend on.
-    earlier_refusal: Option<String>,
+    earlier_refusal: Option<Failure>,
     last_refusal: Option<UnixNs>,
 }
 
@@ -157,19 +159,26 @@ impl Worker {
         let outcome = self.earlier_refusal.take().map_or(outcome, Err);
         match outcome {
             Err(cause) if delivery.samples == 0 => self.earlier_refusal = Some(cause),
-            Ok(()) => self
-                .progress
-                .send_modify(|progress| progress.status.pushed_samples += delivery.samples),
-            Err(cause) => self.skip(delivery.samples, &cause),
+            Ok(()) => self.count_as_pushed(delivery.samples),
+            Err(Failure::PartlyRefused { cause, profiles, samples }) => {
+                self.progress.send_modify(|progress| progress.status.rejected_profiles += profiles);
+                self.count_as_pushed(delivery.samples - samples);
+                self.skip(samples, &cause);
+            }
+            Err(cause) => self.skip(delivery.samples, &cause.to_string()),
         }
         ControlFlow::Continue(())
+    }
+
+    fn count_as_pushed(&self, samples: u64) {
+        self.progress.send_modify(|progress| progress.status.pushed_samples += samples);
     }
 
     /// Tries until the engine takes the request, or gives its reason why it never will.
     fn retry_until_taken(
         &mut self,
         request: impl Fn(&mut dyn Engine) -> Result<(), Failure>,
-    ) -> ControlFlow<(), Result<(), String>> {
+    ) -> ControlFlow<(), Result<(), Failure>> {
         let mut pauses = PAUSES.build();
         loop {
             let prepared = if self.is_prepared { Ok(()) } else { self.engine.prepare() };
@@ -177,11 +186,22 @@ impl Worker {
             self.is_prepared = matches!(outcome, Ok(Ok(())));
             let cause = match outcome {
                 Ok(Ok(())) => return ControlFlow::Continue(Ok(())),
-                Ok(Err(Failure::Refused(cause))) => return ControlFlow::Continue(Err(cause)),
+                Ok(Err(cause @ (Failure::Refused(_) | Failure::PartlyRefused { .. }))) => {
+                    return ControlFlow::Continue(Err(cause));
+                }
                 Ok(Err(cause)) | Err(cause) => cause,
             };
             self.set_error(Some(cause.to_string()));
-            self.wait(pauses.next().unwrap_or_default())?;
+            let pause = pauses.next().unwrap_or_default();
+            if let Failure::Throttled { pause: asked, .. } = cause {
+                self.wait(asked.min(LONGEST_THROTTLE) + pause)?;
+                // A daemon that stops makes no last try before it is wanted.
+                if self.is_stopping {
+                    return ControlFlow::Break(());
+                }
+            } else {
+                self.wait(pause)?;
+            }
         }
     }
 

@@ -70,10 +70,7 @@ impl Push {
         let mut url = parse_url(&url.unwrap_or_default())?;
         url.set_path(&format!("{}/push.v1.PusherService/Push", url.path().trim_end_matches('/')));
         let mut endpoint = Endpoint::new(url, &Credentials { user, password_file, token_file })?;
-        if let Some(tenant) = tenant {
-            let unfit = |_| io::Error::other("the tenant has a character that HTTP does not allow");
-            endpoint.headers.push(("x-scope-orgid", tenant.try_into().map_err(unfit)?));
-        }
+        tenant.iter().try_for_each(|tenant| endpoint.add_header("x-scope-orgid", tenant))?;
         let service_name = service_name.unwrap_or_else(|| "chrome".to_owned());
         if !(1..=256).contains(&service_name.len()) {
             return Err(io::Error::other("service_name has from 1 to 256 bytes"));
@@ -111,10 +108,10 @@ fn split(labels: &[Label], samples: &[(&Chunk, Sample<'_>)], deliveries: &mut Ve
         PushRequest { series: vec![Series { labels: labels.to_vec(), samples }] }
     });
     deliveries.push(Delivery {
-        statement: String::new(),
         body: request.unwrap_or_default().encode_to_vec(),
         samples: samples.len() as u64,
         time: samples.first().map(|(_, sample)| sample.time).unwrap_or_default(),
+        ..Delivery::default()
     });
 }
 

@@ -8,21 +8,23 @@ use super::{
     layer::{Failure, Layer},
     native::Build,
 };
-use crate::{arch, process::Memory};
+use crate::{
+    arch::{SMALLEST_PAGE_BYTES as PAGE_BYTES, USER_ADDRESSES},
+    process::Memory,
+};
 use renderprof_ebpf::{RawTask, TASK_HEAD_BYTES, TaskLayout};
 
 const FIRST_MARK: u64 = 0xc001_c0de_d017_d00d;
 const LAST_MARK: u64 = 0x00d0_0d1d_1d17_8119;
 /// The address that posted the task, those that posted its four ancestors, and a message's hash.
 const MARKED_WORDS: usize = 6;
-const PAGE_BYTES: u64 = 4096;
 const PAGE_WORDS: usize = PAGE_BYTES as usize / 8;
 /// The thread may have been between tasks when its stack pointer was seen.
 const PAGES_BELOW: u64 = 2;
 /// Twice what V8 lets its stack grow to.
 const STACK_PAGES: u64 = 512;
 /// The libraries that an embedder loads first take the nearest places.
-const THREAD_LOCAL_PAGES: u64 = 8;
+const THREAD_LOCAL_BYTES: u32 = 32 << 10;
 const MAX_CANDIDATES: usize = 256;
 const MAX_BUILD_BYTES: u64 = 1 << 30;
 
@@ -32,7 +34,7 @@ pub enum TaskFailure {
     #[error("the main thread's stack has never had the marks that Chrome puts around a task")]
     TaskMarks,
     #[error(
-        "of {candidates} pointers below the thread pointer, none leads to the task that was posted at \
+        "of {candidates} pointers among the thread's own variables, none leads to the task that was posted at \
          {posted_at:#x}, with its source file, interface and sequence number"
     )]
     TaskObject { candidates: usize, posted_at: u64 },
@@ -64,31 +66,34 @@ impl TaskReader<'_> {
         stack_pointer: u64,
     ) -> Result<(TaskLayout, bool), TaskFailure> {
         let marked = self.innermost_marks(stack_pointer).ok_or(TaskFailure::TaskMarks)?;
-        let last_page = thread_pointer.wrapping_sub(1) / PAGE_BYTES;
-        let pages = (0..THREAD_LOCAL_PAGES).map_while(|below| {
-            let start = last_page.checked_sub(below)? * PAGE_BYTES;
-            Some(
-                (0..)
-                    .map(move |index| start + 8 * index)
-                    .zip(self.memory.words(start, PAGE_WORDS)?)
-                    .collect::<Vec<_>>(),
-            )
-        });
-        let is_pointer = |word: u64| word.is_multiple_of(8) && (1 << 32..1 << 47).contains(&word);
-        let words = pages.flat_map(|page| page.into_iter().rev());
+        let is_pointer = |word: u64| word.is_multiple_of(8) && USER_ADDRESSES.contains(&word);
         let mut candidates = 0;
-        let mut pointers = words
-            .filter(|(place, word)| *place < thread_pointer && is_pointer(*word))
+        let mut pointers = self
+            .thread_locals(thread_pointer)
+            .filter(|(_, word)| is_pointer(*word))
             .take(MAX_CANDIDATES);
-        let found = pointers.find_map(|(place, address)| {
+        let found = pointers.find_map(|(distance, address)| {
             candidates += 1;
             let layout =
                 self.fields_of(&self.memory.words(address, TASK_HEAD_BYTES / 8)?, &marked)?;
-            Some(TaskLayout { thread_local: (thread_pointer - place) as u32, ..layout })
+            Some(TaskLayout { thread_local: distance, ..layout })
         });
         found.map(|layout| (layout, marked[1] != 0)).ok_or(TaskFailure::TaskObject {
             candidates,
             posted_at: marked[0].wrapping_sub(self.load_bias),
+        })
+    }
+
+    /// Each word with its distance from the thread pointer, the nearest first.
+    fn thread_locals(&self, thread_pointer: u64) -> impl Iterator<Item = (u32, u64)> {
+        let mut page = (u64::MAX, Vec::new());
+        (8..THREAD_LOCAL_BYTES).step_by(8).map_while(move |distance| {
+            let place = self.build.arch().thread_local(thread_pointer, distance);
+            let start = place - place % PAGE_BYTES;
+            if page.0 != start {
+                page = (start, self.memory.words(start, PAGE_WORDS)?);
+            }
+            Some((distance, page.1[(place - start) as usize / 8]))
         })
     }
 
@@ -162,12 +167,13 @@ impl TaskReader<'_> {
         thread_pointer: u64,
         last_task: u64,
     ) -> Option<RawTask> {
-        let (address, phase) =
-            match self.memory.words(arch::thread_local(thread_pointer, layout.thread_local), 1)?[0]
-            {
-                0 => (last_task, RawTask::FINISHED),
-                address => (address, RawTask::RUNNING),
-            };
+        let (address, phase) = match self
+            .memory
+            .words(self.build.arch().thread_local(thread_pointer, layout.thread_local), 1)?[0]
+        {
+            0 => (last_task, RawTask::FINISHED),
+            address => (address, RawTask::RUNNING),
+        };
         let object = self.memory.words(address, TASK_HEAD_BYTES / 8).unwrap_or_default();
         let word = |offset: u8| object.get(usize::from(offset) / 8).copied().unwrap_or(0);
         Some(RawTask {

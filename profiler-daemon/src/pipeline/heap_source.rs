@@ -74,7 +74,11 @@ impl HeapSource {
         let (pages, waiting, frames, handler_score, met_opaque_code, told_sampler, hasty_until) =
             Default::default();
         Ok(Self {
-            heap: Heap::new(Box::new(Rc::clone(&memory)), &build.tables.operand_counts),
+            heap: Heap::new(
+                Box::new(Rc::clone(&memory)),
+                build.arch(),
+                &build.tables.operand_counts,
+            ),
             memory,
             statics: build.statics(&life.mappings),
             build,

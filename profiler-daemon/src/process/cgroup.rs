@@ -12,9 +12,28 @@ const MAX_DEPTH: usize = 32;
 /// Where a hierarchy shows in this process's files.
 struct Mount {
     is_version_2: bool,
-    /// The cgroup at the top of the mount.
+    /// The cgroup at the top of the mount, as this process's cgroup namespace has it.
     root: PathBuf,
+    /// Where that namespace begins, if the mount reaches above it: as in a pod that is given the node's cgroups.
+    own: Option<PathBuf>,
     point: PathBuf,
+}
+
+impl Mount {
+    /// A cgroup outside this process's namespace begins with `..`.
+    fn path_inside(&self, cgroup: &Path) -> Option<PathBuf> {
+        let (mut inside, rest) = match &self.own {
+            Some(own) => (own.clone(), cgroup.strip_prefix("/").ok()?),
+            None => (PathBuf::new(), cgroup.strip_prefix(&self.root).ok()?),
+        };
+        for part in rest.components() {
+            match part {
+                Component::ParentDir => inside.pop().then_some(())?,
+                name => inside.push(name),
+            }
+        }
+        Some(inside)
+    }
 }
 
 #[derive(Default)]
@@ -34,10 +53,14 @@ fn mounts(host: &SharedHost) -> Option<Vec<Mount>> {
     });
     let mount = |it: procfs::process::MountInfo| Mount {
         is_version_2: it.fs_type == "cgroup2",
+        own: Some(it.root.matches("/..").count())
+            .filter(|up| *up > 0)
+            .and_then(|up| host.own_cgroup(&it.mount_point, up)),
         root: it.root.into(),
         point: it.mount_point,
     };
-    Some(of_cpu.map(mount).collect())
+    // A mount hides an earlier one at the same place.
+    Some(Vec::from_iter(of_cpu).into_iter().rev().map(mount).collect())
 }
 
 /// Whether it is of version 2, and its path. A controller that is mounted as version 1 is missing from version 2.
@@ -71,10 +94,7 @@ impl Cgroups {
         let (is_version_2, path) = cpu_cgroup(&lines)?;
         let mounts = self.mounts.get_or_insert_with(|| mounts(&process.host).unwrap_or_default());
         let mut mounts = mounts.iter().filter(|mount| mount.is_version_2 == is_version_2);
-        let (mount, inside) =
-            mounts.find_map(|mount| Some((mount, path.strip_prefix(&mount.root).ok()?)))?;
-        // A cgroup outside this process's namespace begins with `..`.
-        inside.components().all(|part| matches!(part, Component::Normal(_))).then_some(())?;
+        let (mount, inside) = mounts.find_map(|mount| Some((mount, mount.path_inside(path)?)))?;
         let mut total = 0_u64;
         for group in inside.ancestors().take(MAX_DEPTH) {
             let read = |file: &PathBuf| Some(throttled_ns(&process.host.cgroup_file(file)?));
@@ -87,7 +107,22 @@ impl Cgroups {
 
 #[cfg(test)]
 mod tests {
-    use super::{Path, cpu_cgroup, throttled_ns};
+    use super::{Mount, Path, cpu_cgroup, throttled_ns};
+
+    #[test]
+    fn a_cgroup_outside_the_namespace_is_found_only_under_a_mount_that_reaches_it() {
+        let inside = |root: &str, own: Option<&str>, cgroup: &str| {
+            let (root, own) = (root.into(), own.map(Into::into));
+            Mount { is_version_2: true, root, own, point: "/sys/fs/cgroup".into() }
+                .path_inside(cgroup.as_ref())
+        };
+        assert_eq!(inside("/", None, "/pods/b/web"), Some("pods/b/web".into()));
+        assert_eq!(inside("/", None, "/../../b/web"), None);
+        assert_eq!(
+            inside("/../../..", Some("pods/a/profiler"), "/../../b/web"),
+            Some("pods/b/web".into())
+        );
+    }
 
     #[test]
     fn both_versions_give_the_cgroup_of_the_cpu_controller_and_its_throttled_time() {

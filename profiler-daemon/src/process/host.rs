@@ -1,10 +1,17 @@
 //! All that the pipeline reads of the machine, besides the kernel's events.
 
 use super::Mapping;
-use crate::clock::Clock;
+use crate::{arch::Arch, clock::Clock};
 use renderprof_ebpf::{Inspection, ProcessLayout};
-use renderprof_helper::{ProcessId, Refusal, V8File, V8FileKind};
-use std::{fs::File, os::unix::fs::FileExt, path::Path, rc::Rc, sync::Arc, time::SystemTime};
+use renderprof_helper::{PodNames, ProcessId, Refusal, V8File, V8FileKind};
+use std::{
+    fs::File,
+    os::unix::fs::FileExt,
+    path::{Path, PathBuf},
+    rc::Rc,
+    sync::Arc,
+    time::SystemTime,
+};
 
 /// A process's address space.
 pub trait Memory {
@@ -43,6 +50,8 @@ pub type SharedHost = Arc<dyn Host>;
 /// In production that is [`super::LiveHost`]. Tests put a capture of a real browser in its place.
 /// The methods that take a [`ProcessId`] need privileges, and may be refused.
 pub trait Host: Send + Sync {
+    fn arch(&self) -> Arch;
+
     fn clock(&self) -> &Clock;
 
     fn pids(&self) -> Vec<u32>;
@@ -57,6 +66,9 @@ pub trait Host: Send + Sync {
 
     fn cgroup_file(&self, path: &Path) -> Option<String>;
 
+    /// The cgroup that holds this process, as a path of so many parts below a hierarchy's mount.
+    fn own_cgroup(&self, mount: &Path, depth: usize) -> Option<PathBuf>;
+
     fn user_name(&self, uid: u32) -> Option<String>;
 
     /// It is the same for two processes that see the same pids.
@@ -64,6 +76,8 @@ pub trait Host: Send + Sync {
 
     /// As the kernel prints it: `name+0xOFFSET/0xSIZE`.
     fn kernel_symbol(&self, address: u64) -> Option<String>;
+
+    fn pod_names(&self, process: ProcessId) -> Option<PodNames>;
 
     fn image(&self, process: ProcessId) -> Result<Image, Refusal>;
 

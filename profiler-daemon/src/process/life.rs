@@ -1,8 +1,10 @@
 //! One life of a pid: from its fork or exec to its next exec or its exit.
 
 use super::{
-    CommandLine, Fate, Mappings, Policy, ProcDir, family::Member, labels::Labels,
-    placement::Placements, threads,
+    CommandLine, Fate, Mappings, Policy, ProcDir,
+    family::Member,
+    placement::{Placement, Placements},
+    threads,
 };
 use crate::{
     clock::MonotonicNs,
@@ -11,7 +13,7 @@ use crate::{
 use renderprof_core::profile::{Process, UnixNs};
 use std::{rc::Rc, sync::Arc, time::Duration};
 
-/// How long a zygote's child may take to give itself a title.
+/// How long its samples wait for a zygote's child to give itself a title, or for the names of its pod.
 const TITLE_WAIT: Duration = Duration::from_secs(2);
 const BETWEEN_DOUBTS: Duration = Duration::from_secs(1);
 
@@ -44,7 +46,7 @@ pub struct Life {
     /// The file name of its executable.
     pub name: String,
     pub browser_version: Option<Rc<str>>,
-    pub(super) placement: Labels,
+    pub(super) placement: Placement,
     /// Its type is known, or never will be.
     pub(super) settled: bool,
     /// Its type as its threads tell it, where its command line does not.
@@ -102,6 +104,12 @@ impl Life {
         self.settled
     }
 
+    /// Its pod's names may come after its samples have stopped waiting for them.
+    pub(super) fn may_be_described_better(&self) -> bool {
+        !self.settled
+            || self.placement.awaits_names && self.ended.is_none() && self.description.is_some()
+    }
+
     /// Whether the sample shows that it may have begun to run pages since it was described.
     pub(super) fn type_is_in_doubt(&mut self, sample: &RawSample) -> bool {
         if !self.is_chrome || self.runs_pages() {
@@ -133,8 +141,13 @@ impl Life {
         let may_change = current.as_ref().is_none_or(may_be_child)
             && self.type_by_threads.is_none_or(|found| found == threads::UTILITY);
         self.described = now;
-        self.settled =
-            !may_change || self.ended.is_some() || now.since(self.first_seen) > TITLE_WAIT;
+        let is_overdue = self.ended.is_some() || now.since(self.first_seen) > TITLE_WAIT;
+        let Placement { labels, awaits_names } = &self.placement;
+        if current.is_some() && (!may_change || is_overdue || labels.is_empty() || *awaits_names) {
+            self.placement =
+                placements.of(&self.dir, now).unwrap_or(std::mem::take(&mut self.placement));
+        }
+        self.settled = is_overdue || !may_change && !self.placement.awaits_names;
 
         let process_type = match &current {
             _ if !self.is_chrome => "other",
@@ -147,11 +160,7 @@ impl Life {
             None => "other",
         };
         self.member.is_browser.set(process_type == "browser");
-        if current.is_some() && (self.settled || self.placement.is_empty()) {
-            self.placement =
-                placements.of(&self.dir).unwrap_or(std::mem::take(&mut self.placement));
-        }
-        let mut labels = self.placement.clone();
+        let mut labels = self.placement.labels.clone();
         let version = self.browser_version.as_deref();
         labels.extend(version.map(|version| ("browser_version".to_owned(), version.to_owned())));
         labels.extend(policy.labels.clone());

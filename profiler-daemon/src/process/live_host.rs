@@ -4,11 +4,14 @@ use super::{
     Backing, Mapping,
     host::{Host, Image, Memory},
 };
-use crate::clock::Clock;
+use crate::{
+    arch::{self, Arch},
+    clock::Clock,
+};
 use nix::unistd::{Uid, User};
 use renderprof_ebpf::{Inspection, ProcessLayout};
 use renderprof_helper::{
-    Helper, MappedCode, ProcessId, Refusal, Request, V8File, V8FileKind, own_link,
+    Helper, MappedCode, PodNames, ProcessId, Refusal, Request, V8File, V8FileKind, own_link,
 };
 use rustix::fs::{Mode, OFlags};
 use std::{
@@ -19,6 +22,7 @@ use std::{
     sync::Arc,
     time::SystemTime,
 };
+use walkdir::{DirEntry, WalkDir};
 
 /// Only a command line can be longer.
 const MAX_PUBLIC_FILE_BYTES: u64 = 256 << 10;
@@ -66,6 +70,10 @@ fn open_by_path(mapping: &Mapping) -> Option<File> {
 }
 
 impl Host for LiveHost {
+    fn arch(&self) -> Arch {
+        arch::HOST
+    }
+
     fn clock(&self) -> &Clock {
         static CLOCK: Clock = Clock::SYSTEM;
         &CLOCK
@@ -94,6 +102,21 @@ impl Host for LiveHost {
         fs::read_to_string(path).ok()
     }
 
+    fn own_cgroup(&self, mount: &Path, depth: usize) -> Option<PathBuf> {
+        let own = std::process::id().to_string();
+        let holds_it = |group: &DirEntry| {
+            fs::read_to_string(group.path().join("cgroup.procs"))
+                .is_ok_and(|pids| pids.lines().any(|pid| pid == own))
+        };
+        let found = WalkDir::new(mount)
+            .min_depth(depth)
+            .max_depth(depth)
+            .into_iter()
+            .flatten()
+            .find(holds_it)?;
+        Some(found.path().strip_prefix(mount).ok()?.into())
+    }
+
     fn user_name(&self, uid: u32) -> Option<String> {
         Some(User::from_uid(Uid::from_raw(uid)).ok()??.name)
     }
@@ -104,6 +127,10 @@ impl Host for LiveHost {
 
     fn kernel_symbol(&self, address: u64) -> Option<String> {
         Some(self.helper.ask(&Request::NameKernelAddress(address)).ok()?.0)
+    }
+
+    fn pod_names(&self, process: ProcessId) -> Option<PodNames> {
+        self.helper.ask(&Request::NamePod(process)).ok()?.0
     }
 
     fn image(&self, process: ProcessId) -> Result<Image, Refusal> {

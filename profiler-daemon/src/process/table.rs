@@ -4,9 +4,9 @@ use super::{
     Backing, CommandLine, Executables, Fate, Life, Mapping, Mappings, Policy, ProcDir, Scope,
     SharedHost,
     family::{Family, Labelled, Member, START_TIME_SLACK},
-    labels::{Backfill, Labels},
+    labels::Backfill,
     life::Beginning,
-    placement::Placements,
+    placement::{Placement, Placements},
 };
 use crate::{
     clock::{MonotonicNs, WallOffset},
@@ -118,8 +118,11 @@ impl ProcessTable {
             }
             Change::Executed => {
                 self.current(pid).into_iter().for_each(|life| life.fate.was_replaced = true);
+                // It may be gone before it can be looked at.
+                let placement = self.current(pid).map(|life| life.placement.clone());
                 if self.retire(pid, time) || self.policy.scope == Scope::Host {
-                    let (id, _) = self.begin(pid, Beginning::Exec, started, time);
+                    let (id, life) = self.begin(pid, Beginning::Exec, started, time);
+                    life.placement = placement.unwrap_or_default();
                     self.profile_if_wanted(id, time);
                 }
             }
@@ -217,12 +220,12 @@ impl ProcessTable {
         table.lives.into_values().collect()
     }
 
-    /// Looks again at the processes whose type is not yet known.
+    /// Looks again at the processes whose type or pod is not yet known.
     pub fn settle(&mut self, now: MonotonicNs) {
         self.unsettled.retain(|id| {
             self.lives.get_mut(id).is_some_and(|life| {
                 life.describe(now, &self.policy, &mut self.placements);
-                !life.settled
+                life.may_be_described_better()
             })
         });
     }
@@ -287,7 +290,7 @@ impl ProcessTable {
             beginning,
             name: String::new(),
             browser_version: None,
-            placement: Labels::new(),
+            placement: Placement::default(),
             settled: false,
             type_by_threads: None,
             described: now,
@@ -368,7 +371,7 @@ impl ProcessTable {
             if is_new && life.description.is_some() {
                 self.newly_profiled.push(id);
             }
-            if !life.settled {
+            if life.may_be_described_better() {
                 self.unsettled.push(id);
             }
         }

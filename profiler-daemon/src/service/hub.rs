@@ -122,11 +122,15 @@ impl Hub {
         Some(action(&mut self.metrics.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner)))
     }
 
+    fn stuck_reason(&self) -> Option<String> {
+        let is_stuck = self.state().last_update.plus(LONGEST_SILENCE) < self.clock.now();
+        is_stuck.then(|| format!("no second has been sealed for {LONGEST_SILENCE:?}"))
+    }
+
     /// Why the daemon is not doing its work. An engine that is down is no such cause.
     pub fn ailment(&self) -> Option<String> {
-        let is_stuck = self.state().last_update.plus(LONGEST_SILENCE) < self.clock.now();
-        let stuck = is_stuck.then(|| format!("no second has been sealed for {LONGEST_SILENCE:?}"));
-        stuck.or_else(|| Some(format!("history can't be written: {}", self.history.write_error()?)))
+        self.stuck_reason()
+            .or_else(|| Some(format!("history can't be written: {}", self.history.write_error()?)))
     }
 
     pub fn publish(&self, Update { chunks, mut report, cpu, .. }: Update) {
@@ -247,6 +251,7 @@ impl Hub {
             super::coverage::encode_holdings(self.history.holdings(), self.history.limits);
         let memory = procfs::process::Process::myself().and_then(|process| process.statm());
         let (helper_cpu, helper_bytes) = self.cost_of_the_helper().unwrap_or_default();
+        let stuck_reason = self.stuck_reason().unwrap_or_default();
         let State { report, budget, .. } = &*self.state();
         proto::GetStatusResponse {
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -265,6 +270,7 @@ impl Hub {
             lost_process_events: report.lost_process_events,
             pushes: self.pushers.iter().map(Pusher::status).collect(),
             run_id: *RUN_ID,
+            stuck_reason,
         }
     }
 

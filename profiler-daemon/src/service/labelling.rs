@@ -15,9 +15,6 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 use tonic::{Code, Status};
 
-/// The daemon sets these itself. A job must not charge its time to another host or user.
-const DAEMONS_KEYS: [&str; 5] = ["host", "user", "unit", "container", "browser_version"];
-
 fn refusal(cause: LabelError, pid: u32) -> Status {
     match cause {
         LabelError::NoSuchProcess => Status::not_found(format!("no process has pid {pid}")),
@@ -43,8 +40,9 @@ pub async fn set_labels(
         return Err(refusal(LabelError::TooLarge, pid));
     }
     let confined = caller.filter(|caller| caller.may_only_label);
+    // A job must not charge its time to another host, user or pod.
     if let Some(key) =
-        DAEMONS_KEYS.iter().find(|key| confined.is_some() && labels.contains_key(**key))
+        Process::USUAL_LABELS.iter().find(|key| confined.is_some() && labels.contains_key(**key))
     {
         return Err(Status::permission_denied(format!(
             "the daemon sets the label {key} itself, and this socket can't change it"

@@ -19,12 +19,18 @@ pub fn add_callers_of_library(sample: &mut RawSample, unwinder: &mut Unwinder<'_
         std::iter::successors(Some(first_frame), |frame| read(*frame).filter(|next| next > frame));
     let chain = Vec::from_iter(chain.take(walked.len().saturating_sub(1)));
 
-    let mut next = Some(Registers { ip: *walked.first()?, sp: leaf.sp, bp: leaf.bp });
+    let mut next =
+        Some(Registers { ip: *walked.first()?, sp: leaf.sp, bp: leaf.bp, ip_lies_at: None });
     let (mut addresses, mut codes, mut joins_at) = (Vec::new(), Vec::new(), None);
     while let Some(registers) = next
         && let Some(code) = unwinder.code_at(registers.ip, codes.is_empty())
     {
-        next = caller(registers, (code, codes.is_empty()), read);
+        next = caller(
+            unwinder.arch,
+            registers,
+            (code, codes.is_empty().then_some(leaf.stack_top[0])),
+            read,
+        );
         addresses.push(registers.ip);
         codes.push(code);
         if let (Code::KeepsFramePointer, Ok(depth)) = (code, chain.binary_search(&registers.bp)) {

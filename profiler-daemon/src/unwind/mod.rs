@@ -8,6 +8,7 @@ pub use library_leaf::add_callers_of_library;
 pub use sleeper::{IdleStack, walk_sleeper};
 
 use crate::{
+    arch::Arch,
     names::native::{Binaries, frame_rules::FrameRule},
     process::{Backing, FileId, Life},
 };
@@ -17,6 +18,8 @@ struct Registers {
     ip: u64,
     sp: u64,
     bp: u64,
+    /// Where on the stack `ip` was found, unless it was in a register.
+    ip_lies_at: Option<u64>,
 }
 
 /// How the code at an address keeps its frame.
@@ -35,6 +38,7 @@ const MAX_LIBRARY_FRAMES: u32 = 128;
 /// A process's code, for one walk.
 pub struct Unwinder<'a> {
     life: &'a Life,
+    arch: Arch,
     /// That of Chrome or Node.
     own_file: Option<FileId>,
     binaries: &'a mut Binaries,
@@ -43,7 +47,13 @@ pub struct Unwinder<'a> {
 
 impl<'a> Unwinder<'a> {
     pub fn new(life: &'a Life, own_file: Option<FileId>, binaries: &'a mut Binaries) -> Self {
-        Self { life, own_file, binaries, library_frames_left: MAX_LIBRARY_FRAMES }
+        Self {
+            life,
+            arch: life.dir.host.arch(),
+            own_file,
+            binaries,
+            library_frames_left: MAX_LIBRARY_FRAMES,
+        }
     }
 
     /// `None` for an address in no code.
@@ -63,14 +73,19 @@ impl<'a> Unwinder<'a> {
     }
 }
 
-/// `None` at the root, and where the stack can't be read.
+/// `None` at the root, and where the stack can't be read. `leafs_link` is the link register, which only a leaf has.
 fn caller(
+    arch: Arch,
     Registers { sp, bp, .. }: Registers,
-    (code, is_leaf): (Code, bool),
+    (code, leafs_link): (Code, Option<u64>),
     mut read: impl FnMut(u64) -> Option<u64>,
 ) -> Option<Registers> {
+    let has_link_register = arch.facts().has_link_register;
+    let by_frame_pointer = (bp, 16, Some(-8), Some(-16));
     let (base, size, return_address, saved_frame_pointer) = match code {
         Code::Library(FrameRule::Root) => return None,
+        // Every caller has a frame there, but a frame pointer does not tell where the frame ends.
+        _ if has_link_register && leafs_link.is_none() => by_frame_pointer,
         Code::Library(FrameRule::Frame {
             from_frame_pointer,
             size,
@@ -78,16 +93,34 @@ fn caller(
             saved_frame_pointer,
         }) => (if from_frame_pointer { bp } else { sp }, size, return_address, saved_frame_pointer),
         // A stub has pushed nothing.
-        Code::Library(FrameRule::Computed) if is_leaf => (sp, 8, -8, None),
-        _ => (bp, 16, -8, Some(-16)),
+        Code::Library(FrameRule::Computed) if leafs_link.is_some() && !has_link_register => {
+            (sp, 8, Some(-8), None)
+        }
+        _ => by_frame_pointer,
     };
-    let callers_sp = base.checked_add_signed(size).filter(|next| base >= sp && *next > sp)?;
-    let mut saved = |offset| read(callers_sp.checked_add_signed(offset)?);
+    let callers_sp = base.checked_add_signed(size).filter(|next| base >= sp && *next >= sp)?;
+    let (ip, ip_lies_at) = match return_address {
+        Some(offset) => {
+            let place = callers_sp.checked_add_signed(offset).filter(|_| callers_sp > sp)?;
+            (without_signature(arch, read(place)?), Some(place))
+        }
+        None => (leafs_link?, None),
+    };
+    let saved = |offset| read(callers_sp.checked_add_signed(offset)?);
     Some(Registers {
-        ip: saved(return_address)?,
+        ip,
         sp: callers_sp,
         bp: saved_frame_pointer.map_or(Some(bp), saved)?,
+        ip_lies_at,
     })
+}
+
+/// With pointer authentication, a saved return address has a signature in its spare bits.
+fn without_signature(arch: Arch, return_address: u64) -> u64 {
+    match arch.facts().has_link_register {
+        true => return_address & renderprof_helper::user_address_mask(),
+        false => return_address,
+    }
 }
 
 /// The sampler's walks end with the first frame below the program's own, and so must these.

@@ -1,14 +1,14 @@
 //! Reads the stack of a thread that sleeps. It can't change meanwhile, so this needs no sampler.
 
-use super::{Code, Registers, Unwinder, caller, length_without_start_up};
+use super::{Code, Registers, Unwinder, caller, length_without_start_up, without_signature};
 use crate::{
+    arch::{Arch, SMALLEST_PAGE_BYTES as PAGE_BYTES},
     event::{Identity, RawSample, SampledFunction},
     process::Memory,
 };
 use renderprof_ebpf::{FUNCTION_WORDS_OFFSET, Inspection, LEAF_FRAMES, ROOT_FRAMES};
 use rustc_hash::FxHashMap;
 
-const PAGE_BYTES: u64 = 4096;
 /// Twice what V8's stack has room for.
 const MAX_FRAMES: usize = 1 << 16;
 const MAX_PAGES: usize = 1024;
@@ -20,6 +20,7 @@ const TAG: u64 = 1;
 /// Where the return addresses of a thread lie while it waits for work, and what they are. A thread
 /// that has left that wait has overwritten one of them.
 pub struct IdleStack {
+    arch: Arch,
     start: u64,
     /// Each with its index among the words from `start` on.
     return_addresses: Vec<(usize, u64)>,
@@ -30,7 +31,9 @@ impl IdleStack {
         let words =
             self.return_addresses.last().and_then(|(last, _)| memory.words(self.start, last + 1));
         words.is_some_and(|words| {
-            self.return_addresses.iter().all(|(index, it)| words[*index] == *it)
+            self.return_addresses
+                .iter()
+                .all(|(index, it)| without_signature(self.arch, words[*index]) == *it)
         })
     }
 }
@@ -50,11 +53,17 @@ pub fn walk_sleeper(
         words.as_ref()?.get((address % PAGE_BYTES / 8) as usize).copied()
     };
     let (mut frames, mut codes) = (Vec::new(), Vec::new());
-    let mut next = Some(Registers { ip: thread.ip, sp: thread.sp, bp: thread.bp });
+    let mut next =
+        Some(Registers { ip: thread.ip, sp: thread.sp, bp: thread.bp, ip_lies_at: None });
     while let Some(registers) = next.filter(|_| frames.len() < MAX_FRAMES)
         && let Some(code) = unwinder.code_at(registers.ip, frames.is_empty())
     {
-        next = caller(registers, (code, frames.is_empty()), &mut read);
+        next = caller(
+            unwinder.arch,
+            registers,
+            (code, frames.is_empty().then_some(thread.link)),
+            &mut read,
+        );
         frames.push(registers);
         codes.push(code);
     }
@@ -77,12 +86,12 @@ pub fn walk_sleeper(
     for (depth, (frame, _)) in own_frames() {
         add_function(sample, depth, |slot| read(frame.bp.checked_sub(8 * slot)?), memory);
     }
-    // A return address lies just below its caller's stack pointer.
-    let places = own_frames().map(|(_, (frame, _))| (frame.sp.wrapping_sub(8), frame.ip));
+    let places = own_frames().filter_map(|(_, (frame, _))| Some((frame.ip_lies_at?, frame.ip)));
     let start = places.clone().next().map_or(0, |(place, _)| place);
     let places = places.map(|(place, address)| (place.wrapping_sub(start), address));
     let near = places.take_while(|(offset, _)| *offset < IDLE_STACK_BYTES);
     IdleStack {
+        arch: unwinder.arch,
         start,
         return_addresses: near.map(|(offset, it)| (offset as usize / 8, it)).collect(),
     }

@@ -4,6 +4,7 @@
 use prost::Message;
 use renderprof_core::profile::{Chunk, FrameKind, Redactor};
 use renderprof_daemon::{
+    arch::{self, Arch},
     capture::parse_record,
     clock::{Clock, MonotonicNs, Reading, WallOffset},
     event::{Batch, Event},
@@ -12,12 +13,12 @@ use renderprof_daemon::{
     process::{FileId, Host, Image, Mapping, Memory, Policy, Scope},
 };
 use renderprof_ebpf::{Inspection, ProcessLayout};
-use renderprof_helper::{ProcessId, Refusal, V8File, V8FileKind};
+use renderprof_helper::{PodNames, ProcessId, Refusal, V8File, V8FileKind};
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs::File,
     os::unix::fs::FileExt,
-    path::Path,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex},
     time::SystemTime,
 };
@@ -52,6 +53,8 @@ pub struct Capture {
     /// What V8's own profiler saw, each as `NAME URL:LINE:COLUMN`.
     #[prost(string, repeated, tag = "11")]
     pub v8s_functions: Vec<String>,
+    #[prost(bool, tag = "12")]
+    pub is_arm64: bool,
 }
 
 #[derive(Clone, Message)]
@@ -104,6 +107,10 @@ struct CapturedHost {
 }
 
 impl Host for CapturedHost {
+    fn arch(&self) -> Arch {
+        if self.capture.is_arm64 { arch::ARM64 } else { arch::X86_64 }
+    }
+
     fn clock(&self) -> &Clock {
         &self.clock
     }
@@ -133,6 +140,14 @@ impl Host for CapturedHost {
     }
 
     fn inspect(&self, _: ProcessId, _: u32) -> Option<Inspection> {
+        None
+    }
+
+    fn own_cgroup(&self, _: &Path, _: usize) -> Option<PathBuf> {
+        None
+    }
+
+    fn pod_names(&self, _: ProcessId) -> Option<PodNames> {
         None
     }
 

@@ -108,7 +108,8 @@ impl Snapshot {
 
     /// `known` is what other processes of the build are supposed to have taught.
     pub fn name_all(&self, memory: impl Memory + 'static, known: Layout) -> Outcome {
-        let mut heap = Heap::new(Box::new(memory), &self.operand_counts);
+        let mut heap =
+            Heap::new(Box::new(memory), renderprof_daemon::arch::X86_64, &self.operand_counts);
         let samples: Vec<_> = self.samples.iter().map(Sample::raw).collect();
         let mut stacks = Vec::new();
         for round in 1..=ROUNDS {

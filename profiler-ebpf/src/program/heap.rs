@@ -3,9 +3,10 @@
 
 use crate::{
     Scratch,
+    arch::{self, Registers},
     walk::{FrameWords, opaque, read_user},
 };
-use aya_ebpf::{Global, bindings::pt_regs, macros::map, maps::LruHashMap};
+use aya_ebpf::{Global, macros::map, maps::LruHashMap};
 use renderprof_ebpf::{
     FUNCTION_WORDS_OFFSET, HAS_BYTECODE, HAS_FUNCTION, HeapState, IS_IDENTIFIED, IdentityLayout,
     MAX_WORDS, OBJECT_HEAD_BYTES,
@@ -45,9 +46,9 @@ pub fn forget_process(pid: u32) {
 }
 
 #[inline(always)]
-pub fn begin(scratch: &mut Scratch, registers: &pt_regs) {
+pub fn begin(scratch: &mut Scratch, registers: &Registers) {
     let (header, state) = (&mut scratch.record.header, &mut scratch.heap);
-    header.heap = HeapState { root: crate::arch::root_register(registers), ..HeapState::default() };
+    header.heap = HeapState { root: arch::root_register(registers), ..HeapState::default() };
     (state.last_script, state.newest_script_id, state.has_layout) = (0, 0, 0);
     state.is_enabled = READS_HEAP.load();
     // SAFETY: the value is copied at once, and a reused slot still holds plain integers.

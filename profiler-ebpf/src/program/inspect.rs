@@ -3,7 +3,6 @@
 
 use crate::{arch, kernel};
 use aya_ebpf::{
-    bindings::pt_regs,
     helpers::{bpf_get_current_task_btf, bpf_loop, bpf_task_pt_regs},
     macros::{map, raw_tracepoint},
     maps::Array,
@@ -85,7 +84,7 @@ fn inspect(context: RawTracePointContext) {
 
     // SAFETY: the helpers take the current task, and any bytes fit the registers. The verifier
     // allows sums with the address once it has passed through a map.
-    let (own_registers, mut registers): (u64, pt_regs) = unsafe {
+    let (own_registers, mut registers): (u64, arch::Registers) = unsafe {
         (&raw mut seen.ip).write_volatile(bpf_task_pt_regs(bpf_get_current_task_btf()) as u64);
         ((&raw const seen.ip).read_volatile(), core::mem::zeroed())
     };
@@ -94,4 +93,5 @@ fn inspect(context: RawTracePointContext) {
     let stack: u64 = kernel::read(task, KernelField::KernelStack);
     kernel::read_into(&mut registers, stack.wrapping_add(place));
     (seen.ip, seen.sp, seen.bp) = arch::pointers(&registers);
+    seen.link = arch::link_register(&registers);
 }

@@ -16,11 +16,10 @@ mod symbol;
 mod task;
 mod walk;
 
+use arch::Registers;
 use aya_ebpf::{
     EbpfContext,
-    bindings::{
-        BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP, BPF_RB_RING_SIZE, pt_regs,
-    },
+    bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP, BPF_RB_RING_SIZE},
     helpers::{
         bpf_get_current_pid_tgid, bpf_get_current_task_btf, bpf_get_stack, bpf_task_pt_regs,
         generated,
@@ -101,9 +100,9 @@ fn signal_delivered(context: RawTracePointContext) {
 }
 
 #[inline(always)]
-fn user_registers() -> &'static pt_regs {
+fn user_registers() -> &'static Registers {
     // SAFETY: the kernel keeps the current task's user registers valid, even inside a syscall.
-    unsafe { &*(bpf_task_pt_regs(bpf_get_current_task_btf()) as *const pt_regs) }
+    unsafe { &*(bpf_task_pt_regs(bpf_get_current_task_btf()) as *const Registers) }
 }
 
 #[inline(always)]
@@ -175,7 +174,7 @@ fn note_signal(signal: u32) -> Option<()> {
 #[inline(always)]
 fn add_user_side(
     scratch: &mut Scratch,
-    registers: &pt_regs,
+    registers: &Registers,
     process: Option<&Process>,
 ) -> Option<()> {
     let ((ip, sp, bp), tid) = (arch::pointers(registers), scratch.record.header.tid);
@@ -200,7 +199,8 @@ fn add_user_side(
 
     let [own_start, own_end] = layout.own_code;
     let is_own = (own_start..own_end).contains(&ip);
-    let (first_frame, copy_end) = match ip >= layout.libraries_start && !is_own {
+    let is_in_a_library = ip >= layout.libraries_start && !is_own;
+    let (first_frame, copy_end) = match is_in_a_library && !arch::LIBRARIES_KEEP_FRAME_POINTERS {
         true => library::find_chain(scratch, thread, sp, bp),
         false => (bp, 0),
     };

@@ -1,7 +1,7 @@
 //! Notes which of Chrome's tasks the thread runs.
 
 use crate::{
-    Scratch,
+    Scratch, arch,
     walk::{opaque, read_user},
 };
 use renderprof_ebpf::{RawTask, TASK_HEAD_BYTES, TaskLayout};
@@ -12,7 +12,7 @@ pub type Head = [u64; TASK_HEAD_BYTES / 8];
 #[inline(always)]
 pub fn read(scratch: &mut Scratch, layout: &TaskLayout, last_task: &mut u64) {
     let (trailer, head) = (&mut scratch.trailer, &mut scratch.task_head);
-    let place = trailer.thread_pointer.wrapping_sub(layout.thread_local.into());
+    let place = arch::thread_local(trailer.thread_pointer, layout.thread_local);
     let task = &mut trailer.task;
     if layout.thread_local == 0 || !read_user(&mut task.address, place) {
         return;

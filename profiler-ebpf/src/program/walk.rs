@@ -1,14 +1,16 @@
 //! Follows user frame pointers. Copying the stack a window at a time is far cheaper than a
 //! read per frame, and unlike `bpf_get_stack` it goes deeper than 127 frames.
 
-use crate::{Scratch, arch, heap};
-use aya_ebpf::{
-    bindings::pt_regs,
-    helpers::{bpf_loop, generated::bpf_probe_read_user},
+use crate::{
+    Scratch,
+    arch::{self, Registers},
+    heap,
 };
+use aya_ebpf::helpers::{bpf_loop, generated::bpf_probe_read_user};
 use core::{ffi::c_void, ptr::read_volatile};
 use renderprof_ebpf::{ADDRESS_MASK, CODE_BEFORE, LEAF_FRAMES, ROOT_FRAMES};
 
+/// The smallest that any kernel has.
 const PAGE_BYTES: u64 = 4096;
 const WINDOW_WORDS: usize = 128;
 const WINDOW_BYTES: u64 = 8 * WINDOW_WORDS as u64;
@@ -55,7 +57,7 @@ pub struct State {
 
 /// Appends the leaf's address to the record, and fills in its state. Says whether it can have callers.
 #[inline(always)]
-pub fn user_leaf(scratch: &mut Scratch, registers: &pt_regs) -> bool {
+pub fn user_leaf(scratch: &mut Scratch, registers: &Registers) -> bool {
     let (ip, sp, bp) = arch::pointers(registers);
     let header = &mut scratch.record.header;
     header.user_frames = 0;
@@ -142,7 +144,7 @@ extern "C" fn step(_index: u64, argument: &mut &mut Scratch) -> u64 {
         scratch.walk.goes_on = 1;
         return STOP;
     }
-    push(scratch, return_address);
+    push(scratch, arch::without_signature(return_address));
     // Stacks grow down, so anything else is the root or a broken chain.
     if caller_frame_pointer <= frame_pointer {
         return STOP;

@@ -1,5 +1,6 @@
 //! `renderprof daemon`
 
+mod chart;
 mod config;
 mod data;
 
@@ -36,6 +37,9 @@ pub struct Arguments {
     /// Only check the settings, and the files that they name
     #[arg(long)]
     check: bool,
+    /// The Helm chart passes this
+    #[arg(long, hide = true)]
+    under_chart: bool,
     /// unix:PATH or HOST:PORT (repeatable) [default: unix:/run/renderprof/renderprof.sock]
     #[arg(long, value_name = "ADDR")]
     listen: Vec<Address>,
@@ -46,7 +50,7 @@ pub struct Arguments {
     /// /run/renderprof/labels/api.sock]
     #[arg(long, value_name = "PATH")]
     label_socket: Option<PathBuf>,
-    /// Push history to clickhouse=URL or pyroscope=URL (repeatable); credentials go in the config
+    /// Push history to clickhouse=URL, otlp=URL or pyroscope=URL (repeatable); credentials go in the config
     #[arg(long, value_name = "KIND=URL")]
     push: Vec<String>,
     /// Where to keep history [default: /var/lib/renderprof for root, else ~/.local/state/renderprof]
@@ -132,8 +136,9 @@ fn with_urls(mut destinations: Destinations, options: &[String]) -> anyhow::Resu
         let (kind, url) = option.split_once('=').unwrap_or_default();
         let slot = match kind {
             "clickhouse" => &mut destinations.clickhouse.url,
+            "otlp" => &mut destinations.otlp.url,
             "pyroscope" => &mut destinations.pyroscope.url,
-            _ => bail!("--push takes clickhouse=URL or pyroscope=URL"),
+            _ => bail!("--push takes clickhouse=URL, otlp=URL or pyroscope=URL"),
         };
         ensure!(kinds.insert(kind), "--push takes one URL for {kind}");
         *slot = Some(url.to_owned());
@@ -147,15 +152,19 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
 }
 
 async fn check_and_serve(arguments: Arguments) -> anyhow::Result<()> {
-    let only_checks = arguments.check;
+    let (only_checks, is_under_chart) = (arguments.check, arguments.under_chart);
     let plan =
         Plan::of(arguments).map_err(|error| failure::with_status(failure::WRONG_USAGE, error))?;
     if only_checks {
         note("the settings are valid; `renderprof doctor` checks the host");
         return Ok(());
     }
-    capture::require_a_fit_host(plan.trust).map_err(lasting)?;
-    serve(plan).await
+    if is_under_chart {
+        chart::require_capabilities()?;
+    }
+    let unfit = |error| lasting(if is_under_chart { chart::with_value(error) } else { error });
+    capture::require_a_fit_host(plan.trust).map_err(|error| unfit(error.into()))?;
+    serve(plan, unfit).await
 }
 
 /// For a fault that a restart would not mend. The unit does not restart after this status.
@@ -189,7 +198,8 @@ fn bind_for_labels(path: Option<&Path>) -> anyhow::Result<Option<Listener>> {
     }
 }
 
-async fn serve(plan: Plan) -> anyhow::Result<()> {
+/// `unfit` words an error that is the host's fault.
+async fn serve(plan: Plan, unfit: impl Fn(anyhow::Error) -> anyhow::Error) -> anyhow::Result<()> {
     let Plan { frequency, mut settings, .. } = plan;
     let helper = RunningHelper::start(&settings, plan.frees_v8_files).map_err(lasting)?;
     let mut signals = StopSignals::new()?;
@@ -201,8 +211,7 @@ async fn serve(plan: Plan) -> anyhow::Result<()> {
     settings.redactor = settings.redactor.rekeyed(key);
     history.redactor = settings.redactor;
     settings.running_labels = history.ledger(|ledger| ledger.running_labels()).unwrap_or_default();
-    let capture =
-        helper.confine(frequency, &mut settings, Some(history.path())).map_err(lasting)?;
+    let capture = helper.confine(frequency, &mut settings, Some(history.path())).map_err(unfit)?;
     let seconds = profiler::start(capture, settings).await.map_err(lasting)?;
 
     http.iter().for_each(|listener| tracing::info!("serving HTTP on {}", listener.address));

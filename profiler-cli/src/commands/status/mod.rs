@@ -9,6 +9,7 @@ use crate::{
     },
     server::Server,
 };
+use anyhow::ensure;
 use indicatif::HumanBytes;
 use renderprof_core::text::{counted, percent};
 use renderprof_proto::wire;
@@ -23,14 +24,40 @@ pub struct Arguments {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    /// For probes: print nothing, and exit with 1 unless the daemon is in this state
+    #[arg(long, value_name = "STATE", conflicts_with = "json")]
+    check: Option<Health>,
     #[command(flatten)]
     server: Server,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Health {
+    /// It samples. If it does not, a restart may help
+    Alive,
+    /// It samples, and stores its history
+    Ready,
+}
+
+impl Health {
+    fn check(self, status: GetStatusResponse) -> anyhow::Result<()> {
+        let write_error = status.history.unwrap_or_default().write_error;
+        ensure!(status.stuck_reason.is_empty(), "{}", status.stuck_reason);
+        ensure!(
+            self == Self::Alive || write_error.is_empty(),
+            "history can't be written: {write_error}"
+        );
+        Ok(())
+    }
 }
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let mut client = arguments.server.connect().await?;
     let status =
         client.get_status(GetStatusRequest {}).await.map_err(client::call_failed)?.into_inner();
+    if let Some(health) = arguments.check {
+        return health.check(status);
+    }
     let listing = client
         .list_processes(ListProcessesRequest::default())
         .await
@@ -166,6 +193,7 @@ fn to_json(status: &GetStatusResponse, processes: &[ProcessStatus]) -> Value {
             "lag_seconds": duration(push.lag).as_secs_f64(),
             "pushed_samples": push.pushed_samples,
             "skipped_samples": push.skipped_samples,
+            "rejected_profiles": push.rejected_profiles,
             "skip_reason": Some(&push.skip_reason).filter(|reason| !reason.is_empty()),
             "error": Some(&push.error).filter(|error| !error.is_empty()),
         })

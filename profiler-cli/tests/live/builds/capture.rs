@@ -193,6 +193,7 @@ fn describe(process: &ProcDir, drains: &[(u64, Vec<RawSample>)]) -> (Capture, Fi
     let in_kernel = BTreeSet::from_iter(in_kernel.flat_map(|address| [*address, address - 1]));
     let capture = Capture {
         pid,
+        is_arm64: cfg!(target_arch = "aarch64"),
         origin: web::origin(),
         wall_offset: host.clock().wall_offset().0,
         drains: Vec::from_iter(drains.iter().map(|(horizon, samples)| Drain {

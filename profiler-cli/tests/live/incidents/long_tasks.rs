@@ -123,6 +123,21 @@ fn a_cgroup_that_cannot_be_read_leaves_the_cause_open_and_says_why() {
 }
 
 #[test]
+fn a_daemon_in_a_cgroup_namespace_tells_throttling_by_the_hosts_mount() {
+    let own = Cgroup::with_cpu_percent(200);
+    let mut in_a_pod = crate::browser::command(&own.wrapper());
+    in_a_pod.args(["unshare", "--cgroup"]).arg(renderprof().get_program());
+    let options = ["--cache-dir=cache", "--label-socket=labels/api.sock"];
+    let daemon = Daemon::start_program(in_a_pod, TempDir::new().unwrap(), "", &options);
+    let mut scene = Scene::under(daemon, &Build::named("lambda-158"), &[]);
+    let (page, quota) = (scene.open(), Cgroup::with_cpu_percent(20));
+    quota.take(page.pid);
+    scene.run(&page, "loop(3000)");
+    scene.daemon.drain();
+    assert_eq!(scene.stalls_since(&page, "1m").last().unwrap()["cause"], "throttled");
+}
+
+#[test]
 fn where_tasks_cannot_be_read_the_answer_says_that_it_went_by_cpu_alone() {
     let mut scene = Scene::under(Daemon::start(&["--no-heap"]), &Build::installed(), &[]);
     let tab = scene.browser.open(&crate::web::url("incidents.html"));

@@ -13,6 +13,7 @@ const FORMATS: Record<string, [text: string, ending: string]> = {
   cpuprofile: [".cpuprofile, for DevTools", "cpuprofile"],
   firefox: ["Firefox Profiler", "json"],
   pprof: ["pprof", "pb.gz"],
+  otlp: ["OTLP, for OpenTelemetry", "otlp.pb"],
   folded: ["Folded stacks", "folded"],
   svg: ["SVG flame graph", "svg"],
 };

@@ -14,7 +14,17 @@ import { ratioOf } from "./plots";
 import { functionCell } from "./table";
 
 /** The daemon sets these by itself. */
-const USUAL_LABELS = new Set(["host", "user", "browser_version", "unit", "container", "process_type"]);
+const USUAL_LABELS = new Set([
+  "host",
+  "user",
+  "browser_version",
+  "unit",
+  "container",
+  "namespace",
+  "pod",
+  "container_name",
+  "process_type",
+]);
 const REASONS: Partial<Record<string, string>> = {
   "heap-limit": "V8 gave up, since the JavaScript heap had reached its limit.",
   "out-of-memory": "The kernel killed it, since its cgroup or the host had run out of memory.",

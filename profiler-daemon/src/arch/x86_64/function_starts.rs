@@ -1,11 +1,9 @@
 //! Where C++ functions begin, in code without symbols.
 
 use super::instructions::PADDING;
+use std::ops::Range;
 
-pub const FUNCTION_ALIGNMENT: u64 = 16;
-/// How much of the code before an address helps to tell whether a function begins there.
-pub const LEAD_IN_BYTES: u64 = 2;
-const ALIGNMENT: usize = FUNCTION_ALIGNMENT as usize;
+pub const ALIGNMENT: usize = 16;
 
 /// A prologue is `push rbp` and `mov rbp, rsp`.
 const PUSH_FRAME_POINTER: u8 = 0x55;
@@ -31,12 +29,12 @@ fn start_of_prologue(code: &[u8], second: usize) -> usize {
     likely.find(|offset| code.get(*offset) == Some(&PUSH_FRAME_POINTER)).unwrap_or(aligned)
 }
 
-/// `code` begins [`LEAD_IN_BYTES`] before an aligned address. Returns offsets from that address, in
-/// no order, for about `length` bytes.
-pub fn function_starts(code: &[u8], length: usize) -> impl Iterator<Item = usize> {
-    let from_first = code.get(LEAD_IN_BYTES as usize..).unwrap_or_default();
+pub fn find(code: &[u8], inner: Range<usize>) -> Vec<usize> {
+    let from_first = code.get(inner.start..).unwrap_or_default();
     let prologues = memchr::memmem::find_iter(from_first, &SET_FRAME_POINTER)
-        .map(|second| start_of_prologue(from_first, second));
-    let is_padded = |offset: &usize| code.get(*offset..).is_some_and(follows_padding);
-    prologues.chain((0..length).step_by(ALIGNMENT).filter(is_padded))
+        .map(|second| inner.start + start_of_prologue(from_first, second));
+    let is_padded = |offset: &usize| {
+        offset.checked_sub(2).and_then(|it| code.get(it..)).is_some_and(follows_padding)
+    };
+    prologues.chain(inner.clone().step_by(ALIGNMENT).filter(is_padded)).collect()
 }

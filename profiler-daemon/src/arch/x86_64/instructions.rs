@@ -1,38 +1,17 @@
 //! Finds calls, jumps and references in machine code.
 
+use crate::arch::Jump;
 use iced_x86::{Code, Decoder, DecoderOptions, Instruction};
 
-/// What compilers and V8 put between functions.
+/// What compilers put between functions.
 pub const PADDING: u8 = 0xcc;
-/// In optimized code, an exit for deoptimization is one short call.
-pub const DEOPT_EXIT_BYTES: u32 = 4;
-pub const LONGEST_JUMP_BYTES: u32 = 6;
 /// `lea register, [rip + distance]`
 pub const REFERENCE_BYTES: usize = 7;
-/// A jump and its padding.
-pub const THUNK_BYTES: u64 = 8;
 const LEA: u8 = 0x8d;
 const CALL: u8 = 0xe8;
-const JUMP: u8 = 0xe9;
+pub const JUMP: u8 = 0xe9;
 
-/// Offsets in the code.
-pub struct Jump {
-    pub from: u32,
-    pub to: u32,
-    pub is_conditional: bool,
-}
-
-pub fn starts_with_a_jump(code: &[u8]) -> bool {
-    code.first() == Some(&JUMP)
-}
-
-/// Where the code leads, if it is only a jump.
-pub fn target_of_thunk(start: u64, code: &[u8]) -> Option<u64> {
-    matches!(code, [JUMP, _, _, _, _, PADDING, PADDING, PADDING])
-        .then(|| callees(start, code).next())?
-}
-
-/// Where the code calls or jumps to. A few are bytes of other instructions.
+/// A few are bytes of other instructions.
 pub fn callees(start: u64, code: &[u8]) -> impl Iterator<Item = u64> {
     memchr::memchr2_iter(CALL, JUMP, code).filter_map(move |offset| {
         let [_, distance @ ..] = *code[offset..].first_chunk::<5>()?;
@@ -40,7 +19,6 @@ pub fn callees(start: u64, code: &[u8]) -> impl Iterator<Item = u64> {
     })
 }
 
-/// Where its first call or jump leads.
 pub fn first_callee(start: u64, code: &[u8]) -> Option<u64> {
     let mut instructions = Decoder::with_ip(64, code, start, DecoderOptions::NONE).into_iter();
     let call =
@@ -48,7 +26,7 @@ pub fn first_callee(start: u64, code: &[u8]) -> Option<u64> {
     Some(call?.near_branch_target())
 }
 
-/// Each instruction that loads an address, with that address. A few are bytes of other instructions.
+/// A few are bytes of other instructions.
 pub fn references(start: u64, code: &[u8]) -> impl Iterator<Item = (u64, u64)> {
     memchr::memchr_iter(LEA, code).filter_map(move |opcode| {
         let offset = opcode.checked_sub(1)?;
@@ -61,7 +39,6 @@ pub fn references(start: u64, code: &[u8]) -> impl Iterator<Item = (u64, u64)> {
     })
 }
 
-/// In order of offset. Tables between instructions give a few false ones.
 pub fn jumps(code: &[u8]) -> Vec<Jump> {
     let mut decoder = Decoder::new(64, code, DecoderOptions::NONE);
     let (mut jumps, mut instruction) =

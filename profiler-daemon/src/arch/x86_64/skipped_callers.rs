@@ -11,9 +11,7 @@ const EPILOGUES: [[u8; 4]; 2] = [[0x48, 0x8b, 0xe5, 0x5d], [0x48, 0x89, 0xec, 0x
 const RETURN: u8 = 0xc3;
 const RETURN_AND_POP: u8 = 0xc2;
 
-/// The return addresses that the walk may have skipped, innermost first. Each is to be trusted
-/// only if it lies in code, and the one before it does too.
-pub fn skipped_callers<'a>(leaf: &Frame, state: &'a LeafState) -> &'a [u64] {
+pub fn find<'a>(leaf: &Frame, state: &'a LeafState) -> &'a [u64] {
     let both = &state.stack_top;
     let (top, second) = both.split_at(1);
     let (before, after) = state.code.split_at(CODE_BEFORE);

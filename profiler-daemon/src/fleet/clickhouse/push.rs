@@ -162,7 +162,7 @@ impl Engine for Push {
         let deliveries = tables.into_iter().filter_map(|(table, rows, samples)| {
             let (statement, body) =
                 (table.insert(&self.database.name), rows.encoder?.finish().ok()?);
-            Some(Delivery { statement, body, samples, time: UnixNs::default() })
+            Some(Delivery { statement, body, samples, ..Delivery::default() })
         });
         (deliveries.collect(), self.minute.as_ref().map(|(revision, _)| revision.first))
     }

@@ -5,7 +5,7 @@ use super::{
     memory::MemoryReader,
     object::{Cage, Object, fields},
 };
-use crate::arch;
+use crate::arch::Arch;
 use std::ops::Range;
 
 pub const CODE_BYTES: u32 = 64;
@@ -105,21 +105,24 @@ impl<'a> CodeObject<'a> {
         (self.instructions.end - self.instructions.start) as u32
     }
 
-    fn first_bytes(&self) -> Option<[u8; 32]> {
-        self.object.cage.reader.array(self.instructions.start)
+    pub fn arch(&self) -> Arch {
+        self.object.cage.reader.arch
+    }
+
+    /// So many bytes of its instructions, from an offset.
+    pub fn read(&self, offset: u64, length: usize) -> Option<Vec<u8>> {
+        self.object.cage.reader.bytes(self.instructions.start.checked_add(offset)?, length)
     }
 
     /// Sparkplug code starts by loading the address of its bytecode, which its Code holds too.
     pub fn is_sparkplug(&self) -> bool {
-        let Some(code) = self.first_bytes() else { return false };
+        let constants = self.arch().first_constants(&|offset, length| self.read(offset, length));
         let mut held = fields(CODE_BYTES).filter_map(|field| self.object.field(field));
-        held.any(|object| {
-            code.array_windows().any(|bytes| u64::from_le_bytes(*bytes) == object.address(1))
-        })
+        held.any(|object| constants.contains(&object.address(1)))
     }
 
     /// A RegExp's code starts with a jump to its set-up, which is generated last.
     pub fn is_regexp(&self) -> bool {
-        self.first_bytes().is_some_and(|code| arch::starts_with_a_jump(&code))
+        self.arch().starts_with_a_jump(&|offset, length| self.read(offset, length))
     }
 }

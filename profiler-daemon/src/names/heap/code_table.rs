@@ -88,7 +88,7 @@ impl KnownCode {
         }
         self.function = Some(outermost);
         if chains.all.iter().any(|chain| !chain.is_empty()) {
-            let sites = Sites::new(data, data.returns(code, code_layout.as_ref()?)?);
+            let sites = Sites::new(data.exits, data.returns(code, code_layout.as_ref()?)?);
             self.inlining = Some(Inlining { sites, chains });
         }
         Some(())
@@ -109,7 +109,7 @@ impl KnownCode {
         };
         let offset = (address - start) as u32;
         let exact = is_call.then(|| sites.exit_of_return(offset + 1)).flatten();
-        let exit = exact.or_else(|| sites.nearest_exit(offset, read))?;
+        let exit = exact.or_else(|| sites.nearest_exit(offset, memory.arch, read))?;
         chains.all.get(usize::from(*chains.of_exit.get(exit)?)).cloned()
     }
 
@@ -245,7 +245,7 @@ mod tests {
         for (place, word) in words.into_iter().chain(header) {
             memory[place as usize..][..4].copy_from_slice(&word.to_le_bytes());
         }
-        MemoryReader::new(Box::new(memory))
+        MemoryReader::new(Box::new(memory), crate::arch::X86_64)
     }
 
     /// Each search down to the floor takes a 600th of the allowance.

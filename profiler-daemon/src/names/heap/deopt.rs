@@ -2,12 +2,12 @@
 
 use super::{
     code::{Cages, CodeObject},
+    exits::Exits,
     function::Function,
     layout::{CodeLayout, DeoptLayout, FunctionLayout, TranslationLayout},
     object::{ELEMENTS, LENGTH, Object, count},
     translation::Translations,
 };
-use crate::arch::DEOPT_EXIT_BYTES;
 use crate::event::FunctionRef;
 use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexSet;
@@ -36,9 +36,7 @@ pub struct Chains {
 pub struct DeoptData<'a> {
     pub array: Object<'a>,
     cages: Cages<'a>,
-    pub first_exit: u32,
-    /// These exits are jumped to when a check fails. The others, which follow, are returned to.
-    pub eager_exits: usize,
+    pub exits: Exits,
     entries: Vec<[u32; ENTRY_WORDS]>,
 }
 
@@ -52,28 +50,17 @@ impl<'a> DeoptData<'a> {
         let (first_entry, words) = (layout.first_exit.checked_add(12)?, exits * ENTRY_WORDS as u32);
         let length = (first_entry - ELEMENTS) / 4 + words;
         // Older versions of V8 double a length, like any integer.
-        if ![length, 2 * length].contains(&array.word(LENGTH)?)
-            || first_exit + exits * DEOPT_EXIT_BYTES > code.size()
-        {
-            return None;
-        }
+        [length, 2 * length].contains(&array.word(LENGTH)?).then_some(())?;
+        let exits = Exits::of(code, first_exit, eager, lazy)?;
         let entries = array.cage.reader.u32s(array.address(first_entry), words)?;
         let entries = entries.as_chunks().0.to_vec();
-        Some(Self { array, cages, first_exit, eager_exits: eager as usize, entries })
-    }
-
-    pub fn exits(&self) -> usize {
-        self.entries.len()
-    }
-
-    pub fn exit_offset(&self, exit: usize) -> u32 {
-        self.first_exit + DEOPT_EXIT_BYTES * exit as u32
+        Some(Self { array, cages, exits, entries })
     }
 
     /// Maglev notes where each exit is, and TurboFan the instruction that it is for.
     pub fn tier(&self) -> Tier {
         let notes_itself = |(exit, [_, _, offset]): (usize, &[u32; ENTRY_WORDS])| {
-            count(*offset) == Some(self.exit_offset(exit))
+            count(*offset) == Some(self.exits.offset_of(exit))
         };
         if self.entries.iter().enumerate().all(notes_itself) {
             Tier::Maglev
@@ -158,15 +145,15 @@ impl<'a> DeoptData<'a> {
         if self.tier() == Tier::Maglev {
             return self.safepoints(code, layout);
         }
-        let lazy = self.entries.iter().enumerate().skip(self.eager_exits);
-        let offset = |word| count(word).filter(|offset| *offset <= self.first_exit);
+        let lazy = self.entries.iter().enumerate().skip(self.exits.eager);
+        let offset = |word| count(word).filter(|offset| *offset <= self.exits.start);
         lazy.map(|(exit, [_, _, word])| Some((offset(*word)?, exit))).collect()
     }
 
     /// Maglev's table follows the instructions. Its header has the number of rows first, or after
     /// the size of the frame.
     fn safepoints(&self, code: &CodeObject<'_>, layout: &CodeLayout) -> Option<Vec<(u32, usize)>> {
-        if self.exits() == self.eager_exits {
+        if self.exits.count == self.exits.eager {
             return Some(Vec::new());
         }
         let length = code.object.word(layout.size + 4)?.min(MAX_METADATA_BYTES);
@@ -195,8 +182,8 @@ impl<'a> DeoptData<'a> {
         let row_bytes = 2 * offset + index + 1 + registers;
         for row in table.get(header_bytes..)?.chunks_exact(row_bytes).take(rows as usize) {
             let Some(exit) = number(&row[offset..][..index]).checked_sub(1) else { continue };
-            let exit = Some(exit as usize).filter(|exit| *exit < self.exits())?;
-            if number(&row[offset + index..][..offset]) != self.exit_offset(exit) + 1 {
+            let exit = Some(exit as usize).filter(|exit| *exit < self.exits.count)?;
+            if number(&row[offset + index..][..offset]) != self.exits.offset_of(exit) + 1 {
                 return None;
             }
             returns.push((number(&row[..offset]), exit));

@@ -14,9 +14,6 @@ use renderprof_core::profile::{Frame, FrameKind, Redactor, Tier};
 use renderprof_ebpf::CODE_BEFORE;
 use std::sync::Arc;
 
-/// `call rcx`, with which the interpreter's entry calls a function's first handler.
-const CALL_HANDLER: [u8; 2] = [0xff, 0xd1];
-
 /// Where a frame was running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Place {
@@ -116,8 +113,10 @@ impl Heap {
 
     /// Whether the interpreter's entry, at the call that ends here, is running a bytecode.
     pub fn calls_a_handler(&self, address: u64) -> bool {
+        let call = self.reader.arch.facts().call_of_a_handler;
+        let found = self.reader.bytes(address.wrapping_sub(call.len() as u64 - 1), call.len());
         // If the process has ended, that is by far the likelier.
-        self.reader.array(address.wrapping_sub(1)).is_none_or(|call| call == CALL_HANDLER)
+        found.is_none_or(|found| found == call)
     }
 
     /// `function` is the frame's own. Code that turns out to be another's was replaced since.

@@ -8,6 +8,7 @@ use super::{
     text::{StringTable, is_pointer},
 };
 use crate::{
+    arch::SMALLEST_PAGE_BYTES as PAGE_BYTES,
     clock::MonotonicNs,
     event::{FunctionId, FunctionRef, SampleHeader},
 };
@@ -16,10 +17,7 @@ use renderprof_core::profile::{Frame, Redactor, Tier, origin_of};
 use rustc_hash::FxHashSet;
 use std::{collections::hash_map::Entry, sync::Arc};
 
-/// The root register points this far into the isolate.
-const ROOT_BIAS: u64 = 128;
 const ALIGNMENT: u64 = 64;
-const PAGE_BYTES: u64 = 4096;
 const STACK_PAGES: u64 = 32;
 const MAX_CANDIDATES: usize = 1024;
 /// In a WeakArrayList.
@@ -35,12 +33,12 @@ pub fn candidates(cage: Cage<'_>, sample: &SampleHeader) -> impl Iterator<Item =
         cage.reader.u64s(page.checked_mul(PAGE_BYTES)?, PAGE_BYTES as u32 / 8)
     });
     let mut tried = FxHashSet::default();
-    ([sample.heap.root.wrapping_sub(ROOT_BIAS)].into_iter().chain(stack.flatten()))
-        .filter(move |word| {
-            is_pointer(word) && word.is_multiple_of(ALIGNMENT) && tried.insert(*word)
-        })
-        .take(MAX_CANDIDATES)
-        .filter(move |address| cage.reader.u64(*address) == Some(cage.base))
+    ([sample.heap.root.wrapping_sub(cage.reader.arch.facts().root_bias)]
+        .into_iter()
+        .chain(stack.flatten()))
+    .filter(move |word| is_pointer(word) && word.is_multiple_of(ALIGNMENT) && tried.insert(*word))
+    .take(MAX_CANDIDATES)
+    .filter(move |address| cage.reader.u64(*address) == Some(cage.base))
 }
 
 /// The objects in the weak list that the isolate points to at this offset.

@@ -1,6 +1,6 @@
 //! Reads another process's memory, within an allowance: a hostile heap can ask for any amount.
 
-use crate::{clock::MonotonicNs, process::Memory};
+use crate::{arch::Arch, clock::MonotonicNs, process::Memory};
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
 
@@ -16,6 +16,8 @@ const MAX_ALLOWANCE: u64 = 512 << 20;
 const ALLOWANCE_PER_SECOND: f64 = (32 << 20) as f64;
 
 pub struct MemoryReader {
+    /// That of the code in this memory.
+    pub arch: Arch,
     memory: Box<dyn Memory>,
     blocks: RefCell<FxHashMap<u64, Option<Box<[u8; BLOCK_BYTES]>>>>,
     allowance: Cell<u64>,
@@ -24,9 +26,9 @@ pub struct MemoryReader {
 }
 
 impl MemoryReader {
-    pub fn new(memory: Box<dyn Memory>) -> Self {
+    pub fn new(memory: Box<dyn Memory>, arch: Arch) -> Self {
         let (blocks, renewed, ran_out) = Default::default();
-        Self { memory, blocks, allowance: MAX_ALLOWANCE.into(), renewed, ran_out }
+        Self { arch, memory, blocks, allowance: MAX_ALLOWANCE.into(), renewed, ran_out }
     }
 
     /// Adds to the allowance for the time that has passed.

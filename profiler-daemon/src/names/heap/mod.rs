@@ -5,6 +5,7 @@ mod code;
 mod code_table;
 mod deopt;
 mod discover;
+mod exits;
 mod failure;
 mod frames;
 mod function;
@@ -31,7 +32,7 @@ pub use layout::Layout;
 pub use page_list::OpenPage;
 pub use witness::CodeSpace;
 
-use crate::{clock::MonotonicNs, event::RawSample};
+use crate::{arch::Arch, clock::MonotonicNs, event::RawSample};
 use code_table::CodeTable;
 use isolate::Isolate;
 use layout::CodeLayout;
@@ -115,9 +116,9 @@ fn trusted_cage<'a>(
 
 impl Heap {
     /// `operand_counts` are those of the build's translation opcodes.
-    pub fn new(memory: Box<dyn Memory>, operand_counts: &[u8]) -> Self {
+    pub fn new(memory: Box<dyn Memory>, arch: Arch, operand_counts: &[u8]) -> Self {
         let (layout, of_build, trials, isolates, code, contexts) = Default::default();
-        let (reader, operand_counts) = (MemoryReader::new(memory), operand_counts.into());
+        let (reader, operand_counts) = (MemoryReader::new(memory, arch), operand_counts.into());
         Self {
             reader,
             operand_counts,

@@ -206,7 +206,7 @@ mod tests {
             heap.put(MAP + 8, &[8]);
             heap.put_string(SOURCE, 0x1000, &text);
             heap.put_string(NAME, 0x2000, &url);
-            let reader = MemoryReader::new(Box::new(heap.clone()));
+            let reader = MemoryReader::new(Box::new(heap.clone()), crate::arch::HOST);
             let script = Cage { reader: &reader, base: 0 }.strong(SCRIPT + 1).unwrap();
             assert!(HeapString::of(script.field(field).unwrap()).is_some());
 

@@ -1,8 +1,8 @@
 //! Which inlined functions an instruction belongs to. V8 says so only at its exits, so that is
 //! exact at a return address and an estimate anywhere else: the nearest site in the same loop.
 
-use super::deopt::DeoptData;
-use crate::arch::{DEOPT_EXIT_BYTES, Jump, LONGEST_JUMP_BYTES, jumps};
+use super::exits::Exits;
+use crate::arch::{Arch, Jump};
 use std::ops::Range;
 
 /// A block out of line saves the registers, makes a call and restores them.
@@ -16,9 +16,7 @@ type Site = (u32, u16);
 pub struct Sites {
     /// In order of offset.
     returns: Vec<Site>,
-    first_exit: u32,
-    eager_exits: usize,
-    exits: usize,
+    exits: Exits,
     /// Most code is only ever met as a caller, and need not be taken apart.
     estimate: Option<Estimate>,
 }
@@ -31,12 +29,11 @@ struct Estimate {
 }
 
 impl Sites {
-    pub fn new(data: &DeoptData<'_>, returns: Vec<(u32, usize)>) -> Self {
+    pub fn new(exits: Exits, returns: Vec<(u32, usize)>) -> Self {
         let mut returns =
             Vec::from_iter(returns.into_iter().map(|(offset, exit)| (offset, exit as u16)));
         returns.sort_unstable();
-        let DeoptData { first_exit, eager_exits, .. } = *data;
-        Self { returns, first_exit, eager_exits, exits: data.exits(), estimate: None }
+        Self { returns, exits, estimate: None }
     }
 
     pub fn bytes(&self) -> usize {
@@ -50,20 +47,18 @@ impl Sites {
             return Some(self.returns[index].1.into());
         }
         // A call in code that was since deoptimized returns to its exit.
-        let past_first =
-            offset.checked_sub(self.first_exit).filter(|past| past % DEOPT_EXIT_BYTES == 0)?;
-        Some((past_first / DEOPT_EXIT_BYTES) as usize)
-            .filter(|exit| (self.eager_exits..self.exits).contains(exit))
+        self.exits.lazy_at(offset)
     }
 
     /// `read` gives so many bytes of the instructions. Without them, only calls are sites.
     pub fn nearest_exit(
         &mut self,
         offset: u32,
+        arch: Arch,
         read: impl FnOnce(u32) -> Option<Vec<u8>>,
     ) -> Option<usize> {
         if self.estimate.is_none() {
-            self.estimate = read(self.first_exit).map(|code| self.estimate(&code));
+            self.estimate = read(self.exits.start).map(|code| self.estimate(&code, arch));
         }
         match &self.estimate {
             Some(Estimate { sites, loops }) => nearest(offset, sites, loops),
@@ -71,15 +66,14 @@ impl Sites {
         }
     }
 
-    fn estimate(&self, code: &[u8]) -> Estimate {
-        let (jumps, returns) = (jumps(code), &self.returns);
+    fn estimate(&self, code: &[u8], arch: Arch) -> Estimate {
+        let (jumps, returns) = (arch.jumps(code), &self.returns);
         let mut sites = returns.clone();
         let mut ways_back = Vec::new();
         for (index, jump) in jumps.iter().enumerate() {
-            if let Some(past_first) = jump.to.checked_sub(self.first_exit) {
-                let exit = (past_first / DEOPT_EXIT_BYTES) as usize;
-                sites.extend((exit < self.eager_exits).then_some((jump.from, exit as u16)));
-            } else if let Some(back) = way_back(index, &jumps) {
+            if jump.to >= self.exits.start {
+                sites.extend(self.exits.eager_at(jump.to).map(|exit| (jump.from, exit as u16)));
+            } else if let Some(back) = way_back(index, &jumps, arch.facts().longest_jump_bytes) {
                 ways_back.push(back.from);
                 // All that a loop with no call and no check has is its check for interrupts.
                 let call = returns.get(returns.partition_point(|(offset, _)| *offset <= jump.to));
@@ -115,13 +109,13 @@ fn nearest(offset: u32, sites: &[Site], loops: &[Range<u32>]) -> Option<usize> {
 
 /// If this jump leaves for a block out of line, that block's jump back. It leads to where the
 /// code would have gone on: to the next instruction, or where a neighbouring jump leads.
-fn way_back(index: usize, jumps: &[Jump]) -> Option<&Jump> {
+fn way_back(index: usize, jumps: &[Jump], jump_bytes: u32) -> Option<&Jump> {
     let jump = jumps.get(index).filter(|jump| jump.from < jump.to)?;
     let later = jumps.get(jumps.partition_point(|later| later.from < jump.to)..)?;
     let back = later.iter().take(MAX_SIDE_BLOCK_JUMPS).find(|later| !later.is_conditional)?;
-    let is_next_to_it = |other: &&Jump| other.from.abs_diff(jump.from) <= LONGEST_JUMP_BYTES;
+    let is_next_to_it = |other: &&Jump| other.from.abs_diff(jump.from) <= jump_bytes;
     let mut neighbours = jumps.iter().skip(index.saturating_sub(1)).take(3).filter(is_next_to_it);
-    let goes_on = (jump.from + 1..=jump.from + LONGEST_JUMP_BYTES).contains(&back.to)
+    let goes_on = (jump.from + 1..=jump.from + jump_bytes).contains(&back.to)
         || neighbours.any(|other| other.to == back.to);
     (goes_on && back.to < jump.to && back.from - jump.to <= MAX_SIDE_BLOCK_BYTES).then_some(back)
 }

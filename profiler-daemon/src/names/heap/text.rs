@@ -119,7 +119,7 @@ impl<'a> HeapString<'a> {
 }
 
 pub fn is_pointer(word: &u64) -> bool {
-    (1 << 32..1 << 47).contains(word) && word.is_multiple_of(8)
+    crate::arch::USER_ADDRESSES.contains(word) && word.is_multiple_of(8)
 }
 
 /// One isolate's. Another's would give other text.

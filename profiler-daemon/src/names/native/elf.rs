@@ -2,7 +2,10 @@
 //! a process that had it mapped.
 
 use super::aliases::SymbolTable;
-use crate::process::Mapping;
+use crate::{
+    arch::{self, Arch},
+    process::Mapping,
+};
 use object::{
     LittleEndian as LE,
     elf::{self, FileHeader64, ProgramHeader64, SectionHeader64},
@@ -31,6 +34,7 @@ const BLOCK_BYTES: u64 = 192 << 10;
 
 /// Addresses are those that the file was linked for.
 pub struct Elf {
+    pub arch: Arch,
     file: File,
     headers: [Range<u64>; 4],
     segments: Vec<ProgramHeader64<LE>>,
@@ -65,7 +69,15 @@ impl Elf {
         let section_names =
             (names.end - names.start <= MAX_SECTION_NAME_BYTES).then(|| read(file, &names))??;
         let headers = [file_header, segment_table, section_table, names];
-        Some(Self { file: file.try_clone().ok()?, headers, segments, sections, section_names })
+        let arch = arch::of_machine(header.e_machine.get(LE))?;
+        Some(Self {
+            arch,
+            file: file.try_clone().ok()?,
+            headers,
+            segments,
+            sections,
+            section_names,
+        })
     }
 
     fn section_header(&self, name: &str) -> Option<&SectionHeader64<LE>> {

@@ -2,7 +2,6 @@
 //! read, since a hostile file's tables can be of any size. That rules out framehop, which takes them whole.
 
 use super::elf::Elf;
-use crate::arch;
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, LittleEndian, RegisterRule, UnwindContext, UnwindSection,
 };
@@ -18,7 +17,8 @@ pub enum FrameRule {
     Frame {
         from_frame_pointer: bool,
         size: i64,
-        return_address: i64,
+        /// `None` while it is still in the link register.
+        return_address: Option<i64>,
         saved_frame_pointer: Option<i64>,
     },
     /// The thread began here.
@@ -64,27 +64,32 @@ pub fn rule_at(elf: &Elf, address: u64) -> Option<FrameRule> {
     section.extend(entry);
     section.get_mut(offset + 4..offset + 8)?.copy_from_slice(&(offset as u32 + 4).to_le_bytes());
     let bases = BaseAddresses::default().set_eh_frame(place.checked_sub(offset as u64)?);
-    let section = EhFrame::new(&section, LittleEndian);
+    let (mut section, facts) = (EhFrame::new(&section, LittleEndian), elf.arch.facts());
+    section.set_vendor(facts.dwarf);
     let entry = section.fde_from_offset(&bases, offset.into(), EhFrame::cie_from_offset).ok()?;
     let mut context = UnwindContext::new();
     let row = entry.unwind_info_for_address(&section, &bases, &mut context, address).ok()?;
 
     let (from_frame_pointer, size) = match *row.cfa() {
-        CfaRule::RegisterAndOffset { register: arch::STACK_POINTER, offset } => (false, offset),
-        CfaRule::RegisterAndOffset { register: arch::FRAME_POINTER, offset } => (true, offset),
+        CfaRule::RegisterAndOffset { register, offset } if register == facts.stack_pointer => {
+            (false, offset)
+        }
+        CfaRule::RegisterAndOffset { register, offset } if register == facts.frame_pointer => {
+            (true, offset)
+        }
         CfaRule::RegisterAndOffset { .. } => return None,
         CfaRule::Expression(_) => return Some(FrameRule::Computed),
     };
-    let saved_frame_pointer = match row.register(arch::FRAME_POINTER) {
+    let saved_frame_pointer = match row.register(facts.frame_pointer) {
         Some(RegisterRule::Offset(offset)) => Some(offset),
         None | Some(RegisterRule::SameValue | RegisterRule::Undefined) => None,
         Some(_) => return None,
     };
-    match row.register(arch::RETURN_ADDRESS) {
-        Some(RegisterRule::Offset(return_address)) => {
-            Some(FrameRule::Frame { from_frame_pointer, size, return_address, saved_frame_pointer })
-        }
-        None | Some(RegisterRule::Undefined) => Some(FrameRule::Root),
-        Some(_) => None,
-    }
+    let return_address = match row.register(facts.return_address) {
+        Some(RegisterRule::Offset(offset)) => Some(offset),
+        None | Some(RegisterRule::SameValue) if facts.has_link_register => None,
+        None | Some(RegisterRule::Undefined) => return Some(FrameRule::Root),
+        Some(_) => return None,
+    };
+    Some(FrameRule::Frame { from_frame_pointer, size, return_address, saved_frame_pointer })
 }

@@ -2,8 +2,8 @@
 //! then a caller's, and so is the function that the sampler read there.
 
 use super::{Namer, Subject, WalkedFrame, call_site};
-use crate::arch;
-use renderprof_core::profile::{FrameKind, Tier};
+use crate::arch::{Leaf, SkippedCallers};
+use renderprof_core::profile::{FrameId, FrameKind, Tier};
 
 impl Namer {
     pub(super) fn push_leaf(&mut self, address: u64, subject: &mut Subject<'_>) {
@@ -17,7 +17,13 @@ impl Namer {
         };
         // V8's code is called from V8's code, but for its few entry points.
         let mut may_return_to_native = matches!(leaf.kind, FrameKind::Native | FrameKind::Regexp);
-        let mut skipped = arch::skipped_callers(leaf, &sample.header.leaf);
+        let (state, walked_caller) = (&sample.header.leaf, sample.user_addresses().get(1).copied());
+        let SkippedCallers { addresses: mut skipped, may_be_stale } = subject
+            .life
+            .dir
+            .host
+            .arch()
+            .skipped_callers(Leaf { frame: leaf, state, walked_caller });
 
         let frames_function = subject.function_of(own);
         let is_anothers_frame = frames_function.is_some_and(|function| match &code {
@@ -44,6 +50,7 @@ impl Namer {
             if named.kind == FrameKind::Unknown
                 || named.kind == FrameKind::Native && !may_return_to_native
                 || named.kind == FrameKind::Handler && is_builtins_frame
+                || may_be_stale && self.may_be_one_function(walked.named.id, named.id)
             {
                 break;
             }
@@ -61,5 +68,12 @@ impl Namer {
         {
             self.push_unplaced(own, subject);
         }
+    }
+
+    /// Without symbols, nothing is sure to tell where a function ends.
+    fn may_be_one_function(&self, one: FrameId, other: FrameId) -> bool {
+        let [one, other] = [one, other].map(|id| &self.frames()[id.index()]);
+        (one.kind, &one.name, &one.module, one.category)
+            == (other.kind, &other.name, &other.module, other.category)
     }
 }

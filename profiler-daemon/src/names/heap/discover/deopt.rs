@@ -55,7 +55,7 @@ impl<'a> Witnesses<'a> {
         exits: &DeoptLayout,
     ) -> Result<TranslationLayout, LayoutFailure> {
         let mut all = Vec::from_iter(self.data(exits));
-        all.sort_by_key(|(data, _)| std::cmp::Reverse(data.exits()));
+        all.sort_by_key(|(data, _)| std::cmp::Reverse(data.exits.count));
         let candidates = all.iter().take(MAX_SEARCHED).map(|(data, function)| {
             Vec::from_iter(
                 self.candidates(exits, data).filter(|layout| self.fits(data, layout, *function)),

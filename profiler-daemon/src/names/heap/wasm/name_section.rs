@@ -163,7 +163,8 @@ mod tests {
     /// Those of the first three functions.
     fn names(sections: &[u8]) -> Result<[String; 3], NameSectionError> {
         let module = [b"\0asm\x01\0\0\0", sections].concat();
-        let (end, reader) = (module.len() as u64, MemoryReader::new(Box::new(Bytes(module))));
+        let (end, reader) =
+            (module.len() as u64, MemoryReader::new(Box::new(Bytes(module)), crate::arch::HOST));
         let names = FunctionNames::read(&reader, 0..end).unwrap()?;
         Ok([0, 1, 2].map(|function| names.of(&reader, function).unwrap()))
     }

@@ -7,7 +7,7 @@ use super::{
     interfaces::Interfaces,
     pointers::{Pointers, is_identifier},
 };
-use crate::{arch, clock};
+use crate::clock;
 use renderprof_core::profile::Category;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::time::Duration;
@@ -32,10 +32,9 @@ pub fn functions(pointers: &Pointers<'_>) -> Result<Vec<NamedFunction>, TableFai
     let Pointers { elf, text, constants, .. } = pointers;
     let (data, interfaces) = (elf.section(".data.rel.ro"), Interfaces::find(pointers));
     let references =
-        elf.blocks(text.clone(), arch::REFERENCE_BYTES as u64 - 1).flat_map(|(start, code)| {
-            let to_data =
-                arch::references(start, &code).filter(|(_, target)| data.contains(target));
-            to_data.map(|(site, target)| (target, site)).collect::<Vec<_>>()
+        elf.blocks(text.clone(), elf.arch.facts().reference_bytes).flat_map(|(start, code)| {
+            let all = elf.arch.references(start, &code).into_iter();
+            all.filter(|(_, target)| data.contains(target)).map(|(site, target)| (target, site))
         });
     let mut references: Vec<_> = references.take(MAX_REFERENCES).collect();
     references.sort_unstable();

@@ -5,7 +5,7 @@ use super::{
     functions,
     pointers::{self, Pointers, is_identifier},
 };
-use crate::{arch, clock};
+use crate::clock;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::{cell::OnceCell, time::Duration};
 
@@ -52,7 +52,8 @@ impl<'a> Interfaces<'a> {
     /// Takes an address in the installer. In older versions that does not use the name.
     pub fn of_installer(&self, address: u64) -> Option<String> {
         let (start, code) = self.function_holding(address)?;
-        let targets = arch::references(start, &code).map(|(_, target)| target);
+        let targets =
+            self.pointers.elf.arch.references(start, &code).into_iter().map(|(_, target)| target);
         let targets = Vec::from_iter(targets.take(MAX_REFERENCES_IN_AN_INSTALLER));
         (targets.iter().find_map(|target| self.named_at(*target)))
             .or_else(|| {
@@ -90,7 +91,7 @@ impl<'a> Interfaces<'a> {
             let Some((start, code)) = function.and_then(|it| self.function_holding(it)) else {
                 continue;
             };
-            for callee in arch::callees(start, &code).chain([start]) {
+            for callee in self.pointers.elf.arch.callees(start, &code).into_iter().chain([start]) {
                 names.entry(callee).or_insert(Some(name)).take_if(|known| *known != name);
             }
         }

@@ -15,6 +15,7 @@ pub use failure::TableFailure;
 
 use super::elf::Elf;
 use crate::{
+    arch::{Arch, PADDING, USER_ADDRESSES},
     names::build_cache::{BuildCache, BuildKey},
     process::{FileId, Mapping, Mappings},
 };
@@ -31,8 +32,8 @@ use std::{
 };
 use tables::Tables;
 
-/// The sizes of V8's pages and of the kernel's.
-const COPY_ALIGNMENTS: [u64; 2] = [256 << 10, 4 << 10];
+/// The sizes of V8's pages, and those that a kernel's may have.
+const COPY_ALIGNMENTS: [u64; 4] = [256 << 10, 64 << 10, 16 << 10, 4 << 10];
 const MAX_KNOWN_FUNCTIONS: usize = 1 << 14;
 /// Chromium posts tasks from a few thousand files.
 const MAX_KNOWN_TASKS: usize = 1 << 13;
@@ -81,6 +82,10 @@ impl Build {
         let functions = cache.load(&key, "functions").unwrap_or_default();
         let (met_new_function, tasks) = Default::default();
         Self { file, id, key, tables, elf, text, constants, functions, met_new_function, tasks }
+    }
+
+    pub fn arch(&self) -> Arch {
+        self.elf.arch
     }
 
     /// The next run will meet mostly the same ones.
@@ -144,11 +149,11 @@ impl Build {
         let (bias, Range { start, end }) = (self.load_bias(mappings)?, self.elf.section(".bss"));
         let start_in_process = bias.checked_add(start.next_multiple_of(8))?;
         Some(start_in_process..bias.checked_add(end)?)
-            .filter(|range| !range.is_empty() && range.end < 1 << 47)
+            .filter(|range| !range.is_empty() && range.end < USER_ADDRESSES.end)
     }
 
     /// Where V8's generated code lies too far from the builtins for a short call, V8 copies them to
-    /// the end of that code's range. If `code`, which a process has at `address`, shows such a
+    /// the end of that code's range, or as far into it as a call reaches. If `code`, which a process has at `address`, shows such a
     /// copy, this returns it as a mapping of the file.
     pub fn copy_of_builtins(
         &self,
@@ -158,10 +163,11 @@ impl Build {
     ) -> Option<Mapping> {
         let (range, builtins) = (mappings.find_anonymous(address)?, self.tables.builtins.extent()?);
         // Padding, and memory that could not be read, prove nothing.
-        let is_telling = || code.iter().any(|byte| ![0, crate::arch::PADDING].contains(byte));
+        let is_telling = || code.iter().any(|byte| ![0, PADDING].contains(byte));
         let bytes = builtins.end - builtins.start;
+        let end = range.end.min(range.start.saturating_add(self.arch().facts().short_call_reach));
         let starts = COPY_ALIGNMENTS
-            .map(|alignment| range.end.wrapping_sub((bytes + 1).next_multiple_of(alignment)));
+            .map(|alignment| end.wrapping_sub((bytes + 1).next_multiple_of(alignment)));
         let start = starts.into_iter().find(|start| {
             (range.start..=address).contains(start)
                 && is_telling()

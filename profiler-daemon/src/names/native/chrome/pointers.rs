@@ -1,12 +1,12 @@
 //! The pointers in a file's data, from its relocations. Chrome's tables are made of them.
 
-use crate::arch;
 use crate::names::native::elf::Elf;
 use object::{LittleEndian as LE, elf::Rela64, pod};
 use std::ops::Range;
 
 /// Four times what Chromium has.
 const MAX_POINTERS: usize = 4 << 20;
+const THUNK_BYTES: u64 = 8;
 const MAX_STRING_BYTES: u64 = 128;
 const MAX_COPIES_OF_A_STRING: usize = 64;
 
@@ -24,7 +24,7 @@ impl<'a> Pointers<'a> {
             let relocations: &[Rela64<LE>] = pod::slice_from_all_bytes(&block).unwrap_or_default();
             let relative = relocations
                 .iter()
-                .filter(|entry| entry.r_type(LE, false) == arch::RELATIVE_RELOCATION);
+                .filter(|entry| entry.r_type(LE, false) == elf.arch.facts().relative_relocation);
             relative
                 .map(|entry| (entry.r_offset.get(LE), entry.r_addend.get(LE) as u64))
                 .collect::<Vec<_>>()
@@ -54,7 +54,9 @@ impl<'a> Pointers<'a> {
     pub fn function_at(&self, place: u64) -> Option<u64> {
         let target = self.at(place).filter(|target| self.text.contains(target))?;
         Some(
-            arch::target_of_thunk(target, &self.elf.read(target, arch::THUNK_BYTES)?)
+            self.elf
+                .arch
+                .target_of_thunk(target, &self.elf.read(target, THUNK_BYTES)?)
                 .unwrap_or(target),
         )
     }

@@ -23,7 +23,7 @@ fn expected<'a>(cell: impl Fn(&str) -> Option<&'a str>) -> Option<FrameRule> {
     Some(FrameRule::Frame {
         from_frame_pointer: register == "rbp",
         size: size.parse().ok()?,
-        return_address: offset("ra")?,
+        return_address: Some(offset("ra")?),
         saved_frame_pointer: offset("rbp"),
     })
 }
