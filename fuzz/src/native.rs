@@ -12,6 +12,8 @@ use std::{fs, process::Command, rc::Rc};
 
 const MINIATURE: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/../profiler-daemon/src/names/native/tests/miniature.c");
+const MACHINE_OFFSET: usize = 18;
+const MACHINE_ARM64: u8 = 183;
 const BREAKPAD: &str = "MODULE Linux x86_64 000102030405060708090A0B0C0D0E0F0 chrome
 FILE 0 a.cc\nFUNC 1000 80 0 blink::Paint(int)\n1000 80 7 0\nPUBLIC 1100 0 start\n";
 
@@ -23,7 +25,10 @@ pub fn seeds() -> Vec<Vec<u8>> {
         assert!(compiler.status().unwrap().success());
         fs::read(&library).unwrap()
     });
-    libraries.into_iter().chain([BREAKPAD.into()]).collect()
+    // Its header claims arm64, so that the other decoder gets its code.
+    let mut for_arm64 = libraries[0].clone();
+    for_arm64[MACHINE_OFFSET] = MACHINE_ARM64;
+    libraries.into_iter().chain([for_arm64, BREAKPAD.into()]).collect()
 }
 
 pub fn read(bytes: &[u8]) {

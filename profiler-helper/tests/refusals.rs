@@ -78,16 +78,22 @@ fn perf_map_of(process: ProcessId) -> Request {
 }
 
 /// What each request about the process comes to.
-fn outcomes(helper: &Helper, process: ProcessId) -> [Result<(), Refusal>; 4] {
+fn outcomes(helper: &Helper, process: ProcessId) -> [Result<(), Refusal>; 5] {
     let maps = File::open(format!("/proc/{}/maps", process.pid)).unwrap();
     let MappedCode { range, device, inode, .. } = MappedCode::all_in(maps).next().unwrap();
     let file = Request::OpenMappedFile { process, address: range.start, device, inode };
-    [Request::OpenMaps(process), Request::OpenMemory(process), file, perf_map_of(process)]
-        .map(|request| helper.ask::<serde_json::Value>(&request).map(drop))
+    [
+        Request::OpenMaps(process),
+        Request::OpenMemory(process),
+        file,
+        perf_map_of(process),
+        Request::NamePod(process),
+    ]
+    .map(|request| helper.ask::<serde_json::Value>(&request).map(drop))
 }
 
-fn all(outcome: Result<(), Refusal>) -> [Result<(), Refusal>; 4] {
-    [(); 4].map(|()| outcome.clone())
+fn all(outcome: Result<(), Refusal>) -> [Result<(), Refusal>; 5] {
+    [(); 5].map(|()| outcome.clone())
 }
 
 #[test]

@@ -171,7 +171,8 @@ fn assert_an_outage_loses_nothing(transport: &str) {
 
 fn assert_refusals_are_counted_and_not_repeated(transport: &str, refusal: &str) {
     let port = free_port();
-    let receiver = Running::start(receiver().args([transport, &port.to_string(), refusal, "partial"]));
+    let receiver =
+        Running::start(receiver().args([transport, &port.to_string(), refusal, "partial"]));
     let host = Host::start("north", &format!("push.otlp.url = '{transport}://127.0.0.1:{port}'"));
     host.work("refused", 300);
     wait_for("the first batch", || push_status(&host)["skip_reason"].as_str().map(drop));
@@ -179,7 +180,8 @@ fn assert_refusals_are_counted_and_not_repeated(transport: &str, refusal: &str) 
     let stored = stored(&host);
     let (pushed, status) = wait_for("the last batch", || {
         let status = push_status(&host);
-        let [pushed, skipped] = ["pushed_samples", "skipped_samples"].map(|key| status[key].as_u64().unwrap() as usize);
+        let [pushed, skipped] =
+            ["pushed_samples", "skipped_samples"].map(|key| status[key].as_u64().unwrap() as usize);
         (pushed + skipped == stored.len()).then_some((pushed, status))
     });
     let mut requests = requests(&receiver);

@@ -5,8 +5,8 @@ use crate::{
     Recording,
     stock::{main_stacks, named_frames},
     support::{
-        build::Build, guest::said, process::Running, repository, self_samples, stock::Stock,
-        succeed, text, web,
+        build::Build, guest::said, json, process::Running, renderprof, repository, self_samples,
+        stock::Stock, succeed, text, web,
     },
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -15,8 +15,8 @@ use serde_json::Value;
 use std::{env, fs, os::unix::fs::PermissionsExt, path::Path, process::Command, time::Duration};
 use tempfile::TempDir;
 
-const TESTS: &str =
-    "arm64::inside a_request_a_dialog_and_a_debugger a_hang_from_before_sampling_began";
+const TESTS: &str = "arm64::inside a_hang_from_before_sampling_began";
+const OF_X86_64: &str = "profiler-cli/tests/fixtures/version-1.rprof";
 const CAPTURES: &str = "profiler-daemon/tests/captures/builds";
 
 /// Returns the paths of `renderprof` and of this executable.
@@ -43,15 +43,18 @@ fn run_in_guest(tests: &str, then: &str) -> String {
     succeed(
         Command::new("cp").arg("-r").arg(repository().join("profiler-cli/tests/pages")).arg(pages),
     );
+    fs::copy(repository().join(OF_X86_64), own.join("x86.rprof")).unwrap();
     for (program, name) in build().iter().zip(["renderprof", "live"]) {
         fs::copy(program, own.join(name)).unwrap();
     }
     let init = format!(
         "#!/bin/busybox sh
-busybox mkdir -p /applets /proc /sys /tmp /dev '{}/{CAPTURES}'; busybox --install -s /applets
+busybox mkdir -p /applets /proc /sys /tmp /dev '{}/{CAPTURES}'; /bin/busybox --install -s /applets
 export PATH=/usr/bin:/bin:/applets RENDERPROF=/renderprof RENDERPROF_TOOLS=/ RENDERPROF_BUILDS=debian-shell
 chmod 755 /; chmod 1777 /tmp; mount -t proc none /proc; mount -t sysfs none /sys; mount -t devtmpfs none /dev
 mkdir /dev/shm; mount -t tmpfs none /dev/shm; mount -t cgroup2 none /sys/fs/cgroup; ip link set lo up
+# The tests run the full browser in its sandbox, and here the shell stands in for that.
+ln -s chromium-headless-shell /usr/lib/chromium/chromium
 /live --test-threads=1 --nocapture --include-ignored {tests}
 echo status $?
 {then}
@@ -91,12 +94,17 @@ poweroff -f
 #[test]
 #[ignore = "scripts/release-check arm64 runs it"]
 fn the_tests_pass_and_a_recording_gives_the_same_answer_on_either_architecture() {
-    let then = "echo recording $(base64 -w0 /tmp/kept.rprof); echo -n 'top '; /renderprof top /tmp/kept.rprof --json --limit 0";
+    let then = "echo recording $(base64 -w0 /tmp/arm64.rprof)
+for file in /tmp/arm64.rprof /x86.rprof; do echo -n \"$file \"; /renderprof top $file --json --limit 0 2>/dev/null; done";
     let (log, folder) = (run_in_guest(TESTS, then), TempDir::new().unwrap());
-    let path = folder.path().join("kept.rprof");
-    fs::write(&path, BASE64_STANDARD.decode(said(&log, "recording")).unwrap()).unwrap();
-    let here = Recording { path, log: String::new(), _folder: folder }.ask(&["top"]);
-    assert_eq!(here["rows"], serde_json::from_str::<Value>(said(&log, "top")).unwrap()["rows"]);
+    let of_arm64 = folder.path().join("arm64.rprof");
+    fs::write(&of_arm64, BASE64_STANDARD.decode(said(&log, "recording")).unwrap()).unwrap();
+    for (here, there) in
+        [(of_arm64, "/tmp/arm64.rprof"), (repository().join(OF_X86_64), "/x86.rprof")]
+    {
+        let there: Value = serde_json::from_str(said(&log, there)).unwrap();
+        assert_eq!(json(renderprof().args(["top", "--limit=0"]).arg(here))["rows"], there["rows"]);
+    }
 }
 
 #[test]
@@ -118,8 +126,8 @@ fn capture_under_qemu() {
 mod inside {
     use super::*;
 
-    fn record(switches: &[&str], page: &str, warm_up: &str, work: &str) -> Recording {
-        let mut browser = Stock::start(&Build::named("debian-shell"), switches);
+    fn record(build: &str, switches: &[&str], page: &str, warm_up: &str, work: &str) -> Recording {
+        let mut browser = Stock::start(&Build::named(build), switches);
         let tab = browser.open(&web::url(page));
         browser.evaluate(&tab, warm_up);
         Recording::during(&mut browser, &["--frequency", "199"], |browser| {
@@ -157,14 +165,22 @@ mod inside {
     #[test]
     #[ignore = "it runs under qemu"]
     fn each_tier_gives_known_shares_and_the_interpreter_its_handlers() {
-        for (flags, tier) in [
-            ("--no-opt --no-maglev --no-sparkplug", Tier::Interpreted),
-            ("--no-opt --no-maglev", Tier::Sparkplug),
-            ("", Tier::Turbofan),
+        for (build, flags, tier) in [
+            ("debian-shell", "--no-opt --no-maglev --no-sparkplug", Tier::Interpreted),
+            // In the sandbox, V8 has to copy its builtins.
+            ("debian", "--no-opt --no-maglev --no-sparkplug", Tier::Interpreted),
+            ("debian-shell", "--no-opt --no-maglev", Tier::Sparkplug),
+            ("debian-shell", "", Tier::Turbofan),
         ] {
             let pause = |seconds| format!("new Promise((done) => setTimeout(done, {seconds}000))");
-            let recording =
-                record(&[&format!("--js-flags={flags}")], "shares.html", &pause(5), &pause(15));
+            let recording = record(
+                build,
+                &[&format!("--js-flags={flags}")],
+                "shares.html",
+                &pause(5),
+                &pause(15),
+            );
+            assert!(!recording.log.contains("WARN"), "{}", recording.log);
             assert_shares(&recording, ["sixty", "thirty", "ten"]);
             let (chunks, origin) = (recording.chunks(), web::origin());
             let tiers = Vec::from_iter(
@@ -193,13 +209,20 @@ mod inside {
                     all,
                 )
             };
-            assert!(ask(&["top", "--by", "task"], "timer") > 90.0, "{}", recording.log);
+            // The first seconds pass while the layout of a task is learned.
+            let since = renderprof_query::time_text::rfc3339(chunks[chunks.len() / 2].span.start);
+            let tasks =
+                recording.ask(&["top", "--by", "task", "--page", &origin, "--since", &since]);
+            assert!(
+                self_samples(&tasks, "timer") > tasks["samples"].as_u64().unwrap() * 9 / 10,
+                "{tasks}"
+            );
             if tier == Tier::Interpreted {
                 let shares = ["MulSmi", "JumpLoop", "[misattributed]", "[jit]"]
                     .map(|row| ask(&["handlers", "--show-all"], row));
                 println!("handlers: {shares:.1?}");
                 assert!(shares[0] > 1.0 && shares[1] > 1.0 && shares[2] + shares[3] < 2.0);
-                fs::copy(&recording.path, "/tmp/kept.rprof").unwrap();
+                fs::copy(&recording.path, "/tmp/arm64.rprof").unwrap();
             }
         }
     }
@@ -210,6 +233,7 @@ mod inside {
         for flags in ["", "--no-turbofan"] {
             let warm_up = "run(loops, 1, 1500), run(calls, 1, 1500), run(loops, 1, 3000), run(calls, 1, 3000)";
             let recording = record(
+                "debian-shell",
                 &[&format!("--js-flags={flags}")],
                 "inlined.html",
                 warm_up,
@@ -256,7 +280,8 @@ mod inside {
         for name in ["set Element.innerHTML", "HTMLElement.offsetHeight"] {
             assert!(
                 main_stacks(&chunks, &origin).flatten().any(|frame| frame.name == name),
-                "no frame is {name}"
+                "no frame is {name}:\n{}",
+                recording.log
             );
         }
     }

@@ -46,6 +46,7 @@ const WITH_ANY_ARGUMENTS: &[c_long] = &[
     libc::SYS_pwrite64,
     libc::SYS_readv,
     libc::SYS_recvfrom,
+    libc::SYS_renameat,
     libc::SYS_renameat2,
     libc::SYS_rseq,
     libc::SYS_sched_getaffinity,
@@ -72,8 +73,6 @@ const WITH_ANY_ARGUMENTS: &[c_long] = &[
     libc::SYS_mkdir,
     #[cfg(target_arch = "x86_64")]
     libc::SYS_rename,
-    #[cfg(target_arch = "x86_64")]
-    libc::SYS_renameat,
     #[cfg(target_arch = "x86_64")]
     libc::SYS_rmdir,
     #[cfg(target_arch = "x86_64")]

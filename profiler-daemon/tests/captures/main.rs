@@ -15,7 +15,7 @@ fn tested_builds() -> BTreeSet<&'static str> {
         .filter(|it| !it.starts_with('#'));
     listed
         .filter_map(|line| line.split(' ').next())
-        .chain(["debian", "debian-older", "debian-shell"])
+        .chain(["debian", "debian-older", "debian-shell", "debian-shell-arm64"])
         .collect()
 }
 

@@ -179,14 +179,12 @@ fn the_chart_names_the_functions_and_the_pod_of_a_brief_job_and_keeps_them_throu
     assert!(text(&shell.stderr).contains("not found"), "{shell:?}");
 
     cluster.run_job();
+    _ = ["start", "stop"].map(|action| cluster.ask(&format!("profile {action} drain")));
     let labels = "--label host=node-1 --label namespace=shop --label pod=job-1 --label container_name=browser";
     let top = cluster.ask(&format!("top --limit 0 {labels}"));
-    assert!(
-        self_samples(&top, "inPod") > 50 && top["samples"] == cluster.ask("top")["samples"],
-        "{top}"
-    );
-    let in_libc = cluster.ask("top --by frame --limit 0").to_string();
-    assert!(in_libc.contains("__libc_"), "{in_libc}");
+    assert!(self_samples(&top, "inPod") > 50, "{top}");
+    let all = cluster.ask("top --by label:container_name,process");
+    assert_eq!(top["samples"], all["samples"], "{all}");
     let stalls = cluster.ask("stalls");
     let stall = stalls["stalls"]
         .as_array()

@@ -8,7 +8,7 @@ use super::instructions::{
 use std::ops::Range;
 
 /// Few functions are longer, so this shows all the branches that lead into a range.
-pub const MARGIN_BYTES: u64 = 32 << 10;
+pub const MARGIN_BYTES: u64 = 16 << 10;
 
 /// The later ones say more.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -31,9 +31,10 @@ pub fn words(code: &[u8]) -> impl DoubleEndedIterator<Item = u32> + Clone {
     code.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word))
 }
 
-/// Each with its offset.
+/// Those of the group that has all calls, jumps and branches, each with its offset.
 pub fn flows(code: &[u8]) -> impl Iterator<Item = (usize, Flow)> {
-    (0..).step_by(BYTES).zip(words(code).map(flow))
+    let of_group = words(code).enumerate().filter(|(_, word)| word >> 26 & 0b111 == 0b101);
+    of_group.map(|(index, word)| (BYTES * index, flow(word)))
 }
 
 /// The signed field of so many bits that begins at this bit.

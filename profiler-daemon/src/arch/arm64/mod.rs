@@ -104,3 +104,6 @@ impl Architecture for Arm64 {
         skipped_callers::find(leaf)
     }
 }
+
+#[cfg(test)]
+mod tests;

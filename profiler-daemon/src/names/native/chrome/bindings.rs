@@ -19,8 +19,8 @@ const MAX_REFERENCES: usize = 1 << 21;
 const MAX_ROW_BYTES: u64 = 64;
 /// Each of Blink's functions takes at least one in so many of the tables.
 const RAREST_RECEIVER: usize = 256;
-/// Chromium takes a tenth of a second.
-const MAX_CPU_TIME: Duration = Duration::from_secs(3);
+/// Chromium takes a tenth of a second on a server, and over three under an emulator.
+const MAX_CPU_TIME: Duration = Duration::from_secs(6);
 
 struct Table {
     interface: Option<String>,
@@ -41,7 +41,6 @@ pub fn functions(pointers: &Pointers<'_>) -> Result<Vec<NamedFunction>, TableFai
 
     let deadline = clock::thread_cpu_time() + MAX_CPU_TIME;
     let table_used_at = |site: u64| {
-        (clock::thread_cpu_time() < deadline).then_some(())?;
         let interface = interfaces.of_installer(site);
         Some(Table { interface, receiver: functions::next_callee(elf, site)? })
     };
@@ -64,6 +63,10 @@ pub fn functions(pointers: &Pointers<'_>) -> Result<Vec<NamedFunction>, TableFai
             continue;
         }
         last_row = entry;
+        // A part of the names must not pass for all, nor stay in the cache.
+        if !tables.contains_key(table) && clock::thread_cpu_time() > deadline {
+            return Err(TableFailure::SlowBindings { tables: tables.len(), allowed: MAX_CPU_TIME });
+        }
         let Some(Table { interface, receiver }) =
             tables.entry(*table).or_insert_with(|| table_used_at(*site))
         else {

@@ -32,6 +32,10 @@ pub enum TableFailure {
     )]
     Bindings { type_names: usize, references: usize },
     #[error(
+        "{tables} tables of members have taken all of the {allowed:?} of CPU time that they may"
+    )]
+    SlowBindings { tables: usize, allowed: std::time::Duration },
+    #[error(
         ".rodata ({constants:x?}) has no trace label of {category}, such as \"{example}\", so C++ \
          has no category"
     )]
@@ -56,6 +60,7 @@ impl Failure for TableFailure {
             Self::RuntimeFunctions { .. }
             | Self::CppBuiltins { .. }
             | Self::Bindings { .. }
+            | Self::SlowBindings { .. }
             | Self::TraceLabels { .. } => Layer::Categories,
             Self::OperandCounts { .. } => Layer::Inlining,
         }

@@ -7,7 +7,11 @@ use super::{
 };
 use crate::clock;
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::{cell::OnceCell, time::Duration};
+use std::{
+    cell::{OnceCell, RefCell},
+    ops::Range,
+    time::Duration,
+};
 
 /// Where a description has its fields.
 const INSTALL_FUNCTION: u64 = 8;
@@ -27,6 +31,8 @@ pub struct Interfaces<'a> {
     names: FxHashSet<u64>,
     /// The name for each install function and all that it calls, or `None` if interfaces share it.
     by_caller: OnceCell<FxHashMap<u64, Option<u64>>>,
+    /// An installer has several tables, which lie side by side.
+    last_installer: RefCell<(Range<u64>, Option<String>)>,
 }
 
 impl<'a> Interfaces<'a> {
@@ -42,7 +48,13 @@ impl<'a> Interfaces<'a> {
             .take(MAX_DESCRIPTIONS)
             .collect();
         let names = descriptions.values().copied().collect();
-        Self { pointers, descriptions, names, by_caller: OnceCell::new() }
+        Self {
+            pointers,
+            descriptions,
+            names,
+            by_caller: OnceCell::new(),
+            last_installer: RefCell::default(),
+        }
     }
 
     pub fn likely_names(&self) -> usize {
@@ -51,9 +63,17 @@ impl<'a> Interfaces<'a> {
 
     /// Takes an address in the installer. In older versions that does not use the name.
     pub fn of_installer(&self, address: u64) -> Option<String> {
-        let (start, code) = self.function_holding(address)?;
+        let mut last = self.last_installer.borrow_mut();
+        if !last.0.contains(&address) {
+            let (start, code) = self.function_holding(address)?;
+            *last = (start..start + code.len() as u64, self.of_code(start, &code));
+        }
+        last.1.clone()
+    }
+
+    fn of_code(&self, start: u64, code: &[u8]) -> Option<String> {
         let targets =
-            self.pointers.elf.arch.references(start, &code).into_iter().map(|(_, target)| target);
+            self.pointers.elf.arch.references(start, code).into_iter().map(|(_, target)| target);
         let targets = Vec::from_iter(targets.take(MAX_REFERENCES_IN_AN_INSTALLER));
         (targets.iter().find_map(|target| self.named_at(*target)))
             .or_else(|| {
