@@ -252,8 +252,13 @@ mod inside {
     #[test]
     #[ignore = "it runs under qemu"]
     fn a_page_of_layout_has_its_categories_and_bindings() {
-        let recording =
-            record(&[], "idle.html", "embed('layout.html', 5000)", "embed('layout.html', 15000)");
+        let recording = record(
+            "debian-shell",
+            &[],
+            "idle.html",
+            "embed('layout.html', 5000)",
+            "embed('layout.html', 15000)",
+        );
         let (chunks, origin) = (recording.chunks(), web::origin());
         let top = recording.ask(&["top", "--by", "category", "--page", &origin]);
         let share = |it: Category| {
