@@ -1,7 +1,7 @@
 image:
   # Where you have pushed the image of a release.
   repository: renderprof
-  # By default, the chart's version.
+  # By default, the chart's version. It may end in a digest, as in 0.1.0@sha256:...
   tag: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
@@ -12,13 +12,13 @@ frequency: 99
 labels: {}
 # The labels that Prometheus and Pyroscope get, besides process_type.
 exportLabels: [namespace]
-# Any other settings, in the TOML of config.toml. For example:
+# Settings of config.toml that have no value here, as TOML. The daemon checks them as it starts. For example:
 #   [processes]
 #   only = { namespace = ["rendering"] }
 extraConfig: ""
 
 history:
-  # A folder on each node. It outlasts the pod and the release.
+  # A folder on each node, at least two levels deep. It outlasts the pod and the release.
   hostPath: /var/lib/renderprof
   maxAge: 7d
   maxSize: 2GiB

@@ -1,3 +1,6 @@
+{{- if and .Values.labelSocket.enabled (hasPrefix (printf "%s/" (clean .Values.labelSocket.hostPath)) (printf "%s/" (clean .Values.history.hostPath))) }}
+{{- fail "history.hostPath must lie outside labelSocket.hostPath, which other pods mount" }}
+{{- end }}
 {{- $secrets := dict }}
 {{- range $engine, $push := omit .Values.push "caConfigMap" }}
 {{- if and $push.url $push.secret }}{{ $_ := set $secrets $engine $push.secret }}{{ end }}
@@ -19,7 +22,7 @@ spec:
     metadata:
       labels: {{- include "renderprof.labels" . | nindent 8 }}
       annotations:
-        {{- $checksum := dict "checksum/config" (include "renderprof.config" . | sha256sum) }}
+        {{- $checksum := dict "checksum/config" (include "renderprof.config" . | cat .Values.prometheus.serverName | sha256sum) }}
         {{- merge $checksum (.Values.podAnnotations | default dict) | toYaml | nindent 8 }}
     spec:
       hostPID: {{ .Values.hostPID | default false }}

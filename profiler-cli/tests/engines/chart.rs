@@ -19,6 +19,7 @@ fn wrong_values_are_refused_by_their_names() {
         ("history.maxAge=week", "maxAge"),
         ("history.hostPath=/var", "hostPath"),
         ("labels.host=mine", "host"),
+        ("image.repository=example.com/renderprof:1", "repository"),
         ("exportLabels={pid}", "exportLabels"),
         ("capabilities.NET_ADMIN=true", "NET_ADMIN"),
         ("push.otlp.url=collector:4317", "url"),

@@ -75,7 +75,7 @@ def describe(request):
         [scope] = resource.scope_profiles
         [profile] = scope.profiles
         span = range(profile.time_unix_nano, profile.time_unix_nano + profile.duration_nano)
-        assert len(profile.profile_id) == 16 and any(profile.profile_id)
+        assert len(profile.profile_id) == (16 if span else 0)
         samples = []
         for sample in profile.samples:
             times, stack = (

@@ -49,6 +49,8 @@ pub struct Life {
     pub(super) placement: Placement,
     /// Its type is known, or never will be.
     pub(super) settled: bool,
+    /// Its type is known, but not yet the names of its pod.
+    pub(super) awaits_only_names: bool,
     /// Its type as its threads tell it, where its command line does not.
     pub(super) type_by_threads: Option<&'static str>,
     pub(super) described: MonotonicNs,
@@ -106,8 +108,7 @@ impl Life {
 
     /// Its pod's names may come after its samples have stopped waiting for them.
     pub(super) fn may_be_described_better(&self) -> bool {
-        !self.settled
-            || self.placement.awaits_names && self.ended.is_none() && self.description.is_some()
+        !self.settled || self.placement.awaits_names && self.ended.is_none()
     }
 
     /// Whether the sample shows that it may have begun to run pages since it was described.
@@ -131,6 +132,11 @@ impl Life {
         placements: &mut Placements,
     ) {
         let current = self.ended.is_none().then(|| self.dir.command_line()).flatten();
+        // It has ended while only its pod's names were awaited, so what is known of it stands.
+        if current.is_none() && self.awaits_only_names {
+            self.settled = true;
+            return self.apply_choice(now, policy);
+        }
         let may_be_child =
             |line: &CommandLine| line.is_of_a_zygote() && self.beginning != Beginning::Exec;
         if current.as_ref().is_some_and(may_be_child) {
@@ -147,6 +153,7 @@ impl Life {
             self.placement =
                 placements.of(&self.dir, now).unwrap_or(std::mem::take(&mut self.placement));
         }
+        self.awaits_only_names = !may_change && self.placement.awaits_names;
         self.settled = is_overdue || !may_change && !self.placement.awaits_names;
 
         let process_type = match &current {
@@ -179,8 +186,14 @@ impl Life {
             }
             self.command_line = current;
         }
+        self.apply_choice(now, policy);
+    }
+
+    fn apply_choice(&mut self, now: MonotonicNs, policy: &Policy) {
         let process = self.described_at(now).filter(|_| self.settled);
-        if process.is_some_and(|process| !policy.choice.accepts(&process)) {
+        if process
+            .is_some_and(|process| !policy.choice.accepts(&process, self.placement.awaits_names))
+        {
             self.description = None;
         }
     }

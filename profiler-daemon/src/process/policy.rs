@@ -66,7 +66,13 @@ impl Policy {
 }
 
 impl Choice {
-    pub(super) fn accepts(&self, process: &Process) -> bool {
+    /// While the names of its pod are awaited, a process may be one of those that are to be left out.
+    pub(super) fn accepts(&self, process: &Process, awaits_names: bool) -> bool {
+        let may_match = |key: &&str| self.except.contains_key(*key) && process.label(key).is_none();
+        if awaits_names && ["namespace", Process::POD_LABEL, "container_name"].iter().any(may_match)
+        {
+            return false;
+        }
         let matches = |(key, values): (&String, &Vec<String>)| {
             values.iter().any(|value| process.label(key) == Some(value))
         };

@@ -224,7 +224,10 @@ impl ProcessTable {
     pub fn settle(&mut self, now: MonotonicNs) {
         self.unsettled.retain(|id| {
             self.lives.get_mut(id).is_some_and(|life| {
+                let was_left_out = life.description.is_none();
                 life.describe(now, &self.policy, &mut self.placements);
+                self.newly_profiled
+                    .extend((was_left_out && life.description.is_some()).then_some(*id));
                 life.may_be_described_better()
             })
         });
@@ -292,6 +295,7 @@ impl ProcessTable {
             browser_version: None,
             placement: Placement::default(),
             settled: false,
+            awaits_only_names: false,
             type_by_threads: None,
             described: now,
         };

@@ -85,7 +85,7 @@ pub fn of_sample(sample: &Sample<'_>, category: Category) -> List {
         ("renderprof.task", task),
     ];
     let mut all = list(texts, ("thread.id", thread.tid));
-    // A job chooses its labels, and must not pass for another pod or host.
+    // A receiver may merge a sample's attributes with its resource's, and a label must not replace one of those.
     let is_free = |key: &str| {
         OF_RESOURCES.iter().all(|(label, _)| key != *label)
             && !["renderprof.", "thread.", "process.", "service.", "host.", "container.", "k8s."]

@@ -154,7 +154,9 @@ impl Dictionary {
     fn line(&mut self, frame: &Frame) -> Line {
         // Receivers add up functions by their names, so an anonymous one has its place in its name.
         let name_strindex = match frame.kind {
-            FrameKind::Javascript if !frame.name.is_empty() => self.string(&frame.name),
+            FrameKind::Javascript | FrameKind::Kernel if !frame.name.is_empty() => {
+                self.string(&frame.name)
+            }
             _ => self.string(&label::label(frame)),
         };
         let (filename_strindex, start_line) = (self.string(&frame.url), frame.line.into());

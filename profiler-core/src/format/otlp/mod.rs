@@ -195,7 +195,12 @@ fn profile_of(process: ProcessSamples, resource: &Resource) -> otlp::Profile {
         time_unix_nano: start,
         duration_nano: if last == 0 { 0 } else { last + 1 - start },
         period: process.period_ns.try_into().unwrap_or(i64::MAX),
-        profile_id: SipHasher13::new().hash(&identity).as_bytes().into(),
+        // Without times, nothing would keep it unique.
+        profile_id: if last == 0 {
+            Vec::new()
+        } else {
+            SipHasher13::new().hash(&identity).as_bytes().into()
+        },
         ..Default::default()
     }
 }

@@ -26,17 +26,22 @@ pub fn export(
     let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
     let is_protobuf = header("content-type").is_some_and(|kind| kind.starts_with(PROTOBUF));
     let mut bytes = Vec::new();
-    // The status stands even if the rest is cut off.
-    let _ = reply.into_reader().take(MAX_REPLY_BYTES as u64).read_to_end(&mut bytes);
+    let read = reply.into_reader().take(MAX_REPLY_BYTES as u64).read_to_end(&mut bytes);
 
     if head.status.is_success() {
-        let reply = ExportProfilesServiceResponse::decode(&*bytes)
-            .ok()
-            .filter(|_| is_protobuf || bytes.is_empty());
-        // Such as a login page. It has not taken the samples, and the fault is in the URL.
-        return reply.ok_or_else(|| {
-            Failure::Passing(format!("HTTP {}, but the answer is not OTLP's", head.status))
-        });
+        let odd = || format!("HTTP {}, but the answer is not OTLP's", head.status);
+        return match header("content-type") {
+            // Such as a login page. No receiver has seen the request, and the fault is in the URL.
+            Some(kind) if kind.starts_with("text/html") && !bytes.is_empty() => {
+                Err(Failure::Passing(odd()))
+            }
+            // It may have said that it rejects some, and the request must not be sent again.
+            _ if is_protobuf => read
+                .ok()
+                .and_then(|_| Message::decode(&*bytes).ok())
+                .ok_or_else(|| Failure::Refused(odd())),
+            _ => Ok(ExportProfilesServiceResponse::default()),
+        };
     }
     let status = tonic_types::Status::decode(&*bytes).ok().filter(|_| is_protobuf);
     let text = status

@@ -12,6 +12,7 @@ use renderprof_core::{
     text::printable,
 };
 use std::{io, ops::ControlFlow, time::Duration};
+use url::Url;
 
 /// Each request names its frames anew, so fewer requests cost less.
 const INTERVAL: Duration = Duration::from_secs(20);
@@ -35,22 +36,7 @@ impl Push {
     pub fn new(
         OtlpKeys { url, user, password_file, token_file, headers }: OtlpKeys,
     ) -> io::Result<Self> {
-        let text = url.unwrap_or_default();
-        let grpc_url = [("grpc://", "http://"), ("grpcs://", "https://")].into_iter().find_map(
-            |(own, plain)| {
-                let (scheme, rest) = text.split_at_checked(own.len())?;
-                scheme.eq_ignore_ascii_case(own).then(|| format!("{plain}{rest}"))
-            },
-        );
-        let mut url = parse_url(grpc_url.as_ref().unwrap_or(&text)).map_err(|cause| {
-            io::Error::other(format!("{cause} (for gRPC, grpc:// or grpcs://)"))
-        })?;
-        let is_grpc = grpc_url.is_some() || url.port() == Some(GRPC_PORT);
-        if is_grpc && (url.path() != "/" || url.query().is_some()) {
-            return Err(io::Error::other("a URL for gRPC has only a host and a port"));
-        } else if !is_grpc && !url.path().ends_with(http::PATH) {
-            url.set_path(&format!("{}{}", url.path().trim_end_matches('/'), http::PATH));
-        }
+        let (url, is_grpc) = destination(&url.unwrap_or_default())?;
         let mut endpoint = Endpoint::new(url, &Credentials { user, password_file, token_file })?;
         headers.iter().try_for_each(|(name, value)| endpoint.add_header(name, value))?;
         let (request, deliveries, last_warning) = Default::default();
@@ -73,6 +59,31 @@ impl Push {
             ..Delivery::default()
         });
     }
+}
+
+/// Where requests go, and whether they go over gRPC.
+fn destination(text: &str) -> io::Result<(Url, bool)> {
+    let mut of_grpc = Url::parse(text).ok().filter(|url| ["grpc", "grpcs"].contains(&url.scheme()));
+    if let Some(url) = of_grpc.as_mut().filter(|url| url.port().is_none()) {
+        // Only a URL with no host refuses that, and it is refused below.
+        _ = url.set_port(Some(GRPC_PORT));
+    }
+    let plain = of_grpc.as_ref().map(|url| url.as_str().replacen("grpc", "http", 1));
+    let mut url = parse_url(plain.as_deref().unwrap_or(text))
+        .map_err(|cause| io::Error::other(format!("{cause} (for gRPC, grpc:// or grpcs://)")))?;
+    let (is_grpc, path) =
+        (of_grpc.is_some() || url.port() == Some(GRPC_PORT), url.path().trim_end_matches('/'));
+    if is_grpc && (!path.is_empty() || url.query().is_some()) {
+        return Err(io::Error::other("a URL for gRPC has only a host and a port"));
+    } else if path.rsplit('/').nth(1) == Some("v1") {
+        return Err(io::Error::other(format!(
+            "profiles go to {}, which is added: leave /v1/... out",
+            http::PATH
+        )));
+    } else if !is_grpc {
+        url.set_path(&format!("{}{}", path.trim_end_matches(http::PATH), http::PATH));
+    }
+    Ok((url, is_grpc))
 }
 
 /// What a receiver has written, made fit for a log.
@@ -137,5 +148,28 @@ impl Engine for Push {
             self.last_warning = text;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_url_tells_the_transport_and_gets_its_port_or_path() {
+        for (text, expected) in [
+            ("grpc://c", Some(("http://c:4317/", true))),
+            ("GRPCS://c:443/", Some(("https://c/", true))),
+            ("http://c:4317", Some(("http://c:4317/", true))),
+            ("https://c/otlp/", Some(("https://c/otlp/v1development/profiles", false))),
+            ("http://c/v1development/profiles/", Some(("http://c/v1development/profiles", false))),
+            ("http://c/v1/profiles", None),
+            ("grpc://ada:secret@c", None),
+        ] {
+            let found = super::destination(text).ok();
+            assert_eq!(
+                found.as_ref().map(|(url, is_grpc)| (url.as_str(), *is_grpc)),
+                expected,
+                "{text}"
+            );
+        }
     }
 }
