@@ -82,6 +82,29 @@ impl Counts {
         Waits { waiting_ns, blocked_ns, starved_ns, throttled_ns, off_cpu_ns }
     }
 
+    /// The CPU time of all the groups together, in one for each duration.
+    pub fn sums<'a>(groups: impl Iterator<Item = &'a Self>) -> Vec<Self> {
+        let mut sums = BTreeMap::<u64, Self>::new();
+        for group in groups.filter(|group| group.samples > 0) {
+            let sum = sums.entry(group.duration_ns).or_default();
+            sum.duration_ns = group.duration_ns;
+            sum.samples += group.samples;
+            sum.in_v8 += group.in_v8;
+            sum.unnamed += group.unnamed;
+            sum.cut += group.cut;
+            for (into, from) in [
+                (&mut sum.handlers, &group.handlers),
+                (&mut sum.categories, &group.categories),
+                (&mut sum.tiers, &group.tiers),
+                (&mut sum.buckets, &group.buckets),
+                (&mut sum.tasks, &group.tasks),
+            ] {
+                from.iter().for_each(|(name, samples)| add(into, name, *samples));
+            }
+        }
+        sums.into_values().collect()
+    }
+
     fn add_waits(&mut self, mut waits: Waits) {
         waits += self.waits();
         Waits {
@@ -112,6 +135,10 @@ impl Rollup {
 }
 
 impl Group {
+    pub fn new(thread: Thread, counts: Counts) -> Self {
+        Self { thread, counts, functions: Vec::new(), vitals: Vec::new() }
+    }
+
     pub fn count(&self, samples: u32) -> Count {
         let samples = u64::from(samples);
         Count { samples, cpu_ns: samples.saturating_mul(self.counts.duration_ns) }
@@ -135,10 +162,10 @@ pub struct RollupBuilder {
     sample_number: u64,
 }
 
-fn add_one(counts: &mut BTreeMap<String, u32>, name: &str) {
+fn add(counts: &mut BTreeMap<String, u32>, name: &str, samples: u32) {
     match counts.get_mut(name) {
-        Some(samples) => *samples += 1,
-        None => _ = counts.insert(name.to_owned(), 1),
+        Some(sum) => *sum += samples,
+        None => _ = counts.insert(name.to_owned(), samples),
     }
 }
 
@@ -183,10 +210,10 @@ impl RollupBuilder {
             counts.cut += totals.cut as u32;
 
             let owner = chunk.owner(&sample);
-            add_one(&mut counts.handlers, chunk.handler(&sample));
-            add_one(&mut counts.categories, chunk.category(&sample).word());
-            add_one(&mut counts.tiers, owner.tier_name());
-            sample.task.iter().for_each(|task| add_one(&mut counts.tasks, &task.kind));
+            add(&mut counts.handlers, chunk.handler(&sample), 1);
+            add(&mut counts.categories, chunk.category(&sample).word(), 1);
+            add(&mut counts.tiers, owner.tier_name(), 1);
+            sample.task.iter().for_each(|task| add(&mut counts.tasks, &task.kind, 1));
             match owner.function() {
                 Ok((depth, frame)) => {
                     let id = function_ids[sample.stack[depth].index()];
@@ -194,7 +221,7 @@ impl RollupBuilder {
                     function.own += 1;
                     frame.tier.iter().for_each(|tier| function.tiers[*tier as usize] += 1);
                 }
-                Err(name) => add_one(&mut counts.buckets, name),
+                Err(name) => add(&mut counts.buckets, name, 1),
             }
             self.sample_number += 1;
             for id in sample.stack.iter().map(|id| function_ids[id.index()]) {

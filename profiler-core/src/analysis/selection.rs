@@ -30,6 +30,13 @@ impl Selection {
         self.category.is_some() || self.task.is_some()
     }
 
+    pub fn includes_every_thread(&self) -> bool {
+        self.pids.is_empty()
+            && self.tid.is_none()
+            && self.pages.is_empty()
+            && self.labels.is_empty()
+    }
+
     /// Keeps what lies in the marker's window, both ends included, on its thread.
     pub fn narrow_to(&mut self, Marker { span, thread, .. }: &Marker) {
         self.since = self.since.max(Some(span.start));

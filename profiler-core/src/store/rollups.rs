@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     analysis::rollup::{Counts, FunctionCounts, Group, Rollup},
-    profile::{Frame, FrameId, Redactor, UnixNs},
+    profile::{Frame, FrameId, Redactor, Thread, UnixNs},
 };
 use prost::Message;
 use rusqlite::{Connection, params};
@@ -37,10 +37,22 @@ pub const ROLLUPS: Format = Format {
     );",
 };
 
+/// Fewer groups are read about as quickly as their sums.
+const MIN_GROUPS_FOR_SUMS: usize = 8;
+
 #[derive(Message)]
 struct AllCounts {
     #[prost(message, repeated, tag = "1")]
     groups: Vec<Counts>,
+    #[prost(message, repeated, tag = "2")]
+    sums: Vec<Counts>,
+}
+
+/// Reads [`AllCounts`] and passes over its groups, which take far longer to decode.
+#[derive(Message)]
+struct Sums {
+    #[prost(message, repeated, tag = "2")]
+    sums: Vec<Counts>,
 }
 
 #[derive(Message)]
@@ -133,7 +145,9 @@ impl RollupWriter {
             .flat_map(|(index, it)| it.vitals.iter().map(move |one| (index, one.clone())));
         threads.vitals = vitals.collect();
         let functions = FunctionColumns::of(&groups, &mut self.frames);
-        let counts = AllCounts { groups: groups.into_iter().map(|group| group.counts).collect() };
+        let groups = Vec::from_iter(groups.into_iter().map(|group| group.counts));
+        let sums = (groups.len() >= MIN_GROUPS_FOR_SUMS).then(|| Counts::sums(groups.iter()));
+        let counts = AllCounts { groups, sums: sums.unwrap_or_default() };
         self.frames.commit_with(&mut self.database, &mut self.packer, |database, packer| {
             database.execute(
                 "INSERT INTO rollups VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
@@ -229,12 +243,21 @@ impl RollupReader {
         self.column(entry, "keys", codec::unpack_message)
     }
 
+    /// For a question about all threads together. Its groups do not say whose they are.
+    pub fn read_sums(&self, entry: &RollupEntry) -> Result<Rollup, Error> {
+        let Sums { mut sums } = self.column(entry, "counts", codec::unpack_message)?;
+        if sums.is_empty() {
+            AllCounts { groups: sums, .. } = self.column(entry, "counts", codec::unpack_message)?;
+        }
+        let groups = sums.into_iter().map(|counts| Group::new(Thread::default(), counts));
+        Ok(Rollup { span: entry.span.clone(), lost: entry.lost, groups: groups.collect() })
+    }
+
     pub fn read(&mut self, entry: &RollupEntry, with_functions: bool) -> Result<Rollup, Error> {
         let UnpackedThreads { threads, vitals, .. } =
             self.column(entry, "threads", |blob| Threads::unpack(blob, &self.redactor))?;
         let counts: AllCounts = self.column(entry, "counts", codec::unpack_message)?;
-        let group =
-            |(thread, counts)| Group { thread, counts, functions: Vec::new(), vitals: Vec::new() };
+        let group = |(thread, counts)| Group::new(thread, counts);
         let mut groups: Vec<_> = threads.into_iter().zip(counts.groups).map(group).collect();
         for (index, vitals) in vitals {
             groups.get_mut(index as usize).ok_or(Error::Undecodable)?.vitals.push(vitals);

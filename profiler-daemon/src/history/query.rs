@@ -32,6 +32,8 @@ pub enum Detail {
     Counts {
         step: Option<Duration>,
     },
+    /// Those of handlers, categories, tiers and tasks, for all the selected threads together.
+    Sums,
 }
 
 impl Detail {
@@ -43,7 +45,8 @@ impl Detail {
             _ if grouping.keys().iter().any(|key| matches!(key, Grouping::Label(_))) => {
                 Self::Labels
             }
-            _ => Self::Counts { step: None },
+            _ if grouping.keys().iter().any(Grouping::is_of_threads) => Self::Counts { step: None },
+            _ => Self::Sums,
         }
     }
 }
@@ -202,7 +205,10 @@ impl Query<'_> {
                 _ => true,
             };
         if self.detail != Detail::Stacks && (fits || !self.open_stacks(slice)) {
-            let rollup = reader.read(entry, self.detail == Detail::Functions);
+            let rollup = match self.detail {
+                Detail::Sums if self.selection.includes_every_thread() => reader.read_sums(entry),
+                detail => reader.read(entry, detail == Detail::Functions),
+            };
             let rollup = self.check(slice, Kind::Rollups, rollup);
             let is_split =
                 rollup.as_ref().is_some_and(|rollup| self.is_split_by_a_label(rollup, span));

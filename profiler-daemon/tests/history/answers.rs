@@ -17,13 +17,14 @@ use renderprof_daemon::{
 use std::{ops::ControlFlow, path::Path, sync::Arc, time::Duration};
 use tempfile::TempDir;
 
-const GROUPINGS: [&str; 10] = [
+const GROUPINGS: [&str; 11] = [
     "function",
     "frame",
     "line",
     "tier",
     "category",
     "handler",
+    "task",
     "page",
     "process",
     "thread",
@@ -57,6 +58,24 @@ fn any_range_and_selection_gives_what_the_samples_give() {
     assert!(all.rollups >= 7 && all.ranking.totals.all.samples > 30_000);
     assert_eq!(all.coverage.gaps, [time(3790)..time(3800)]);
     assert_eq!(all.coverage.held, Some(time(3500)..time(3930)));
+}
+
+#[test]
+fn a_question_about_all_threads_reads_only_their_sums() {
+    let (folder, all) = (stored(&[0..180]), Selection::default());
+    let history = open(&folder, ROOMY);
+    for by in ["handler", "category", "tier", "task"] {
+        assert_eq!(ask(&history, by, &all).ranking, truth(0..180, by, &all));
+    }
+    let mut groups = Vec::new();
+    history.read(&all, Detail::Sums, |part| {
+        if let ChunkOrRollup::Rollup(rollup) = part {
+            groups.push(rollup.groups.len());
+        }
+        ControlFlow::Continue(())
+    });
+    // Each of these minutes has two rates.
+    assert_eq!(groups, [2, 2, 2]);
 }
 
 #[test]
