@@ -3,7 +3,7 @@
 use super::{layouts::Layouts, pages::Pages};
 use crate::{
     clock::MonotonicNs,
-    event::{FunctionId, RawSample},
+    event::{FunctionId, Occasion, RawSample},
     names::{
         heap::{CodeSpace, Heap, PageClue, Place, is_whole_code_range},
         layer::{Failure, Layer},
@@ -114,7 +114,13 @@ impl HeapSource {
         if self.heap.begin_round(&samples, space, layouts.get(&self.build.key), now) {
             self.frames.clear();
         }
-        self.list_pages(now);
+        let is_tick_of_main = |sample: &&&RawSample| {
+            sample.header.tid == life.pid && sample.occasion == Occasion::Tick
+        };
+        let origins = samples.iter().filter(is_tick_of_main).map(|it| self.heap.last_origin_of(it));
+        if !self.pages.note_unchanged(&Vec::from_iter(origins), now) {
+            self.list_pages(now);
+        }
         let may_wait = |sample: &RawSample| {
             !is_last
                 && life.ended.is_none()

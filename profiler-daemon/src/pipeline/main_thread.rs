@@ -155,9 +155,9 @@ impl MainThread {
         } else if self.is_idle(around.source) {
             return Err(true);
         }
-        let status = around.life.dir.thread_status(self.tid).ok_or(false)?;
-        if status.state.starts_with('R') {
-            let waiting = || self.waiting_for_a_cpu(around, status.voluntary_ctxt_switches, now);
+        let state = around.life.dir.thread_state(self.tid).ok_or(false)?;
+        if state.is_runnable {
+            let waiting = || self.waiting_for_a_cpu(around, state.sleeps, now);
             return (!has_just_run).then(waiting).flatten().ok_or(false);
         }
         let sample = self.asleep(around, now)?;
@@ -170,7 +170,7 @@ impl MainThread {
     fn waiting_for_a_cpu(
         &self,
         around: &Surroundings<'_>,
-        sleeps: Option<u64>,
+        sleeps: u64,
         now: MonotonicNs,
     ) -> Option<RawSample> {
         let (mut sample, last) = (self.absence(around.life.pid, now), &self.trailer);
@@ -181,7 +181,7 @@ impl MainThread {
         let counters = ThreadCounters {
             cpu_ns: schedstat.sum_exec_runtime,
             waiting_ns: schedstat.run_delay,
-            sleeps: sleeps?,
+            sleeps,
         };
         // With no sleep since its last tick, it has not left that task's microtasks.
         (task.phase == RawTask::RUNNING || counters.sleeps == last.counters.sleeps).then_some(())?;

@@ -10,6 +10,8 @@ use std::{sync::Arc, time::Duration};
 /// Where the renderer's list of pages is not read, one is taken to be open for so long after it
 /// last ran a script.
 const PRESUMED_LIFE: Duration = Duration::from_secs(10);
+/// While only the scripts of a renderer's one page run, its list is read this often.
+const BETWEEN_LISTINGS: Duration = Duration::from_secs(5);
 const MAX_PAGES: usize = 64;
 
 struct KnownPage {
@@ -24,6 +26,8 @@ pub struct Pages {
     known: Vec<KnownPage>,
     /// When the renderer last listed any.
     listed_at: Option<MonotonicNs>,
+    /// The page that it listed last, if there was no other, with the time of that reading.
+    only_page: Option<(OpenPage, MonotonicNs)>,
     /// A context was met that is not understood, and none since has had an origin.
     pub are_unreadable: bool,
     /// A script without an origin ran, though no listed page has such scripts.
@@ -36,6 +40,25 @@ impl Pages {
     }
 
     pub fn note_listed(&mut self, listed: Vec<OpenPage>, now: MonotonicNs) {
+        let only_page = listed.first().filter(|first| listed.iter().all(|page| page == *first));
+        self.only_page = only_page.map(|page| (page.clone(), now));
+        self.note_open(listed, now);
+    }
+
+    /// Takes the origins of the main thread's new samples, and says whether they stand in for a reading of the
+    /// list. Opening a page takes that thread's time outside the scripts of the old one.
+    pub fn note_unchanged(&mut self, origins: &[Option<&str>], now: MonotonicNs) -> bool {
+        let is_confirmed = |(page, read): &&(OpenPage, MonotonicNs)| {
+            now.since(*read) < BETWEEN_LISTINGS
+                && page.origin.is_some()
+                && !origins.is_empty()
+                && origins.iter().all(|origin| *origin == page.origin.as_deref())
+        };
+        let confirmed = self.only_page.as_ref().filter(is_confirmed).map(|(page, _)| page.clone());
+        confirmed.map(|page| self.note_open(vec![page], now)).is_some()
+    }
+
+    fn note_open(&mut self, listed: Vec<OpenPage>, now: MonotonicNs) {
         // A new tab is blank at first, and what it did then was for the page that followed.
         if !listed.is_empty() && listed.iter().all(|page| page.origin.is_some()) {
             self.known.retain(|page| page.origin.is_some());
@@ -98,5 +121,33 @@ impl Pages {
             (_, _) => return Nameless::SeveralPages.page(pid),
         };
         origin.map_or_else(|| Nameless::NoOrigin.page(pid), str::to_owned)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_recent_scripts_of_a_lone_page_stand_in_for_its_list() {
+        let (first, second) = (Some("https://a.test"), Some("https://b.test"));
+        let time = |seconds| MonotonicNs(0).plus(Duration::from_secs(seconds));
+        for (listed, sampled, seconds, is_unchanged) in [
+            (&[first, first][..], &[first, first][..], 101, true),
+            (&[first], &[first], 105, false),
+            (&[first], &[], 101, false),
+            (&[first], &[first, None], 101, false),
+            (&[first], &[first, second], 101, false),
+            (&[first, second], &[first], 101, false),
+            (&[None], &[None], 101, false),
+        ] {
+            let open = |origin: &Option<&str>| OpenPage {
+                origin: origin.map(Into::into),
+                has_scripts_without_origin: false,
+            };
+            let mut pages = Pages::default();
+            pages.note_listed(listed.iter().map(open).collect(), time(100));
+            assert_eq!(pages.note_unchanged(sampled, time(seconds)), is_unchanged, "{sampled:?}");
+        }
     }
 }

@@ -46,9 +46,7 @@ impl VitalsSchedule {
     }
 
     fn read(&mut self, life: &Life) -> Option<Vitals> {
-        let status = life.dir.status()?;
-        let [memory_bytes, peak] =
-            [status.vmrss?, status.vmhwm?].map(|kibibytes| kibibytes.saturating_mul(1024));
+        let [memory_bytes, peak] = life.dir.memory_bytes()?;
         self.peak_memory_bytes = self.peak_memory_bytes.max(peak);
         if life.is_browser() && !self.is_left_behind {
             let launchers = life.dir.launchers();

@@ -15,6 +15,12 @@ use std::{fs::File, sync::Arc, time::Duration};
 
 const MAX_LAUNCHERS: usize = 4;
 
+pub struct ThreadState {
+    /// It runs, or waits for a CPU.
+    pub is_runnable: bool,
+    pub sleeps: u64,
+}
+
 /// `/proc/PID`.
 #[derive(Clone)]
 pub struct ProcDir {
@@ -65,8 +71,29 @@ impl ProcDir {
         line.take(MAX_LAUNCHERS).collect()
     }
 
-    pub fn thread_status(&self, tid: u32) -> Option<Status> {
-        Status::from_read(self.text(&format!("task/{tid}/status"))?.as_bytes()).ok()
+    /// For what is read of each renderer every second. Parsing all of a [`Status`] takes longer than reading it.
+    fn status_values<const COUNT: usize>(
+        &self,
+        file: &str,
+        keys: [&str; COUNT],
+    ) -> Option<[String; COUNT]> {
+        let text = self.text(file)?;
+        let value = |key| text.split_once(&format!("\n{key}:"))?.1.split_whitespace().next();
+        let values = keys.into_iter().map(|key| value(key).map(str::to_owned));
+        values.collect::<Option<Vec<_>>>()?.try_into().ok()
+    }
+
+    /// Its resident memory, and the most that it ever had.
+    pub fn memory_bytes(&self) -> Option<[u64; 2]> {
+        let kibibytes = self.status_values("status", ["VmRSS", "VmHWM"])?;
+        let [now, peak] = kibibytes.map(|text| text.parse::<u64>().ok()?.checked_mul(1024));
+        Some([now?, peak?])
+    }
+
+    pub fn thread_state(&self, tid: u32) -> Option<ThreadState> {
+        let keys = ["State", "voluntary_ctxt_switches"];
+        let [state, sleeps] = self.status_values(&format!("task/{tid}/status"), keys)?;
+        Some(ThreadState { is_runnable: state == "R", sleeps: sleeps.parse().ok()? })
     }
 
     /// `None` if the kernel keeps no scheduler statistics.

@@ -1,4 +1,4 @@
-//! How far each row's amount might differ in another run of the same thing. See `docs/compare.md`.
+//! How far each row's amount might differ in another run of the same thing. See `docs/diff.md`.
 
 use super::side::{Counts, Side};
 use crate::analysis::Count;

@@ -250,6 +250,16 @@ impl Heap {
         Some(self.first_code?.abs_diff(address) < CODE_RANGE_BYTES)
     }
 
+    /// The origin that the sample's innermost script had in an earlier round. It reads nothing.
+    pub fn last_origin_of(&self, sample: &RawSample) -> Option<&str> {
+        let context = sample.functions.first().map(|_| sample.header.heap.context_map)?;
+        if let (PageClue::Origin(origin), _) = self.contexts.get(&context)? {
+            Some(origin)
+        } else {
+            None
+        }
+    }
+
     pub fn page_of(&mut self, sample: &RawSample) -> PageClue {
         let header = &sample.header;
         let Some(innermost) = sample.functions.first() else { return PageClue::None };

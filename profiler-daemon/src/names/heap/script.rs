@@ -5,6 +5,7 @@ use super::{
     object::{Object, fields},
     text::{HeapString, StringTable, Text},
 };
+use memchr::{memchr3_iter, memmem};
 
 pub const SCRIPT_BYTES: u32 = 96;
 /// A `data:` URL can be far longer.
@@ -15,6 +16,8 @@ const MAX_URL_COMMENTS: usize = 8;
 const MAX_LINES: usize = 1 << 20;
 /// A line takes little time, but it is kept.
 const LINE_COST: u64 = 64;
+/// Stands for U+2028 and U+2029, which end a line in JavaScript.
+const SEPARATOR: u8 = 0x80;
 
 pub struct Script {
     pub url: String,
@@ -127,28 +130,31 @@ struct Scan {
     url_comments: Vec<u32>,
 }
 
+/// Bytes can be searched far more quickly than units. Past ASCII, only the ends of lines matter.
+fn as_ascii(unit: u16) -> u8 {
+    let other = if unit | 1 == 0x2029 { SEPARATOR } else { 0 };
+    if unit < 0x80 { unit as u8 } else { other }
+}
+
 impl Scan {
     fn of(source: &Text<'_>) -> Option<Self> {
-        const LINE_FEED: u16 = 0x0a;
-        const CARRIAGE_RETURN: u16 = 0x0d;
-        const EQUALS: u16 = b'=' as u16;
-        let marker = b"sourceURL=".map(u16::from);
-        let mut scan = Self::default();
+        const MARKER: &[u8] = b"sourceURL=";
+        let (mut scan, markers) = (Self::default(), memmem::Finder::new(MARKER));
         // Each block also has the end of the one before.
         for start in (0..source.length).step_by(BLOCK_UNITS as usize) {
-            let first = start.saturating_sub(marker.len() as u32);
-            let block = source.units(first..start + BLOCK_UNITS)?;
-            for (index, unit) in block.iter().enumerate().skip((start - first) as usize) {
+            let first = start.saturating_sub(MARKER.len() as u32 - 1);
+            let units = source.units(first..start + BLOCK_UNITS)?;
+            let block = Vec::from_iter(units.into_iter().map(as_ascii));
+            let breaks = memchr3_iter(b'\n', b'\r', SEPARATOR, &block);
+            for index in breaks.filter(|index| first + *index as u32 >= start) {
                 let next = first + index as u32 + 1;
-                match *unit {
-                    LINE_FEED if block[..index].ends_with(&[CARRIAGE_RETURN]) => {
-                        *scan.line_starts.last_mut()? = next;
-                    }
-                    LINE_FEED | CARRIAGE_RETURN | 0x2028 | 0x2029 => scan.line_starts.push(next),
-                    EQUALS if block[..=index].ends_with(&marker) => scan.url_comments.push(next),
-                    _ => {}
+                match block[..=index].ends_with(b"\r\n") {
+                    true => *scan.line_starts.last_mut()? = next,
+                    false => scan.line_starts.push(next),
                 }
             }
+            let values = markers.find_iter(&block).map(|it| first + (it + MARKER.len()) as u32);
+            scan.url_comments.extend(values);
             scan.url_comments.drain(..scan.url_comments.len().saturating_sub(MAX_URL_COMMENTS));
             if scan.line_starts.len() > MAX_LINES {
                 return None;
@@ -193,6 +199,23 @@ mod tests {
             self.put(address, [MAP + 1, 0, text.len() as u32].map(u32::to_le_bytes).as_flattened());
             self.put(address + 12, text.as_bytes());
             self.put(SCRIPT + field, &(address + 1).to_le_bytes());
+        }
+    }
+
+    #[test]
+    fn line_ends_and_url_comments_are_found_once_wherever_a_block_ends() {
+        let tail = "a\r\nb\rc\u{2028}\n\u{80}\u{10a}\u{2029}sourceURL=x\n";
+        for padding in BLOCK_UNITS - 30..BLOCK_UNITS + 2 {
+            let units = Vec::from_iter((" ".repeat(padding as usize) + tail).encode_utf16());
+            // Its map says that it is flat, with two bytes to a character.
+            let heap = Heap(Rc::new(vec![0; 0x12000].into()));
+            heap.put(0x1000, [MAP + 1, 0, units.len() as u32].map(u32::to_le_bytes).as_flattened());
+            heap.put(0x100c, &Vec::from_iter(units.into_iter().flat_map(u16::to_le_bytes)));
+            let reader = MemoryReader::new(Box::new(heap), crate::arch::HOST);
+            let string = Cage { reader: &reader, base: 0 }.strong(0x1001).unwrap();
+            let scan = Scan::of(&HeapString::of(string).unwrap().text(None).unwrap()).unwrap();
+            assert_eq!(scan.line_starts, [3, 5, 7, 8, 11, 23].map(|it| padding + it));
+            assert_eq!(scan.url_comments, [padding + 21]);
         }
     }
 
