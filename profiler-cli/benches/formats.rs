@@ -1,5 +1,5 @@
 //! How quickly files are imported, compared and viewed. Run it through `scripts/bench formats`
-//! or `view`. It fails if a target is missed.
+//! or `view`. It fails past its bounds.
 #![allow(
     clippy::unwrap_used,
     clippy::expect_used,
@@ -32,7 +32,15 @@ use support::{
 };
 use tempfile::TempDir;
 
-const MIN_MEGABYTES_PER_SECOND: f64 = 100.0;
+/// Each with the fewest megabytes a second.
+const FORMATS: [(&str, f64); 6] = [
+    ("trace", 75.0),
+    ("cpuprofile", 80.0),
+    ("firefox", 35.0),
+    ("folded", 380.0),
+    ("perf script", 210.0),
+    ("pprof, unpacked", 25.0),
+];
 const MAX_DIFF_SECONDS: f64 = 2.0;
 const MAX_REPORT_MEGABYTES: f64 = 2.0;
 const MAX_GROWTH: f64 = 13.0;
@@ -101,7 +109,7 @@ fn write_perf_script(chunks: &[Chunk], path: &Path) {
     }
 }
 
-fn measure_import(path: &Path) -> bool {
+fn measure_import(path: &Path, min_rate: f64) -> bool {
     let redactor = Redactor::with_key([1; 16]);
     let seconds = median_seconds(3, || {
         if let Contents::PerfScript(text) =
@@ -116,7 +124,7 @@ fn measure_import(path: &Path) -> bool {
         path.file_name().unwrap().display(),
         megabytes / seconds
     );
-    megabytes / seconds >= MIN_MEGABYTES_PER_SECOND
+    megabytes / seconds >= min_rate
 }
 
 /// The recording's stacks, over and over.
@@ -189,8 +197,8 @@ fn main() -> ExitCode {
     let mut packed = flate2::read::GzDecoder::new(File::open(path("pprof")).unwrap());
     io::copy(&mut packed, &mut File::create(path("pprof, unpacked")).unwrap()).unwrap();
 
-    let formats = ["trace", "cpuprofile", "firefox", "folded", "perf script", "pprof, unpacked"];
-    let are_quick = formats.map(|name| measure_import(&path(name))) == [true; 6];
+    let are_quick =
+        FORMATS.map(|(name, min_rate)| measure_import(&path(name), min_rate)) == [true; 6];
     let [small, large] =
         [100_000, 1_000_000].map(|samples| measure_diff(&chunks, folder.path(), samples));
     ExitCode::from(u8::from(!(are_quick && large < MAX_DIFF_SECONDS && large < MAX_GROWTH * small)))

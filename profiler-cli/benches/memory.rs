@@ -1,5 +1,5 @@
 //! The daemon's memory with many renderers, or through churn. Run it through
-//! `scripts/bench renderers` or `scripts/bench soak`. It fails if a target is missed.
+//! `scripts/bench renderers` or `scripts/bench soak`. It fails past its bounds.
 #![allow(
     clippy::unwrap_used,
     clippy::expect_used,

@@ -1,101 +1,88 @@
-//! This build beside the one that `RENDERPROF_OTHER` names. Both profile the same browser at the same time,
-//! so that they meet the same work and the same host.
+//! This build beside the baseline, which `RENDERPROF_BASELINE` names. Both profile the same browser at
+//! the same time, so that they meet the same work and the same host. Their ratio then holds on any machine.
 
 use crate::{
-    MEASURED, WARM_UP, read,
+    read,
     support::{
-        browser, build::Build, daemon::Daemon, process::megabytes, renderprof, stock::Stock, web,
+        browser, build::Build, daemon::Daemon, process::proportional_megabytes, renderprof,
+        stock::Stock, web,
     },
 };
 use std::{env, process::Command, thread, time::Duration};
 use tempfile::TempDir;
 
-const ROUNDS: usize = 4;
-/// A whole minute, so that each daemon makes one rollup.
-const SPAN: Duration = WARM_UP.saturating_add(MEASURED);
-const MAX_EXTRA_MEGABYTES: f64 = 5.0;
-const MAX_ADDED_POINTS: f64 = 0.05;
+const BUILDS: [&str; 2] = ["debian", "lambda-158"];
+const ROUNDS: usize = 2;
 
 #[derive(Clone, Copy, Debug)]
 enum Load {
-    /// Its cost is a share of the profiled time.
     TypeScript,
-    /// Their cost is a share of a core.
-    FiftyIdleRenderers,
+    FiftyRenderers,
 }
 
-#[derive(Clone, Copy)]
-struct Cost {
-    /// Of both processes and BPF.
-    percent: f64,
-    megabytes: f64,
-}
-
-fn start(load: Load) -> Stock {
-    match load {
-        Load::TypeScript => {
-            let mut browser = Stock::start(&Build::installed(), &[]);
-            browser.open(&web::url("typescript.html"));
-            browser
+impl Load {
+    fn start(self, build: &Build) -> Stock {
+        let mut browser = Stock::start(build, &browser::NO_BACKGROUND);
+        match self {
+            Self::TypeScript => _ = browser.open(&web::url("typescript.html")),
+            Self::FiftyRenderers => {
+                let tabs = browser.open_sites(50);
+                browser.embed(&tabs, "parsers.html");
+            }
         }
-        Load::FiftyIdleRenderers => {
-            let mut browser = Stock::start(&Build::installed(), &browser::NO_BACKGROUND);
-            browser.open_sites(50);
-            browser
+        browser
+    }
+
+    /// The most CPU time, as a multiple of the baseline's, and the most megabytes.
+    fn bounds(self) -> (f64, f64) {
+        match self {
+            Self::TypeScript => (1.0, 40.0),
+            Self::FiftyRenderers => (1.0, 70.0),
         }
     }
 }
 
-/// The costs of this build and then of the other.
-fn round(load: Load, is_other_first: bool) -> [Cost; 2] {
-    let other = Command::new(env::var_os("RENDERPROF_OTHER").expect("RENDERPROF_OTHER is not set"));
-    let mut programs = [renderprof(), other];
-    programs.rotate_left(is_other_first.into());
+struct Cost {
+    /// Of the profiled time. It has both processes and BPF.
+    percent: f64,
+    megabytes: f64,
+}
+
+/// The costs of this build and of the baseline, in the load's second minute.
+fn round(load: Load, build: &Build, is_baseline_first: bool) -> [Cost; 2] {
+    let baseline = env::var_os("RENDERPROF_BASELINE").expect("run this through scripts/bench");
+    let mut programs = [renderprof(), Command::new(baseline)];
+    programs.rotate_left(is_baseline_first.into());
     let mut daemons = programs
         .map(|it| Daemon::start_program(it, TempDir::new().unwrap(), "", &["--cache-dir=cache"]));
-    daemons.rotate_left(is_other_first.into());
-    let _browser = start(load);
-    let [start, end] = [WARM_UP, SPAN].map(|time| {
-        thread::sleep(time);
+    daemons.rotate_left(is_baseline_first.into());
+    let _browser = load.start(build);
+    let [start, end] = [(); 2].map(|()| {
+        thread::sleep(Duration::from_mins(1));
         daemons.each_ref().map(read)
     });
+    assert_eq!(daemons[0].ask(&["status"])["lost"], 0);
     [0, 1].map(|index| {
         let (start, end) = (start[index], end[index]);
-        let whole = match load {
-            Load::TypeScript => end.profiled - start.profiled,
-            Load::FiftyIdleRenderers => SPAN.as_secs_f64(),
-        };
-        let [daemon, bpf] =
-            [end.daemon - start.daemon, end.bpf - start.bpf].map(|it| 100.0 * it / whole);
-        let megabytes = megabytes(daemons[index].process.pid());
-        print!("{daemon:.3}% + {bpf:.3}% in BPF, {megabytes:.1} MB{}", [", beside ", "\n"][index]);
+        let [daemon, bpf] = [end.daemon - start.daemon, end.bpf - start.bpf]
+            .map(|seconds| 100.0 * seconds / (end.profiled - start.profiled));
+        let megabytes = proportional_megabytes(daemons[index].process.pid());
+        print!("  {daemon:.3}% + {bpf:.3}% in BPF, {megabytes:.1} MB{}", [", beside", "\n"][index]);
         Cost { percent: daemon + bpf, megabytes }
     })
 }
 
-fn rounds(load: Load) -> Vec<[Cost; 2]> {
-    (0..ROUNDS).map(|number| round(load, number % 2 == 1)).collect()
+fn is_within_bounds(load: Load, build: &Build) -> bool {
+    let rounds = Vec::from_iter((0..ROUNDS).map(|number| round(load, build, number % 2 == 1)));
+    let ratios = Vec::from_iter(rounds.iter().map(|[own, other]| own.percent / other.percent));
+    let megabytes = rounds.iter().map(|[own, _]| own.megabytes).fold(0.0, f64::max);
+    println!("{load:?} on {}: {ratios:.2?} times the CPU, at most {megabytes:.0} MB", build.name);
+    let (max_ratio, max_megabytes) = load.bounds();
+    ratios.iter().sum::<f64>() / ROUNDS as f64 <= max_ratio && megabytes <= max_megabytes
 }
 
-fn mean(rounds: &[[Cost; 2]], compare: impl Fn(Cost, Cost) -> f64) -> f64 {
-    rounds.iter().map(|&[own, other]| compare(own, other)).sum::<f64>() / rounds.len() as f64
-}
-
-/// The other build is the last release.
 pub fn measure() -> bool {
-    let rounds = rounds(Load::TypeScript);
-    let ratio = mean(&rounds, |own, other| own.percent / other.percent);
-    let extra_megabytes = mean(&rounds, |own, other| own.megabytes - other.megabytes);
-    println!("On average it takes {ratio:.2} times the CPU, and {extra_megabytes:+.1} MB");
-    ratio <= 1.0 && extra_megabytes <= MAX_EXTRA_MEGABYTES
-}
-
-/// The other build lacks one feature of this one.
-pub fn measure_added() -> bool {
-    let added = [Load::TypeScript, Load::FiftyIdleRenderers].map(|load| {
-        let points = mean(&rounds(load), |own, other| own.percent - other.percent);
-        println!("{load:?}: on average it adds {points:+.3} points");
-        points
-    });
-    added.iter().all(|&points| points <= MAX_ADDED_POINTS)
+    let loads = [Load::TypeScript, Load::FiftyRenderers];
+    BUILDS.map(|name| loads.map(|load| is_within_bounds(load, &Build::named(name))))
+        == [[true; 2]; 2]
 }

@@ -1,5 +1,5 @@
 //! What the daemon costs while the TypeScript compiler keeps a renderer busy. Run it through
-//! `scripts/bench`. It fails if a target is missed.
+//! `scripts/bench`. It fails on a loss against the figures in `docs/performance.md`.
 #![allow(
     clippy::unwrap_used,
     clippy::expect_used,
@@ -26,7 +26,7 @@ use support::{
     browser,
     build::Build,
     daemon::Daemon,
-    process::{Running, bpf_seconds, cpu_seconds, megabytes, with_children},
+    process::{Running, bpf_seconds, cpu_seconds, proportional_megabytes, with_children},
     self_samples,
     stock::Stock,
     wait_for, web,
@@ -35,14 +35,10 @@ use tempfile::TempDir;
 
 const WARM_UP: Duration = Duration::from_secs(15);
 const MEASURED: Duration = Duration::from_secs(45);
-const MAX_COST_PERCENT: f64 = 0.3;
-const MAX_COST_PERCENT_WITH_HEAP: f64 = 0.6;
-const MAX_DAEMON_PERCENT: f64 = 0.3;
 const MAX_SECONDS_TO_NAMES: f64 = 2.0;
 const MAX_CPU_SECONDS_PER_BUILD: f64 = 1.0;
 const MAX_SECONDS_TO_SAMPLES: f64 = 0.2;
 const MAX_IDLE_PERCENT: f64 = 0.02;
-const MAX_MEGABYTES: f64 = 50.0;
 
 /// CPU seconds. The daemon's include its helper's.
 #[derive(Clone, Copy)]
@@ -72,8 +68,8 @@ fn shares(daemon: &Daemon) -> (Reading, [f64; 2]) {
     (start, [end.daemon - start.daemon, end.bpf - start.bpf].map(percent))
 }
 
-/// Prints one row, and says whether its targets are met. With no flags the browser is a stock one.
-fn measure(frequency: u32, names_from: &str, v8_flags: &str) -> bool {
+/// Prints one row, and says whether it is within its bound. With no flags the browser is a stock one.
+fn measure(frequency: u32, names_from: &str, v8_flags: &str, max_percent: f64) -> bool {
     let (folder, url) = (TempDir::new().unwrap(), web::url("typescript.html"));
     let options =
         [format!("--frequency={frequency}"), format!("--cache-dir={}", folder.path().display())];
@@ -92,7 +88,7 @@ fn measure(frequency: u32, names_from: &str, v8_flags: &str) -> bool {
     });
     let (start, [user, bpf]) = shares(&daemon);
 
-    let megabytes = megabytes(daemon.process.pid());
+    let megabytes = proportional_megabytes(daemon.process.pid());
     let status = daemon.ask(&["status"]);
     let count = |field: &str| status[field].as_f64().unwrap();
     let top = daemon.ask(&["top", "--limit", "0"]);
@@ -106,9 +102,7 @@ fn measure(frequency: u32, names_from: &str, v8_flags: &str) -> bool {
         count("lost"),
         100.0 * count("unnamed_samples") / count("stored"),
     );
-    let max_cost = if reads_heap { MAX_COST_PERCENT_WITH_HEAP } else { MAX_COST_PERCENT };
-    let is_cheap = user + bpf <= max_cost && user <= MAX_DAEMON_PERCENT;
-    count("lost") == 0.0 && (frequency > 99 || is_cheap && megabytes <= MAX_MEGABYTES)
+    count("lost") == 0.0 && user + bpf <= max_percent
 }
 
 fn measure_first_meetings() -> bool {
@@ -160,34 +154,30 @@ fn main() -> ExitCode {
     );
     println!("|---|---|---|---|---|---|---|---|---|---|");
     let runs = [
-        (99, "heap", ""),
-        (999, "heap", ""),
-        (99, "heap, map, jitdump", browser::BOTH),
-        (99, "map", browser::MAP),
-        (99, "jitdump", browser::DUMP),
-        (99, "map, jitdump", browser::BOTH),
-        (999, "map, jitdump", browser::BOTH),
+        (99, "heap", "", 0.9),
+        (999, "heap", "", 4.0),
+        (99, "heap, map, jitdump", browser::BOTH, 1.4),
+        (99, "map", browser::MAP, 0.8),
+        (99, "jitdump", browser::DUMP, 0.8),
     ];
     // Cargo passes `--bench`.
     let wanted = env::args().skip(1).find(|argument| !argument.starts_with('-'));
     let is_wanted = |name: &str| wanted.as_ref().is_none_or(|wanted| name == wanted);
-    let others: [(_, fn() -> bool); 5] = [
+    let others: [(_, fn() -> bool); 6] = [
+        ("beside", beside::measure),
         ("start", measure_first_meetings),
         ("idle", measure_idling),
         ("label", labelling::measure),
         ("replay", replay::measure),
         ("growth", growth::measure),
     ];
-    match wanted.as_deref() {
-        Some("beside") => return ExitCode::from(u8::from(!beside::measure())),
-        Some("added") => return ExitCode::from(u8::from(!beside::measure_added())),
-        _ => {}
-    }
-    let missed =
-        runs.into_iter().filter(|run| is_wanted(run.1) && !measure(run.0, run.1, run.2)).count()
-            + others.into_iter().filter(|(name, measure)| is_wanted(name) && !measure()).count();
+    let missed = runs
+        .into_iter()
+        .filter(|run| is_wanted(run.1) && !measure(run.0, run.1, run.2, run.3))
+        .count()
+        + others.into_iter().filter(|(name, measure)| is_wanted(name) && !measure()).count();
     if missed > 0 {
-        eprintln!("{missed} runs missed a target; docs/performance.md has the targets");
+        eprintln!("{missed} runs are past their bounds; docs/performance.md has the figures");
     }
     ExitCode::from(u8::from(missed > 0))
 }

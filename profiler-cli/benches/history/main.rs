@@ -1,5 +1,5 @@
 //! How large history is, and how quickly it answers. Run it through `scripts/bench size`,
-//! `history`, `history growth`, `history overview` or `fleet`. It fails if a target is missed.
+//! `history`, `history growth`, `history overview` or `fleet`. It fails past its bounds.
 #![allow(
     clippy::unwrap_used,
     clippy::expect_used,
@@ -26,6 +26,7 @@ use tempfile::TempDir;
 
 const MAX_BYTES_PER_SAMPLE: f64 = 32.0;
 const MAX_SECONDS: f64 = 1.0;
+const MAX_SECONDS_WITH_A_MILLION_JOBS: f64 = 2.0;
 
 fn busy_browser() -> Stock {
     let mut browser = Stock::start(&Build::installed(), &[]);
@@ -118,8 +119,8 @@ fn measure_day(recordings: &Recordings, jobs: u64) -> bool {
     time("one job's functions, sought in the whole day", &["top", "--label", &label]);
     let loses_nothing = loses_nothing_to_queries(&daemon);
     println!("  peak memory: {:.0} MB", peak_megabytes(daemon.process.pid()));
-    // Reading takes time for each process and minute, so the targets are for the first day.
-    loses_nothing && (jobs >= 1_000_000 || handlers.max(functions) <= MAX_SECONDS)
+    let most = if jobs < 1_000_000 { MAX_SECONDS } else { MAX_SECONDS_WITH_A_MILLION_JOBS };
+    loses_nothing && handlers.max(functions) <= most
 }
 
 /// Fifty renderers share two busy cores for a day.

@@ -141,6 +141,15 @@ pub fn megabytes(pid: u32) -> f64 {
     with_children(pid).into_iter().map(|pid| status(pid).vmrss.unwrap() as f64 * 1024.0 / 1e6).sum()
 }
 
+/// The same as PSS, in which a page counts only for its share.
+pub fn proportional_megabytes(pid: u32) -> f64 {
+    let bytes = with_children(pid).into_iter().map(|pid| {
+        let sums = procfs::process::Process::new(pid as i32).unwrap().smaps_rollup().unwrap();
+        sums.memory_map_rollup.0[0].extension.map["Pss"]
+    });
+    bytes.sum::<u64>() as f64 / 1e6
+}
+
 pub fn peak_megabytes(pid: u32) -> f64 {
     with_children(pid).into_iter().map(|pid| status(pid).vmhwm.unwrap() as f64 * 1024.0 / 1e6).sum()
 }
