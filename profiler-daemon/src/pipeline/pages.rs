@@ -48,14 +48,15 @@ impl Pages {
     /// Takes the origins of the main thread's new samples, and says whether they stand in for a reading of the
     /// list. Opening a page takes that thread's time outside the scripts of the old one.
     pub fn note_unchanged(&mut self, origins: &[Option<&str>], now: MonotonicNs) -> bool {
-        let is_confirmed = |(page, read): &&(OpenPage, MonotonicNs)| {
+        let is_confirmed = |(page, read): &(OpenPage, MonotonicNs)| {
             now.since(*read) < BETWEEN_LISTINGS
                 && page.origin.is_some()
                 && !origins.is_empty()
                 && origins.iter().all(|origin| *origin == page.origin.as_deref())
         };
-        let confirmed = self.only_page.as_ref().filter(is_confirmed).map(|(page, _)| page.clone());
-        confirmed.map(|page| self.note_open(vec![page], now)).is_some()
+        // The next reading may have to wait, and the doubt must last until it comes.
+        self.only_page = self.only_page.take().filter(is_confirmed);
+        self.only_page.clone().map(|(page, _)| self.note_open(vec![page], now)).is_some()
     }
 
     fn note_open(&mut self, listed: Vec<OpenPage>, now: MonotonicNs) {
@@ -148,6 +149,7 @@ mod tests {
             let mut pages = Pages::default();
             pages.note_listed(listed.iter().map(open).collect(), time(100));
             assert_eq!(pages.note_unchanged(sampled, time(seconds)), is_unchanged, "{sampled:?}");
+            assert_eq!(pages.note_unchanged(&[first], time(seconds)), is_unchanged, "{sampled:?}");
         }
     }
 }
