@@ -61,7 +61,7 @@ fn round(load: Load, build: &Build, is_baseline_first: bool) -> [Cost; 2] {
         thread::sleep(Duration::from_mins(1));
         daemons.each_ref().map(read)
     });
-    assert_eq!(daemons[0].ask(&["status"])["lost"], 0);
+    daemons.iter().for_each(|daemon| assert_eq!(daemon.ask(&["status"])["lost"], 0));
     [0, 1].map(|index| {
         let (start, end) = (start[index], end[index]);
         let [daemon, bpf] = [end.daemon - start.daemon, end.bpf - start.bpf]

@@ -39,6 +39,7 @@ const MAX_SECONDS_TO_NAMES: f64 = 2.0;
 const MAX_CPU_SECONDS_PER_BUILD: f64 = 1.0;
 const MAX_SECONDS_TO_SAMPLES: f64 = 0.2;
 const MAX_IDLE_PERCENT: f64 = 0.02;
+const MAX_MEGABYTES: f64 = 50.0;
 
 /// CPU seconds. The daemon's include its helper's.
 #[derive(Clone, Copy)]
@@ -102,7 +103,9 @@ fn measure(frequency: u32, names_from: &str, v8_flags: &str, max_percent: f64) -
         count("lost"),
         100.0 * count("unnamed_samples") / count("stored"),
     );
-    count("lost") == 0.0 && user + bpf <= max_percent
+    count("lost") == 0.0
+        && user + bpf <= max_percent
+        && (frequency > 99 || megabytes <= MAX_MEGABYTES)
 }
 
 fn measure_first_meetings() -> bool {
@@ -171,6 +174,8 @@ fn main() -> ExitCode {
         ("replay", replay::measure),
         ("growth", growth::measure),
     ];
+    let mut names = runs.iter().map(|run| run.1).chain(others.map(|(name, _)| name));
+    assert!(names.any(is_wanted), "no benchmark is named {wanted:?}");
     let missed = runs
         .into_iter()
         .filter(|run| is_wanted(run.1) && !measure(run.0, run.1, run.2, run.3))
