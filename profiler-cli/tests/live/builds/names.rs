@@ -50,6 +50,21 @@ fn a_real_library_has_v8s_names_and_places_and_its_tiers() {
 }
 
 #[test]
+fn functions_are_named_though_a_top_level_ran_alone_at_first() {
+    for_each_build(|build| {
+        let mut browser = Stock::start(build, &[]);
+        let tab = browser.open(&web::url("idle.html"));
+        let recording = Recording::during(&mut browser, &[], |browser| {
+            browser.evaluate(&tab, "for (var end = Date.now() + 2000; Date.now() < end; );");
+            browser.evaluate(&tab, "embed('parsers.html', 2000)");
+        });
+        let (chunks, origin) = (recording.chunks(), web::origin());
+        let (share, frames) = named_frames(main_stacks(&chunks, &origin).flatten());
+        assert!(share >= 99.0 && frames > 5000, "{share}% of {frames}: {}", recording.log);
+    });
+}
+
+#[test]
 fn every_form_of_function_has_v8s_name_and_place_while_the_collector_moves_them() {
     for_each_build(|build| {
         let mut browser = Stock::start(build, &[]);

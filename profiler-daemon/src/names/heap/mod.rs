@@ -94,6 +94,8 @@ pub struct Heap {
     /// Those found in other processes of the same build.
     of_build: Layout,
     trials: Trials,
+    /// A script's top level has a scope of another shape, so the first true function must test the layout again.
+    knows_only_top_levels: bool,
     /// By thread id.
     isolates: FxHashMap<u32, Isolate>,
     code: CodeTable,
@@ -125,6 +127,7 @@ impl Heap {
             layout,
             of_build,
             trials,
+            knows_only_top_levels: false,
             isolates,
             code,
             wasm: WasmModules::default(),

@@ -46,9 +46,15 @@ impl Heap {
         let Some(first) = witnesses().find(has_isolate) else { return };
         let tid = first.sample.header.tid;
         let Some(isolate) = self.isolates.get(&tid).map(|isolate| isolate.address) else { return };
+        let own = || witnesses().filter(|it| it.sample.header.tid == tid).take(64 * MAX_WITNESSES);
+        let is_function = |witness: Witness<'_>| {
+            witness.function(&self.reader, &layout).is_some_and(|it| !it.is_top_level())
+        };
+        if self.knows_only_top_levels && own().any(is_function) {
+            self.trials.sources = Trial::default();
+        }
         if self.trials.sources.is_due(now) || self.trials.strings.is_due(now) {
-            let own = witnesses().filter(|witness| witness.sample.header.tid == tid);
-            self.learn_names(own.take(64 * MAX_WITNESSES).collect(), isolate, &layout, now);
+            self.learn_names(own().collect(), isolate, &layout, now);
         }
         let floor = |address| Some(space.generated_code(address)?.start);
         if self.trials.code.is_due(now) {
@@ -157,6 +163,7 @@ impl Heap {
             );
         }
         if self.trials.sources.is_due(now) && !functions.is_empty() {
+            self.knows_only_top_levels = functions.iter().all(|function| function.is_top_level());
             let table =
                 self.layout.strings.and_then(|layout| StringTable::of(reader, isolate, layout));
             self.layout.sources = self.trials.sources.run(
