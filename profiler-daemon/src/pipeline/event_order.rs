@@ -6,6 +6,9 @@ use crate::{
 };
 use std::ops::Range;
 
+/// A ring with no room for one deep stack still takes about so many shallow ones.
+const MAX_STRAGGLERS: usize = 64;
+
 #[derive(Default)]
 pub struct EventOrder {
     /// Events past the horizon, before which others may still arrive.
@@ -32,13 +35,37 @@ impl EventOrder {
     }
 }
 
-/// From a sample to the next, or to `now`. Lost samples have no times, and this is when a full
-/// buffer took none.
+/// Lost samples have no times, and this is when a full buffer took none, or only a few small ones.
 pub fn longest_silence(sorted: &[Event], now: MonotonicNs) -> Range<MonotonicNs> {
     let is_tick =
         |event: &&Event| matches!(event, Event::Sample(it) if it.occasion == Occasion::Tick);
-    let times = sorted.iter().filter(is_tick).map(Event::time);
-    let silences = times.clone().zip(times.skip(1).chain([now]));
-    let (start, end) = silences.max_by_key(|(start, end)| end.since(*start)).unwrap_or((now, now));
-    start..end
+    let times = Vec::from_iter(sorted.iter().filter(is_tick).map(Event::time).chain([now]));
+    silence_among(&times).unwrap_or(now..now)
+}
+
+fn silence_among(times: &[MonotonicNs]) -> Option<Range<MonotonicNs>> {
+    let pauses = || times.array_windows().map(|[start, end]| end.since(*start)).enumerate();
+    let (middle, longest) = pauses().max_by_key(|(_, length)| *length)?;
+    let mut parts = pauses().filter(|(index, length)| {
+        index.abs_diff(middle) <= MAX_STRAGGLERS && *length >= longest / 10
+    });
+    let (first, _) = parts.next()?;
+    let last = parts.next_back().map_or(first, |(index, _)| index);
+    Some(times[first]..times[last + 1])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_few_samples_that_got_through_do_not_end_a_silence() {
+        let silence = |parts: &[Range<u64>]| {
+            let times = Vec::from_iter(parts.iter().cloned().flatten().map(MonotonicNs));
+            silence_among(&times).map(|found| found.start.0..found.end.0)
+        };
+        assert_eq!(silence(&[0..200, 6000..6200]), Some(199..6000));
+        assert_eq!(silence(&[0..200, 2000..2003, 5000..5001, 6000..6200]), Some(199..6000));
+        assert_eq!(silence(&[0..200, 2000..2200, 6000..6200]), Some(2199..6000));
+    }
 }
