@@ -74,8 +74,12 @@ fn a_loop_is_one_stall_that_is_running_starved_or_throttled() {
         pin(page.pid, &all);
         drop(rivals);
 
-        let (quota, since) = (Cgroup::with_cpu_percent(20), now());
+        let quota = Cgroup::with_cpu_percent(20);
         quota.take(page.pid);
+        // Waits have no known cause until the daemon has first read the new cgroup.
+        scene.run(&page, "loop(500)");
+        scene.daemon.drain();
+        let since = now();
         let stall = loop_for_4_seconds(&mut scene, &page);
         assert_eq!(stall["cause"], "throttled");
         let listed = scene.daemon.ask(&["processes", "--page", &page.origin, "--since", &since]);
