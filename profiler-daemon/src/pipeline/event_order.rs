@@ -47,7 +47,7 @@ fn silence_among(times: &[MonotonicNs]) -> Option<Range<MonotonicNs>> {
     let pauses = || times.array_windows().map(|[start, end]| end.since(*start)).enumerate();
     let (middle, longest) = pauses().max_by_key(|(_, length)| *length)?;
     let mut parts = pauses().filter(|(index, length)| {
-        index.abs_diff(middle) <= MAX_STRAGGLERS && *length >= longest / 10
+        index.abs_diff(middle) <= MAX_STRAGGLERS && *length >= longest / 5
     });
     let (first, _) = parts.next()?;
     let last = parts.next_back().map_or(first, |(index, _)| index);
