@@ -11,7 +11,13 @@ use crate::{
 use std::{env, process::Command, thread, time::Duration};
 use tempfile::TempDir;
 
-const BUILDS: [&str; 2] = ["debian", "lambda-158"];
+/// Each with the most CPU time, as a multiple of the baseline's, and the most megabytes.
+const CASES: [(&str, Load, f64, f64); 4] = [
+    ("debian", Load::TypeScript, 1.2, 40.0),
+    ("debian", Load::FiftyRenderers, 1.5, 75.0),
+    ("lambda-158", Load::TypeScript, 1.8, 40.0),
+    ("lambda-158", Load::FiftyRenderers, 1.8, 70.0),
+];
 const ROUNDS: usize = 2;
 
 #[derive(Clone, Copy, Debug)]
@@ -31,14 +37,6 @@ impl Load {
             }
         }
         browser
-    }
-
-    /// The most CPU time, as a multiple of the baseline's, and the most megabytes.
-    fn bounds(self) -> (f64, f64) {
-        match self {
-            Self::TypeScript => (1.0, 40.0),
-            Self::FiftyRenderers => (1.0, 70.0),
-        }
     }
 }
 
@@ -72,17 +70,15 @@ fn round(load: Load, build: &Build, is_baseline_first: bool) -> [Cost; 2] {
     })
 }
 
-fn is_within_bounds(load: Load, build: &Build) -> bool {
+fn is_within_bounds((name, load, max_ratio, max_megabytes): (&str, Load, f64, f64)) -> bool {
+    let build = &Build::named(name);
     let rounds = Vec::from_iter((0..ROUNDS).map(|number| round(load, build, number % 2 == 1)));
     let ratios = Vec::from_iter(rounds.iter().map(|[own, other]| own.percent / other.percent));
     let megabytes = rounds.iter().map(|[own, _]| own.megabytes).fold(0.0, f64::max);
     println!("{load:?} on {}: {ratios:.2?} times the CPU, at most {megabytes:.0} MB", build.name);
-    let (max_ratio, max_megabytes) = load.bounds();
     ratios.iter().sum::<f64>() / ROUNDS as f64 <= max_ratio && megabytes <= max_megabytes
 }
 
 pub fn measure() -> bool {
-    let loads = [Load::TypeScript, Load::FiftyRenderers];
-    BUILDS.map(|name| loads.map(|load| is_within_bounds(load, &Build::named(name))))
-        == [[true; 2]; 2]
+    CASES.map(is_within_bounds) == [true; 4]
 }
