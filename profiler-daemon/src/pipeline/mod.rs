@@ -152,7 +152,8 @@ impl Pipeline {
 
         self.look_at_main_threads(&mut batch.events, now);
         let events = self.order.sort(batch.events, now);
-        let silence = event_order::longest_silence(&events, now);
+        let silence =
+            (batch.losses.total() > 0).then(|| event_order::longest_silence(&events, now));
         for event in events {
             match event {
                 Event::Sample(sample) => self.add_sample(sample, now, &mut output),
@@ -170,7 +171,9 @@ impl Pipeline {
         }
         // Opens the seconds that have no samples, too.
         self.timeline.second_at(now);
-        self.timeline.add_losses(batch.losses, silence);
+        if let Some(silence) = silence {
+            self.timeline.add_losses(batch.losses, silence);
+        }
 
         self.processes.settle(now);
         // A process's type may show that it is not to be profiled after all.
