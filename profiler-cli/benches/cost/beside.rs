@@ -1,5 +1,5 @@
 //! This build beside the baseline, which `RENDERPROF_BASELINE` names. Both profile the same browser at
-//! the same time, so that they meet the same work and the same host. Their ratio then holds on any machine.
+//! the same time, so that they meet the same work and the same host. Their ratio varies less than their costs do.
 
 use crate::{
     read,
