@@ -229,7 +229,9 @@ impl OpenSecond {
         let mut thread_at = |builder: &mut ChunkBuilder<'_>, index: usize, time: MonotonicNs| {
             let key @ (id, ..) = &self.threads[index];
             let changes = label_changes[index].as_ref()?.partition_point(|change| *change <= time);
-            *thread_ids.entry((index, changes)).or_insert_with(|| {
+            // What came too late for its own second may be of an earlier job, so it speaks for no other.
+            let straggler = (!span.contains(&time)).then_some(time.0);
+            *thread_ids.entry((index, changes, straggler)).or_insert_with(|| {
                 let life = processes.get(*id)?;
                 let thread =
                     describe(key, life, targets.get(id)?, self.start, served.describe(life, time)?);

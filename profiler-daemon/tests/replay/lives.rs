@@ -6,7 +6,7 @@ use crate::{
 };
 use renderprof_daemon::{
     capture::Backlog,
-    event::{Batch, Change},
+    event::{Batch, Change, Event, Labelling},
 };
 use rustix::fs::{CWD, FileType, Mode, mknodat};
 use std::{collections::BTreeSet, os::unix::fs::symlink, time::Duration};
@@ -126,4 +126,25 @@ fn a_step_of_the_wall_clock_moves_new_samples_only() {
     let times: Vec<_> =
         host.chunks.iter().flat_map(|chunk| chunk.samples().map(|sample| sample.time.0)).collect();
     assert_eq!((times[0] - times[1] + 500_000_000) / 1_000_000_000, 3598);
+}
+
+#[test]
+fn a_straggler_from_the_last_job_does_not_give_it_the_next_jobs_second() {
+    let mut host = Host::new();
+    let start = host.now();
+    let after = |milliseconds| start.plus(Duration::from_millis(milliseconds));
+    for (time, job) in [(after(0), "a"), (after(1000), "b")] {
+        let labels = [("job".to_owned(), job.to_owned())].into();
+        let labelling = Labelling { labels, from_start: false, done: Box::new(|_| ()) };
+        let change = Change::Labelled(Box::new(labelling));
+        host.batch.events.push(Event::Process { time, pid: PID, change });
+    }
+    host.skipped = Duration::from_secs(2);
+    host.drain();
+    for time in [after(500), host.now()] {
+        host.sample_at(time, PID, &[0x1000]);
+    }
+    host.finish();
+    let samples = host.chunks.iter().flat_map(|chunk| chunk.samples());
+    assert_eq!(Vec::from_iter(samples.map(|it| &it.thread.process.labels["job"])), ["a", "b"]);
 }
