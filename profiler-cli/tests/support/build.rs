@@ -31,9 +31,9 @@ impl Build {
         Self::named("debian")
     }
 
-    /// The installed one, and the oldest that Debian offers.
+    /// The installed one, and in the full counts also the oldest that Debian offers.
     pub fn of_debian() -> Vec<Self> {
-        Self::all_of("debian debian-older")
+        Self::all_of(&["debian", "debian-older"][..super::count(1, 2)].join(" "))
     }
 
     /// Those in `RENDERPROF_BUILDS`: names from `builds.txt`, Debian's, or paths of executables.
@@ -41,7 +41,7 @@ impl Build {
         Self::all_of(&env::var("RENDERPROF_BUILDS").unwrap_or(IN_CI.to_owned()))
     }
 
-    fn all_of(names: &str) -> Vec<Self> {
+    pub fn all_of(names: &str) -> Vec<Self> {
         let has_older = || {
             fs::read_dir(tools().join("older-chromium")).expect("run scripts/setup test").count()
                 > 0

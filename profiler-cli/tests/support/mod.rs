@@ -102,8 +102,17 @@ pub fn self_samples(answer: &Value, name: &str) -> u64 {
 
 /// Polls until the condition gives a value.
 #[track_caller]
-pub fn wait_for<Found>(what: &str, mut condition: impl FnMut() -> Option<Found>) -> Found {
-    let deadline = Instant::now() + USUAL_PATIENCE;
+pub fn wait_for<Found>(what: &str, condition: impl FnMut() -> Option<Found>) -> Found {
+    wait_within(USUAL_PATIENCE, what, condition)
+}
+
+#[track_caller]
+pub fn wait_within<Found>(
+    patience: Duration,
+    what: &str,
+    mut condition: impl FnMut() -> Option<Found>,
+) -> Found {
+    let deadline = Instant::now() + patience;
     loop {
         if let Some(found) = condition() {
             return found;

@@ -9,7 +9,7 @@ use crate::{
         cgroup::Cgroup,
         daemon::Daemon,
         process::{Running, status},
-        wait_for, web,
+        self_samples, wait_for, web,
     },
 };
 use rustix::process::{Pid, Signal, kill_process};
@@ -50,12 +50,19 @@ fn busy_page(scene: &mut Scene) -> Page {
 #[test]
 fn each_of_the_five_ends_is_told_with_its_function_and_its_peak() {
     for_each_build(|build| {
-        let mut scene = Scene::new(build, &["--js-flags=--max-old-space-size=200"]);
+        let mut scene = Scene::new(build, &["--js-flags=--max-old-space-size=400"]);
         let page = scene.open();
         scene.begin(&page, "hoard()");
         assert_eq!(wait_for_end(&scene, page.pid), json!(["heap-limit", "SIGTRAP", "hoard"]));
 
         let (page, limit) = (scene.open(), Cgroup::with_megabytes(200));
+        // The kill comes within 0.1 s, which is too soon to read a function that was never sampled.
+        wait_for("a sample of the leak", || {
+            scene.run(&page, "leak(50)");
+            scene.daemon.drain();
+            let top = scene.daemon.ask(&["top", "--page", &page.origin]);
+            (self_samples(&top, "leak") > 0).then_some(())
+        });
         limit.take(page.pid);
         scene.begin(&page, "leak(2000)");
         assert_eq!(wait_for_end(&scene, page.pid), json!(["out-of-memory", "SIGKILL", "leak"]));

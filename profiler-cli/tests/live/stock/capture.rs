@@ -77,7 +77,7 @@ fn builtins(tables: &Value, pid: u32) -> Range<u64> {
 #[test]
 #[ignore = "writes into the repository"]
 fn capture_snapshots() {
-    for build in Build::of_debian() {
+    for build in Build::all_of("debian debian-older") {
         let mut browser = Stock::start(&build, &[]);
         let tab = browser.open(&web::url("idle.html"));
         browser.evaluate(&tab, "embed('forms.html').then(() => embed('inlined.html'))");

@@ -1,4 +1,4 @@
-//! A stock browser: sandboxed, not root's, with no flags, in each version that Debian offers.
+//! A stock browser: sandboxed, not root's, with no flags, as Debian ships it.
 
 mod brief;
 mod capture;

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     Recording,
     support::{
-        self, browser, build::Build, rows, self_samples, stacks, stock::Stock, wait_for, web,
+        self, browser, build::Build, rows, self_samples, stacks, stock::Stock, wait_within, web,
     },
 };
 use renderprof_core::profile::{Category, Frame, FrameKind};
@@ -17,6 +17,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
     path::Path,
+    time::Duration,
 };
 
 pub fn counts<Key: Ord>(keys: impl IntoIterator<Item = Key>) -> BTreeMap<Key, u32> {
@@ -158,7 +159,7 @@ fn a_script_whose_text_is_compressed_gives_character_offsets() {
         let tab = browser.open(&web::url("forms.html"));
         let offset = browser.evaluate(&tab, "inLargeScript(1), largeScript.indexOf('(')");
         browser.open(&web::url("idle.html"));
-        let top = wait_for("Blink to compress the script", || {
+        let top = wait_within(Duration::from_mins(3), "Blink to compress the script", || {
             // Blink does so by itself a minute after the tab is hidden.
             for state in ["frozen", "active"] {
                 browser.call(Some(&tab), "Page.setWebLifecycleState", json!({"state": state}));

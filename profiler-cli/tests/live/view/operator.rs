@@ -9,7 +9,7 @@ use std::net::TcpListener;
 
 #[test]
 fn a_hot_job_a_blocked_renderer_and_a_death_are_found_from_the_first_screen() {
-    let mut scene = Scene::new(&Build::installed(), &["--js-flags=--max-old-space-size=200"]);
+    let mut scene = Scene::new(&Build::installed(), &["--js-flags=--max-old-space-size=400"]);
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let [hot, hanging, dying, late] = [(); 4].map(|()| scene.open());
     for (page, job) in
