@@ -72,6 +72,15 @@ impl Recorder {
     /// Takes every second in order, with samples or without.
     pub fn add(&mut self, chunk: &Chunk) {
         self.seconds += 1;
+        // A stall counts as over once history reaches past its end, so it must grow first.
+        let mut stalls = self.stalls.add(chunk);
+        stalls.extend(self.stalls.open());
+        if !stalls.is_empty() {
+            self.complain(
+                "store a stall",
+                self.history.ledger(|ledger| ledger.put_stalls(&stalls)),
+            );
+        }
         let is_time_for_chores = self.seconds % SECONDS_BETWEEN_CHORES == 1;
         let may_try = self.history.state().write_error.is_none() || is_time_for_chores;
         match may_try.then(|| self.store(chunk, is_time_for_chores)) {
@@ -81,14 +90,6 @@ impl Recorder {
             Some(Ok(())) => {}
             Some(Err(cause)) => self.fail(chunk, &cause),
             None => self.history.count_unwritten(chunk),
-        }
-        let mut stalls = self.stalls.add(chunk);
-        stalls.extend(self.stalls.open());
-        if !stalls.is_empty() {
-            self.complain(
-                "store a stall",
-                self.history.ledger(|ledger| ledger.put_stalls(&stalls)),
-            );
         }
         self.set_suspects_aside();
         if is_time_for_chores {

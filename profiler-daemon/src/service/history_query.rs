@@ -280,6 +280,8 @@ impl HistoryQuery {
         outlet: &mut Outlet<proto::GetStallsResponse>,
     ) -> ControlFlow<()> {
         let (mut batches, mut left) = (Batches::default(), at_most(limit));
+        // Taken later, it could reach past a stall that has grown since, which would then seem over.
+        let mut coverage = self.history.coverage(&self.selection, false);
         let read = self.history.stalls(&self.selection, longer_than, |stall| {
             if let Some(stalls) = batches.push(wire::encode_stall(&stall)) {
                 outlet.send(proto::GetStallsResponse { stalls, coverage: None })?;
@@ -287,7 +289,6 @@ impl HistoryQuery {
             left -= 1;
             if left == 0 { ControlFlow::Break(()) } else { outlet.may_go_on() }
         });
-        let mut coverage = self.history.coverage(&self.selection, false);
         coverage.incomplete = read.is_err();
         if let Some((held, since)) = coverage.held.clone().zip(self.history.stalls_since()) {
             // Stalls can outlast their slices, or go sooner.
