@@ -131,7 +131,7 @@ impl Server<'_> {
                 answer(found, file)
             }
             Request::FreeV8File { ticket, until } => {
-                self.tickets.get(&ticket).ok_or(Refusal::UnknownTicket)?.free_until(until)?;
+                self.tickets.get_mut(&ticket).ok_or(Refusal::UnknownTicket)?.free_until(until)?;
                 answer((), None)
             }
             Request::ReleaseV8File { ticket, delete_unless_written_after: time } => {

@@ -89,6 +89,8 @@ pub struct Disposable {
     file: File,
     folder: File,
     name: String,
+    /// Freeing counts as a write. These are the file's times of change before and after it was last freed.
+    last_freeing: Option<[SystemTime; 2]>,
 }
 
 impl Disposable {
@@ -105,22 +107,32 @@ impl Disposable {
         }
         let path = fs::read_link(own_link(file))?;
         let folder = process.look_up_in_root(path.parent().unwrap_or(&path))?;
-        Ok(Self { file: reopen(file, OFlags::WRONLY)?, folder, name: found.name.clone() })
+        let (file, name) = (reopen(file, OFlags::WRONLY)?, found.name.clone());
+        Ok(Self { file, folder, name, last_freeing: None })
+    }
+
+    fn last_write(&self) -> io::Result<SystemTime> {
+        let changed = self.file.metadata()?.modified()?;
+        let own = self.last_freeing.filter(|[_, after]| *after == changed);
+        Ok(own.map_or(changed, |[before, _]| before))
     }
 
     /// The file keeps its length, since V8 goes on writing at its end.
-    pub fn free_until(&self, end: u64) -> io::Result<()> {
+    pub fn free_until(&mut self, end: u64) -> io::Result<()> {
         let punch = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-        Ok(fallocate(&self.file, punch, KEPT_BYTES, end.saturating_sub(KEPT_BYTES))?)
+        let before = self.last_write()?;
+        fallocate(&self.file, punch, KEPT_BYTES, end.saturating_sub(KEPT_BYTES))?;
+        self.last_freeing = Some([before, self.file.metadata()?.modified()?]);
+        Ok(())
     }
 
     /// A later write is by the next process with that pid.
     pub fn delete_unless_written_after(self, time: SystemTime) -> io::Result<()> {
-        let Self { file, folder, name } = &self;
+        let Self { file, folder, name, .. } = &self;
         let Ok(listed) = statat(folder, name, AtFlags::SYMLINK_NOFOLLOW) else { return Ok(()) };
         let ours = fstat(file)?;
         if (listed.st_dev, listed.st_ino) == (ours.st_dev, ours.st_ino)
-            && file.metadata()?.modified()? <= time
+            && self.last_write()? <= time
         {
             unlinkat(folder, name, AtFlags::empty())?;
         }
@@ -146,4 +158,26 @@ fn describe(fdinfo: &Path) -> Option<([u64; 2], OFlags)> {
     };
     let flags = OFlags::from_bits_retain(field("flags:", 8)? as u32);
     Some(([field("mnt_id:", 10)?, field("ino:", 10)?], flags))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::time::Duration;
+
+    #[test]
+    fn freeing_a_file_after_its_process_has_ended_is_no_write_by_the_next() {
+        let (folder, name) = (tempfile::TempDir::new().unwrap(), "perf-1.map");
+        let (path, ended) = (folder.path().join(name), SystemTime::now() - Duration::from_secs(60));
+        for (written, is_kept) in [(ended, false), (ended + Duration::from_secs(1), true)] {
+            fs::write(&path, vec![1; 4 * KEPT_BYTES as usize]).unwrap();
+            let file = File::options().write(true).open(&path).unwrap();
+            file.set_modified(written).unwrap();
+            let folder = File::open(&folder).unwrap();
+            let mut file = Disposable { file, folder, name: name.into(), last_freeing: None };
+            [2, 3].iter().for_each(|parts| file.free_until(parts * KEPT_BYTES).unwrap());
+            file.delete_unless_written_after(ended).unwrap();
+            assert_eq!(path.exists(), is_kept);
+        }
+    }
 }
