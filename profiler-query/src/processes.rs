@@ -34,7 +34,7 @@ pub async fn list(source: &Source) -> anyhow::Result<(Vec<ProcessSummary>, Summa
     source.apply_source_maps(functions, &mut summary.coverage)?;
     if processes.iter().any(|process| process.peak_memory_bytes == 0 && process.count.samples > 0) {
         summary.coverage.note(
-            "some processes have no memory, waits or end: other tools and renderprof 0.1 don't record those",
+            "some processes have no memory, waits or end: other tools' files and format version 1 don't have those",
         );
     }
     if source.selection.needs_stacks() || source.selection.tid.is_some() {

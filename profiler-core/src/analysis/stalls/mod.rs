@@ -28,7 +28,7 @@ pub struct Stall {
     /// The one with the most of the time that the cause is about. A row such as `[layout]` has only its name.
     pub function: Frame,
     pub function_samples: u64,
-    /// Zero in stalls that version 0.1 stored.
+    /// Zero in stalls from history of format version 1.
     #[serde(default)]
     pub function_cpu_ns: u64,
     #[serde(default)]
