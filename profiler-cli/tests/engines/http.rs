@@ -4,7 +4,7 @@ use crate::made_up::{FATAL, HOSTILE, Host};
 use crate::support::{
     engines::{agent, free_port, program},
     process::Running,
-    repository, rows, succeed, text, wait_for,
+    repository, rows, succeed, wait_for,
 };
 use rustix::process::Signal;
 use serde_json::Value;
@@ -52,11 +52,11 @@ fn prometheus_scrapes_the_daemon_and_pprof_pulls_from_it() {
         .args("tool pprof -top -unit=ms -symbolize=none -seconds=6".split(' '))
         .env("HOME", folder.path());
     pprof.arg(format!("http://any:{TOKEN}@{address}/debug/pprof/profile")).env("NO_PROXY", "*");
-    let report = thread::scope(|scope| {
-        let pulling = scope.spawn(|| text(&succeed(&mut pprof).stdout));
-        host.work("burning", 3000);
-        pulling.join().unwrap()
-    });
+    let mut pprof = Running::start(&mut pprof);
+    pprof.wait_for_log("Fetching");
+    host.work("burning", 3000);
+    assert!(pprof.wait().success(), "{}", pprof.log());
+    let report = pprof.log();
     let burning = report.lines().find(|line| line.ends_with("burning"));
     let milliseconds = burning.and_then(|line| line.split_once("ms")?.0.trim().parse::<f64>().ok());
     assert!(milliseconds > Some(1000.0), "{report}");

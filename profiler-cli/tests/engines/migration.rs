@@ -4,7 +4,7 @@
 use crate::{
     clickhouse::{assert_equal_answers, wait_for_all},
     made_up::{Host, now},
-    support::{engines::ClickHouse, wait_for},
+    support::{daemon::Daemon, engines::ClickHouse, wait_for},
 };
 use rustix::process::Signal;
 use std::fs;
@@ -17,24 +17,25 @@ fn version(server: &ClickHouse) -> u64 {
     server.number("SELECT max(version) FROM renderprof.schema_versions")
 }
 
+fn wait_until_pushed(daemon: &Daemon) {
+    daemon.drain();
+    let held = daemon.ask(&["top"])["samples"].take();
+    wait_for("its last batch", || {
+        (daemon.ask(&["status"])["pushes"][0]["pushed_samples"] == held).then_some(())
+    });
+}
+
 #[test]
 fn rows_of_version_1_give_the_same_answers_before_and_after_a_daemon_migrates_them() {
     let [old] = ClickHouse::servers();
     for server in [old, ClickHouse::chdb()] {
         let push =
             |database| format!("push.clickhouse.url = '{}/?database={database}'", server.url);
-        let [mut north, mut south] =
-            ["north", "south"].map(|name| Host::start(name, &push("newer")));
+        let [north, south] = ["north", "south"].map(|name| Host::start(name, &push("newer")));
         [&north, &south].iter().for_each(|host| host.work("early", 1500));
         let middle = now();
         [&north, &south].iter().for_each(|host| host.work("late", 1500));
-        for Host { daemon } in [&mut north, &mut south] {
-            daemon.drain();
-            let held = daemon.ask(&["top"])["samples"].take();
-            wait_for("its last batch", || {
-                (daemon.ask(&["status"])["pushes"][0]["pushed_samples"] == held).then_some(())
-            });
-        }
+        [&north, &south].iter().for_each(|host| wait_until_pushed(&host.daemon));
         make_tables(&server, include_str!("../fixtures/clickhouse-1.sql"));
         for (table, condition) in
             [("frames", "1"), ("samples", "weight_ns > 0"), ("rollups", "weight_ns > 0")]
@@ -55,8 +56,12 @@ fn rows_of_version_1_give_the_same_answers_before_and_after_a_daemon_migrates_th
             format!("host = 'north'\n{}", push("renderprof")),
         )
         .unwrap();
+        // It would resend only its last minute, at a random time, and that may begin inside a stall.
+        let cursor = daemons[0].folder.path().join("data/history/clickhouse.cursor");
+        fs::write(cursor, r#"{"slice":0,"sequence":0}"#).unwrap();
         daemons[0].start_again();
         wait_for("the migration", || (version(&server) == 2).then_some(()));
+        wait_until_pushed(&daemons[0]);
         wait_for_all(&daemons, &server);
         assert_equal_answers(&daemons, &server, &middle);
         let others = "FROM renderprof.samples FINAL WHERE host = 'south' AND (kind != 'running' OR duration_ns != weight_ns)";

@@ -70,8 +70,9 @@ fn the_daemon_that_root_starts_has_no_privileges_and_names_a_sandboxed_browser()
     let needed: u64 = [2, 19, 21, 38, 39, 40].into_iter().map(|number| 1 << number).sum();
     assert_eq!((status(helper).capprm, status(helper).seccomp), (needed, FILTERED));
     let open = fs::read_dir(format!("/proc/{helper}/fd")).unwrap().flatten();
-    let open =
-        Vec::from_iter(open.map(|it| fs::read_link(it.path()).unwrap().display().to_string()));
+    // Those that it opens for one request may be closed by now.
+    let open = open.filter_map(|it| fs::read_link(it.path()).ok());
+    let open = Vec::from_iter(open.map(|target| target.display().to_string()));
     let has_listener = |socket: &&String| {
         let inode = socket.trim_start_matches("socket:[").trim_end_matches(']');
         fs::read_to_string("/proc/net/unix").unwrap().contains(&format!(" {inode} /"))

@@ -11,8 +11,10 @@ use std::time::Duration;
 const A: &str = "JS:*a a.js:1:1";
 const B: &str = "JS:*b a.js:2:1";
 
-fn ago(milliseconds: u64) -> MonotonicNs {
-    Clock::SYSTEM.now().minus(Duration::from_millis(milliseconds))
+/// The clock is read once, so that a test which is held up keeps the order of its times.
+fn milliseconds_before_now() -> impl Fn(u64) -> MonotonicNs {
+    let now = Clock::SYSTEM.now();
+    move |milliseconds| now.minus(Duration::from_millis(milliseconds))
 }
 
 #[test]
@@ -66,7 +68,7 @@ fn a_glance_between_two_batches_tells_which_lines_came_later() {
 
 #[test]
 fn the_jitdump_follows_loads_moves_and_reuse() {
-    let mut host = Host::new();
+    let (mut host, ago) = (Host::new(), milliseconds_before_now());
     let records = [
         load(ago(900), 0x1000, 0x100, A),
         load(ago(700), 0x1040, 0x20, B),
@@ -83,7 +85,7 @@ fn the_jitdump_follows_loads_moves_and_reuse() {
 
 #[test]
 fn a_stack_that_repeats_has_the_names_of_its_own_time() {
-    let mut host = Host::new();
+    let (mut host, ago) = (Host::new(), milliseconds_before_now());
     let [c, d] = ["JS:*c a.js:3:1", "JS:*d a.js:4:1"];
     let loads = [(900, 0x1000, A), (900, 0x2000, B), (900, 0x3000, c), (500, 0x3000, d)];
     append(
@@ -123,7 +125,7 @@ fn a_name_logged_two_seconds_late_is_used_and_a_later_one_is_not_waited_for() {
 
 #[test]
 fn the_map_names_what_the_jitdump_has_not_yet_written() {
-    let mut host = Host::new();
+    let (mut host, ago) = (Host::new(), milliseconds_before_now());
     append(&host.open_dump(PID), load(ago(900), 0x1000, 0x10, A));
     append(&host.map(PID), format!("1000 10 {A}\n1000 10 {B}\n"));
     next_file_tick();
@@ -133,7 +135,7 @@ fn the_map_names_what_the_jitdump_has_not_yet_written() {
 
 #[test]
 fn lines_come_from_optimized_code_only_and_lose_their_secrets() {
-    let mut host = Host::new();
+    let (mut host, ago) = (Host::new(), milliseconds_before_now());
     let table = |start| line_table(ago(900), start, "http://a/b.js?secret", &[(0, 7), (0x20, 8)]);
     let records = [
         table(0x1000),

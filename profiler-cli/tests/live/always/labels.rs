@@ -20,9 +20,11 @@ fn a_process_has_the_automatic_labels_the_configs_and_its_browsers() {
     let switches =
         ["job=first", "job=a=b", "pool=b"].map(|label| format!("--renderprof-label={label}"));
     let (mut browser, tab) = idle_browser(&switches.each_ref().map(String::as_str));
+    // The browser's start would compete for the CPU.
+    browser.evaluate(&tab, &spin("warm", 700));
+    let pid = daemon.renderer();
     browser.evaluate(&tab, &spin("work", 500));
     daemon.drain();
-    let pid = daemon.renderer();
 
     let product = browser.call(None, "Browser.getVersion", json!({}))["product"].take();
     let host = text(&succeed(Command::new("uname").arg("-n")).stdout);

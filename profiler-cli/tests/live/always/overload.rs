@@ -168,8 +168,9 @@ fn at_its_limit_on_open_files_the_daemon_turns_clients_away_and_says_why() {
     };
     let is_open = |number: &u64| fs::read_link(format!("/proc/{pid}/fd/{number}")).is_ok();
     daemon.drain();
-    set_limit((0..).find(|number| !is_open(number)));
     wait_for("a refusal", || {
+        // The last client's connection may still be open, and leave a free place once it closes.
+        set_limit((0..).find(|number| !is_open(number)));
         let output = daemon.client(&["top"]).output().unwrap();
         (output.status.code() == Some(1)).then_some(())
     });

@@ -2,6 +2,7 @@
 
 use super::{idle_browser, spin};
 use crate::support::{daemon::Daemon, engines::ClickHouse, json, wait_for};
+use rustix::process::Signal;
 use tempfile::TempDir;
 
 #[test]
@@ -12,7 +13,7 @@ fn secrets_that_were_pushed_are_redacted_as_they_are_read_and_the_changelog_dele
         "redact = false\npush.clickhouse.url = '{}'",
         server.url.replace("127.0.0.1", "localhost")
     );
-    let (daemon, (mut browser, tab)) =
+    let (mut daemon, (mut browser, tab)) =
         (Daemon::start_in(TempDir::new().unwrap(), &config, &[]), idle_browser(&[]));
     browser.evaluate(&tab, &(spin("early", 1000) + "\n//# sourceURL=http://a.test/app.js?secret"));
     drop(browser);
@@ -21,6 +22,8 @@ fn secrets_that_were_pushed_are_redacted_as_they_are_read_and_the_changelog_dele
     wait_for("the last batch", || {
         (daemon.ask(&["status"])["pushes"][0]["pushed_samples"].as_u64() >= held).then_some(())
     });
+    // It would push the samples of the browser that shows the view.
+    daemon.stop(Signal::TERM);
     crate::view::check("store.mjs", &[("STORE", &server.url)]);
     let top = |options: &[&str]| json(server.client(&["top"]).args(options)).to_string();
     assert!(top(&[]).contains("a.test/app.js") && !top(&[]).contains("secret"));

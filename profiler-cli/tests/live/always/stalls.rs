@@ -12,12 +12,13 @@ fn a_renderer_that_spun_and_was_killed_is_found_after_a_restart() {
     let (mut daemon, (mut browser, tab)) = (Daemon::start(&[]), idle_browser(&[]));
     // The browser's start would compete for the CPU.
     browser.evaluate(&tab, &spin("warm", 300));
-    let pid = daemon.renderer();
+    let (pid, warmed) = (daemon.renderer(), Timestamp::now().to_string());
+    let own = ["stalls", "--pid", &pid, "--since", &warmed];
     browser.evaluate(&tab, &format!("{}, wait(500)", spin("brief", 700)));
     let began = Timestamp::now();
     browser.send(Some(&tab), "Runtime.evaluate", json!({"expression": spin("frozen", 60_000)}));
     thread::sleep(Duration::from_secs(5));
-    assert_eq!(daemon.ask(&["stalls"])["stalls"][0]["ongoing"], true);
+    assert_eq!(daemon.ask(&own)["stalls"][0]["ongoing"], true);
     kill_process(Pid::from_raw(pid.parse().unwrap()).unwrap(), Signal::KILL).unwrap();
     let killed = Timestamp::now();
     drop(browser);
@@ -40,6 +41,6 @@ fn a_renderer_that_spun_and_was_killed_is_found_after_a_restart() {
     }
     let top = daemon.ask(&[&["top", "--pid", &pid][..], &range].concat());
     assert!(rows(&top, "frozen").next().unwrap()["self_seconds"].as_f64() > Some(3.5), "{top}");
-    let shorter = daemon.ask(&["stalls", "--longer-than", "400ms", "--pid", &pid]);
+    let shorter = daemon.ask(&[&own[..], &["--longer-than", "400ms"]].concat());
     assert_eq!(shorter["stalls"][0]["function"]["name"], "brief", "{shorter}");
 }

@@ -100,14 +100,16 @@ fn each_of_the_five_ends_is_told_with_its_function_and_its_peak() {
 #[test]
 fn a_leak_shows_while_the_renderer_runs_and_an_idle_one_is_still_listed() {
     let mut scene = Scene::new(&Build::installed(), &[]);
-    let page = scene.open();
+    let (since, page) = (now(), scene.open());
     for _ in 0..6 {
         scene.run(&page, "(leak(40), loop(1000))");
     }
     scene.run(&page, "loop(1500)");
     scene.daemon.drain();
-    let (listed, resident) =
-        (scene.process(page.pid), 1024.0 * status(page.pid).vmrss.unwrap() as f64);
+    // A minute that is over and is asked for whole comes from its rollup, which has fewer points.
+    let question = ["processes", "--pid", &page.pid.to_string(), "--since", &since];
+    let listed = scene.daemon.ask(&question)["processes"][0].take();
+    let resident = 1024.0 * status(page.pid).vmrss.unwrap() as f64;
     assert!(
         listed["exit"].is_null() && (number(&listed["memory_bytes"]) / resident - 1.0).abs() < 0.1,
         "{listed}"
