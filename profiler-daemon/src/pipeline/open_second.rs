@@ -69,8 +69,10 @@ impl Timeline {
 
     /// Each open second gets its part of the wait, so that one which goes on shows at each second's end.
     pub fn push_wait(&mut self, thread: ThreadKey, mut wait: Entry, frames: &[FrameId]) {
-        // Its task may have ended long before its last waits were known.
-        if wait.time.plus(stalls::PAUSE) < self.sealed_until {
+        // A wait that is too late for its second moves to the next, and its task's end with it. That
+        // must not lengthen the task by more than the wait explains.
+        let moved_by = self.sealed_until.since(wait.time);
+        if moved_by > stalls::PAUSE.min(Duration::from_nanos(wait.duration_ns)) {
             wait.task = None;
         }
         let last = self.index_at(wait.time);
@@ -326,4 +328,28 @@ fn describe(
         None => Nameless::Unknown.page(life.pid),
     };
     Thread { process, tid: *tid, name, page }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use renderprof_core::profile::Task;
+
+    #[test]
+    fn a_late_wait_stays_with_its_task_only_if_it_moves_by_less_than_its_length() {
+        let keeps_task = |late_ms: u64, length_ms: u64| {
+            let sealed_until = MonotonicNs(10_000_000_000);
+            let mut timeline = Timeline { sealed_until, ..Timeline::default() };
+            let wait = Entry {
+                time: sealed_until.minus(Duration::from_millis(late_ms)),
+                kind: SampleKind::Waiting,
+                duration_ns: length_ms * 1_000_000,
+                task: Some((Arc::new(Task::default()), 1)),
+            };
+            timeline.push_wait((LifeId::default(), 1, [0; 16], PageClue::None), wait, &[]);
+            timeline.seconds[0].samples[0].entry.task.is_some()
+        };
+        assert!(keeps_task(0, 5) && keeps_task(100, 400));
+        assert!(!keeps_task(100, 5) && !keeps_task(200, 400));
+    }
 }

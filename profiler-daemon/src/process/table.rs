@@ -22,6 +22,7 @@ use std::{collections::VecDeque, rc::Rc, sync::Arc};
 const MAX_DEPARTED: usize = 8192;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(test, derive(Default))]
 pub struct LifeId(u64);
 
 /// Holds only processes in scope. Under [`Scope::Host`], one that is not Chrome enters when it
