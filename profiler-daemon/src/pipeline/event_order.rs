@@ -35,11 +35,20 @@ impl EventOrder {
     }
 }
 
+/// The process and the time of each sample of CPU time.
+pub fn ticks(events: &[Event]) -> Vec<(u32, MonotonicNs)> {
+    Vec::from_iter(events.iter().filter_map(|event| match event {
+        Event::Sample(it) if it.occasion == Occasion::Tick => Some((it.header.pid, event.time())),
+        _ => None,
+    }))
+}
+
 /// Lost samples have no times, and this is when a full buffer took none, or only a few small ones.
-pub fn longest_silence(sorted: &[Event], now: MonotonicNs) -> Range<MonotonicNs> {
-    let is_tick =
-        |event: &&Event| matches!(event, Event::Sample(it) if it.occasion == Occasion::Tick);
-    let times = Vec::from_iter(sorted.iter().filter(is_tick).map(Event::time).chain([now]));
+pub fn longest_silence(
+    sorted_ticks: impl Iterator<Item = MonotonicNs>,
+    now: MonotonicNs,
+) -> Range<MonotonicNs> {
+    let times = Vec::from_iter(sorted_ticks.chain([now]));
     silence_among(&times).unwrap_or(now..now)
 }
 

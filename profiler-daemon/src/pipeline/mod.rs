@@ -152,8 +152,7 @@ impl Pipeline {
 
         self.look_at_main_threads(&mut batch.events, now);
         let events = self.order.sort(batch.events, now);
-        let silence =
-            (batch.losses.total() > 0).then(|| event_order::longest_silence(&events, now));
+        let ticks = (batch.losses.total() > 0).then(|| event_order::ticks(&events));
         for event in events {
             match event {
                 Event::Sample(sample) => self.add_sample(sample, now, &mut output),
@@ -171,7 +170,10 @@ impl Pipeline {
         }
         // Opens the seconds that have no samples, too.
         self.timeline.second_at(now);
-        if let Some(silence) = silence {
+        if let Some(ticks) = ticks {
+            // Other programs' small samples still get into a ring that is too full for a renderer's.
+            let own = ticks.into_iter().filter(|(pid, _)| !output.ignore.contains_key(pid));
+            let silence = event_order::longest_silence(own.map(|(_, time)| time), now);
             self.timeline.add_losses(batch.losses, silence);
         }
 

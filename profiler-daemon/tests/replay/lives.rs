@@ -109,6 +109,10 @@ fn samples_lost_in_a_hold_up_count_in_its_seconds() {
     for second in [0, 1, 2, 11, 12] {
         host.sample_at(start.plus(Duration::from_secs(second)), PID, &[0x1000]);
     }
+    // Samples of a process that is not profiled don't end the silence.
+    for fifth in 10..55 {
+        host.sample_at(start.plus(Duration::from_millis(200 * fifth)), PARENT, &[0x1000]);
+    }
     (host.skipped, host.batch.losses.ring_full) = (Duration::from_secs(12), 1001);
     host.finish();
     let lost = Vec::from_iter(host.chunks.iter().map(|chunk| chunk.lost));
