@@ -20,6 +20,8 @@ fn a_function_that_keeps_being_reoptimized_is_flagged_with_v8s_reasons() {
     succeed(std::process::Command::new("chmod").arg("+x").arg(folder.path().join("chromium")));
     let mut line = browser::plain("./chromium", folder.path(), &web::url("deopts.html?SECRET"));
     line.retain(|switch| switch != "--remote-debugging-port=0");
+    // A compiler's thread that has to wait for a CPU would skip some of the shapes.
+    line.push("--js-flags=--no-concurrent-recompilation".into());
     let output =
         text(&succeed(run("record --deopts -o a.rprof --").args(line).arg("--dump-dom")).stdout);
     assert!(

@@ -12,7 +12,7 @@ use crate::{
         self_samples, wait_for, web,
     },
 };
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, setpriority_process};
 use serde_json::{Value, json};
 use std::{process::Command, thread, time::Duration};
 use tempfile::TempDir;
@@ -21,14 +21,21 @@ fn kill(pid: u32, signal: Signal) {
     kill_process(Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
 }
 
-/// Returns its reason, signal and function. Its peak must be the last that the kernel showed.
-#[track_caller]
-fn wait_for_end(scene: &Scene, pid: u32) -> Value {
+/// The last that the kernel showed. The calling thread gets priority, so that it looks until the end.
+fn watch_peak_bytes(pid: u32) -> Option<f64> {
+    setpriority_process(None, -20).unwrap();
     let (mut peak, process) = (None, procfs::process::Process::new(pid as i32));
     while let Some(kibibytes) = process.as_ref().ok().and_then(|it| it.status().ok()?.vmhwm) {
         peak = Some(1024.0 * kibibytes as f64);
         thread::sleep(Duration::from_millis(2));
     }
+    peak
+}
+
+/// Returns its reason, signal and function, and checks its peak.
+#[track_caller]
+fn wait_for_end(scene: &Scene, pid: u32) -> Value {
+    let peak = thread::spawn(move || watch_peak_bytes(pid)).join().unwrap();
     let listed =
         wait_for("its end", || Some(scene.process(pid)).filter(|it| it["exit"].is_object()));
     assert!(listed["memory_bytes"].is_null() && listed["end_time"].is_string(), "{listed}");
