@@ -20,7 +20,8 @@ const MAX_THREAD_TEXT_BYTES: usize = 1 << 30;
 const MAX_COUNT_IN_CHUNK: u64 = 1 << 50;
 /// Keeps a blob of the longest names within its limit.
 pub const FRAMES_PER_BLOB: usize = 1024;
-/// Higher ones gain nothing on the stacks of one second.
+/// Higher ones gain nothing on the stacks of one second. Level 1 saves 2% of the CPU time, and takes
+/// 3% more disk.
 const COMPRESSION_LEVEL: i32 = 5;
 
 #[derive(Serialize, Deserialize)]
