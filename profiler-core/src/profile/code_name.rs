@@ -173,9 +173,9 @@ fn is_url(word: &str) -> bool {
     // Runtimes put prefixes such as `py::main:` before a path.
     let has_path = word.starts_with('/') && word[1..].contains('/');
     let slashes = [":/", ":\\", "%2F", "%2f", "%252"];
-    has_path
-        || word.contains([':', '%']) && slashes.iter().any(|it| word.contains(it))
-        || has_body(word)
+    // Every new name passes here, and searching its bytes is far quicker than decoding its characters.
+    let has_sign = memchr::memchr2(b':', b'%', word.as_bytes()).is_some();
+    has_path || has_sign && slashes.iter().any(|it| word.contains(it)) || has_body(word)
 }
 
 fn has_body(url: &str) -> bool {

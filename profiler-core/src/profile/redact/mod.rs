@@ -80,7 +80,8 @@ impl Redactor {
         let position_url = frame.position.as_ref().and_then(|position| changed(&position.url));
         let is_source =
             frame.kind == FrameKind::Regexp && !frame.name.starts_with(Frame::REGEXP_IN);
-        let may_hold_url = !is_source && frame.name.contains(['/', ':', '%']);
+        let may_hold_url =
+            !is_source && memchr::memchr3(b'/', b':', b'%', frame.name.as_bytes()).is_some();
         let name = may_hold_url.then(|| self.words(&frame.name)).filter(|name| *name != frame.name);
         if url.is_none() && position_url.is_none() && name.is_none() {
             return None;
