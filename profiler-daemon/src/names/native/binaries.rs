@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     names::build_cache::BuildCache,
-    process::{Executables, FileId, Life, Mapping, ProcDir},
+    process::{Backing, Executables, FileId, Life, Mapping, ProcDir},
 };
 use renderprof_core::profile::{Frame, FrameKind};
 use renderprof_ebpf::MIN_CHROME_CODE_BYTES;
@@ -17,6 +17,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::{
     cell::{OnceCell, RefCell},
     fs::File,
+    hash::{BuildHasher, RandomState},
     rc::Rc,
     sync::Arc,
     time::SystemTime,
@@ -45,7 +46,17 @@ struct Binary {
     build: OnceCell<Option<Rc<Build>>>,
     /// By offset in the file.
     frame_rules: RefCell<FxHashMap<u64, Option<FrameRule>>>,
+    /// No other binary has the same.
+    first_use: u64,
     last_use: u64,
+}
+
+/// Two addresses with the same place have the same frame, whichever processes they are of.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct PlaceInFile {
+    /// It stands for the file as it was opened, the name that it is mapped by, and whether its tables are used.
+    file: u64,
+    offset: u64,
 }
 
 impl Binary {
@@ -82,6 +93,8 @@ pub struct Binaries {
     open: OpenFiles,
     symbol_folder: SymbolFolder,
     cache: BuildCache,
+    /// Its key is secret, since any user can name a file.
+    hasher: RandomState,
 }
 
 #[derive(Default)]
@@ -107,7 +120,7 @@ impl Executables for Binaries {
 
 impl Binaries {
     pub fn new(symbol_folder: SymbolFolder, cache: BuildCache) -> Self {
-        Self { open: OpenFiles::default(), symbol_folder, cache }
+        Self { open: OpenFiles::default(), symbol_folder, cache, hasher: RandomState::new() }
     }
 
     /// The process's build of Chrome, whose tables are read if this is the first process to have it.
@@ -115,6 +128,19 @@ impl Binaries {
         let mut mappings = life.is_chrome.then(|| life.mappings.iter())?;
         mappings
             .find_map(|mapping| self.open.chrome(&life.dir, mapping)?.build(&self.cache).cloned())
+    }
+
+    pub fn place(
+        &mut self,
+        process: &ProcDir,
+        mapping: &Mapping,
+        address: u64,
+    ) -> Option<PlaceInFile> {
+        let Backing::File { path, .. } = &mapping.backing else { return None };
+        let binary = self.open.get(process, mapping)?;
+        let file =
+            self.hasher.hash_one((binary.first_use, path.file_name(), binary.is_chrome.get()));
+        Some(PlaceInFile { file, offset: mapping.file_offset(address) })
     }
 
     /// A real symbol's name goes before one from Chrome's tables.
@@ -226,6 +252,7 @@ impl OpenFiles {
                 symbol_bytes: symbol_bytes.unwrap_or(0),
                 build,
                 frame_rules: RefCell::default(),
+                first_use: self.uses,
                 last_use,
             };
             self.by_id.insert(id, binary);

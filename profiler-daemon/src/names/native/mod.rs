@@ -11,7 +11,7 @@ mod symbols;
 mod tests;
 mod version;
 
-pub use binaries::Binaries;
+pub use binaries::{Binaries, PlaceInFile};
 pub use chrome::{Build, TableFailure};
 pub use elf::{Elf, holds_chrome};
 pub use symbol_folder::{SymbolFolder, breakpad_id};

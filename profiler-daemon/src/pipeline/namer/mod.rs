@@ -2,6 +2,7 @@
 
 mod leaf;
 mod script;
+mod shared;
 
 use super::{
     address_cache::{AddressCache, Named},
@@ -18,6 +19,7 @@ use crate::{
 use renderprof_core::profile::{
     Category, Frame, FrameId, FrameKind, FrameTable, Position, Redactor, Tier,
 };
+use shared::SharedFrames;
 use std::sync::Arc;
 
 /// Pages make new functions without end, so past this size the table starts afresh.
@@ -78,6 +80,7 @@ pub struct Namer {
     /// Only history needs that, and a recording does not.
     pub limits_stacks: bool,
     kernel_cache: AddressCache,
+    shared: SharedFrames,
     redactor: Redactor,
     table: FrameTable,
     /// What each frame of the table shows, as far as that was asked for.
@@ -88,12 +91,13 @@ pub struct Namer {
 
 impl Namer {
     pub fn new(binaries: Binaries, kernel: KernelNames, redactor: Redactor) -> Self {
-        let (kernel_cache, table, evidence, stack, fresh_callers) = Default::default();
+        let (kernel_cache, shared, table, evidence, stack, fresh_callers) = Default::default();
         Self {
             binaries,
             kernel,
             limits_stacks: false,
             kernel_cache,
+            shared,
             redactor,
             table,
             evidence,
@@ -214,6 +218,7 @@ impl Namer {
             *id = self.table.intern_shared(&old.frames()[id.index()]);
         }
         self.kernel_cache.clear();
+        self.shared = SharedFrames::default();
         self.evidence.clear();
     }
 
@@ -290,6 +295,14 @@ impl Namer {
                     && mapping.and_then(Mapping::file_id) == Some(build.file)
             });
         let has_files = files.count() > 0;
+        let is_like_any_other = site.life.is_chrome && !has_files && !is_in_doubt;
+        let place = mapping
+            .filter(|_| is_like_any_other)
+            .and_then(|mapping| self.binaries.place(&site.life.dir, mapping, address));
+        if let Some(named) = place.and_then(|place| self.shared.get(&place)) {
+            cache.insert(address, named);
+            return named;
+        }
         let sources: [&mut dyn NameSource; 2] = [files, &mut self.binaries];
         let named = match sources.into_iter().find_map(|source| source.name(&site, &self.redactor))
         {
@@ -319,6 +332,7 @@ impl Namer {
                 return named;
             }
         };
+        place.into_iter().for_each(|place| self.shared.insert(place, named));
         // Another runtime may keep its generated code in a file.
         match site.life.is_chrome && mapping.is_some_and(|it| it.backing != Backing::Anonymous) {
             true => cache.insert(address, named),

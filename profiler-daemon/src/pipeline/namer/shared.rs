@@ -1,0 +1,23 @@
+//! Renderers run the same files, and many live only for seconds. So a place in a file is named once for all.
+
+use crate::{names::native::PlaceInFile, pipeline::address_cache::Named};
+use rustc_hash::FxHashMap;
+
+/// They take under 1 MB.
+const MAX_PLACES: usize = 14_000;
+
+#[derive(Default)]
+pub struct SharedFrames(FxHashMap<PlaceInFile, Named>);
+
+impl SharedFrames {
+    pub fn get(&self, place: &PlaceInFile) -> Option<Named> {
+        self.0.get(place).copied()
+    }
+
+    pub fn insert(&mut self, place: PlaceInFile, named: Named) {
+        if self.0.len() >= MAX_PLACES {
+            self.0.clear();
+        }
+        self.0.insert(place, named);
+    }
+}
