@@ -7,9 +7,19 @@ use crate::{
 use renderprof_daemon::{
     capture::Backlog,
     event::{Batch, Change, Event, Labelling},
+    process::{FileId, Mapping},
 };
 use rustix::fs::{CWD, FileType, Mode, mknodat};
-use std::{collections::BTreeSet, os::unix::fs::symlink, time::Duration};
+use std::{
+    collections::BTreeSet,
+    fs,
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{MetadataExt, symlink},
+    },
+    process::Command,
+    time::Duration,
+};
 
 const LINE: &str = "1000 10 JS:*old a.js:1:1\n";
 
@@ -30,6 +40,36 @@ fn exec_and_a_reused_pid_begin_a_life_with_no_old_names() {
             2
         );
     }
+}
+
+#[test]
+fn a_process_gets_an_earlier_ones_frame_only_from_the_same_file_by_the_same_name() {
+    const START: u64 = 1 << 40;
+    let (mut host, folder) = (Host::new(), tempfile::tempdir().unwrap());
+    let path = |name: &str| folder.path().join(name);
+    fs::write(path("a.so"), "").unwrap();
+    fs::hard_link(path("a.so"), path("b.so")).unwrap();
+    let steps = [("a.so", "old"), ("a.so", "old"), ("b.so", "old"), ("a.so", "new")];
+    for (pid, (name, function)) in (PID + 1..).zip(steps) {
+        fs::write(path("code.c"), format!("void {function}(void) {{}}")).unwrap();
+        let options = ["-shared", "-nostdlib", "-Wl,-Ttext=0x1000", "code.c"];
+        assert!(Command::new("cc").current_dir(&folder).args(options).status().unwrap().success());
+        let code = fs::read(path("a.out")).unwrap();
+        if code != fs::read(path(name)).unwrap() {
+            next_file_tick();
+            fs::write(path(name), code).unwrap();
+        }
+        let (file, path) = (path(name).metadata().unwrap(), path(name));
+        let id = FileId { device: file.dev(), inode: file.ino() };
+        let mapping = Mapping::new(START..START + 0x1000, 0x1000, id, path.as_os_str().as_bytes());
+        host.start(pid, Change::Forked { parent: PARENT }, Duration::ZERO);
+        let (time, change) = (host.now(), Change::Mapped(Box::new(mapping)));
+        host.batch.events.push(Event::Process { time, pid, change });
+        host.sample_at(host.now(), pid, &[START]);
+        host.drain();
+    }
+    let stacks = host.finish();
+    assert_eq!(Vec::from_iter(stacks.iter().map(|it| (&*it[0].module, &*it[0].name))), steps);
 }
 
 #[test]

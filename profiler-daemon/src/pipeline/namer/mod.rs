@@ -295,12 +295,15 @@ impl Namer {
                     && mapping.and_then(Mapping::file_id) == Some(build.file)
             });
         let has_files = files.count() > 0;
-        let is_like_any_other = site.life.is_chrome && !has_files && !is_in_doubt;
+        // Another runtime may keep its generated code in a file.
+        let is_lasting =
+            site.life.is_chrome && mapping.is_some_and(|it| it.backing != Backing::Anonymous);
+        let keep = if is_lasting { AddressCache::insert } else { AddressCache::insert_generated };
         let place = mapping
-            .filter(|_| is_like_any_other)
+            .filter(|_| !has_files && !is_in_doubt)
             .and_then(|mapping| self.binaries.place(&site.life.dir, mapping, address));
         if let Some(named) = place.and_then(|place| self.shared.get(&place)) {
-            cache.insert(address, named);
+            keep(cache, address, named);
             return named;
         }
         let sources: [&mut dyn NameSource; 2] = [files, &mut self.binaries];
@@ -333,11 +336,7 @@ impl Namer {
             }
         };
         place.into_iter().for_each(|place| self.shared.insert(place, named));
-        // Another runtime may keep its generated code in a file.
-        match site.life.is_chrome && mapping.is_some_and(|it| it.backing != Backing::Anonymous) {
-            true => cache.insert(address, named),
-            false => cache.insert_generated(address, named),
-        }
+        keep(cache, address, named);
         named
     }
 }
