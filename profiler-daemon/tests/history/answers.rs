@@ -7,7 +7,7 @@ use crate::{
 };
 use proptest::{prelude::*, test_runner::RngSeed};
 use renderprof_core::{
-    analysis::{Selection, series::HandlerSeries},
+    analysis::{Selection, processes::ProcessList, series::HandlerSeries},
     profile::{ChunkBuilder, Frame, FrameId, FrameKind, Redactor},
 };
 use renderprof_daemon::{
@@ -180,6 +180,47 @@ fn version_1_opens_whole() {
     assert_eq!(crate::ledger::stalls(&history, &all).len(), 2);
     assert_eq!(history.ledger(|ledger| ledger.profiles(None)).unwrap()[0].end, Some(time(70)));
     assert!(history.holdings().set_aside.is_empty());
+}
+
+/// A daemon made the fixture, and gave these answers. A job loops, waits for a request and is killed. It
+/// must never be remade.
+#[test]
+fn version_2_opens_whole_with_its_stacks_and_without() {
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/history/version-2");
+    let job = Selection { labels: vec![("job".into(), "4711".into())], ..Selection::default() };
+    for has_stacks in [true, false] {
+        let copy = copy_of(&fixture);
+        if !has_stacks {
+            std::fs::remove_file(copy.path().join("00000001.rprof")).unwrap();
+        }
+        let history = open(&copy, ROOMY);
+        let most = |by, selection: &Selection| {
+            let ranking = ask(&history, by, selection).ranking;
+            (ranking.totals.all.samples, ranking.rows().values().map(|row| row.0.samples).max())
+        };
+        assert_eq!(most("function", &Selection::default()), (175, Some(148)));
+        assert_eq!(most("task", &job), (150, Some(139)));
+        assert_eq!(ask(&history, "frame", &job).ranking.totals.all.samples > 0, has_stacks);
+
+        let stalls = crate::ledger::stalls(&history, &job);
+        let told =
+            stalls.iter().map(|it| (&*it.function.name, it.cause(), it.length().as_millis()));
+        assert_eq!(
+            Vec::from_iter(told),
+            [("request", Ok("blocked"), 1487), ("loop", Ok("running"), 1404)]
+        );
+        let mut list = ProcessList::new(&job);
+        history.list_processes(&job, &mut list, |_| ControlFlow::Continue(()));
+        let [renderer] = &list.finish(time(0), |_| false)[..] else { panic!("not one process") };
+        let exit = renderer.exit.as_ref().unwrap();
+        assert_eq!((exit.signal, &*exit.sender.as_ref().unwrap().name), (Some(9), "node"));
+        assert_eq!(
+            (renderer.peak_memory_bytes, renderer.waits.blocked_ns),
+            (106_090_496, 1_487_610_236)
+        );
+        assert_eq!(history.ledger(|ledger| ledger.profiles(None)).unwrap()[0].title, "hang");
+        assert!(history.holdings().set_aside.is_empty());
+    }
 }
 
 #[test]
