@@ -2,6 +2,7 @@
 //! aya does not show a type's members, and the other readers build an object for each of the
 //! 100,000 types, which this process would then hold on to.
 
+use std::{collections::HashMap, ffi::CStr};
 use zerocopy::FromBytes;
 
 const MAGIC_AND_VERSION: u32 = 0x01_eb9f;
@@ -16,6 +17,8 @@ pub struct Btf<'a> {
     /// Each type's words, by its id less one: its name, its kind, its size or type, and its members.
     types: Vec<&'a [u32]>,
     names: &'a [u8],
+    /// The id of the first structure of each name.
+    structures: HashMap<&'a [u8], u32>,
 }
 
 fn kind(info: u32) -> u32 {
@@ -45,7 +48,12 @@ impl<'a> Btf<'a> {
             |index: usize| body.get(places[index] as usize..)?.get(..places[index + 1] as usize);
         let mut words = <[u32]>::ref_from_bytes(section(0)?).ok()?;
         let types = std::iter::from_fn(|| words.split_off(..3 + extra_words(*words.get(1)?)?));
-        Some(Self { types: types.collect(), names: section(2)? })
+        let (types, names, mut structures) = (Vec::from_iter(types), section(2)?, HashMap::new());
+        for (id, words) in (1..).zip(&types).filter(|(_, words)| kind(words[1]) == STRUCT) {
+            let name = CStr::from_bytes_until_nul(names.get(words[0] as usize..)?).ok()?;
+            structures.entry(name.to_bytes()).or_insert(id);
+        }
+        Some(Self { types, names, structures })
     }
 
     fn is_named(&self, offset: u32, name: &str) -> bool {
@@ -74,9 +82,7 @@ impl<'a> Btf<'a> {
     /// Takes such as `task_struct.se.sum_exec_runtime`.
     pub fn offset_of(&self, path: &str) -> Option<u32> {
         let mut names = path.split('.');
-        let structure = names.next()?;
-        let is_it = |words: &&[u32]| kind(words[1]) == STRUCT && self.is_named(words[0], structure);
-        let start = (0, self.types.iter().position(is_it)? as u32 + 1);
+        let start = (0, *self.structures.get(names.next()?.as_bytes())?);
         let (offset, _) = names.try_fold(start, |(outer, id), name| {
             self.member(id, name, 0).map(|(inner, id)| (outer + inner, id))
         })?;

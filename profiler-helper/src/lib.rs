@@ -19,6 +19,7 @@ mod sampler;
 mod server;
 mod v8_files;
 
+pub use btf::Btf;
 pub use channel::{Channel, MAX_MESSAGE_BYTES};
 pub use child::Child;
 pub use client::Helper;
