@@ -6,6 +6,7 @@ mod memory;
 #[path = "../../profiler-daemon/tests/heap/snapshot.rs"]
 pub mod snapshot;
 
+use crate::change::Change;
 use memory::Replayed;
 use renderprof_daemon::names::heap::Layout;
 use snapshot::SNAPSHOTS;
@@ -20,8 +21,7 @@ static WORDS: LazyLock<[Vec<(u64, u32)>; 2]> =
     LazyLock::new(|| SNAPSHOTS.each_ref().map(|snapshot| snapshot.telling_words()));
 
 pub fn seeds() -> Vec<Vec<u8>> {
-    let changes = (0..300_u64).flat_map(|n| n.wrapping_mul(0x9e37_79b9_7f4a_7c15).to_le_bytes());
-    (0..4).map(|first| [first].into_iter().chain(changes.clone()).collect()).collect()
+    Change::seeds(4)
 }
 
 pub fn read(bytes: &[u8]) {
@@ -29,16 +29,9 @@ pub fn read(bytes: &[u8]) {
     let version = usize::from(first & 1);
     let (snapshot, words) = (&SNAPSHOTS[version], &WORDS[version]);
     let mut memory = Replayed::of(snapshot);
-    for change in changes.as_chunks().0.iter().map(|change| u64::from_le_bytes(*change)) {
-        let (value, kind, index) = (change as u32, change >> 32 & 3, (change >> 34) as usize);
-        let (place, old) = words[index % words.len()];
-        let new = match kind {
-            0 => value,
-            1 => old.wrapping_add_signed((value as i8).into()),
-            2 => old ^ 1 << (value % 32),
-            _ => words[value as usize % words.len()].1,
-        };
-        memory.changed_words.insert(place, new);
+    for change in Change::all_in(changes) {
+        let (index, word) = change.apply(words.len(), |index| words[index].1);
+        memory.changed_words.insert(words[index].0, word);
     }
     let known = if first & 2 == 0 { LAYOUTS[version] } else { Layout::default() };
     let outcome = snapshot.name_all(memory.clone(), known);

@@ -2,9 +2,13 @@
 #![no_main]
 #![allow(clippy::unwrap_used, clippy::expect_used, reason = "a panic is a finding")]
 
+mod answers;
+mod change;
 mod heap;
+mod kernel;
 mod native;
 mod profiles;
+mod renderer;
 mod stored;
 mod texts;
 mod v8_files;
@@ -15,14 +19,16 @@ type Reader = fn(&[u8]);
 /// The first inputs that can't be kept as text in `seeds/`.
 type Seeds = fn() -> Vec<Vec<u8>>;
 
-const TARGETS: [(&str, Reader, Seeds); 14] = [
+const TARGETS: [(&str, Reader, Seeds); 18] = [
     ("cpuprofile", profiles::import, Vec::new),
     ("trace", profiles::import, Vec::new),
     ("firefox", profiles::import, profiles::processed_firefox),
     ("pprof", profiles::import, profiles::pprof),
     ("folded", profiles::import, Vec::new),
     ("perf-script", profiles::import, Vec::new),
-    ("stored", stored::read, stored::seeds),
+    ("stored", stored::read_blob, stored::blob_seeds),
+    ("cut-file", stored::read_cut_file, stored::cut_file_seeds),
+    ("answers", answers::read, answers::seeds),
     ("source-map", texts::source_map, Vec::new),
     ("deopt-log", texts::deopt_log, Vec::new),
     ("names", texts::names, Vec::new),
@@ -30,6 +36,8 @@ const TARGETS: [(&str, Reader, Seeds); 14] = [
     ("jitdump", v8_files::jitdump, v8_files::jitdump_seeds),
     ("native", native::read, native::seeds),
     ("heap", heap::read, heap::seeds),
+    ("renderer", renderer::read, renderer::seeds),
+    ("btf", kernel::btf, kernel::btf_seeds),
 ];
 
 /// Its name is the target's.

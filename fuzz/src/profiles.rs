@@ -3,6 +3,7 @@
 use renderprof_core::{
     analysis::{
         Selection,
+        processes::ProcessList,
         stalls::StallFinder,
         top::{Grouping, Top},
     },
@@ -10,7 +11,7 @@ use renderprof_core::{
         columns::Columns,
         cpuprofile, firefox, flame, folded,
         import::{self, Contents},
-        perf_script, pprof,
+        otlp, perf_script, pprof,
     },
     profile::{Chunk, Profile, Redactor},
 };
@@ -39,23 +40,34 @@ pub fn import(bytes: &[u8]) {
 pub fn analyse(source: impl FnOnce(&mut dyn FnMut(Chunk))) {
     let (mut profile, mut columns, all) =
         (Profile::default(), Columns::default(), Selection::default());
-    let mut tops = [Grouping::Function, Grouping::Line, Grouping::Category].map(Top::new);
+    let mut tops =
+        [Grouping::Function, Grouping::Line, Grouping::Category, Grouping::Task].map(Top::new);
     let (mut stalls, mut samples) = (StallFinder::new(Duration::from_millis(1)), 0);
+    let mut processes = ProcessList::new(&all);
     source(&mut |chunk| {
         samples += chunk.samples().map(|sample| sample.count).sum::<u64>();
         tops.iter_mut().for_each(|top| top.add(&chunk, &all));
         stalls.add(&chunk);
+        processes.add(&chunk, true);
         columns.add(&chunk, &all);
         _ = profile.add(&chunk, chunk.samples());
     });
+    stalls.open().for_each(|stall| _ = stall.cause());
+    processes.finish(profile.span().end, |_| false);
     for top in &tops {
         assert_eq!(top.rows().iter().map(|(_, tally)| tally.own.samples).sum::<u64>(), samples);
     }
     if samples < MAX_EXPORTED_SAMPLES {
         profile.sort();
         columns.write(profile.span().start, &mut Vec::new());
-        for write in [cpuprofile::write, firefox::write, folded::write, pprof::write, flame::write]
-        {
+        for write in [
+            cpuprofile::write,
+            firefox::write,
+            folded::write,
+            pprof::write,
+            otlp::write,
+            flame::write,
+        ] {
             _ = write(&profile, &mut Vec::new());
         }
     }

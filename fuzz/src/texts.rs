@@ -9,7 +9,7 @@ use renderprof_daemon::{
     fleet::clickhouse::RowReader,
     process::{CommandLine, Mapping, Mappings},
 };
-use renderprof_helper::MappedCode;
+use renderprof_helper::{MappedCode, PodCgroup};
 use std::{fs, io::Cursor};
 
 fn redactor() -> Redactor {
@@ -31,7 +31,7 @@ pub fn deopt_log(bytes: &[u8]) {
     log.deopts().iter().for_each(|deopts| _ = deopts.summary());
 }
 
-/// Code names, symbols and URLs; a process's switches and mappings; ClickHouse's rows.
+/// Code names, symbols and URLs; a process's switches, cgroups and mappings; ClickHouse's rows.
 pub fn names(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     for frame in [Frame::from_code_name(&text, &redactor()), Frame::from_symbol(&text, "chrome")] {
@@ -44,6 +44,7 @@ pub fn names(bytes: &[u8]) {
     origin_of(&text);
 
     CommandLine::parse(bytes);
+    PodCgroup::of(&text);
     let mut mappings = Mappings::default();
     for mapping in MappedCode::all_in(bytes).map(Mapping::from) {
         mappings.insert(mapping);
