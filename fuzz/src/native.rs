@@ -21,7 +21,8 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let libraries = ["nopack-relative-relocs", "pack-relative-relocs"].map(|keyword| {
         let (library, mut compiler) = (file_with(b""), Command::new("cc"));
         compiler.args(["-O1", "-fno-omit-frame-pointer", "-fcf-protection=none", "-shared"]);
-        compiler.args(["-fPIC", "-z", keyword, MINIATURE, "-o"]).arg(library.path());
+        compiler.args(["-fPIC", "-DSTRIDE=1", "-z", keyword, MINIATURE, "-o"]);
+        compiler.arg(library.path());
         assert!(compiler.status().unwrap().success());
         fs::read(&library).unwrap()
     });
