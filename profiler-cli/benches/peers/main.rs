@@ -20,9 +20,9 @@ use tools::Tool;
 
 #[derive(Parser)]
 struct Options {
-    #[arg(long, value_delimiter = ',', default_value = "typescript,layout,churn,renderers")]
+    #[arg(long, value_delimiter = ',', default_value = "typescript,renderers")]
     pages: Vec<Page>,
-    #[arg(long, value_delimiter = ',', default_value = "99,999")]
+    #[arg(long, value_delimiter = ',', default_value = "99")]
     rates: Vec<u32>,
     #[arg(
         long,
