@@ -130,6 +130,9 @@ impl Problem {
             _ if !sample.lacks_a_name() => lacks_inlining.then_some(Self::NoInlining),
             _ if !life.runs_pages() => None,
             _ if !sample.unnamed_code && !sample.shared_trampoline => Some(Self::UnnamedWasm),
+            Some(Obstacle::UnknownLayout) if target.ended_before_its_heap_was_read(life) => {
+                Some(Self::Unidentified)
+            }
             Some(Obstacle::UnknownLayout) => Some(Self::UnknownLayout),
             Some(Obstacle::OverAllowance) => Some(Self::OverAllowance),
             None => Some(Self::Unidentified),

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     clock::MonotonicNs,
     event::Losses,
-    names::layer::Failure,
+    names::layer::{Failure, Layer},
     process::{Life, LifeId, ProcessTable},
 };
 use renderprof_core::{profile::Process, store::ledger::ProcessLabels};
@@ -108,7 +108,11 @@ impl Counters {
         {
             let Some(process) = life.described_at(MonotonicNs::MAX) else { continue };
             self.met_renderer |= process.runs_pages();
-            for failure in target.failures().filter(|_| process.runs_pages()) {
+            let tells_of_build = |failure: &&dyn Failure| {
+                failure.layer() != Layer::Functions || !target.ended_before_its_heap_was_read(life)
+            };
+            for failure in target.failures().filter(|_| process.runs_pages()).filter(tells_of_build)
+            {
                 self.failed_checks.entry(failure.check()).or_insert_with(|| failure.report());
             }
             if life.ended.is_none() {

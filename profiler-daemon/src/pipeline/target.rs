@@ -92,6 +92,12 @@ impl Target {
         of_names.chain(self.tasks.failure().map(|it| it as _))
     }
 
+    /// A check of its functions that has failed then says nothing of its build.
+    pub fn ended_before_its_heap_was_read(&self, life: &Life) -> bool {
+        life.ended.is_some()
+            && self.heap.as_ref().is_some_and(|it| it.heap.has_failed_only_briefly())
+    }
+
     pub fn has_failed(&self, layer: Layer) -> bool {
         self.failures().any(|failure| failure.layer() == layer)
     }

@@ -2,7 +2,7 @@
 
 use crate::{SNAPSHOTS, memory::Replayed, reading::intact, snapshot::Snapshot};
 use proptest::{prelude::*, sample::Index};
-use renderprof_daemon::names::heap::{Layout, Obstacle};
+use renderprof_daemon::names::heap::{Heap, Layout, Obstacle};
 use serde_json::json;
 use std::sync::LazyLock;
 
@@ -58,6 +58,18 @@ fn a_heap_that_is_not_understood_names_nothing_and_says_so() {
             // Words of a page's origin look like weak pointers too, so later checks may fail as well.
             assert_eq!(outcome.failed_checks()[0], "function-cycle");
         }
+    }
+}
+
+#[test]
+fn a_heap_that_is_gone_fails_only_briefly_if_its_build_is_understood() {
+    for snapshot in &*SNAPSHOTS {
+        let mut memory = Replayed::of(snapshot);
+        memory.missing_pages.extend(snapshot.pages.keys());
+        let heaps = [Layout::default(), *intact(snapshot).heap.layout()]
+            .map(|known| snapshot.name_all(memory.clone(), known).heap);
+        assert_eq!(heaps.each_ref().map(Heap::obstacle), [Some(Obstacle::UnknownLayout); 2]);
+        assert_eq!(heaps.each_ref().map(Heap::has_failed_only_briefly), [false, true]);
     }
 }
 

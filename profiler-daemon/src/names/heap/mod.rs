@@ -239,6 +239,13 @@ impl Heap {
             .then_some(Obstacle::UnknownLayout)
     }
 
+    /// Whether other processes of its build were understood, and this one has had only a few attempts.
+    /// Those fail on any heap if the process is ending.
+    pub fn has_failed_only_briefly(&self) -> bool {
+        self.of_build.sources.is_some()
+            && !self.trials.for_names().iter().any(|trial| trial.is_hopeless())
+    }
+
     pub fn layout(&self) -> &Layout {
         &self.layout
     }
