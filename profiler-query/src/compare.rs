@@ -5,7 +5,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use renderprof_core::{
     analysis::{
         Selection,
-        diff::{Comparison, Side, Verdict, without_port},
+        diff::{Comparison, Outlier, Side, Verdict, without_port},
         rollup::MINUTE,
         top::{Grouping, Top},
     },
@@ -25,6 +25,8 @@ pub struct Question {
     pub by: Grouping,
     /// The label whose values are jobs.
     pub per: Option<String>,
+    /// The jobs that are left out.
+    pub except: Vec<String>,
     /// Amounts are for each second of a side's time.
     pub as_rates: bool,
     pub kept: KeptSamples,
@@ -89,8 +91,13 @@ impl Question {
                 .map(|reader| reader?.join().unwrap_or_else(|_| Err(anyhow!("a reader has died"))))
         });
         let sides = [before?, after?];
+        for job in &self.except {
+            let was_met = sides.iter().any(|read| read.side.excepted.get(job) == Some(&true));
+            ensure!(was_met, "neither side has the job {job}, which was to be left out");
+        }
         let comparison = Comparison::of(sides.each_ref().map(|read| &read.side));
         let mut coverage = coverage_of(&comparison, &sides);
+        coverage.notes.extend(self.notes_on_outliers(&sides));
         let [shorter, longer] =
             [Duration::min, Duration::max].map(|pick| pick(sides[0].length, sides[1].length));
         if are_ranges
@@ -109,8 +116,25 @@ impl Question {
         })
     }
 
+    fn notes_on_outliers(&self, sides: &[ReadSide; 2]) -> impl Iterator<Item = String> {
+        SIDE_NAMES.into_iter().zip(sides).filter_map(|(name, read)| {
+            let (key, Outlier { job, times_the_median, row }) =
+                (self.per.as_ref()?, read.side.outlier()?);
+            Some(format!(
+                "{name}: {key}={job} took {times_the_median:.0} times the CPU time of the median job, \
+                 and its largest row is {row}; that sways the total, and --except leaves a job out"
+            ))
+        })
+    }
+
+    fn is_excepted(&self, sample: &Sample<'_>) -> bool {
+        let job = self.per.as_ref().and_then(|key| sample.thread.process.label(key));
+        self.except.iter().any(|excepted| Some(&**excepted) == job)
+    }
+
     async fn read_side(&self, name: &str, runs: Vec<Source>) -> anyhow::Result<ReadSide> {
-        let side = Side::new(self.by.clone(), self.per.clone());
+        let mut side = Side::new(self.by.clone(), self.per.clone());
+        side.excepted.extend(self.except.iter().map(|job| (job.clone(), false)));
         let (kept, window, lost, length, pages, coverage) = Default::default();
         let (mut read, is_one_run) =
             (ReadSide { side, kept, window, lost, length, pages, coverage }, runs.len() == 1);
@@ -129,6 +153,9 @@ impl Question {
             let Summary { totals, mut coverage, mut annotations, window, .. } = summary;
             if read.side.all == known {
                 let cause = match &self.per {
+                    _ if read.side.excepted.values().any(|was_met| *was_met) => {
+                        "is of a job that is not left out"
+                    }
                     Some(key) if totals.all.samples > 0 => &format!("has the label {key}"),
                     _ if !coverage.gaps.is_empty() => "was recorded in that range",
                     _ if totals.all.samples > 0 => "has CPU time",
@@ -193,7 +220,8 @@ impl Question {
                     || sample.thread.may_run_a_page()
             };
             if self.kept != KeptSamples::None && copied.is_ok() {
-                copied = read.kept.add(chunk, selection.samples(chunk).filter(is_kept));
+                let samples = selection.samples(chunk).filter(|it| !self.is_excepted(it));
+                copied = read.kept.add(chunk, samples.filter(is_kept));
             }
         };
         let Selection { since, until, .. } = run.selection;

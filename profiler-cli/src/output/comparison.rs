@@ -17,7 +17,11 @@ pub fn print(Answer { comparison, sides, is_per_job, has_rates, .. }: &Answer) -
     let amount = |amount: f64| match total.before.max(total.after) {
         _ if !comparison.is_in_seconds => format!("{amount:.0}"),
         ..0.1 => format!("{:.2} ms", 1e3 * amount),
-        0.1..10.0 => format!("{:.0} ms", 1e3 * amount),
+        // The end of an interval must not read as zero if it is not.
+        _ if amount > 0.0 && amount < 0.001 => format!("{:.2} ms", 1e3 * amount),
+        largest if largest < 10.0 || amount > 0.0 && amount < 0.01 => {
+            format!("{:.0} ms", 1e3 * amount)
+        }
         _ => format!("{amount:.2} s"),
     };
     let signed =

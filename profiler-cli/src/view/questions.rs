@@ -186,6 +186,7 @@ impl Subjects {
             Question::Processes(part) => incidents::processes(&self.source(part)?).await,
             Question::Diff { before, after, by, rates } => {
                 let question = compare::Question {
+                    except: Vec::new(),
                     by: grouping(&by)?,
                     per: None,
                     as_rates: rates,

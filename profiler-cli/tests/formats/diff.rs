@@ -168,6 +168,26 @@ fn labels_and_ranges_of_one_source_are_compared_for_each_job() {
 }
 
 #[test]
+fn a_job_that_hung_is_pointed_out_and_can_be_left_out() {
+    let desk = Desk::new();
+    let usual = Run { jobs: 20, ..USUAL };
+    put(&desk, "a", &[usual]);
+    // Jobs are numbered from 0 in each part, so this one adds to the first.
+    put(&desk, "b", &[Run { seed: 1, ..usual }, Run { jobs: 1, slowdown: (40, 200.0), ..USUAL }]);
+    let line = "diff a b --per label:job";
+    let (_, message) = desk.outcome(line);
+    assert!(message.contains("after: job=0 took") && message.contains("row is hash"), "{message}");
+    assert!(!message.contains("before: job="), "{message}");
+
+    let line = format!("{line} --except 0");
+    let answer = desk.ask(&line);
+    assert_eq!([&answer["before"]["jobs"], &answer["after"]["jobs"]], [19, 19]);
+    assert!(answer["total"]["change"].as_f64().unwrap().abs() < 0.01, "{answer}");
+    assert_eq!(desk.outcome(&format!("{line} --svg out")), (0, String::new()));
+    assert!(desk.outcome(&format!("{line} --except 99")).1.contains("neither side has the job 99"));
+}
+
+#[test]
 fn runs_with_no_times_and_hashes_of_any_form_are_compared() {
     let desk = Desk::new();
     for seed in 0..3 {

@@ -35,6 +35,9 @@ pub struct Arguments {
     /// Compare the CPU time of each job, where each value of this label is one
     #[arg(long, value_name = "label:KEY", value_parser = job_label)]
     per: Option<String>,
+    /// Leave out the job that has this value of that label, such as one that hung. May be repeated
+    #[arg(long, value_name = "VALUE", requires = "per")]
+    except: Vec<String>,
     /// Compare CPU time for each second, as for ranges of different lengths
     #[arg(long, conflicts_with = "per")]
     rate: bool,
@@ -91,6 +94,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let answer = Question {
         by: arguments.by.clone(),
         per: arguments.per.clone(),
+        except: arguments.except.clone(),
         as_rates: arguments.rate,
         kept,
     }

@@ -37,8 +37,8 @@ pub enum Doubt {
     )]
     TooFewSamples { limit: f64, times: f64, period_ns: Option<u64> },
     #[error(
-        "there are too few samples to tell whether {name} grew by over the limit: it seems to have, \
-         by {:.1}% of the earlier total; record longer, or more runs", 100.0 * .share
+        "{name} seems to have grown by {:.1}% of the earlier total, but that is within noise: it has \
+         too few samples, or differs too much between runs or jobs; record longer, or more runs", 100.0 * .share
     )]
     WithinNoise { name: String, share: f64 },
     #[error(

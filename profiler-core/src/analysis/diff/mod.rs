@@ -3,11 +3,13 @@
 mod gate;
 mod matching;
 mod noise;
+mod outlier;
 mod side;
 mod speed;
 
 pub use gate::{Doubt, Verdict};
 pub use matching::{stable_frame, without_port};
+pub use outlier::Outlier;
 pub use side::Side;
 
 use super::{Count, top::Subject};

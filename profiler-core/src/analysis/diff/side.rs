@@ -9,6 +9,7 @@ use crate::{
 };
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
 
 const FIRST_BLOCK_SAMPLES: u64 = 32;
 /// Those of 10,000 and of 4,000 samples a second. Between them, a round step is more likely a
@@ -25,6 +26,8 @@ pub struct Side {
     top: Top,
     /// The label whose values are jobs.
     per: Option<String>,
+    /// The jobs that are left out, each with whether it was met.
+    pub excepted: BTreeMap<String, bool>,
     pub runs: usize,
     /// Its amounts are divided by this, such as the seconds of its range.
     pub divisor: f64,
@@ -61,6 +64,7 @@ impl Side {
         Self {
             top: Top::new(grouping),
             per,
+            excepted: BTreeMap::new(),
             runs: 0,
             divisor: 1.0,
             units,
@@ -102,6 +106,10 @@ impl Side {
                 self.unlabelled_samples = self.unlabelled_samples.saturating_add(sample.count);
                 continue;
             };
+            if let Some(was_met) = self.excepted.get_mut(job) {
+                *was_met = true;
+                continue;
+            }
             let unit = *units[sample.thread_id.0 as usize].get_or_insert_with(|| {
                 let entry = self.units.entry((self.runs, job.to_owned()));
                 let index = entry.index();
