@@ -54,8 +54,9 @@ fn time_before(text: &str, now: &ZonedDateTime) -> Option<Timestamp> {
     if let Ok(local) = text.parse() {
         return in_zone(local);
     }
-    let time =
-        ["%H:%M:%S", "%H:%M"].iter().find_map(|format| civil::Time::strptime(format, text).ok())?;
+    let time = ["%H:%M:%S%.f", "%H:%M"]
+        .iter()
+        .find_map(|format| civil::Time::strptime(format, text).ok())?;
     let day = if time <= now.time() { now.date() } else { now.date().yesterday().ok()? };
     in_zone(day.to_datetime(time))
 }
@@ -94,6 +95,8 @@ mod tests {
         assert_eq!(time("5m").unwrap(), "2026-03-02T00:55:00Z");
         assert_eq!(time("2d").unwrap(), "2026-02-28T01:00:00Z");
         assert_eq!(time("01:30").unwrap(), "2026-03-02T00:30:00Z");
+        assert_eq!(time("01:30:07").unwrap(), "2026-03-02T00:30:07Z");
+        assert_eq!(time("01:30:07.25").unwrap(), "2026-03-02T00:30:07.25Z");
         assert_eq!(time("03:12").unwrap(), "2026-03-01T02:12:00Z");
         assert_eq!(time("2026-01-01T00:00:00-05:00").unwrap(), "2026-01-01T05:00:00Z");
         assert_eq!(time("2026-01-01 10:00").unwrap(), "2026-01-01T09:00:00Z");

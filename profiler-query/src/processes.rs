@@ -7,7 +7,7 @@ use renderprof_core::{
         Selection, Totals,
         processes::{self, ProcessList, ProcessSummary},
     },
-    profile::UnixNs,
+    profile::{ExitReason, UnixNs},
 };
 
 const MAX_LIST_BYTES: usize = 2 << 30;
@@ -35,6 +35,12 @@ pub async fn list(source: &Source) -> anyhow::Result<(Vec<ProcessSummary>, Summa
     if processes.iter().any(|process| process.peak_memory_bytes == 0 && process.count.samples > 0) {
         summary.coverage.note(
             "some processes have no memory, waits or end: other tools' files and format version 1 don't have those",
+        );
+    }
+    let mut exits = processes.iter().filter_map(|process| process.exit.as_ref());
+    if exits.any(|exit| exit.reason == ExitReason::HeapLimit && exit.function.is_none()) {
+        summary.coverage.note(
+            "a heap-limit has no function if V8 gave up between scripts, as it collected garbage; `top --pid` shows what ran before",
         );
     }
     if source.selection.needs_stacks() || source.selection.tid.is_some() {

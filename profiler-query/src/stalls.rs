@@ -40,6 +40,13 @@ pub async fn list(
         let (stalls, summary) = find_in_stacks(source, longer_than, &mut tasks).await?;
         (stalls, summary, Some(tasks.first_rows(usize::MAX)))
     };
+    let Selection { labels, pages, pids, .. } = &source.selection;
+    let is_narrowed = !labels.is_empty() || !pages.is_empty() || !pids.is_empty();
+    if is_narrowed && stalls.is_empty() && tasks.as_ref().is_some_and(Rows::is_empty) {
+        summary
+            .coverage
+            .note("no sample is selected at all: check the label, page or pid, and the range");
+    }
     if tasks.is_none_or(|rows| lacks_tasks(&rows)) {
         summary.coverage.note(BY_CPU_ALONE);
     }

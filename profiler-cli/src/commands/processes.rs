@@ -107,6 +107,7 @@ fn print_table(processes: &[ProcessSummary]) -> io::Result<()> {
         Number("TREND"),
         Phrase("END"),
         Text("IN"),
+        Text("LABELS"),
         Location("PAGES"),
     ];
     let host = output::hosts_if_several(processes.iter().map(|it| it.process.host()));
@@ -137,6 +138,7 @@ fn print_table(processes: &[ProcessSummary]) -> io::Result<()> {
             trend(&summary.memory),
             exit.as_ref().map_or(running.to_owned(), ending),
             function.map(|function| function.row_name().to_owned()).unwrap_or_default(),
+            output::own_labels(process),
             Vec::from_iter(summary.pages.iter().map(String::as_str)).join(" "),
         ]
     });

@@ -73,7 +73,6 @@ fn print_table(stalls: &[Stall], is_ongoing: impl Fn(&Stall) -> bool) -> io::Res
         |nanoseconds| if nanoseconds > 0 { output::cpu_time(nanoseconds) } else { String::new() };
     let rows = stalls.iter().map(|stall| {
         let so_far = if is_ongoing(stall) { " so far" } else { "" };
-        let labels = stall.thread.process.own_labels().map(|(key, value)| format!("{key}={value}"));
         [
             time_text::local_second(stall.span.start),
             format!("{:.2} s{so_far}", stall.length().as_secs_f64()),
@@ -84,7 +83,7 @@ fn print_table(stalls: &[Stall], is_ongoing: impl Fn(&Stall) -> bool) -> io::Res
             stall.task.as_ref().map(|task| task.kind.clone()).unwrap_or_default(),
             host(stall.thread.process.host()),
             stall.thread.process.pid.to_string(),
-            Vec::from_iter(labels).join(" "),
+            output::own_labels(&stall.thread.process),
             stall.thread.page.clone(),
             format!("{:.1}%", 100.0 * stall.function_share()),
             stall.function.row_name().to_owned(),

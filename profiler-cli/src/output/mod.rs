@@ -8,7 +8,7 @@ pub mod ranking;
 pub mod table;
 
 use renderprof_core::{
-    profile::{Frame, FrameKind, UnixNs},
+    profile::{Frame, FrameKind, Process, UnixNs},
     text::{counted, percent, printable},
 };
 use renderprof_proto::{Build, Diagnosis, FailedCheck, NameSource};
@@ -144,4 +144,9 @@ pub fn failed_checks_json(checks: &[FailedCheck]) -> Value {
 pub fn name_sources(files: &[NameSource], layers: &[impl AsRef<str>]) -> Vec<String> {
     let heap = layers.iter().any(|layer| layer.as_ref() == "functions").then(|| "heap".to_owned());
     heap.into_iter().chain(files.iter().map(|file| file.format.clone())).collect()
+}
+
+/// Without those that every process has.
+pub fn own_labels(process: &Process) -> String {
+    Vec::from_iter(process.own_labels().map(|(key, value)| format!("{key}={value}"))).join(" ")
 }

@@ -34,6 +34,10 @@ fn a_stall_shows_while_it_lasts_and_after_a_restart_and_shorter_ones_on_request(
     let [start, end] =
         ["start_time", "end_time"].map(|it| time(&stall[it]).duration_since(began).as_secs_f64());
     assert!(start.abs() < 0.5 && (end - start - 6.0).abs() < 0.02, "{stall}");
+    for (pid, is_mistyped) in [(RENDERER, false), (RENDERER + 1000, true)] {
+        let none = host.daemon.ask(&["stalls", "--longer-than=1m", &format!("--pid={pid}")]);
+        assert_eq!(none["notes"].to_string().contains("no sample is selected"), is_mistyped);
+    }
     let shorter = host.daemon.ask(&["stalls", "--longer-than", "400ms"]);
     assert_eq!(shorter["stalls"][0]["function"]["name"], "brief", "{shorter}");
 }
