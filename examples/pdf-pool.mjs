@@ -43,6 +43,8 @@ const browser = await (process.argv[2] === "playwright" ? chromium : puppeteer).
 
 async function takeJobs() {
   const page = await browser.newPage();
+  // A tab in the background gets the CPU last, so on a busy host it can take minutes.
+  page.setDefaultTimeout(600_000);
   for (let next; (next = JOBS.shift()); ) {
     const { job, work, hasFrame } = next;
     await label(page, { job, template: hasFrame ? "report" : "invoice" });
