@@ -46,6 +46,10 @@ fn they_are_removed_when_encoded_nested_or_given_as_path_parameters() {
             "https://p.test/https://a.test/a.js",
         ),
         ("https://p.test/data:text/javascript,s", "https://p.test/data:text/javascript"),
+        ("https://p.test/get;to=https://u:s@a/a.js", "https://p.test/get"),
+        ("https://p.test/get;https://u%3As%40a/a.js", "https://p.test/get"),
+        ("https://p.test;file:///home/ada/a.js", "https://p.test"),
+        ("https://p.test/token=https://u%3As%40a/a.js", "https://p.test/token=[redacted]"),
         ("https://a.test/shop;jsessionid=s/a.js;s", "https://a.test/shop/a.js"),
         (
             "pptr:evaluate;run%20(https%3A%2F%2Fa.test%2Fa.js%3Fs)",

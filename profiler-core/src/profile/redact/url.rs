@@ -117,6 +117,10 @@ fn without_secret_segments(url: &str) -> String {
             shown += &if is_blob { name.into() } else { words::without_secrets(name, previous) };
             name
         };
+        // What was left out began another URL, whose secrets would not be known without its scheme.
+        if segment.ends_with(':') && !shown.ends_with(':') {
+            break;
+        }
     }
     shown
 }
