@@ -67,6 +67,8 @@ pub fn rule_at(elf: &Elf, address: u64) -> Option<FrameRule> {
     let (mut section, facts) = (EhFrame::new(&section, LittleEndian), elf.arch.facts());
     section.set_vendor(facts.dwarf);
     let entry = section.fde_from_offset(&bases, offset.into(), EhFrame::cie_from_offset).ok()?;
+    // An entry that reaches past the file is damaged, and would claim the code of others.
+    elf.file_offset_of(entry.end_address().checked_sub(1)?)?;
     let mut context = UnwindContext::new();
     let row = entry.unwind_info_for_address(&section, &bases, &mut context, address).ok()?;
 
