@@ -127,11 +127,6 @@ impl Question {
         })
     }
 
-    fn is_excepted(&self, sample: &Sample<'_>) -> bool {
-        let job = self.per.as_ref().and_then(|key| sample.thread.process.label(key));
-        self.except.iter().any(|excepted| Some(&**excepted) == job)
-    }
-
     async fn read_side(&self, name: &str, runs: Vec<Source>) -> anyhow::Result<ReadSide> {
         let mut side = Side::new(self.by.clone(), self.per.clone());
         side.excepted.extend(self.except.iter().map(|job| (job.clone(), false)));
@@ -220,7 +215,7 @@ impl Question {
                     || sample.thread.may_run_a_page()
             };
             if self.kept != KeptSamples::None && copied.is_ok() {
-                let samples = selection.samples(chunk).filter(|it| !self.is_excepted(it));
+                let samples = selection.samples(chunk).filter(|it| !read.side.is_excepted(it));
                 copied = read.kept.add(chunk, samples.filter(is_kept));
             }
         };

@@ -12,17 +12,23 @@ use renderprof_query::compare::{Answer, ReadSide};
 use serde_json::{Value, json};
 use std::io;
 
+/// The largest amount sets the precision. A small one gets more, so that it does not read as zero.
+fn time_text(seconds: f64, largest: f64) -> String {
+    let needs = |scale: f64| largest < 100.0 * scale || seconds > 0.0 && seconds < scale;
+    if needs(0.001) {
+        format!("{:.2} ms", 1e3 * seconds)
+    } else if needs(0.1) {
+        format!("{:.0} ms", 1e3 * seconds)
+    } else {
+        format!("{seconds:.2} s")
+    }
+}
+
 pub fn print(Answer { comparison, sides, is_per_job, has_rates, .. }: &Answer) -> io::Result<()> {
     let Comparison { total, regressions, improvements, .. } = comparison;
-    let amount = |amount: f64| match total.before.max(total.after) {
-        _ if !comparison.is_in_seconds => format!("{amount:.0}"),
-        ..0.1 => format!("{:.2} ms", 1e3 * amount),
-        // The end of an interval must not read as zero if it is not.
-        _ if amount > 0.0 && amount < 0.001 => format!("{:.2} ms", 1e3 * amount),
-        largest if largest < 10.0 || amount > 0.0 && amount < 0.01 => {
-            format!("{:.0} ms", 1e3 * amount)
-        }
-        _ => format!("{amount:.2} s"),
+    let amount = |amount: f64| match comparison.is_in_seconds {
+        true => time_text(amount, total.before.max(total.after)),
+        false => format!("{amount:.0}"),
     };
     let signed =
         |change: f64| format!("{}{}", if change < 0.0 { '-' } else { '+' }, amount(change.abs()));
@@ -128,4 +134,21 @@ pub fn to_json(whole: &Answer) -> Value {
     });
     output::partial_json(coverage).into_iter().for_each(|(name, value)| answer[name] = value);
     answer
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_small_time_beside_a_large_one_does_not_read_as_zero() {
+        for (seconds, largest, text) in [
+            (0.0123, 0.09, "12.30 ms"),
+            (1.2341, 9.0, "1234 ms"),
+            (1.2341, 11.0, "1.23 s"),
+            (0.004, 11.0, "4 ms"),
+            (0.0004, 11.0, "0.40 ms"),
+            (0.0, 11.0, "0.00 s"),
+        ] {
+            assert_eq!(super::time_text(seconds, largest), text);
+        }
+    }
 }

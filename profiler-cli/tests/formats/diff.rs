@@ -29,10 +29,12 @@ pub struct Run {
     pub slowdown: (u32, f64),
     pub machine: f64,
     pub lost: u64,
+    /// It takes this many samples in each millisecond.
+    pub rate: u64,
 }
 
 pub const USUAL: Run =
-    Run { seed: 0, jobs: 100, build: 0, slowdown: (0, 1.0), machine: 1.0, lost: 0 };
+    Run { seed: 0, jobs: 100, build: 0, slowdown: (0, 1.0), machine: 1.0, lost: 0, rate: 1 };
 
 impl Run {
     fn add_to(self, profile: &mut Profile) {
@@ -64,8 +66,8 @@ impl Run {
                     profile
                         .push(ProfileSample {
                             time,
-                            count: 1,
-                            duration_ns: 1_000_000,
+                            count: self.rate,
+                            duration_ns: 1_000_000 / self.rate,
                             thread,
                             stack,
                             detail: Default::default(),
@@ -185,6 +187,14 @@ fn a_job_that_hung_is_pointed_out_and_can_be_left_out() {
     assert!(answer["total"]["change"].as_f64().unwrap().abs() < 0.01, "{answer}");
     assert_eq!(desk.outcome(&format!("{line} --svg out")), (0, String::new()));
     assert!(desk.outcome(&format!("{line} --except 99")).1.contains("neither side has the job 99"));
+}
+
+#[test]
+fn a_job_that_was_sampled_faster_is_not_taken_for_a_long_one() {
+    let desk = Desk::new();
+    // The first job takes twice the time of the others, and has eleven times their samples.
+    put(&desk, "a", &[Run { jobs: 10, ..USUAL }, Run { jobs: 1, rate: 10, ..USUAL }]);
+    assert_eq!(desk.outcome("diff a a --per label:job"), (0, String::new()));
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod gate;
 mod import;
 mod markers;
 mod outside;
+mod processes;
 mod traces;
 
 use serde_json::Value;

@@ -2,6 +2,7 @@
 //! share, so no row shows it, and it widens the intervals.
 
 use super::side::{Counts, Side};
+use crate::analysis::Count;
 
 /// Fewer have no usual length.
 const FEWEST_JOBS: usize = 4;
@@ -19,15 +20,18 @@ pub struct Outlier {
 impl Side {
     /// The longest job, if it sways the comparison.
     pub fn outlier(&self) -> Option<Outlier> {
-        let samples = |rows: &Counts| rows.values().map(|count| count.samples as f64).sum::<f64>();
+        // Jobs may have been sampled at different rates.
+        let time =
+            |count: &Count| if self.all.cpu_ns > 0 { count.cpu_ns } else { count.samples } as f64;
+        let length = |rows: &Counts| rows.values().map(time).sum::<f64>();
         let mut jobs =
-            Vec::from_iter(self.units.iter().map(|((_, job), rows)| (samples(rows), job, rows)));
+            Vec::from_iter(self.units.iter().map(|((_, job), rows)| (length(rows), job, rows)));
         jobs.sort_by(|one, other| one.0.total_cmp(&other.0));
         let &(longest, job, rows) = jobs.last().filter(|_| jobs.len() >= FEWEST_JOBS)?;
         let times_the_median = longest / jobs[(jobs.len() - 1) / 2].0;
-        let sways = longest >= SHARE_OF_ITS_SIDE * self.all.samples as f64;
+        let sways = longest >= SHARE_OF_ITS_SIDE * time(&self.all);
         (sways && times_the_median >= TIMES_THE_MEDIAN).then_some(())?;
-        let (index, _) = rows.iter().max_by_key(|(index, count)| (count.samples, **index))?;
+        let (index, _) = rows.iter().max_by_key(|(index, count)| (**count, **index))?;
         let (subject, tally) = self.rows().nth(*index)?;
         Some(Outlier { job: job.clone(), times_the_median, row: subject.name(tally) })
     }

@@ -5,7 +5,7 @@ use crate::{
         Count, Selection,
         top::{Grouping, Subject, Tally, Top},
     },
-    profile::{Chunk, Frame, FrameKind, Process, UnixNs},
+    profile::{Chunk, Frame, FrameKind, Process, Sample, UnixNs},
 };
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
@@ -84,6 +84,16 @@ impl Side {
         (self.runs, self.first_time) = (self.runs + 1, None);
     }
 
+    /// With no label to tell jobs by, a whole run is one, and has no name.
+    fn job_of<'a>(&self, sample: &Sample<'a>) -> Option<&'a str> {
+        let job = self.per.as_ref().map_or(Some(""), |key| sample.thread.process.label(key));
+        job.filter(|job| !Process::is_shared_value(job))
+    }
+
+    pub fn is_excepted(&self, sample: &Sample<'_>) -> bool {
+        self.job_of(sample).is_some_and(|job| self.excepted.contains_key(job))
+    }
+
     pub fn add(&mut self, chunk: &Chunk, selection: &Selection) {
         let is_timed = self.all.cpu_ns > 0 || selection.samples(chunk).any(|it| it.duration_ns > 0);
         if is_timed && self.all.cpu_ns == 0 && self.runs == 1 {
@@ -101,8 +111,7 @@ impl Side {
                 self.samples_that_may_be_idle =
                     self.samples_that_may_be_idle.saturating_add(sample.count);
             }
-            let job = self.per.as_ref().map_or(Some(""), |key| sample.thread.process.label(key));
-            let Some(job) = job.filter(|job| !Process::is_shared_value(job)) else {
+            let Some(job) = self.job_of(&sample) else {
                 self.unlabelled_samples = self.unlabelled_samples.saturating_add(sample.count);
                 continue;
             };
