@@ -137,6 +137,8 @@ impl Binaries {
         address: u64,
     ) -> Option<PlaceInFile> {
         let Backing::File { path, .. } = &mapping.backing else { return None };
+        // Opening it is left to `frame`, or else a file that can't be opened is asked for twice.
+        self.open.by_id.contains_key(&mapping.file_id()?).then_some(())?;
         let binary = self.open.get(process, mapping)?;
         let file =
             self.hasher.hash_one((binary.first_use, path.file_name(), binary.is_chrome.get()));
@@ -228,6 +230,7 @@ impl OpenFiles {
             std::mem::take(&mut binary.may_have_changed) && binary.version != version(&binary.file)
         };
         if self.by_id.get_mut(&id).is_none_or(has_changed) {
+            self.by_id.remove(&id);
             let file = process.open_mapped(mapping)?;
             if self.by_id.len() >= MAX_OPEN {
                 let stalest = *self.by_id.iter().min_by_key(|(_, binary)| binary.last_use)?.0;
