@@ -50,8 +50,10 @@ impl<'a> Btf<'a> {
         let types = std::iter::from_fn(|| words.split_off(..3 + extra_words(*words.get(1)?)?));
         let (types, names, mut structures) = (Vec::from_iter(types), section(2)?, HashMap::new());
         for (id, words) in (1..).zip(&types).filter(|(_, words)| kind(words[1]) == STRUCT) {
-            let name = CStr::from_bytes_until_nul(names.get(words[0] as usize..)?).ok()?;
-            structures.entry(name.to_bytes()).or_insert(id);
+            let text = names.get(words[0] as usize..).unwrap_or_default();
+            if let Ok(name) = CStr::from_bytes_until_nul(text) {
+                structures.entry(name.to_bytes()).or_insert(id);
+            }
         }
         Some(Self { types, names, structures })
     }
@@ -95,6 +97,7 @@ mod tests {
     use super::Btf;
     use proptest::{prelude::*, test_runner::RngSeed};
     use std::sync::LazyLock;
+    use zerocopy::IntoBytes;
 
     static KERNELS: LazyLock<Vec<u8>> =
         LazyLock::new(|| std::fs::read("/sys/kernel/btf/vmlinux").unwrap());
@@ -111,6 +114,16 @@ mod tests {
         ] {
             assert_eq!(btf.offset_of(path), offset, "{path}");
         }
+    }
+
+    #[test]
+    fn a_structure_with_a_bad_name_costs_no_other() {
+        let (structure, with_one_member) = (super::STRUCT << 24, 1);
+        let header = [super::MAGIC_AND_VERSION, 24, 0, 36, 36, 8];
+        let types = [[999, structure, 0], [1, structure | with_one_member, 8], [3, 1, 32]];
+        let names = u32::from_ne_bytes(*b"\0a\0b");
+        let words = [&header[..], types.as_flattened(), &[names, 0]].concat();
+        assert_eq!(Btf::parse(words.as_bytes()).unwrap().offset_of("a.b"), Some(4));
     }
 
     proptest! {
