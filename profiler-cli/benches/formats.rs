@@ -41,8 +41,8 @@ const FORMATS: [(&str, f64); 6] = [
     ("perf script", 210.0),
     ("pprof, unpacked", 25.0),
 ];
-const MAX_DIFF_SECONDS: f64 = 2.0;
-const MAX_REPORT_MEGABYTES: f64 = 2.0;
+const MAX_DIFF_SECONDS: f64 = 1.7;
+const MAX_REPORT_MEGABYTES: f64 = 1.0;
 const MAX_GROWTH: f64 = 13.0;
 
 /// Records the TypeScript page into `rprof`.

@@ -83,7 +83,9 @@ fn soak() -> bool {
         "the most in each third: {thirds:.1?} MB; {} samples, {} lost",
         status["taken"], status["lost"]
     );
-    status["taken"].as_u64() > Some(50_000) && thirds[2] <= MAX_GROWTH * thirds[1]
+    status["taken"].as_u64() > Some(50_000)
+        && thirds[2] <= MAX_GROWTH * thirds[1]
+        && most(&minutes) <= MAX_MEGABYTES
 }
 
 fn main() -> ExitCode {

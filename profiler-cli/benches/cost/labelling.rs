@@ -3,7 +3,7 @@
 use crate::support::{build::Build, daemon::Daemon, jobs::InstalledHelper, succeed};
 use serde_json::Value;
 
-const MAX_MILLISECONDS: f64 = 10.0;
+const MAX_MILLISECONDS: f64 = 7.5;
 
 pub fn measure() -> bool {
     let (daemon, helper) = (Daemon::start(&[]), InstalledHelper::new());

@@ -19,7 +19,7 @@ use tempfile::TempDir;
 
 const LENGTH: Duration = Duration::from_mins(1);
 const FREQUENCY: u32 = 999;
-const MIN_SAMPLES_PER_SECOND: f64 = 55_000.0;
+const MIN_SAMPLES_PER_SECOND: f64 = 60_000.0;
 
 fn pipeline(scope: Scope, capture: &Capture, cache: &Path) -> Pipeline {
     let host = Arc::new(LiveHost::new(Arc::clone(&capture.helper)));

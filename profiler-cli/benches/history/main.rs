@@ -25,8 +25,8 @@ use support::{build::Build, daemon::Daemon, process::peak_megabytes, stock::Stoc
 use tempfile::TempDir;
 
 const MAX_BYTES_PER_SAMPLE: f64 = 32.0;
-const MAX_SECONDS: f64 = 1.0;
-const MAX_SECONDS_WITH_A_MILLION_JOBS: f64 = 2.0;
+const MAX_SECONDS: f64 = 0.25;
+const MAX_SECONDS_WITH_A_MILLION_JOBS: f64 = 1.25;
 
 fn busy_browser() -> Stock {
     let mut browser = Stock::start(&Build::installed(), &[]);
