@@ -1,8 +1,15 @@
 // Times the web view of the file in RECORDING, from the start of the command. It fails past its bounds.
 import { drag, launch, samplesOf, serve, settled } from "../tests/view/support.mjs";
 
-const MAX_MS = 200;
-const MAX_MS_OF_SLOW_STEPS = { "the first picture": 2700, inverting: 400 };
+const MAX_MS = {
+  "the first picture": 2700,
+  "a zoom of the flame graph": 100,
+  "a new range": 170,
+  "a zoom of the timeline": 130,
+  "a search": 80,
+  inverting: 400,
+  "opening a function": 150,
+};
 const ROUNDS = 5;
 
 const browser = await launch();
@@ -47,5 +54,5 @@ for (const [what, all] of times) {
   const sorted = all.toSorted((one, other) => one - other).map(Math.round);
   const median = sorted[ROUNDS >> 1];
   console.log(`  ${what}: ${median} ms (${sorted[0]} to ${sorted.at(-1)})`);
-  if (median > (MAX_MS_OF_SLOW_STEPS[what] ?? MAX_MS)) process.exitCode = 1;
+  if (!(median <= MAX_MS[what])) process.exitCode = 1;
 }
