@@ -8,7 +8,7 @@ use renderprof_core::{
         top::{Grouping, Top},
     },
     profile::Chunk,
-    store::{Error, Reader, RollupReader},
+    store::{Error, Reader, RollupExtra, RollupReader},
 };
 use rusqlite::{Connection, MAIN_DB};
 use std::ops::ControlFlow;
@@ -95,7 +95,9 @@ fn read_rollups(bytes: &[u8]) -> Result<(), Error> {
         (RollupReader::open(file.path()).unwrap(), ProcessList::new(&all));
     for entry in reader.entries()? {
         reader.keys(&entry)?;
-        for rollup in [reader.read_sums(&entry)?, reader.read(&entry, true)?] {
+        let [functions, vitals] =
+            [RollupExtra::Functions, RollupExtra::Vitals].map(|it| reader.read(&entry, Some(it)));
+        for rollup in [reader.read_sums(&entry)?, functions?, vitals?] {
             for grouping in ["function", "handler", "tier", "category", "task"] {
                 Top::new(grouping.parse::<Grouping>().unwrap()).add_rollup(&rollup, &all);
             }

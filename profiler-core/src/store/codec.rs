@@ -6,7 +6,10 @@ use crate::profile::{
 };
 use indexmap::IndexSet;
 use prost::Message;
-use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use std::{
     io::{self, Read},
     sync::Arc,
@@ -25,7 +28,7 @@ pub const FRAMES_PER_BLOB: usize = 1024;
 const COMPRESSION_LEVEL: i32 = 5;
 
 #[derive(Serialize, Deserialize)]
-pub struct Threads {
+pub struct Threads<Reading = (u32, Vitals)> {
     processes: Vec<Arc<Process>>,
     /// The index of the process, the thread id and the name.
     threads: Vec<(usize, u32, String)>,
@@ -36,15 +39,15 @@ pub struct Threads {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     tasks: Vec<Arc<Task>>,
     /// Each with the index of its thread.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub vitals: Vec<(u32, Vitals)>,
+    #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
+    pub vitals: Vec<Reading>,
 }
 
 /// [`Threads`], as they are read.
-pub struct UnpackedThreads {
+pub struct UnpackedThreads<Reading = (u32, Vitals)> {
     pub threads: Vec<Thread>,
     tasks: Vec<Arc<Task>>,
-    pub vitals: Vec<(u32, Vitals)>,
+    pub vitals: Vec<Reading>,
 }
 
 /// One value per sample in each column, but for `fresh_frames`. Most stacks are distinct, yet
@@ -87,12 +90,10 @@ fn clear_if_all<Number: PartialEq>(usual: Number, column: &mut Vec<Number>) {
     }
 }
 
-impl Threads {
-    pub fn unpack(blob: &[u8], redactor: &Redactor) -> Option<UnpackedThreads> {
-        let Self { processes, threads, pages, tasks, mut vitals } =
+impl<Reading: DeserializeOwned> Threads<Reading> {
+    fn parse(blob: &[u8]) -> Option<UnpackedThreads<Reading>> {
+        let Self { processes, threads, pages, tasks, vitals } =
             serde_json::from_slice(&decompress(blob, MAX_THREADS_BYTES)?).ok()?;
-        let functions = vitals.iter_mut().filter_map(|(_, it)| it.exit.as_mut()?.function.as_mut());
-        functions.for_each(|function| redactor.stored_frame(function));
         let mut pages = pages.into_iter();
         let mut room = MAX_THREAD_TEXT_BYTES;
         let threads = threads.into_iter().map(|(process, tid, name)| {
@@ -102,6 +103,21 @@ impl Threads {
             Some(thread)
         });
         Some(UnpackedThreads { threads: threads.collect::<Option<_>>()?, tasks, vitals })
+    }
+}
+
+impl Threads {
+    pub fn unpack(blob: &[u8], redactor: &Redactor) -> Option<UnpackedThreads> {
+        let mut unpacked = Self::parse(blob)?;
+        let vitals = &mut unpacked.vitals;
+        let functions = vitals.iter_mut().filter_map(|(_, it)| it.exit.as_mut()?.function.as_mut());
+        functions.for_each(|function| redactor.stored_frame(function));
+        Some(unpacked)
+    }
+
+    /// In a minute of many processes, the vitals take longer to decode than the rest.
+    pub fn unpack_without_vitals(blob: &[u8]) -> Option<Vec<Thread>> {
+        Some(Threads::<IgnoredAny>::parse(blob)?.threads)
     }
 
     pub fn of<'a>(all: impl Iterator<Item = &'a Thread>) -> Self {

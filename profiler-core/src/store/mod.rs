@@ -16,7 +16,7 @@ pub use damage::Damage;
 pub use database::{Format, SIDECARS, UNFINISHED, bytes_on_disk, remove, settle, with_ending};
 pub use keys::{Key, Keys};
 pub use reader::Reader;
-pub use rollups::{ROLLUPS, RollupEntry, RollupReader, RollupWriter};
+pub use rollups::{ROLLUPS, RollupEntry, RollupExtra, RollupReader, RollupWriter};
 pub use writer::Writer;
 
 use rusqlite::{ErrorCode, ffi::SQLITE_IOERR_SHORT_READ};

@@ -2,7 +2,7 @@
 
 use super::{
     Damage, Error,
-    codec::{self, Packer, Threads, UnpackedThreads},
+    codec::{self, Packer, Threads},
     database::{self, Format, Journal},
     frames::{self, FrameWriter},
     keys::Keys,
@@ -181,6 +181,13 @@ pub struct RollupEntry {
     pub lost: u64,
 }
 
+/// What is read of a rollup besides its threads and their counts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RollupExtra {
+    Functions,
+    Vitals,
+}
+
 /// It holds no lock between calls, so it never keeps the writer waiting for long.
 pub struct RollupReader {
     database: Connection,
@@ -253,16 +260,24 @@ impl RollupReader {
         Ok(Rollup { span: entry.span.clone(), lost: entry.lost, groups: groups.collect() })
     }
 
-    pub fn read(&mut self, entry: &RollupEntry, with_functions: bool) -> Result<Rollup, Error> {
-        let UnpackedThreads { threads, vitals, .. } =
-            self.column(entry, "threads", |blob| Threads::unpack(blob, &self.redactor))?;
+    pub fn read(
+        &mut self,
+        entry: &RollupEntry,
+        extra: Option<RollupExtra>,
+    ) -> Result<Rollup, Error> {
+        let (threads, vitals) = self.column(entry, "threads", |blob| match extra {
+            Some(RollupExtra::Vitals) => {
+                Threads::unpack(blob, &self.redactor).map(|it| (it.threads, it.vitals))
+            }
+            _ => Some((Threads::unpack_without_vitals(blob)?, Vec::new())),
+        })?;
         let counts: AllCounts = self.column(entry, "counts", codec::unpack_message)?;
         let group = |(thread, counts)| Group::new(thread, counts);
         let mut groups: Vec<_> = threads.into_iter().zip(counts.groups).map(group).collect();
         for (index, vitals) in vitals {
             groups.get_mut(index as usize).ok_or(Error::Undecodable)?.vitals.push(vitals);
         }
-        if with_functions {
+        if extra == Some(RollupExtra::Functions) {
             let columns: FunctionColumns =
                 self.column(entry, "functions", codec::unpack_message)?;
             let mut damage = Damage::default();

@@ -146,7 +146,7 @@ impl Follower {
         for entry in
             reader.entries()?.iter().filter(|entry| *entry.sequences.end() >= self.next.sequence)
         {
-            totals.add_rollup(&reader.read(entry, false)?, &Selection::default());
+            totals.add_rollup(&reader.read(entry, None)?, &Selection::default());
         }
         Ok(totals.all.samples)
     }

@@ -23,7 +23,7 @@ impl History {
             let (since, until, pids) = (range.since, range.until, pids.clone());
             self.read(
                 &Selection { since, until, pids, ..Selection::default() },
-                Detail::Labels,
+                Detail::Vitals,
                 |part| {
                     match &part {
                         ChunkOrRollup::Chunk(chunk) => list.add(chunk, with_samples),

@@ -8,7 +8,7 @@ use renderprof_core::{
         top::{Grouping, Top},
     },
     profile::{Chunk, Frame, Process, Thread, UnixNs},
-    store::{self, Damage, Key, Reader, RollupEntry, RollupReader, ledger::Ledger},
+    store::{self, Damage, Key, Reader, RollupEntry, RollupExtra, RollupReader, ledger::Ledger},
 };
 use rustc_hash::FxHashMap;
 use std::{
@@ -28,6 +28,8 @@ pub enum Detail {
     Functions,
     /// The counts of threads, with the labels that each sample had.
     Labels,
+    /// The same, with the memory and the ends of processes.
+    Vitals,
     /// Those of handlers, categories, tiers and threads: in all, or for each step of time.
     Counts {
         step: Option<Duration>,
@@ -207,7 +209,9 @@ impl Query<'_> {
         if self.detail != Detail::Stacks && (fits || !self.open_stacks(slice)) {
             let rollup = match self.detail {
                 Detail::Sums if self.selection.includes_every_thread() => reader.read_sums(entry),
-                detail => reader.read(entry, detail == Detail::Functions),
+                Detail::Functions => reader.read(entry, Some(RollupExtra::Functions)),
+                Detail::Vitals => reader.read(entry, Some(RollupExtra::Vitals)),
+                _ => reader.read(entry, None),
             };
             let rollup = self.check(slice, Kind::Rollups, rollup);
             let is_split =
@@ -231,7 +235,8 @@ impl Query<'_> {
             };
             Ok(ledger.has_late_labels()? && groups.any(is_in_part))
         };
-        (self.detail == Detail::Labels || !self.selection.labels.is_empty())
+        (matches!(self.detail, Detail::Labels | Detail::Vitals)
+            || !self.selection.labels.is_empty())
             && self.history.ledger(is_split).unwrap_or(false)
     }
 
