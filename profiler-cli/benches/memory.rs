@@ -27,7 +27,7 @@ use support::{
 use tempfile::TempDir;
 
 const RENDERERS: usize = 50;
-const MAX_MEGABYTES: f64 = 120.0;
+const MAX_MEGABYTES: f64 = 110.0;
 const SOAK_MINUTES: usize = 30;
 /// From the middle third of the soak to its last.
 const MAX_GROWTH: f64 = 1.1;

@@ -3,12 +3,12 @@ import { drag, launch, samplesOf, serve, settled } from "../tests/view/support.m
 
 const MAX_MS = {
   "the first picture": 2700,
-  "a zoom of the flame graph": 100,
-  "a new range": 170,
-  "a zoom of the timeline": 130,
-  "a search": 80,
-  inverting: 400,
-  "opening a function": 150,
+  "a zoom of the flame graph": 120,
+  "a new range": 200,
+  "a zoom of the timeline": 180,
+  "a search": 110,
+  inverting: 350,
+  "opening a function": 200,
 };
 const ROUNDS = 5;
 

@@ -159,9 +159,9 @@ fn main() -> ExitCode {
     let runs = [
         (99, "heap", "", 0.9),
         (999, "heap", "", 4.0),
-        (99, "heap, map, jitdump", browser::BOTH, 1.4),
-        (99, "map", browser::MAP, 0.8),
-        (99, "jitdump", browser::DUMP, 0.8),
+        (99, "heap, map, jitdump", browser::BOTH, 1.1),
+        (99, "map", browser::MAP, 0.5),
+        (99, "jitdump", browser::DUMP, 0.55),
     ];
     // Cargo passes `--bench`.
     let wanted = env::args().skip(1).find(|argument| !argument.starts_with('-'));

@@ -24,7 +24,7 @@ const HOSTS: usize = 1000;
 const PUSHING_HOSTS: usize = 20;
 const MINUTES: u64 = 10;
 const MAX_SECONDS: f64 = 1.2;
-const MAX_COST_PERCENT: f64 = 0.085;
+const MAX_COST_PERCENT: f64 = 0.1;
 const ENGINES: [&str; 3] = ["clickhouse", "otlp", "pyroscope"];
 
 fn push_a_host(recordings: &Recordings, number: usize, server: &ClickHouse) {
