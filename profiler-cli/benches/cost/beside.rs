@@ -15,7 +15,7 @@ use tempfile::TempDir;
 const CASES: [(&str, Load, f64, f64); 4] = [
     ("debian", Load::TypeScript, 1.2, 40.0),
     ("debian", Load::FiftyRenderers, 1.5, 75.0),
-    ("lambda-158", Load::TypeScript, 1.8, 40.0),
+    ("lambda-158", Load::TypeScript, 1.75, 40.0),
     ("lambda-158", Load::FiftyRenderers, 1.8, 70.0),
 ];
 const ROUNDS: usize = 2;
