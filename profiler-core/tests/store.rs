@@ -213,3 +213,24 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_slice_packs_the_frames_of_several_seconds_together_and_a_follower_misses_none() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let path = folder.path().join("slice");
+    let mut writer = Writer::create_slice(&path, UnixNs(0)).unwrap();
+    let (mut followed, mut damage) = (Vec::new(), Damage::default());
+    for second in 0..60 {
+        // Every other second has no new frame.
+        writer.append(&chunk(second / 2, &[(1, (0..8).collect())], 0)).unwrap();
+        if second % 5 != 0 {
+            Reader::open_slice(&path).unwrap().more_frames(&mut followed, &mut damage).unwrap();
+            assert_eq!(Some(&*followed), writer.frames());
+        }
+    }
+    let whole = Reader::open_slice(&path).unwrap().frames(&mut damage).unwrap();
+    assert_eq!((whole.len(), &whole, damage), (240, &followed, Damage::default()));
+    let database = rusqlite::Connection::open(&path).unwrap();
+    let blobs = database.query_row("SELECT count(*) FROM frames", [], |row| row.get::<_, u32>(0));
+    assert_eq!(blobs.unwrap(), 4);
+}

@@ -36,19 +36,22 @@ impl Writer {
         let database = Connection::open_with_flags(path, flags)?;
         RECORDING.set_up(&database)?;
         database.execute_batch(ADD_FILLERS)?;
-        Self::new(database)
+        Self::new(database, FrameWriter::default())
     }
 
     /// A slice of history, which may be read meanwhile and survives any crash. It has sidecars
     /// until it is [`super::settle`]d.
     pub fn create_slice(path: &Path, start: UnixNs) -> Result<Self, Error> {
         RECORDING.create(path, &["start_ns", "end_ns"].map(|key| (key, start.0.to_string())))?;
-        Self::new(database::open_to_write(path, Journal::Ahead)?)
+        Self::new(
+            database::open_to_write(path, Journal::Ahead)?,
+            FrameWriter::growing_its_last_blob(),
+        )
     }
 
-    fn new(database: Connection) -> Result<Self, Error> {
+    fn new(database: Connection, frames: FrameWriter) -> Result<Self, Error> {
         database::set_meta(&database, REDACTION_RULES.0, REDACTION_RULES.1)?;
-        Ok(Self { database, packer: Packer::new()?, frames: FrameWriter::default() })
+        Ok(Self { database, packer: Packer::new()?, frames })
     }
 
     pub fn set_meta(&mut self, key: &str, value: &str) -> Result<(), Error> {
