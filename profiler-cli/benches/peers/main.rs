@@ -88,7 +88,7 @@ fn is_within_bounds(page: Page, results: &[(Tool, Vec<Outcome>)]) -> bool {
         .filter_map(cpu)
         .reduce(f64::min);
     let [on_files, on_stock, of_size] = match page {
-        Page::Typescript => [0.95, 1.45, 0.13],
+        Page::Typescript => [0.8, 1.3, 0.12],
         Page::Renderers => [1.55, 1.8, 0.2],
         _ => return true,
     };
