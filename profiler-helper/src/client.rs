@@ -1,6 +1,6 @@
 //! The daemon's end of the helper.
 
-use crate::{Channel, Child, Policy, Refusal, Request, confinement, serve};
+use crate::{Channel, Child, Policy, Refusal, Request, confinement, sampler, serve};
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use serde::de::DeserializeOwned;
 use std::{
@@ -28,11 +28,14 @@ impl Helper {
     /// This process must have one thread.
     pub fn start(policy: Policy) -> io::Result<(Self, Child)> {
         let (child, channel) = Child::fork(c"renderprof-help", |channel| {
-            let confined = confinement::keep_only_helpers_capabilities(policy.frees_v8_files)
+            let mut loader = None;
+            let confined = sampler::loader_without_kernel_types()
+                .map(|it| loader = Some(it))
+                .and_then(|()| confinement::keep_only_helpers_capabilities(policy.frees_v8_files))
                 .and_then(|()| confinement::allow_only(confinement::helpers_calls()));
             let outcome = confined.map_err(Refusal::from);
             if channel.send(&outcome, None).and(outcome).is_ok() {
-                serve(&channel, policy, Path::new("/proc"));
+                serve(&channel, policy, Path::new("/proc"), loader);
             }
         })?;
         let (confined, _) = channel.receive::<Result<(), Refusal>>().map_err(io::Error::other)?;
@@ -43,7 +46,7 @@ impl Helper {
     /// For tests. It runs on a thread of this process, unconfined, and `proc_root` may be made up.
     pub fn on_a_thread(policy: Policy, proc_root: PathBuf) -> io::Result<Self> {
         let (ours, theirs) = Channel::pair()?;
-        thread::Builder::new().spawn(move || serve(&theirs, policy, &proc_root))?;
+        thread::Builder::new().spawn(move || serve(&theirs, policy, &proc_root, None))?;
         Self::over(ours)
     }
 

@@ -8,8 +8,10 @@ use aya::{
 };
 use perf_event::{Builder, Clock, SampleFlag, events::Software};
 use renderprof_ebpf::{IGNORED, Inspection, KERNEL_SYMBOL_BYTES, KernelField};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::{
     fs::{self, File},
+    io,
     os::fd::{AsFd, AsRawFd, FromRawFd, IntoRawFd},
 };
 
@@ -67,14 +69,29 @@ pub fn clock_event() -> Builder<'static> {
     event
 }
 
+/// A new loader parses all of the kernel's types, which takes longer than the rest of aya's work,
+/// and which the sampler has no use for. It does without them if it can open no file. That limit
+/// holds for the whole process, so this must be its only thread.
+pub fn loader_without_kernel_types() -> io::Result<EbpfLoader<'static>> {
+    let usual = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: Some(0), ..usual })?;
+    let loader = EbpfLoader::new();
+    setrlimit(Resource::Nofile, usual)?;
+    Ok(loader)
+}
+
 impl Sampler {
     /// Also returns the ring buffer.
-    pub fn load(ring_bytes: u32, reads_heap: bool) -> Result<(Self, File), Refusal> {
+    pub fn load(
+        loader: EbpfLoader<'static>,
+        ring_bytes: u32,
+        reads_heap: bool,
+    ) -> Result<(Self, File), Refusal> {
         if ring_bytes > MAX_RING_BYTES {
             return Err(Refusal::TooLarge);
         }
         let cpus = aya::util::nr_cpus().map_err(|(_, cause)| cause)? as u32;
-        let mut loader = EbpfLoader::new();
+        let mut loader: EbpfLoader<'_> = loader;
         for (name, entries) in LRU_MAPS {
             loader.map_max_entries(name, entries + cpus * LRU_ENTRIES_HELD_BY_A_CPU);
         }

@@ -8,6 +8,7 @@ use crate::{
     sampler::Sampler,
     v8_files::{self, Disposable},
 };
+use aya::EbpfLoader;
 use serde::Serialize;
 use serde_json::Value;
 use std::{
@@ -27,15 +28,21 @@ struct Server<'a> {
     policy: Policy,
     proc_root: &'a Path,
     gate: Gate,
+    loader: Option<EbpfLoader<'static>>,
     sampler: Option<Sampler>,
     tickets: HashMap<u64, Disposable>,
     next_ticket: u64,
 }
 
 /// Returns once the daemon has ended. A request that is refused changes nothing.
-pub fn serve(channel: &Channel, policy: Policy, proc_root: &Path) {
+pub fn serve(
+    channel: &Channel,
+    policy: Policy,
+    proc_root: &Path,
+    loader: Option<EbpfLoader<'static>>,
+) {
     let (gate, sampler, tickets, next_ticket) = Default::default();
-    let mut server = Server { policy, proc_root, gate, sampler, tickets, next_ticket };
+    let mut server = Server { policy, proc_root, gate, loader, sampler, tickets, next_ticket };
     loop {
         let sent = match channel.receive().and_then(|(request, _)| server.answer(request)) {
             Ok((value, file)) => channel.send(&Ok::<_, Refusal>(value), file.as_ref()),
@@ -59,7 +66,8 @@ impl Server<'_> {
                 Err(Refusal::Sampler("it is loaded already".into()))
             }
             Request::LoadSampler { ring_bytes, reads_heap } => {
-                let (sampler, ring) = Sampler::load(ring_bytes, reads_heap)?;
+                let loader = self.loader.take().unwrap_or_default();
+                let (sampler, ring) = Sampler::load(loader, ring_bytes, reads_heap)?;
                 self.sampler = Some(sampler);
                 answer((), Some(ring))
             }

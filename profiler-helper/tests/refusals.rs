@@ -256,7 +256,7 @@ fn a_user_cannot_keep_the_helper_searching_and_known_builds_are_still_admitted()
 fn refusals(packets: &[&[u8]]) -> Vec<Refusal> {
     let (ours, theirs) = Channel::pair().unwrap();
     let policy = Policy { admits: ANY_CHROME, frees_v8_files: true };
-    let server = thread::spawn(move || serve(&theirs, policy, "/proc".as_ref()));
+    let server = thread::spawn(move || serve(&theirs, policy, "/proc".as_ref(), None));
     let refusals = Vec::from_iter(packets.iter().map(|packet| {
         send(&ours, packet, SendFlags::empty()).unwrap();
         ours.receive::<Result<(), Refusal>>().unwrap().0.unwrap_err()
