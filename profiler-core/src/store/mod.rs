@@ -8,6 +8,7 @@ mod frames;
 mod keys;
 pub mod ledger;
 mod reader;
+mod rollup_columns;
 mod rollups;
 mod salvage;
 mod writer;

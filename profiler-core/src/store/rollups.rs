@@ -6,12 +6,12 @@ use super::{
     database::{self, Format, Journal},
     frames::{self, FrameWriter},
     keys::Keys,
+    rollup_columns::{AllCounts, AllTotals, FunctionColumns, Sums},
 };
 use crate::{
-    analysis::rollup::{Counts, FunctionCounts, Group, Rollup},
-    profile::{Frame, FrameId, Redactor, Thread, UnixNs},
+    analysis::rollup::{Counts, Group, Rollup},
+    profile::{Frame, Redactor, Thread, UnixNs},
 };
-use prost::Message;
 use rusqlite::{Connection, params};
 use std::{
     ops::{Range, RangeInclusive},
@@ -39,79 +39,6 @@ pub const ROLLUPS: Format = Format {
 
 /// Fewer groups are read about as quickly as their sums.
 const MIN_GROUPS_FOR_SUMS: usize = 8;
-
-#[derive(Message)]
-struct AllCounts {
-    #[prost(message, repeated, tag = "1")]
-    groups: Vec<Counts>,
-    #[prost(message, repeated, tag = "2")]
-    sums: Vec<Counts>,
-}
-
-/// Reads [`AllCounts`] and passes over its groups, which take far longer to decode.
-#[derive(Message)]
-struct Sums {
-    #[prost(message, repeated, tag = "2")]
-    sums: Vec<Counts>,
-}
-
-#[derive(Message)]
-struct FunctionColumns {
-    /// How many functions each group has.
-    #[prost(uint32, repeated, tag = "1")]
-    lengths: Vec<u32>,
-    /// From the group's previous id.
-    #[prost(uint32, repeated, tag = "2")]
-    id_steps: Vec<u32>,
-    #[prost(uint32, repeated, tag = "3")]
-    own: Vec<u32>,
-    /// The total, less the function's own samples.
-    #[prost(uint32, repeated, tag = "4")]
-    in_callees: Vec<u32>,
-    /// Five for each function that has samples of its own.
-    #[prost(uint32, repeated, tag = "5")]
-    tiers: Vec<u32>,
-}
-
-impl FunctionColumns {
-    fn of(groups: &[Group], frames: &mut FrameWriter) -> Self {
-        let mut columns = Self::default();
-        for group in groups {
-            let with_id =
-                |(frame, counts): &(_, FunctionCounts)| (frames.id_in_file(frame), *counts);
-            let mut functions: Vec<_> = group.functions.iter().map(with_id).collect();
-            functions.sort_unstable_by_key(|(id, _)| id.0);
-            columns.lengths.push(functions.len() as u32);
-            let mut previous = 0;
-            for (FrameId(id), counts) in functions {
-                columns.id_steps.push(id - std::mem::replace(&mut previous, id));
-                columns.own.push(counts.own);
-                columns.in_callees.push(counts.total - counts.own);
-                if counts.own > 0 {
-                    columns.tiers.extend(counts.tiers);
-                }
-            }
-        }
-        columns
-    }
-
-    /// `None` if the columns contradict each other.
-    fn fill(&self, groups: &mut [Group], frames: &[Arc<Frame>]) -> Option<()> {
-        let mut rows = self.id_steps.iter().zip(&self.own).zip(&self.in_callees);
-        let mut tiers = self.tiers.as_chunks().0.iter();
-        for (index, group) in groups.iter_mut().enumerate() {
-            let mut id = 0_u32;
-            for _ in 0..*self.lengths.get(index)? {
-                let ((step, &own), in_callees) = rows.next()?;
-                id = id.checked_add(*step)?;
-                let tiers = if own > 0 { *tiers.next()? } else { Default::default() };
-                let counts = FunctionCounts { own, total: own.checked_add(*in_callees)?, tiers };
-                group.functions.push((Arc::clone(frames.get(id as usize)?), counts));
-            }
-        }
-        Some(())
-    }
-}
 
 pub struct RollupWriter {
     database: Connection,
@@ -181,9 +108,12 @@ pub struct RollupEntry {
     pub lost: u64,
 }
 
-/// What is read of a rollup besides its threads and their counts.
+/// What is read of a rollup besides its threads and their totals.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum RollupExtra {
+    /// The counts of handlers, categories, tiers and tasks.
+    NamedCounts,
+    /// Those, and the counts of functions.
     Functions,
     Vitals,
 }
@@ -271,9 +201,17 @@ impl RollupReader {
             }
             _ => Some((Threads::unpack_without_vitals(blob)?, Vec::new())),
         })?;
-        let counts: AllCounts = self.column(entry, "counts", codec::unpack_message)?;
+        let counts = self.column(entry, "counts", |blob| match extra {
+            Some(RollupExtra::NamedCounts | RollupExtra::Functions) => {
+                Some(codec::unpack_message::<AllCounts>(blob)?.groups)
+            }
+            Some(RollupExtra::Vitals) | None => {
+                let AllTotals { groups } = codec::unpack_message(blob)?;
+                Some(groups.into_iter().map(Counts::from).collect())
+            }
+        })?;
         let group = |(thread, counts)| Group::new(thread, counts);
-        let mut groups: Vec<_> = threads.into_iter().zip(counts.groups).map(group).collect();
+        let mut groups: Vec<_> = threads.into_iter().zip(counts).map(group).collect();
         for (index, vitals) in vitals {
             groups.get_mut(index as usize).ok_or(Error::Undecodable)?.vitals.push(vitals);
         }

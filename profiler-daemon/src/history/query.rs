@@ -26,14 +26,18 @@ pub(super) const MAX_SOUGHT_PIDS: u32 = 256;
 pub enum Detail {
     Stacks,
     Functions,
-    /// The counts of threads, with the labels that each sample had.
+    /// The totals of threads.
+    Threads,
+    /// The same, with the labels that each sample had.
     Labels,
     /// The same, with the memory and the ends of processes.
     Vitals,
-    /// Those of handlers, categories, tiers and threads: in all, or for each step of time.
+    /// Each thread's counts of handlers, categories, tiers and tasks: in all, or for each step of time.
     Counts {
         step: Option<Duration>,
     },
+    /// Those in all, with the labels that each sample had.
+    CountsByLabel,
     /// Those of handlers, categories, tiers and tasks, for all the selected threads together.
     Sums,
 }
@@ -41,13 +45,16 @@ pub enum Detail {
 impl Detail {
     /// What a ranking needs.
     pub fn of(grouping: &Grouping) -> Self {
+        let keys = grouping.keys();
+        let is_by_label = keys.iter().any(|key| matches!(key, Grouping::Label(_)));
+        let is_only_of_threads = keys.iter().all(Grouping::is_of_threads);
         match grouping {
             _ if grouping.needs_stacks() => Self::Stacks,
             _ if grouping.is_of_code() => Self::Functions,
-            _ if grouping.keys().iter().any(|key| matches!(key, Grouping::Label(_))) => {
-                Self::Labels
-            }
-            _ if grouping.keys().iter().any(Grouping::is_of_threads) => Self::Counts { step: None },
+            _ if is_only_of_threads && is_by_label => Self::Labels,
+            _ if is_only_of_threads => Self::Threads,
+            _ if is_by_label => Self::CountsByLabel,
+            _ if keys.iter().any(Grouping::is_of_threads) => Self::Counts { step: None },
             _ => Self::Sums,
         }
     }
@@ -211,7 +218,8 @@ impl Query<'_> {
                 Detail::Sums if self.selection.includes_every_thread() => reader.read_sums(entry),
                 Detail::Functions => reader.read(entry, Some(RollupExtra::Functions)),
                 Detail::Vitals => reader.read(entry, Some(RollupExtra::Vitals)),
-                _ => reader.read(entry, None),
+                Detail::Threads | Detail::Labels => reader.read(entry, None),
+                _ => reader.read(entry, Some(RollupExtra::NamedCounts)),
             };
             let rollup = self.check(slice, Kind::Rollups, rollup);
             let is_split =
@@ -235,7 +243,7 @@ impl Query<'_> {
             };
             Ok(ledger.has_late_labels()? && groups.any(is_in_part))
         };
-        (matches!(self.detail, Detail::Labels | Detail::Vitals)
+        (matches!(self.detail, Detail::Labels | Detail::Vitals | Detail::CountsByLabel)
             || !self.selection.labels.is_empty())
             && self.history.ledger(is_split).unwrap_or(false)
     }

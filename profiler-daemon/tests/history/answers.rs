@@ -17,7 +17,7 @@ use renderprof_daemon::{
 use std::{ops::ControlFlow, path::Path, sync::Arc, time::Duration};
 use tempfile::TempDir;
 
-const GROUPINGS: [&str; 11] = [
+const GROUPINGS: [&str; 14] = [
     "function",
     "frame",
     "line",
@@ -29,6 +29,9 @@ const GROUPINGS: [&str; 11] = [
     "process",
     "thread",
     "label:job",
+    "label:job,page",
+    "label:job,category",
+    "page,handler",
 ];
 
 #[test]
