@@ -82,21 +82,24 @@ pub fn read(database: &Connection, damage: &mut Damage) -> Result<Vec<Arc<Frame>
     read_more(database, &mut frames, damage).map(|()| frames)
 }
 
-/// Adds those that come after `frames`, whose last blob may have grown since.
+/// Adds those that come after `frames`, whose last blob may have grown since if it was short.
 pub fn read_more(
     database: &Connection,
     frames: &mut Vec<Arc<Frame>>,
     damage: &mut Damage,
 ) -> Result<(), Error> {
     let (unknown, mut text_bytes) = (Arc::new(Frame::default()), 0);
-    let last_known_blob = "SELECT max(first_id) FROM frames WHERE first_id BETWEEN 0 AND ?1 - 1";
-    let start: Option<u32> = match frames.len() {
+    let short_last_blob = "SELECT max(first_id) FROM frames WHERE first_id BETWEEN ?1 AND ?2";
+    let start: Option<u32> = match frames.len() as i64 {
         0 => None,
-        known => database.query_row(last_known_blob, [known as i64], |row| row.get(0))?,
+        known => {
+            let earliest = (known + 1 - FRAMES_OF_A_GROWN_BLOB as i64).max(0);
+            database.query_row(short_last_blob, [earliest, known - 1], |row| row.get(0))?
+        }
     };
     let mut query = database
         .prepare("SELECT first_id, frames FROM frames WHERE first_id >= ?1 ORDER BY first_id")?;
-    let mut rows = query.query([start.unwrap_or(0)])?;
+    let mut rows = query.query([start.unwrap_or(frames.len() as u32)])?;
     while let Some(row) = next_row(&mut rows, damage)? {
         let first_id = row.get::<_, u32>(0).map_or(usize::MAX, |id| id as usize);
         let fits = (frames.len()..MAX_FRAMES).contains(&first_id)
