@@ -14,10 +14,10 @@ use std::io;
 
 /// The largest amount sets the precision. A small one gets more, so that it does not read as zero.
 fn time_text(seconds: f64, largest: f64) -> String {
-    let needs = |scale: f64| largest < 100.0 * scale || seconds > 0.0 && seconds < scale;
-    if needs(0.001) {
+    let is_below = |limit: f64| seconds > 0.0 && seconds < limit;
+    if largest < 0.1 || is_below(0.001) {
         format!("{:.2} ms", 1e3 * seconds)
-    } else if needs(0.1) {
+    } else if largest < 10.0 || is_below(0.01) {
         format!("{:.0} ms", 1e3 * seconds)
     } else {
         format!("{seconds:.2} s")
@@ -144,6 +144,7 @@ mod tests {
             (0.0123, 0.09, "12.30 ms"),
             (1.2341, 9.0, "1234 ms"),
             (1.2341, 11.0, "1.23 s"),
+            (0.04, 11.0, "0.04 s"),
             (0.004, 11.0, "4 ms"),
             (0.0004, 11.0, "0.40 ms"),
             (0.0, 11.0, "0.00 s"),

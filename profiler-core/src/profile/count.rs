@@ -23,6 +23,11 @@ impl Count {
     pub fn seconds(self) -> f64 {
         self.cpu_ns as f64 / 1e9
     }
+
+    /// Seconds where they are known, since the rate of sampling may vary. Otherwise samples.
+    pub fn amount(self, is_in_seconds: bool) -> f64 {
+        if is_in_seconds { self.seconds() } else { self.samples as f64 }
+    }
 }
 
 impl AddAssign for Count {

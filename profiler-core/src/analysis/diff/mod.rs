@@ -111,8 +111,7 @@ impl Comparison {
     /// Each side must have samples.
     pub fn of(sides: [&Side; 2]) -> Self {
         let is_in_seconds = sides.iter().all(|side| side.all.cpu_ns > 0);
-        let amount =
-            |count: Count| if is_in_seconds { count.seconds() } else { count.samples as f64 };
+        let amount = |count: Count| count.amount(is_in_seconds);
         let (matches, rows) = matching::match_rows(sides);
         let [before, after] = [0, 1].map(|side| {
             noise::estimate(sides[side], &rows[side], matches.len(), |count| {

@@ -20,9 +20,7 @@ pub struct Outlier {
 impl Side {
     /// The longest job, if it sways the comparison.
     pub fn outlier(&self) -> Option<Outlier> {
-        // Jobs may have been sampled at different rates.
-        let time =
-            |count: &Count| if self.all.cpu_ns > 0 { count.cpu_ns } else { count.samples } as f64;
+        let time = |count: &Count| count.amount(self.all.cpu_ns > 0);
         let length = |rows: &Counts| rows.values().map(time).sum::<f64>();
         let mut jobs =
             Vec::from_iter(self.units.iter().map(|((_, job), rows)| (length(rows), job, rows)));
