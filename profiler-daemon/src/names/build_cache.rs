@@ -15,8 +15,8 @@ use std::{
 static READER: LazyLock<Option<String>> =
     LazyLock::new(|| fs::metadata("/proc/self/exe").ok().as_ref().map(file_identity));
 const ENDING: &str = ".build.json";
-/// A build has four.
-const MAX_FILES: usize = 64;
+/// A build has five.
+const MAX_FILES: usize = 80;
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// Any file can claim a build id, so this also says which file it was.

@@ -8,7 +8,7 @@ use super::{
     symbols::Symbols,
 };
 use crate::{
-    names::build_cache::BuildCache,
+    names::build_cache::{BuildCache, BuildKey},
     process::{Backing, Executables, FileId, Life, Mapping, ProcDir},
 };
 use renderprof_core::profile::{Frame, FrameKind};
@@ -70,6 +70,18 @@ impl Binary {
         self.build.get().into_iter().flatten().for_each(|build| build.store_functions(cache));
     }
 
+    fn browser_version(&self, cache: &BuildCache) -> Option<Rc<str>> {
+        let read = || {
+            let key = BuildKey::new(&self.build_id, &self.file.metadata().ok()?);
+            let search = || {
+                let found = super::version::find(self.elf.as_ref()?);
+                found.inspect(|version| cache.store(&key, "version", version))
+            };
+            cache.load(&key, "version").or_else(search).map(Rc::from)
+        };
+        self.browser_version.get_or_init(read).clone()
+    }
+
     fn build(&self, cache: &BuildCache) -> Option<&Rc<Build>> {
         let elf = self.elf.as_ref().filter(|_| self.is_chrome.get() == Some(&true))?;
         self.build
@@ -113,8 +125,7 @@ impl Executables for Binaries {
 
     fn browser_version(&mut self, process: &ProcDir, mapping: &Mapping) -> Option<Rc<str>> {
         let binary = self.open.chrome(process, mapping)?;
-        let find = || super::version::find(binary.elf.as_ref()?).map(Rc::from);
-        binary.browser_version.get_or_init(find).clone()
+        binary.browser_version(&self.cache)
     }
 }
 

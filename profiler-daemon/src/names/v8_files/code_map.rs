@@ -83,14 +83,17 @@ impl CodeMap {
     /// earlier samples, since code can run before it is logged.
     pub fn insert(&mut self, code: LoggedCode, time: MonotonicNs) {
         let Range { start, end } = code.range();
-        let logged_again = self.by_start.get(&start).and_then(|slot| slot.code.as_ref());
+        let overlap = self.last_overlap(start..end);
+        let old_code = overlap.and_then(|(_, slot)| slot.code.as_ref());
         if start >= end
-            || logged_again.is_some_and(|old| old.is_same_as(&code) && code.line_table.is_none())
+            || old_code.is_some_and(|old| old.is_same_as(&code) && code.line_table.is_none())
         {
             return;
         }
         let mut certain_from = if self.has_forgotten { time } else { MonotonicNs(0) };
-        while let Some((old_start, old)) = self.remove_overlap(start..end) {
+        // Most code is in a new place, which is not searched again.
+        let is_taken = overlap.is_some();
+        while is_taken && let Some((old_start, old)) = self.remove_overlap(start..end) {
             let free_from = if old.code.is_some() { time } else { old.certain_from };
             certain_from = certain_from.max(free_from);
             for rest in [old_start..start, end..old.end] {
@@ -144,12 +147,12 @@ impl CodeMap {
         }
     }
 
+    fn last_overlap(&self, range: Range<u64>) -> Option<(&u64, &Slot)> {
+        self.by_start.range(..range.end).next_back().filter(|(_, slot)| slot.end > range.start)
+    }
+
     fn remove_overlap(&mut self, range: Range<u64>) -> Option<(u64, Slot)> {
-        let (&start, _) = self
-            .by_start
-            .range(..range.end)
-            .next_back()
-            .filter(|(_, slot)| slot.end > range.start)?;
+        let (&start, _) = self.last_overlap(range)?;
         let slot = self.by_start.remove(&start)?;
         self.bytes -= slot.bytes();
         Some((start, slot))

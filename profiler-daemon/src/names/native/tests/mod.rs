@@ -1,5 +1,6 @@
 //! Names in a stripped library that is built from `miniature.c`, beside its real symbols.
 
+mod binaries;
 mod frame_rules;
 mod symbol_folder;
 mod tables;
