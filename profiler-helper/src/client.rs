@@ -1,6 +1,7 @@
 //! The daemon's end of the helper.
 
 use crate::{Channel, Child, Policy, Refusal, Request, confinement, sampler, serve};
+use aya::EbpfLoader;
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use serde::de::DeserializeOwned;
 use std::{
@@ -24,22 +25,29 @@ pub struct Helper {
     turn: Mutex<()>,
 }
 
+/// Gives up what the helper does not need. The loader is made first, while `setrlimit` is still
+/// allowed. An error names the step that failed.
+fn confine(policy: &Policy) -> Result<EbpfLoader<'static>, String> {
+    let failed = |step: &'static str| move |cause: io::Error| format!("{step}: {cause}");
+    let loader = sampler::loader_without_kernel_types().map_err(failed("setrlimit"))?;
+    confinement::keep_only_helpers_capabilities(policy.frees_v8_files).map_err(failed("capset"))?;
+    confinement::allow_only(confinement::helpers_calls()).map_err(failed("seccomp"))?;
+    Ok(loader)
+}
+
 impl Helper {
     /// This process must have one thread.
     pub fn start(policy: Policy) -> io::Result<(Self, Child)> {
         let (child, channel) = Child::fork(c"renderprof-help", |channel| {
-            let mut loader = None;
-            let confined = sampler::loader_without_kernel_types()
-                .map(|it| loader = Some(it))
-                .and_then(|()| confinement::keep_only_helpers_capabilities(policy.frees_v8_files))
-                .and_then(|()| confinement::allow_only(confinement::helpers_calls()));
-            let outcome = confined.map_err(Refusal::from);
-            if channel.send(&outcome, None).and(outcome).is_ok() {
-                serve(&channel, policy, Path::new("/proc"), loader);
+            let confined = confine(&policy);
+            let told = channel.send(&confined.as_ref().err(), None);
+            if let (Ok(loader), Ok(())) = (confined, told) {
+                serve(&channel, policy, Path::new("/proc"), Some(loader));
             }
         })?;
-        let (confined, _) = channel.receive::<Result<(), Refusal>>().map_err(io::Error::other)?;
-        confined.map_err(|cause| io::Error::other(format!("seccomp: {cause}")))?;
+        if let (Some(failure), _) = channel.receive::<Option<String>>().map_err(io::Error::other)? {
+            return Err(io::Error::other(failure));
+        }
         Ok((Self { pid: Some(child.pid), ..Self::over(channel)? }, child))
     }
 
