@@ -36,7 +36,7 @@ pub struct Group {
     pub vitals: Vec<Vitals>,
 }
 
-/// The tags are part of the format of rollups.
+/// The tags are part of the format of rollups. A count with no name is also in `GroupTotals`.
 #[derive(Clone, Message)]
 pub struct Counts {
     /// Of each sample.

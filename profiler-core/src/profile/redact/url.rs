@@ -14,24 +14,24 @@ const WEB_SCHEMES: [&str; 5] = ["http", "https", "ws", "wss", "ftp"];
 /// Vite, Karma and Nuxt serve files by their whole paths under these.
 const FILE_ROUTES: [&str; 3] = ["@fs", "absolute", "_nuxt"];
 
-/// A URL keeps its spelling, unless a secret shows only once it is decoded.
 pub fn without_secrets(url: &str) -> String {
     thread_local! {
         /// The last URL and what is shown of it. Each function of a script comes with the same one.
         static LAST: RefCell<(String, String)> = RefCell::default();
     }
     if url.is_empty() || url.len() > MAX_REMEMBERED_BYTES {
-        return without_encoded_secrets(url);
+        return without_secrets_in_any_encoding(url);
     }
     LAST.with_borrow_mut(|last| {
         if last.0 != url {
-            *last = (url.to_owned(), without_encoded_secrets(url));
+            *last = (url.to_owned(), without_secrets_in_any_encoding(url));
         }
         last.1.clone()
     })
 }
 
-fn without_encoded_secrets(url: &str) -> String {
+/// A URL keeps its spelling, unless a secret shows only once it is decoded.
+fn without_secrets_in_any_encoding(url: &str) -> String {
     let mut shown = without_visible_secrets(url.split('#').next().unwrap_or_default());
     let mut encoded = shown.clone();
     for _ in 0..MAX_ENCODINGS {
