@@ -13,8 +13,9 @@ fn assert_known_shares(build: &Build, switches: &[&str], tier: Tier, points: f64
     let mut browser = Stock::start(build, switches);
     let tab = browser.open(&web::url("inlined.html"));
     // At first `run` knows only one shape and inlines it, so that the shape itself stays cold.
+    // V8 optimizes by the number of calls, and those of an older Maglev's code are slow.
     for shape in [shapes, shapes].concat() {
-        browser.evaluate(&tab, &format!("run({shape}, 1, 300)"));
+        browser.evaluate(&tab, &format!("run({shape}, 1, 300, 20000)"));
     }
     let recording = Recording::during(&mut browser, &["--frequency", "4999"], |browser| {
         shapes
