@@ -9,7 +9,7 @@ use crate::{
 use renderprof_core::profile::{FrameKind, Tier};
 use std::collections::BTreeMap;
 
-fn assert_known_shares(build: &Build, switches: &[&str], tier: Tier, points: f64, shapes: &[&str]) {
+fn assert_known_shares(build: &Build, switches: &[&str], tier: Tier, shapes: &[&str]) {
     let mut browser = Stock::start(build, switches);
     let tab = browser.open(&web::url("inlined.html"));
     // At first `run` knows only one shape and inlines it, so that the shape itself stays cold.
@@ -42,7 +42,7 @@ fn assert_known_shares(build: &Build, switches: &[&str], tier: Tier, points: f64
         assert!(
             shares
                 .iter()
-                .all(|(truth, share)| (share - truth.parse::<f64>().unwrap()).abs() <= points)
+                .all(|(truth, share)| (share - truth.parse::<f64>().unwrap()).abs() <= 3.0)
         );
     }
 }
@@ -54,14 +54,12 @@ fn known_shares_come_out_of_turbofans_inlining() {
             build,
             &[],
             Tier::Turbofan,
-            3.0,
             &["loops", "fixed", "nested", "objects", "calls", "callbacks"],
         )
     });
 }
 
-/// Maglev leaves some functions of the other shapes as calls. Its shares are less steady: see
-/// `docs/performance.md`.
+/// Maglev leaves some functions of the other shapes as calls.
 #[test]
 fn known_shares_come_out_of_maglevs_inlining() {
     for_each_build(|build| {
@@ -69,7 +67,6 @@ fn known_shares_come_out_of_maglevs_inlining() {
             build,
             &["--js-flags=--no-turbofan"],
             Tier::Maglev,
-            7.0,
             &["loops", "objects", "calls"],
         )
     });
