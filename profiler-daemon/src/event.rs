@@ -77,8 +77,10 @@ pub struct Batch {
 /// How soon the pipeline needs to run again.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Pace {
-    /// Nothing waits, so a quiet host need not seal each second as it ends.
+    /// No process is profiled, so there is not even one to glance at.
     #[default]
+    Vacant,
+    /// Nothing waits, so a quiet host need not seal each second as it ends.
     Drowsy,
     /// As the second ends.
     Relaxed,

@@ -99,7 +99,7 @@ pub struct Capture {
     last_nudge_ns: AtomicU64,
     /// When the last doze ended, or the end of time during one.
     doze_end_ns: AtomicU64,
-    /// It goes with `buffers`.
+    /// It goes with `clocks`. To wait for `buffers` would be to wake at each glance.
     doze_ends: Condvar,
 }
 
@@ -221,7 +221,8 @@ impl Capture {
 
     /// Waits for the next batch. It comes early when a process forks, execs, exits or runs a new
     /// script, or the ring fills up. It returns `None` in between when the caller is to take a glance:
-    /// ten times a second while it watches something, and as each second of a doze ends.
+    /// ten times a second while it watches something, and as each second of a doze ends if it has any
+    /// process to look at.
     pub fn next_batch(&self, pace: Pace) -> Option<Batch> {
         let mut buffers = lock(&self.buffers);
         let (offset, horizon) =
@@ -236,14 +237,18 @@ impl Capture {
             (Pace::Watching, left) if left > PROMPT_INTERVAL * 3 / 2 => {
                 self.alarms.wait(PROMPT_INTERVAL).then_some(())?
             }
-            (Pace::Drowsy, _) if horizon.since(last_stir) >= QUIET => {
+            (Pace::Vacant | Pace::Drowsy, _) if horizon.since(last_stir) >= QUIET => {
                 self.doze_end_ns.store(u64::MAX, Relaxed);
-                let has_rung = self.alarms.wait(left_after(Clock::SYSTEM.now()));
-                (has_rung || Clock::SYSTEM.now().since(horizon) > DOZE - SECOND / 2).then_some(())?
+                let last_second = horizon.plus(DOZE - SECOND / 2);
+                let second = if pace == Pace::Vacant { last_second } else { Clock::SYSTEM.now() };
+                let has_rung = self.alarms.wait(left_after(second));
+                (has_rung || Clock::SYSTEM.now() > last_second).then_some(())?
             }
             (_, left) => _ = self.alarms.wait(left),
         }
         if self.is_dozing() {
+            // Without the lock, the thread that stands by could miss this.
+            let _clocks = lock(&self.clocks);
             self.doze_end_ns.store(Clock::SYSTEM.now().0, Relaxed);
             self.doze_ends.notify_all();
         }
@@ -271,17 +276,14 @@ impl Capture {
             interval.min(lock(&self.clocks).next_restart.since(Clock::SYSTEM.now()))
         };
         while !self.alarms.wait_for_stop(wait()) {
+            let mut clocks = lock(&self.clocks);
             if self.is_dozing() {
                 // The first sample ends the doze, and with it this stretch.
-                lock(&self.clocks).restart(DOZE);
-                drop(
-                    self.doze_ends
-                        .wait_timeout_while(lock(&self.buffers), DOZE, |_| self.is_dozing()),
-                );
+                clocks.restart(DOZE);
+                drop(self.doze_ends.wait_timeout_while(clocks, DOZE, |_| self.is_dozing()));
                 lock(&self.clocks).restart(SECOND);
                 continue;
             }
-            let mut clocks = lock(&self.clocks);
             if clocks.next_restart <= Clock::SYSTEM.now() {
                 clocks.restart(SECOND);
             }
