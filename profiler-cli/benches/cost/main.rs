@@ -35,6 +35,9 @@ use tempfile::TempDir;
 
 const WARM_UP: Duration = Duration::from_secs(15);
 const MEASURED: Duration = Duration::from_secs(45);
+/// The first sample of any other program keeps the daemon awake for some seconds. In a short
+/// stretch, the chance number of those would decide the figure.
+const MEASURED_IDLE: Duration = Duration::from_secs(180);
 const MAX_SECONDS_TO_NAMES: f64 = 2.0;
 const MAX_CPU_SECONDS_PER_BUILD: f64 = 1.0;
 const MAX_SECONDS_TO_SAMPLES: f64 = 0.2;
@@ -136,14 +139,14 @@ fn measure_idling() -> bool {
     let sampling: jiff::Timestamp =
         daemon.ask(&["status"])["start_time"].as_str().unwrap().parse().unwrap();
     let delay = (sampling.as_nanosecond() as f64 - started.0 as f64) / 1e9;
-    let [before, after] = [WARM_UP, MEASURED].map(|time| {
+    let [before, after] = [WARM_UP, MEASURED_IDLE].map(|time| {
         thread::sleep(time);
         with_children(daemon.process.pid())
             .into_iter()
             .map(|it| cpu_seconds(it) + bpf_seconds(it))
             .sum::<f64>()
     });
-    let percent = 100.0 * (after - before) / MEASURED.as_secs_f64();
+    let percent = 100.0 * (after - before) / MEASURED_IDLE.as_secs_f64();
     println!(
         "Sampling begins {delay:.2} s after the start. On an idle host it takes {percent:.3}% of a core"
     );
