@@ -1,7 +1,12 @@
 //! Crashes, damaged files, and files from a newer version.
 
 use crate::{
-    ROOMY, ask, copy_of, files, ledger::stalls, load::second, open, record, stored, time, truth,
+    ROOMY, ask, copy_of,
+    disorder::{ENDLESS, count_stalls},
+    files,
+    ledger::stalls,
+    load::second,
+    open, record, stored, time, truth,
 };
 use proptest::{prelude::*, test_runner::RngSeed};
 use renderprof_core::analysis::Selection;
@@ -122,7 +127,7 @@ fn scrambled_files_never_cause_a_panic_nor_cost_another_slices_samples() {
         fs::write(folder.path().join(name.file_name().unwrap()), bytes).unwrap();
         let history = open(&folder, ROOMY);
         _ = ["function", "frame", "handler"].map(|by| ask(&history, by, &Selection::default()));
-        _ = history.stalls(&Selection::default(), Default::default(), |_| std::ops::ControlFlow::Continue(()));
+        prop_assert!(count_stalls(&history) < ENDLESS);
         record(&history, 200..205);
         prop_assert!(ask(&history, "function", &second_run).ranking.totals.all.samples >= expected);
     });

@@ -4,6 +4,7 @@
 
 mod answers;
 mod damage;
+mod disorder;
 mod ledger;
 mod load;
 mod retention;

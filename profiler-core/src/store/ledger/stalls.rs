@@ -61,7 +61,12 @@ impl Ledger {
         let mut stalls = None;
         while let Some(row) = rows.next()? {
             let stalls: &mut Vec<Stall> = stalls.get_or_insert_default();
-            *cursor = row.get(0)?;
+            let number = row.get(0)?;
+            // SQLite does not notice rows that are out of order, and they would come without end.
+            if number >= *cursor {
+                return Err(Error::Undecodable);
+            }
+            *cursor = number;
             if let Some(json) = row.get::<_, Option<String>>(1)? {
                 stalls.push(serde_json::from_str(&json).map_err(|_| Error::Undecodable)?);
             }
