@@ -303,11 +303,13 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
     #[test]
-    fn a_request_with_a_changed_byte_opens_nothing(place: prop::sample::Index, byte: u8) {
+    fn a_request_with_a_changed_byte_opens_nothing(
+        place: prop::sample::Index,
+        // A digit or a space could make another pid, which could be a real browser's.
+        byte in prop_oneof![0..b' ', b'!'..b'0', b':'..=u8::MAX],
+    ) {
         let own = ProcessId { pid: std::process::id(), seen: Duration::MAX };
         let mut packet = serde_json::to_vec(&Request::OpenMemory(own)).unwrap();
-        // Another pid could be a real browser's.
-        prop_assume!(!byte.is_ascii_digit() && byte != b' ');
         *place.get_mut(&mut packet) = byte;
         prop_assert_eq!(refusals(&[&packet]).len(), 1);
     }
