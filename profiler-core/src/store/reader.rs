@@ -10,7 +10,7 @@ use crate::{
     analysis::Selection,
     profile::{Annotations, Chunk, ChunkBuilder, Frame, Redactor, UnixNs},
 };
-use rusqlite::{Connection, MAIN_DB, OptionalExtension};
+use rusqlite::{Connection, MAIN_DB, Row};
 use std::{
     fs::{self, File},
     io::Read,
@@ -18,6 +18,9 @@ use std::{
     path::Path,
     sync::Arc,
 };
+
+const CHUNK_COLUMNS: &str = "start_ns, end_ns, monotonic_start_ns, samples, lost, threads, stacks";
+const OVERLAPS: &str = "end_ns > ?1 AND start_ns < ?2";
 
 pub struct Reader {
     database: Connection,
@@ -78,11 +81,18 @@ impl Reader {
         let time = |key| database::meta_number(&self.database, key);
         let (start, end) = (time("start_ns")?, time("end_ns")?);
         // An end that was noted within the last chunk is when sampling stopped.
-        let query =
-            "SELECT sequence, iif(max(start_ns, ?1) < ?2, ?2, end_ns) FROM chunks ORDER BY 1 DESC";
-        let last =
-            self.database.query_row(query, [start, end], |row| Ok((row.get(0)?, row.get(1)?)));
-        let (sequence, end) = last.optional()?.unwrap_or((0, end));
+        let mut query = self.database.prepare(
+            "SELECT sequence, iif(max(start_ns, ?1) < ?2, ?2, end_ns) FROM chunks ORDER BY 1 DESC",
+        )?;
+        let mut rows = query.query_map([start, end], |row| <(i64, i64)>::try_from(row))?;
+        let Some((sequence, end)) = rows.next().transpose()? else {
+            return Ok((UnixNs(start)..UnixNs(end), 0));
+        };
+        // Readers stop at this number, so a damaged one would hide chunks.
+        let previous = rows.next().transpose()?.map_or(0, |(sequence, _)| sequence);
+        if previous.checked_add(1) != Some(sequence) {
+            return Err(Error::Undecodable);
+        }
         Ok((UnixNs(start)..UnixNs(end), sequence))
     }
 
@@ -101,8 +111,17 @@ impl Reader {
         sink: &mut dyn FnMut(Chunk) -> ControlFlow<()>,
     ) -> Result<Damage, Error> {
         let mut damage = Damage { rest_unreadable: self.salvaged.is_some(), ..Damage::default() };
-        let (frames, all) = (self.frames(&mut damage)?, 1..=i64::MAX);
-        _ = self.read_part(&frames, all, selection, &mut damage, &mut |_, chunk| sink(chunk))?;
+        let (frames, times) = (self.frames(&mut damage)?, selection.times());
+        // The plus keeps SQLite from searching by number, which a damaged one would lead astray.
+        let mut query = self.rows().prepare(&format!(
+            "SELECT {CHUNK_COLUMNS} FROM chunks WHERE +sequence >= 0 AND {OVERLAPS} ORDER BY sequence"
+        ))?;
+        let mut rows = query.query([times.start.0, times.end.0])?;
+        while let Some(row) = next_row(&mut rows, &mut damage)? {
+            if sink(self.chunk(row, &frames, &mut damage)).is_break() {
+                break;
+            }
+        }
         Ok(damage)
     }
 
@@ -123,7 +142,10 @@ impl Reader {
         outcome
     }
 
-    /// Like [`Self::read`], for chunks with these sequence numbers.
+    /// Like [`Self::read`], for the chunks of a slice with these sequence numbers.
+    ///
+    /// A slice's numbers count up from 1. SQLite trusts them, so past a damaged one it would skip or
+    /// repeat rows with no complaint. This stops there, and reports the rest as unreadable.
     pub fn read_part(
         &self,
         frames: &[Arc<Frame>],
@@ -132,37 +154,43 @@ impl Reader {
         damage: &mut Damage,
         sink: &mut dyn FnMut(i64, Chunk) -> ControlFlow<()>,
     ) -> Result<ControlFlow<()>, Error> {
-        let mut query = self.rows().prepare_cached(
-            "SELECT start_ns, end_ns, monotonic_start_ns, samples, lost, threads, stacks, sequence
-             FROM chunks WHERE sequence BETWEEN ?1 AND ?2 AND end_ns > ?3 AND start_ns < ?4
-             ORDER BY sequence",
-        )?;
-        let times = selection.times();
-        let mut rows =
-            query.query([*sequences.start(), *sequences.end(), times.start.0, times.end.0])?;
-        while let Some(row) = next_row(&mut rows, damage)? {
-            let number = |column| row.get::<_, i64>(column).unwrap_or(0);
-            let count = |column| u64::try_from(number(column)).unwrap_or(0);
-            let span = UnixNs(number(0))..UnixNs(number(1));
-            let mut builder = ChunkBuilder::new(frames);
-            let filled = blob(row, 6).and_then(codec::unpack_message).and_then(|stacks: Stacks| {
-                stacks.fill(
-                    &mut builder,
-                    Threads::unpack(blob(row, 5)?, &self.redactor)?,
-                    span.start,
-                )
-            });
-            let mut chunk = if filled.is_some() {
-                builder.finish(span, count(4))
-            } else {
-                damage.chunks += 1;
-                ChunkBuilder::new(&[]).finish(span, count(3) + count(4))
-            };
-            chunk.monotonic_start_ns = count(2);
-            if sink(number(7), chunk).is_break() {
+        let mut query = self.rows().prepare_cached(&format!(
+            "SELECT {CHUNK_COLUMNS}, sequence, {OVERLAPS} FROM chunks
+             WHERE sequence >= ?3 ORDER BY sequence"
+        ))?;
+        // The row before shows that the search did not end at another row with the first's number.
+        let (times, row_before) = (selection.times(), sequences.start().max(&1) - 1);
+        let mut rows = query.query([times.start.0, times.end.0, row_before])?;
+        for sequence in row_before.max(1)..=*sequences.end() {
+            let Some(row) = next_row(&mut rows, damage)? else { break };
+            if row.get(7) != Ok(sequence) {
+                damage.rest_unreadable = true;
+                break;
+            }
+            let is_wanted = sequence > row_before && row.get(8) == Ok(true);
+            if is_wanted && sink(sequence, self.chunk(row, frames, damage)).is_break() {
                 return Ok(ControlFlow::Break(()));
             }
         }
         Ok(ControlFlow::Continue(()))
+    }
+
+    /// The row begins with [`CHUNK_COLUMNS`].
+    fn chunk(&self, row: &Row, frames: &[Arc<Frame>], damage: &mut Damage) -> Chunk {
+        let number = |column| row.get::<_, i64>(column).unwrap_or(0);
+        let count = |column| u64::try_from(number(column)).unwrap_or(0);
+        let span = UnixNs(number(0))..UnixNs(number(1));
+        let mut builder = ChunkBuilder::new(frames);
+        let filled = blob(row, 6).and_then(codec::unpack_message).and_then(|stacks: Stacks| {
+            stacks.fill(&mut builder, Threads::unpack(blob(row, 5)?, &self.redactor)?, span.start)
+        });
+        let mut chunk = if filled.is_some() {
+            builder.finish(span, count(4))
+        } else {
+            damage.chunks += 1;
+            ChunkBuilder::new(&[]).finish(span, count(3) + count(4))
+        };
+        chunk.monotonic_start_ns = count(2);
+        chunk
     }
 }

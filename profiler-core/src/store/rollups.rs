@@ -161,7 +161,13 @@ impl RollupReader {
                 lost: row.get::<_, i64>(4)?.unsigned_abs(),
             })
         })?;
-        Ok(entries.collect::<Result<_, _>>()?)
+        let entries: Vec<_> = entries.collect::<Result<_, _>>()?;
+        // Each begins where the last one ended. A damaged number would lead to other chunks.
+        let last = entries.iter().try_fold(0_i64, |last, RollupEntry { sequences, .. }| {
+            let follows = last.checked_add(1) == Some(*sequences.start());
+            (follows && !sequences.is_empty()).then_some(*sequences.end())
+        });
+        last.map(|_| entries).ok_or(Error::Undecodable)
     }
 
     fn column<Value>(

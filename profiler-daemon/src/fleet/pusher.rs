@@ -131,7 +131,7 @@ impl Worker {
             self.engine.add(place, chunk, &self.history)
         });
         if let missed @ 1.. = std::mem::take(&mut self.follower.missed) {
-            self.skip(missed, "it expired from history first");
+            self.skip(missed, "its stacks expired from history, or are damaged");
         }
         self.progress.send_modify(|progress| {
             progress.sent_until = span.as_ref().map_or(progress.sent_until, |span| span.start)

@@ -127,20 +127,18 @@ impl Follower {
         let reader = self.history.open_stacks(slice.number)?;
         let (mut damage, sequences) = (Damage::default(), self.next.sequence..=slice.last_sequence);
         reader.more_frames(&mut self.frames, &mut damage)?;
-        let mut lowest = self.next.sequence;
-        reader.read_part(
+        let read = reader.read_part(
             &self.frames,
             sequences,
             &Selection::default(),
             &mut damage,
             &mut |sequence, chunk| {
-                // A damaged number must not lead back, or the same chunks would come without end.
-                let sequence = sequence.max(lowest);
-                lowest = lowest.saturating_add(1);
                 self.next.sequence = sequence.saturating_add(1);
                 sink(Cursor { slice: slice.number, sequence }, chunk)
             },
-        )
+        )?;
+        // The file is then set aside, and what was not read of it counts as missed.
+        if damage.rest_unreadable { Err(store::Error::Undecodable) } else { Ok(read) }
     }
 
     fn count_the_rest(&self, slice: &Slice) -> Result<u64, store::Error> {
