@@ -2,7 +2,8 @@
 //! aya does not show a type's members, and the other readers build an object for each of the
 //! 100,000 types, which this process would then hold on to.
 
-use std::{collections::HashMap, ffi::CStr};
+use rustc_hash::FxHashMap;
+use std::ffi::CStr;
 use zerocopy::FromBytes;
 
 const MAGIC_AND_VERSION: u32 = 0x01_eb9f;
@@ -14,28 +15,32 @@ const ALIASES: [u32; 5] = [8, 9, 10, 11, 18];
 const MAX_DEPTH: u32 = 16;
 
 pub struct Btf<'a> {
-    /// Each type's words, by its id less one: its name, its kind, its size or type, and its members.
-    types: Vec<&'a [u32]>,
+    /// Each type has its name, its kind, its size or type, and its members.
+    words: &'a [u32],
+    /// Where each type starts among those, by its id less one.
+    starts: Vec<u32>,
     names: &'a [u8],
     /// The id of the first structure of each name.
-    structures: HashMap<&'a [u8], u32>,
+    structures: FxHashMap<&'a [u8], u32>,
 }
 
 fn kind(info: u32) -> u32 {
     info >> 24 & 0x1f
 }
 
-/// How many words follow the first three of a type.
-fn extra_words(info: u32) -> Option<usize> {
+/// The words of the type that starts here.
+fn type_at(words: &[u32], start: usize) -> Option<&[u32]> {
+    let info = *words.get(start + 1)?;
     let members = (info & 0xffff) as usize;
-    Some(match kind(info) {
+    let extra_words = match kind(info) {
         2 | 7..=12 | 16 | 18 => 0,
         1 | 14 | 17 => 1,
         3 => 3,
         6 | 13 => 2 * members,
         STRUCT | UNION | 15 | 19 => 3 * members,
         _ => return None,
-    })
+    };
+    words.get(start..start + 3 + extra_words)
 }
 
 impl<'a> Btf<'a> {
@@ -46,16 +51,18 @@ impl<'a> Btf<'a> {
             file.get(header_bytes as usize..).filter(|_| magic << 8 >> 8 == MAGIC_AND_VERSION)?;
         let section =
             |index: usize| body.get(places[index] as usize..)?.get(..places[index + 1] as usize);
-        let mut words = <[u32]>::ref_from_bytes(section(0)?).ok()?;
-        let types = std::iter::from_fn(|| words.split_off(..3 + extra_words(*words.get(1)?)?));
-        let (types, names, mut structures) = (Vec::from_iter(types), section(2)?, HashMap::new());
-        for (id, words) in (1..).zip(&types).filter(|(_, words)| kind(words[1]) == STRUCT) {
-            let text = names.get(words[0] as usize..).unwrap_or_default();
-            if let Ok(name) = CStr::from_bytes_until_nul(text) {
-                structures.entry(name.to_bytes()).or_insert(id);
+        let (words, names) = (<[u32]>::ref_from_bytes(section(0)?).ok()?, section(2)?);
+        let (mut starts, mut structures, mut start) = (Vec::new(), FxHashMap::default(), 0);
+        while let Some(own) = type_at(words, start) {
+            starts.push(start as u32);
+            start += own.len();
+            if kind(own[1]) == STRUCT
+                && let Some(Ok(name)) = names.get(own[0] as usize..).map(CStr::from_bytes_until_nul)
+            {
+                structures.entry(name.to_bytes()).or_insert(starts.len() as u32);
             }
         }
-        Some(Self { types, names, structures })
+        Some(Self { words, starts, names, structures })
     }
 
     fn is_named(&self, offset: u32, name: &str) -> bool {
@@ -65,8 +72,10 @@ impl<'a> Btf<'a> {
 
     /// Its offset in bytes, and its type. It may lie in a member that has no name.
     fn member(&self, id: u32, name: &str, depth: u32) -> Option<(u32, u32)> {
-        let words = self.types.get((id as usize).checked_sub(1)?).filter(|_| depth < MAX_DEPTH)?;
-        let [_, info, aliased, members @ ..] = words else { return None };
+        let start = self.starts.get((id as usize).checked_sub(1)?).filter(|_| depth < MAX_DEPTH)?;
+        let [_, info, aliased, members @ ..] = type_at(self.words, *start as usize)? else {
+            return None;
+        };
         match kind(*info) {
             STRUCT | UNION => members.as_chunks().0.iter().find_map(|&[own_name, id, bits]| {
                 // The high bits may hold a bit field's width.

@@ -6,6 +6,7 @@ use aya::{
     maps::{Array, HashMap, Map, MapData, MapError, PerCpuArray},
     programs::{PerfEvent, Program, ProgramError, RawTracePoint, RawTracePointRunOptions, TestRun},
 };
+use memmap2::MmapOptions;
 use perf_event::{Builder, Clock, SampleFlag, events::Software};
 use renderprof_ebpf::{IGNORED, Inspection, KERNEL_SYMBOL_BYTES, KernelField};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -24,6 +25,7 @@ const LRU_MAPS: [(&str, u32); 5] = [
     ("THREADS", 8192),
     ("VERDICTS", 16_384),
 ];
+const KERNEL_TYPES: &str = "/sys/kernel/btf/vmlinux";
 const MAX_RING_BYTES: u32 = 16 << 20;
 /// A program may load Chrome as a library some time after it starts.
 const TRIAL_PERIOD_NS: u64 = 1_000_000_000;
@@ -201,13 +203,22 @@ pub fn user_address_mask() -> u64 {
 }
 
 /// Without BTF all are zero. The sampler then reports no tasks, waits or causes of death.
+#[expect(unsafe_code, reason = "it maps the kernel's own memory")]
 fn kernel_offsets() -> [u32; KernelField::PATHS.len()] {
-    let file = fs::read("/sys/kernel/btf/vmlinux").unwrap_or_default();
-    let btf = Btf::parse(&file);
-    KernelField::PATHS.map(|path| btf.as_ref().and_then(|btf| btf.offset_of(path)).unwrap_or(0))
+    let offsets_in = |file: &[u8]| {
+        let btf = Btf::parse(file);
+        KernelField::PATHS.map(|path| btf.as_ref().and_then(|btf| btf.offset_of(path)).unwrap_or(0))
+    };
+    // SAFETY: the kernel never changes its types.
+    let map = |file| unsafe { MmapOptions::new().map_copy_read_only(&file) };
+    match File::open(KERNEL_TYPES).and_then(map) {
+        Ok(mapped) => offsets_in(&mapped),
+        // Before Linux 6.16 they can only be copied, with a call for each page.
+        Err(_) => offsets_in(&fs::read(KERNEL_TYPES).unwrap_or_default()),
+    }
 }
 
-/// Reading the kernel's types takes 8 MB, which glibc would keep for good.
+/// Reading the kernel's types takes up to 6 MB, which glibc would keep for good.
 #[expect(unsafe_code, reason = "std can't hand free pages back to the kernel")]
 fn return_free_memory() {
     // SAFETY: it takes no pointer, and touches only memory that is free.

@@ -50,11 +50,11 @@ pub fn begin(scratch: &mut Scratch, registers: &Registers) {
     let (header, state) = (&mut scratch.record.header, &mut scratch.heap);
     header.heap = HeapState { root: arch::root_register(registers), ..HeapState::default() };
     (state.last_script, state.newest_script_id, state.has_layout) = (0, 0, 0);
-    state.is_enabled = READS_HEAP.load();
+    state.is_enabled = 1;
     // SAFETY: the value is copied at once, and a reused slot still holds plain integers.
     if let Some(layout) = unsafe { LAYOUTS.get(header.pid) } {
         (state.layout, state.has_layout) = (*layout, 1);
-        state.is_enabled &= u32::from(layout.shared != 0);
+        state.is_enabled = u32::from(layout.shared != 0);
     }
 }
 
@@ -73,6 +73,10 @@ pub fn needs_prompt_reading(Scratch { record, heap: state, .. }: &Scratch) -> bo
 /// Adds to the last address of the record, if its frame is a JavaScript function's.
 #[inline(always)]
 pub fn examine(scratch: &mut Scratch, frame: &FrameWords, frame_pointer: u64) -> Option<()> {
+    // The verifier knows this constant, and so passes over all that follows when it is zero.
+    if READS_HEAP.load() == 0 {
+        return None;
+    }
     let (header, state) = (&mut scratch.record.header, &mut scratch.heap);
     let cage = cage_of(frame.function);
     // Slots below the stack pointer are leftovers.

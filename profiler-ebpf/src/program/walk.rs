@@ -46,7 +46,7 @@ pub struct State {
     window: [u64; WINDOW_WORDS],
     /// The walk stops when the record has so many user frames.
     frame_limit: u32,
-    /// It stopped at that limit, or the search for the root stopped at its own.
+    /// The search for the root stopped at its own limit.
     goes_on: u32,
     /// The record's last address is not that of the frame at `frame_pointer`.
     has_jumped: u32,
@@ -89,33 +89,26 @@ pub fn callers(scratch: &mut Scratch, frame_pointer: u64) {
     if frame_pointer < scratch.record.header.leaf.sp {
         return;
     }
-    walk_from(scratch, frame_pointer, LEAF_FRAMES);
-    if opaque(scratch.walk.goes_on) != 0 {
-        add_root(scratch);
-    }
-}
-
-#[inline(always)]
-fn walk_from(scratch: &mut Scratch, frame_pointer: u64, frame_limit: usize) {
-    let walk = &mut scratch.walk;
-    (walk.frame_pointer, walk.window_end) = (frame_pointer, 0);
-    (walk.frame_limit, walk.goes_on) = (frame_limit as u32, 0);
-    repeat(scratch, LEAF_FRAMES as u32, step);
+    scratch.walk.go_to(frame_pointer, LEAF_FRAMES);
+    // The verifier goes through `step` anew for each call, so there is only this one.
+    repeat(scratch, (LEAF_FRAMES + ROOT_FRAMES + 1) as u32, step);
 }
 
 /// Only a stack that is too deep gets here, so no other pays for the search.
 #[inline(always)]
-fn add_root(scratch: &mut Scratch) {
+fn jump_to_root(scratch: &mut Scratch) -> u64 {
     scratch.walk.passed = 0;
     repeat(scratch, MAX_PASSED_FRAMES, pass);
     let passed = opaque(scratch.walk.passed) as usize;
     let is_cut = passed > ROOT_FRAMES;
     scratch.record.header.cut = if is_cut { LEAF_FRAMES as u32 } else { 0 };
-    if opaque(scratch.walk.goes_on) == 0 {
-        let oldest = opaque(if is_cut { passed } else { 0 }) % ROOT_FRAMES;
-        scratch.walk.has_jumped = 1;
-        walk_from(scratch, scratch.walk.last_passed[oldest], LEAF_FRAMES + ROOT_FRAMES);
+    if opaque(scratch.walk.goes_on) != 0 {
+        return STOP;
     }
+    let (walk, oldest) = (&mut scratch.walk, opaque(if is_cut { passed } else { 0 }) % ROOT_FRAMES);
+    walk.has_jumped = 1;
+    walk.go_to(walk.last_passed[oldest], LEAF_FRAMES + ROOT_FRAMES);
+    CONTINUE
 }
 
 #[inline(always)]
@@ -141,8 +134,8 @@ extern "C" fn step(_index: u64, argument: &mut &mut Scratch) -> u64 {
         return STOP;
     }
     if u32::from(scratch.record.header.user_frames) >= scratch.walk.frame_limit {
-        scratch.walk.goes_on = 1;
-        return STOP;
+        let is_at_the_root = scratch.walk.frame_limit > LEAF_FRAMES as u32;
+        return if is_at_the_root { STOP } else { jump_to_root(scratch) };
     }
     push(scratch, arch::without_signature(return_address));
     // Stacks grow down, so anything else is the root or a broken chain.
@@ -169,6 +162,12 @@ extern "C" fn pass(_index: u64, argument: &mut &mut Scratch) -> u64 {
 }
 
 impl State {
+    #[inline(always)]
+    fn go_to(&mut self, frame_pointer: u64, frame_limit: usize) {
+        (self.frame_pointer, self.window_end) = (frame_pointer, 0);
+        self.frame_limit = frame_limit as u32;
+    }
+
     #[inline(always)]
     fn frame(&mut self) -> Option<FrameWords> {
         let at = self.frame_pointer;
