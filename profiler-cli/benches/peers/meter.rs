@@ -1,6 +1,7 @@
 //! Measures a tool's own processes, without the browser that it has started.
 
 use crate::support::process::{bpf_seconds, with_children};
+use nix::{time::clock_getcpuclockid, unistd::Pid};
 use procfs::process::Process;
 use std::{collections::BTreeMap, ops::Add, thread, time::Duration};
 
@@ -43,9 +44,10 @@ pub fn watch(pid: u32) -> Cost {
 /// Of a tool's children, only renderprof's helper and launcher are part of the tool.
 fn update(cost: &mut Cost, pid: u32, is_the_tool: bool) -> Option<()> {
     let process = Process::new(pid as i32).ok()?;
-    let stat =
-        process.stat().ok().filter(|it| is_the_tool || it.comm.starts_with("renderprof-"))?;
-    cost.seconds = (stat.utime + stat.stime) as f64 / procfs::ticks_per_second() as f64;
+    process.stat().ok().filter(|it| is_the_tool || it.comm.starts_with("renderprof-"))?;
+    // `stat` rounds two times down to 10 ms each, which is a tenth of a short run.
+    let time = clock_getcpuclockid(Pid::from_raw(pid as i32)).ok()?.now().ok()?;
+    cost.seconds = Duration::from(time).as_secs_f64();
     let peak = process.status().ok().and_then(|status| status.vmhwm);
     cost.megabytes = peak.map(|kibibytes| kibibytes as f64 * 1024.0 / 1e6).or(cost.megabytes);
     cost.bpf_seconds = Some(bpf_seconds(pid))
