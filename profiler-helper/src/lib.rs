@@ -26,7 +26,9 @@ pub use client::Helper;
 pub use pods::{PodCgroup, PodNames};
 pub use policy::{Admission, CHROME_MARK, Policy};
 pub use process::{MappedCode, own_link};
-pub use protocol::{FilterChange, ProcessId, Refusal, Request, V8File, V8FileKind};
+pub use protocol::{
+    FilterChange, MAX_KERNEL_ADDRESSES, ProcessId, Refusal, Request, V8File, V8FileKind,
+};
 pub use sampler::{clock_event, user_address_mask};
 pub use server::serve;
 pub use v8_files::KEPT_BYTES;

@@ -6,6 +6,9 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+/// So many of the kernel's longest names fit in one message.
+pub const MAX_KERNEL_ADDRESSES: usize = 32;
+
 /// A process, told apart from any later one that gets its pid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ProcessId {
@@ -29,8 +32,8 @@ pub enum Request {
     UpdateFilter(Vec<FilterChange>),
     /// How many samples have found the ring full.
     CountOverflows,
-    /// Such as `do_exit+0x12/0x80`.
-    NameKernelAddress(u64),
+    /// For each, such as `do_exit+0x12/0x80`. It takes at most [`MAX_KERNEL_ADDRESSES`].
+    NameKernelAddresses(Vec<u64>),
     /// The inode number of any process's pid namespace, so that a container can label its own pids.
     IdentifyPidNamespace {
         pid: u32,

@@ -1,7 +1,7 @@
 //! Answers the daemon's requests, one at a time.
 
 use crate::{
-    Channel, PodCgroup, Policy, ProcessId, Refusal, Request,
+    Channel, MAX_KERNEL_ADDRESSES, PodCgroup, Policy, ProcessId, Refusal, Request,
     channel::malformed,
     policy::Gate,
     process::Process,
@@ -78,8 +78,13 @@ impl Server<'_> {
                 answer((), None)
             }
             Request::CountOverflows => answer(self.sampler()?.overflows()?, None),
-            Request::NameKernelAddress(address) => {
-                answer(self.sampler()?.name_kernel_address(address)?, None)
+            Request::NameKernelAddresses(addresses) if addresses.len() > MAX_KERNEL_ADDRESSES => {
+                Err(Refusal::TooLarge)
+            }
+            Request::NameKernelAddresses(addresses) => {
+                let sampler = self.sampler()?;
+                let names = addresses.into_iter().map(|it| sampler.name_kernel_address(it));
+                answer(names.collect::<Result<Vec<_>, _>>()?, None)
             }
             Request::IdentifyPidNamespace { pid } => {
                 answer(fs::metadata(self.proc_root.join(format!("{pid}/ns/pid")))?.ino(), None)

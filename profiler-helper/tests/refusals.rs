@@ -3,8 +3,8 @@
 
 use proptest::prelude::*;
 use renderprof_helper::{
-    Admission, CHROME_MARK, Channel, Helper, MAX_MESSAGE_BYTES, MappedCode, Policy, ProcessId,
-    Refusal, Request, V8File, V8FileKind, serve,
+    Admission, CHROME_MARK, Channel, Helper, MAX_KERNEL_ADDRESSES, MAX_MESSAGE_BYTES, MappedCode,
+    Policy, ProcessId, Refusal, Request, V8File, V8FileKind, serve,
 };
 use rustix::{
     fs::{Mode, OFlags},
@@ -283,14 +283,17 @@ fn a_request_that_is_malformed_or_too_large_is_refused_and_the_helper_goes_on() 
     ]);
     assert!(malformed.iter().all(|it| matches!(it, Refusal::Malformed(_))), "{malformed:?}");
     let huge_ring = br#"{"LoadSampler": {"ring_bytes": 2147483648, "reads_heap": true}}"#;
+    let many = Request::NameKernelAddresses(vec![0; MAX_KERNEL_ADDRESSES + 1]);
     assert_eq!(
         refusals(&[
             &long,
             huge_ring,
+            &serde_json::to_vec(&many).unwrap(),
             br#"{"FreeV8File": {"ticket": 7, "until": 9}}"#,
             br#""CountOverflows""#
         ]),
         [
+            Refusal::TooLarge,
             Refusal::TooLarge,
             Refusal::TooLarge,
             Refusal::UnknownTicket,

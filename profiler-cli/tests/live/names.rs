@@ -2,10 +2,16 @@
 
 use crate::{
     Recording, node, open_folder,
-    support::{browser, renderprof, rows, self_samples, stacks, succeed, text, web},
+    support::{browser, helper, renderprof, rows, self_samples, stacks, succeed, text, web},
 };
 use renderprof_core::profile::{FrameKind, Tier};
-use std::{collections::BTreeSet, process::Command};
+use renderprof_daemon::{
+    capture::Capture,
+    names::kernel::KernelNames,
+    process::{LiveHost, Scope},
+};
+use renderprof_helper::MAX_KERNEL_ADDRESSES;
+use std::{collections::BTreeSet, fs, process::Command, sync::Arc};
 
 const HOSTILE_NAMES: [&str; 5] =
     ["x\n1000 10 BytecodeHandler:Fake", "a;b(<script>\x1b[2J", "*star", "two words:1:2", "é漢"];
@@ -167,4 +173,25 @@ fn a_stripped_program_is_named_from_a_folder_of_symbols_even_if_it_is_another_us
         });
         assert_eq!(recording.ask(&["top"])["rows"][0]["name"], name);
     }
+}
+
+#[test]
+fn kernel_functions_that_are_asked_for_together_get_the_names_in_kallsyms() {
+    let symbols = fs::read_to_string("/proc/kallsyms").unwrap();
+    let functions =
+        symbols.lines().filter_map(|line| line.split_once(" t ").or(line.split_once(" T ")));
+    let functions = functions.filter(|(_, name)| name.starts_with("tcp_") && !name.contains('\t'));
+    let functions =
+        functions.map(|(address, name)| (u64::from_str_radix(address, 16).unwrap(), name));
+    let functions = Vec::from_iter(functions.take(2 * MAX_KERNEL_ADDRESSES + 1));
+    assert_eq!(functions.len(), 2 * MAX_KERNEL_ADDRESSES + 1);
+
+    let capture = Capture::open(helper(Scope::Host), 99, true).unwrap();
+    let mut names = KernelNames::new(Arc::new(LiveHost::new(Arc::clone(&capture.helper))));
+    let nameless = 8;
+    names.learn([nameless].into_iter().chain(functions.iter().map(|(address, _)| *address)));
+    for (address, name) in functions {
+        assert_eq!(names.function_at(address).as_deref(), Some(name));
+    }
+    assert_eq!(names.function_at(nameless), None);
 }

@@ -18,15 +18,19 @@ impl KernelNames {
         Self { host, known: RangeMap::new() }
     }
 
-    pub fn function_at(&mut self, address: u64) -> Option<Rc<str>> {
+    /// Asks for all new functions at once, since a stack that has one often has many.
+    pub fn learn(&mut self, addresses: impl IntoIterator<Item = u64>) {
         if self.known.len() >= MAX_FUNCTIONS {
             self.known.clear();
         }
-        if !self.known.contains_key(&address) {
-            let symbol = self.host.kernel_symbol(address)?;
-            let (name, range) = parse(&symbol, address)?;
-            self.known.insert(range, name.into());
+        let new = Vec::from_iter(addresses.into_iter().filter(|it| !self.known.contains_key(it)));
+        for (symbol, address) in self.host.kernel_symbols(&new).iter().zip(new) {
+            self.known.extend(parse(symbol, address).map(|(name, range)| (range, name.into())));
         }
+    }
+
+    pub fn function_at(&mut self, address: u64) -> Option<Rc<str>> {
+        self.learn([address]);
         self.known.get(&address).cloned()
     }
 }

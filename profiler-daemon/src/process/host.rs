@@ -74,8 +74,8 @@ pub trait Host: Send + Sync {
     /// It is the same for two processes that see the same pids.
     fn pid_namespace(&self, pid: u32) -> Option<u64>;
 
-    /// As the kernel prints it: `name+0xOFFSET/0xSIZE`.
-    fn kernel_symbol(&self, address: u64) -> Option<String>;
+    /// One for each address, as the kernel prints it: `name+0xOFFSET/0xSIZE`.
+    fn kernel_symbols(&self, addresses: &[u64]) -> Vec<String>;
 
     fn pod_names(&self, process: ProcessId) -> Option<PodNames>;
 

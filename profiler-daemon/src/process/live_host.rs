@@ -11,7 +11,8 @@ use crate::{
 use nix::unistd::{Uid, User};
 use renderprof_ebpf::{Inspection, ProcessLayout};
 use renderprof_helper::{
-    Helper, MappedCode, PodNames, ProcessId, Refusal, Request, V8File, V8FileKind, own_link,
+    Helper, MAX_KERNEL_ADDRESSES, MappedCode, PodNames, ProcessId, Refusal, Request, V8File,
+    V8FileKind, own_link,
 };
 use rustix::fs::{Mode, OFlags};
 use std::{
@@ -125,8 +126,12 @@ impl Host for LiveHost {
         Some(self.helper.ask(&Request::IdentifyPidNamespace { pid }).ok()?.0)
     }
 
-    fn kernel_symbol(&self, address: u64) -> Option<String> {
-        Some(self.helper.ask(&Request::NameKernelAddress(address)).ok()?.0)
+    fn kernel_symbols(&self, addresses: &[u64]) -> Vec<String> {
+        let ask = |some: &[u64]| {
+            let answer = self.helper.ask(&Request::NameKernelAddresses(some.to_vec()));
+            answer.map_or_else(|_| vec![String::new(); some.len()], |(symbols, _)| symbols)
+        };
+        addresses.chunks(MAX_KERNEL_ADDRESSES).flat_map(ask).collect()
     }
 
     fn pod_names(&self, process: ProcessId) -> Option<PodNames> {

@@ -159,8 +159,10 @@ impl Host for CapturedHost {
         None
     }
 
-    fn kernel_symbol(&self, address: u64) -> Option<String> {
-        self.capture.kernel_symbols.get(&address).cloned()
+    fn kernel_symbols(&self, addresses: &[u64]) -> Vec<String> {
+        let symbol =
+            |address| self.capture.kernel_symbols.get(address).cloned().unwrap_or_default();
+        addresses.iter().map(symbol).collect()
     }
 
     fn image(&self, _: ProcessId) -> Result<Image, Refusal> {

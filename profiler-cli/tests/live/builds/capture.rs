@@ -211,7 +211,7 @@ fn describe(process: &ProcDir, drains: &[(u64, Vec<RawSample>)]) -> (Capture, Fi
         })),
         kernel_symbols: in_kernel
             .into_iter()
-            .filter_map(|it| Some((it, host.kernel_symbol(it)?)))
+            .map(|it| (it, host.kernel_symbols(&[it]).remove(0)))
             .collect(),
         executable: Executable {
             inode,

@@ -126,9 +126,11 @@ impl Namer {
         self.stack.waiting.clear();
         (self.stack.has_guest_code, self.stack.has_function) = (false, false);
 
-        for (depth, address) in kernel.iter().enumerate() {
-            let id =
-                self.kernel_frame(if depth == 0 { *address } else { call_site(*address) }, subject);
+        let callers = kernel.iter().skip(1).copied().map(call_site);
+        let in_kernel = kernel.first().copied().into_iter().chain(callers);
+        self.kernel.learn(in_kernel.clone().filter(|it| self.kernel_cache.get(*it).is_none()));
+        for address in in_kernel {
+            let id = self.kernel_frame(address, subject);
             self.stack.frames.push(id);
         }
         if let Some(&leaf) = user.first() {
