@@ -141,6 +141,14 @@ fn name_batches(
     }
 }
 
+/// glibc gives each further thread a heap that grows by one page for each system call. It comes before
+/// any thread is started. The daemon does without, so that its queries never hold up naming.
+#[expect(unsafe_code, reason = "std can't say how memory is asked of the kernel")]
+pub fn share_one_heap() {
+    // SAFETY: it takes no pointer. On failure each thread keeps its own heap.
+    unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+}
+
 /// Each CPU, renderer and library takes descriptors. Children started later inherit the new limit.
 pub fn allow_many_descriptors() {
     let most = getrlimit(Resource::Nofile).maximum;

@@ -4,11 +4,16 @@ use crate::{
     Refusal, V8File, V8FileKind,
     process::{Process, look_up, own_link, reopen},
 };
-use rustix::fs::{AtFlags, FallocateFlags, OFlags, fallocate, fstat, statat, unlinkat};
+use rustix::fs::{
+    AtFlags, CWD, FallocateFlags, OFlags, fallocate, fstat, readlinkat, statat, unlinkat,
+};
 use std::{
     fs::{self, File},
     io,
-    os::{fd::AsRawFd, unix::fs::MetadataExt},
+    os::{
+        fd::{AsFd, AsRawFd},
+        unix::fs::MetadataExt,
+    },
     path::Path,
     time::SystemTime,
 };
@@ -31,14 +36,12 @@ pub fn find(
         V8FileKind::PerfMap => format!("perf-{own_pid}.map"),
         V8FileKind::Jitdump => format!("jit-{own_pid}.dump"),
     };
-    let links = fs::read_dir(process.path("fd")).into_iter().flatten().flatten();
-    let links = links.take(MAX_DESCRIPTORS).map(|entry| entry.path());
-    let link = links.filter(|link| leads_to(link, &name)).last();
-    let descriptor = link.as_ref().and_then(|link| link.file_name()?.to_str()?.parse().ok());
-    let (handle, owners, written_since) = match link {
+    let descriptor = descriptor_of(process, &name);
+    let (handle, owners, written_since) = match descriptor {
         // A process that dropped root still holds the files that it made before.
-        Some(link) => {
-            (look_up(&link), &[status.ruid, status.euid, 0][..], start_is_exact.then_some(started))
+        Some(held) => {
+            let handle = look_up(&process.path(format!("fd/{held}")));
+            (handle, &[status.ruid, status.euid, 0][..], start_is_exact.then_some(started))
         }
         None if kind == V8FileKind::Jitdump => return Ok(None),
         // Some runtimes close their map between writes.
@@ -51,7 +54,7 @@ pub fn find(
         Ok(handle) => vet(&handle, owners, written_since).and_then(|()| {
             // The process may have put another file behind its descriptor since the search.
             let is_held = |held| {
-                leads_to(&own_link(&handle), &name) && access(process, held, &handle).is_some()
+                leads_to(CWD, &own_link(&handle), &name) && access(process, held, &handle).is_some()
             };
             descriptor.is_none_or(is_held).then_some(()).ok_or(Refusal::NotHeld)?;
             Ok(reopen(&handle, OFlags::RDONLY)?)
@@ -64,9 +67,17 @@ pub fn find(
     Ok(Some((V8File { name, descriptor, refusal, ticket: None }, file.ok())))
 }
 
-fn leads_to(link: &Path, name: &str) -> bool {
-    let target = fs::read_link(link).unwrap_or_default();
-    target.file_name().unwrap_or_default().to_string_lossy().trim_end_matches(" (deleted)") == name
+fn descriptor_of(process: &Process, name: &str) -> Option<u32> {
+    // Following the whole path anew for each link would take most of the time.
+    let folder = look_up(&process.path("fd")).ok()?;
+    let links = fs::read_dir(own_link(&folder)).ok()?.flatten().map(|entry| entry.file_name());
+    let held = links.take(MAX_DESCRIPTORS).filter(|link| leads_to(&folder, link.as_ref(), name));
+    held.last()?.to_str()?.parse().ok()
+}
+
+fn leads_to(folder: impl AsFd, link: &Path, name: &str) -> bool {
+    let target = readlinkat(folder, link, Vec::new()).unwrap_or_default();
+    target.to_string_lossy().trim_end_matches(" (deleted)").rsplit('/').next() == Some(name)
 }
 
 fn vet(handle: &File, owners: &[u32], written_since: Option<SystemTime>) -> Result<(), Refusal> {

@@ -122,6 +122,7 @@ fn wait_for_the_target(
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     check_the_command(&arguments)?;
+    profiler::share_one_heap();
     let mut settings = arguments.sampling.settings(Scope::Host)?;
     let redactor = settings.redactor;
     let frequency = arguments.sampling.frequency_or(DEFAULT_FREQUENCY);

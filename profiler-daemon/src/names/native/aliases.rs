@@ -34,12 +34,15 @@ pub fn keep_one_each(file: &File, table: &SymbolTable) -> Option<Vec<u64>> {
     let mut merged = Vec::new();
     let groups = functions.chunk_by_mut(|one, other| one.st_value == other.st_value);
     for group in groups.filter(|group| group.len() > 1) {
+        // Most groups are a C library's aliases, whose names need no second reading.
+        let mut has_cpp = false;
         let name = |index: usize| name_of(file, table, group[index]);
         let (_, shortest, kept) = (0..group.len())
             .map(|it| (name(it), it))
+            .inspect(|(name, _)| has_cpp |= is_in_a_scope(name))
             .map(|(name, it)| (name.len(), name, it))
             .min()?;
-        if (0..group.len()).any(|index| are_different_functions(&shortest, &name(index))) {
+        if has_cpp && (0..group.len()).any(|it| are_different_functions(&shortest, &name(it))) {
             merged.push(group[kept].st_value.get(LE));
         }
         group.swap(0, kept);
@@ -57,10 +60,13 @@ fn name_of(file: &File, table: &SymbolTable, symbol: &Sym64<LE>) -> Vec<u8> {
     bytes.iter().copied().take_while(|byte| *byte != 0).collect()
 }
 
+fn is_in_a_scope(name: &[u8]) -> bool {
+    name.starts_with(b"_ZN")
+}
+
 /// A name in a class or namespace is no alias, except that the variants of a constructor or
 /// destructor differ in one letter.
 fn are_different_functions(one: &[u8], other: &[u8]) -> bool {
     let differences = one.iter().zip(other).filter(|(one, other)| one != other).count();
-    (one.starts_with(b"_ZN") || other.starts_with(b"_ZN"))
-        && (one.len() != other.len() || differences > 1)
+    (is_in_a_scope(one) || is_in_a_scope(other)) && (one.len() != other.len() || differences > 1)
 }
