@@ -8,13 +8,14 @@ use crate::{
     },
     profile::{Chunk, Frame, Process, Sample, Task, Thread, Tier},
 };
+use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
 pub(super) struct Key {
     pub grouping: Grouping,
-    pub subjects: IndexSet<Subject>,
+    pub subjects: IndexSet<Subject, RandomState>,
     subjects_of_frames: FrameMemo<usize>,
     /// By pid, the process that was met last.
     processes: FxHashMap<u32, Arc<Process>>,

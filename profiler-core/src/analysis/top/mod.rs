@@ -10,6 +10,7 @@ pub use subject::{Subject, Tally};
 
 use super::{Count, Selection, rollup::Rollup};
 use crate::profile::{Chunk, Sample, Thread, Tier};
+use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use key::Key;
 use rustc_hash::FxHashMap;
@@ -26,7 +27,7 @@ pub struct Top {
     grouping: Grouping,
     keys: Vec<Key>,
     /// Each tally has the number of the last sample that counted toward its total.
-    rows: IndexMap<Subject, (Tally, u64)>,
+    rows: IndexMap<Subject, (Tally, u64), RandomState>,
     rows_of_numbers: FxHashMap<Numbers, usize>,
     sample_number: u64,
     /// How many of the first rows have been measured, and the bytes of their text.
