@@ -60,7 +60,7 @@ fn print_row(tool: Tool, outcomes: &[Outcome], unprofiled: &[Outcome]) {
     };
     let cells = [
         spread(outcomes, |run| Some(run.cost.seconds))
-            .map(|[least, median, most]| format!("{median:.2} ({least:.2}–{most:.2})")),
+            .map(|[least, median, most]| format!("{median:.3} ({least:.3}–{most:.3})")),
         median(2, |run| run.cost.bpf_seconds),
         median(0, |run| run.cost.megabytes),
         median(2, |run| Some(run.output_megabytes)),
