@@ -76,14 +76,15 @@ pub struct Position {
     pub column: u32,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
+#[expect(clippy::derived_hash_with_manual_eq, reason = "both go by every field")]
 pub struct Frame {
     pub kind: FrameKind,
     /// Without V8's prefix and tier mark. Empty when anonymous or not known.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub name: String,
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub url: String,
     /// A keyed hash of what redaction removed, which keeps `load?m=a` and `load?m=b` apart.
     #[serde(skip_serializing_if = "is_default")]
@@ -104,7 +105,7 @@ pub struct Frame {
     #[serde(skip_serializing_if = "is_default")]
     pub position: Option<Position>,
     /// The file name of a native frame's executable or library.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub module: String,
     /// Where in `module` a native frame with no name lies; in Chrome, where its function starts.
     #[serde(skip_serializing_if = "is_default")]
@@ -117,11 +118,23 @@ pub struct Frame {
     #[serde(skip_serializing_if = "is_default")]
     pub address: u64,
     /// A trace label that a native function with no name holds. It may be a callee's.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub hint: String,
     /// What a native function, and all that it calls, is known to do.
     #[serde(skip_serializing_if = "is_default")]
     pub category: Option<Category>,
+}
+
+/// An empty text points at no memory, and with AVX-512 glibc takes over 100 ns to compare nothing there.
+fn is_same_text(one: &str, other: &str) -> bool {
+    one.len() == other.len() && (one.is_empty() || one == other)
+}
+
+impl PartialEq for Frame {
+    fn eq(&self, other: &Self) -> bool {
+        let ((own_facts, own_texts), (facts, texts)) = (self.fields(), other.fields());
+        own_facts == facts && own_texts.into_iter().zip(texts).all(|(a, b)| is_same_text(a, b))
+    }
 }
 
 fn is_default<Value: Default + PartialEq>(value: &Value) -> bool {
@@ -135,6 +148,29 @@ impl Frame {
     pub const REGEXP_IN: &str = "(regexp) in ";
     /// The name of a wasm function that its module does not name starts with this.
     pub const WASM_BY_INDEX: &str = "wasm-function[";
+
+    fn fields(&self) -> (impl PartialEq, [&str; 5]) {
+        let Self {
+            kind,
+            name,
+            url,
+            redacted_hash,
+            line,
+            column,
+            character_offset,
+            tier,
+            inlined,
+            position,
+            module,
+            file_offset,
+            build_id,
+            address,
+            hint,
+            category,
+        } = self;
+        let place = (line, column, character_offset, position, file_offset, address);
+        ((kind, redacted_hash, tier, inlined, category, place), [name, url, module, build_id, hint])
+    }
 
     pub fn unnamed(kind: FrameKind) -> Self {
         Self { kind, ..Self::default() }
