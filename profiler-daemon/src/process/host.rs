@@ -45,6 +45,9 @@ pub struct Image {
     pub mappings: Vec<Mapping>,
 }
 
+/// Each call gives the file as it is then, or `None` once its process is gone.
+pub type PublicFile = Box<dyn FnMut() -> Option<Vec<u8>> + Send>;
+
 pub type SharedHost = Arc<dyn Host>;
 
 /// In production that is [`super::LiveHost`]. Tests put a capture of a real browser in its place.
@@ -57,7 +60,11 @@ pub trait Host: Send + Sync {
     fn pids(&self) -> Vec<u32>;
 
     /// A file under `/proc/PID` that any user may read, such as `stat`.
-    fn public_file(&self, pid: u32, name: &str) -> Option<Vec<u8>>;
+    fn open_public_file(&self, pid: u32, name: &str) -> Option<PublicFile>;
+
+    fn public_file(&self, pid: u32, name: &str) -> Option<Vec<u8>> {
+        self.open_public_file(pid, name)?()
+    }
 
     fn thread_names(&self, pid: u32) -> Vec<String>;
 

@@ -2,7 +2,7 @@
 
 use super::{
     Backing, Mapping,
-    host::{Host, Image, Memory},
+    host::{Host, Image, Memory, PublicFile},
 };
 use crate::{
     arch::{self, Arch},
@@ -17,7 +17,7 @@ use renderprof_helper::{
 use rustix::fs::{Mode, OFlags};
 use std::{
     fs::{self, File},
-    io::Read,
+    io::{Read, Seek},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::Arc,
@@ -85,10 +85,13 @@ impl Host for LiveHost {
         entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
     }
 
-    fn public_file(&self, pid: u32, name: &str) -> Option<Vec<u8>> {
-        let mut bytes = Vec::with_capacity(4096);
-        let file = File::open(self.proc_root.join(format!("{pid}/{name}"))).ok()?;
-        file.take(MAX_PUBLIC_FILE_BYTES).read_to_end(&mut bytes).ok().map(|_| bytes)
+    fn open_public_file(&self, pid: u32, name: &str) -> Option<PublicFile> {
+        let mut file = File::open(self.proc_root.join(format!("{pid}/{name}"))).ok()?;
+        Some(Box::new(move || {
+            let mut bytes = Vec::with_capacity(4096);
+            file.rewind().ok()?;
+            (&file).take(MAX_PUBLIC_FILE_BYTES).read_to_end(&mut bytes).ok().map(|_| bytes)
+        }))
     }
 
     fn thread_names(&self, pid: u32) -> Vec<String> {

@@ -24,7 +24,7 @@ pub use change::{Change, Labelling};
 pub use command_line::CommandLine;
 pub use executables::Executables;
 pub use fate::{Fate, LastLook};
-pub use host::{Host, Image, Memory, SharedHost};
+pub use host::{Host, Image, Memory, PublicFile, SharedHost};
 pub use life::Life;
 pub use live_host::{LiveHost, thread_names_in};
 pub use mappings::{Backing, FileId, Mapping, Mappings};

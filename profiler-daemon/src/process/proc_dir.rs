@@ -2,7 +2,7 @@
 
 use super::{
     CommandLine, Mapping, Mappings,
-    host::{Memory, SharedHost},
+    host::{Memory, PublicFile, SharedHost},
 };
 use crate::clock::MonotonicNs;
 use procfs::{
@@ -11,9 +11,15 @@ use procfs::{
 };
 use renderprof_core::profile::UnixNs;
 use renderprof_helper::{ProcessId, Refusal};
-use std::{fs::File, sync::Arc, time::Duration};
+use std::{
+    fs::File,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 const MAX_LAUNCHERS: usize = 4;
+/// Two are of the process, and two of its main thread.
+const MAX_HELD_FILES: usize = 4;
 
 pub struct ThreadState {
     /// It runs, or waits for a CPU.
@@ -26,6 +32,8 @@ pub struct ThreadState {
 pub struct ProcDir {
     pub host: SharedHost,
     pub id: ProcessId,
+    /// By their names.
+    held: Arc<Mutex<Vec<(String, PublicFile)>>>,
 }
 
 impl ProcDir {
@@ -36,12 +44,25 @@ impl ProcDir {
 
     /// The process that had the pid at that time. Nothing of a later one is ever opened through it.
     pub fn as_of(host: &SharedHost, pid: u32, time: MonotonicNs) -> Self {
-        Self { host: Arc::clone(host), id: ProcessId { pid, seen: host.clock().uptime_at(time) } }
+        let id = ProcessId { pid, seen: host.clock().uptime_at(time) };
+        Self { host: Arc::clone(host), id, held: Arc::default() }
     }
 
     /// A process's name need not be UTF-8.
     fn text(&self, name: &str) -> Option<String> {
         Some(String::from_utf8_lossy(&self.host.public_file(self.id.pid, name)?).into_owned())
+    }
+
+    /// For what is read of each renderer every second. Opening a file takes about as long as reading it.
+    fn held_text(&self, name: &str) -> Option<String> {
+        let mut held = self.held.lock().ok()?;
+        if !held.iter().any(|(known, _)| known == name) {
+            let file = self.host.open_public_file(self.id.pid, name)?;
+            held.truncate(MAX_HELD_FILES - 1);
+            held.insert(0, (name.to_owned(), file));
+        }
+        let (_, read) = held.iter_mut().find(|(known, _)| known == name)?;
+        Some(String::from_utf8_lossy(&read()?).into_owned())
     }
 
     /// `None` if the process is gone, or only waits to be reaped.
@@ -71,13 +92,13 @@ impl ProcDir {
         line.take(MAX_LAUNCHERS).collect()
     }
 
-    /// For what is read of each renderer every second. Parsing all of a [`Status`] takes longer than reading it.
+    /// Parsing all of a [`Status`] takes longer than reading it.
     fn status_values<const COUNT: usize>(
         &self,
         file: &str,
         keys: [&str; COUNT],
     ) -> Option<[String; COUNT]> {
-        let text = self.text(file)?;
+        let text = self.held_text(file)?;
         let value = |key| text.split_once(&format!("\n{key}:"))?.1.split_whitespace().next();
         let values = keys.into_iter().map(|key| value(key).map(str::to_owned));
         values.collect::<Option<Vec<_>>>()?.try_into().ok()
@@ -98,7 +119,7 @@ impl ProcDir {
 
     /// `None` if the kernel keeps no scheduler statistics.
     pub fn thread_schedstat(&self, tid: u32) -> Option<Schedstat> {
-        Schedstat::from_read(self.text(&format!("task/{tid}/schedstat"))?.as_bytes()).ok()
+        Schedstat::from_read(self.held_text(&format!("task/{tid}/schedstat"))?.as_bytes()).ok()
     }
 
     pub fn thread_names(&self) -> Vec<String> {
@@ -107,7 +128,7 @@ impl ProcDir {
 
     /// A line for each hierarchy.
     pub fn control_groups(&self) -> String {
-        self.text("cgroup").unwrap_or_default()
+        self.held_text("cgroup").unwrap_or_default()
     }
 
     /// Rounded down to the kernel's tick.

@@ -10,7 +10,7 @@ use renderprof_daemon::{
     event::{Batch, Event},
     names::build_cache::{BuildCache, BuildKey},
     pipeline::{Pipeline, Settings},
-    process::{FileId, Host, Image, Mapping, Memory, Policy, Scope},
+    process::{FileId, Host, Image, Mapping, Memory, Policy, PublicFile, Scope},
 };
 use renderprof_ebpf::{Inspection, ProcessLayout};
 use renderprof_helper::{PodNames, ProcessId, Refusal, V8File, V8FileKind};
@@ -119,8 +119,10 @@ impl Host for CapturedHost {
         vec![self.capture.pid]
     }
 
-    fn public_file(&self, pid: u32, name: &str) -> Option<Vec<u8>> {
-        self.capture.public_files.get(name).filter(|_| pid == self.capture.pid).cloned()
+    fn open_public_file(&self, pid: u32, name: &str) -> Option<PublicFile> {
+        let bytes =
+            self.capture.public_files.get(name).filter(|_| pid == self.capture.pid)?.clone();
+        Some(Box::new(move || Some(bytes.clone())))
     }
 
     fn thread_names(&self, _: u32) -> Vec<String> {

@@ -6,8 +6,9 @@ use crate::{
 };
 use renderprof_daemon::{
     capture::Backlog,
+    clock::Clock,
     event::{Batch, Change, Event, Labelling},
-    process::{FileId, Mapping},
+    process::{FileId, LiveHost, Mapping, Policy, ProcDir, Scope, SharedHost},
 };
 use rustix::fs::{CWD, FileType, Mode, mknodat};
 use std::{
@@ -17,7 +18,8 @@ use std::{
         ffi::OsStrExt,
         fs::{MetadataExt, symlink},
     },
-    process::Command,
+    process::{Command, Stdio},
+    sync::Arc,
     time::Duration,
 };
 
@@ -191,4 +193,23 @@ fn a_straggler_from_the_last_job_does_not_give_it_the_next_jobs_second() {
     host.finish();
     let samples = host.chunks.iter().flat_map(|chunk| chunk.samples());
     assert_eq!(Vec::from_iter(samples.map(|it| &it.thread.process.labels["job"])), ["a", "b"]);
+}
+
+#[test]
+fn a_file_that_is_held_open_follows_its_process_and_ends_with_it() {
+    let admits = Policy::of(Scope::Host).admission(&Clock::SYSTEM);
+    let policy = renderprof_helper::Policy { admits, frees_v8_files: false };
+    let helper = renderprof_helper::Helper::on_a_thread(policy, "/proc".into()).unwrap();
+    let host: SharedHost = Arc::new(LiveHost::new(Arc::new(helper)));
+    let own = ProcDir::new(&host, std::process::id());
+    let tid = rustix::thread::gettid().as_raw_pid() as u32;
+    let before = own.thread_state(tid).unwrap().sleeps;
+    std::thread::sleep(Duration::from_millis(20));
+    assert!(own.thread_state(tid).unwrap().sleeps > before);
+
+    let mut child = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
+    let of_child = ProcDir::new(&host, child.id());
+    assert!(of_child.thread_state(child.id()).is_some());
+    child.wait().unwrap();
+    assert!(of_child.thread_state(child.id()).is_none());
 }
