@@ -112,7 +112,7 @@ impl Pipeline {
         let layouts = settings.reads_heap.then(|| Layouts::new(settings.cache.clone()));
         let binaries = Binaries::new(settings.symbols, settings.cache);
         let mut namer = Namer::new(binaries, KernelNames::new(host), settings.redactor);
-        namer.limits_stacks = is_for_history;
+        namer.is_for_history = is_for_history;
         let (targets, timeline, order, cgroups, last_looks, looked, counters) = Default::default();
         Self {
             processes,

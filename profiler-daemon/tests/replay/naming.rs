@@ -184,18 +184,18 @@ fn a_frameless_handler_gets_its_function_back() {
 fn names_stay_right_when_the_table_of_frames_starts_afresh() {
     let mut host = Host::new();
     host.rewound = Duration::from_secs(15);
-    let name = |index| format!("f{index}{}", "x".repeat(3000));
+    let name = |index| format!("f{index}{}", "x".repeat(150));
     append(
         &host.map(PID),
-        (1..=2600)
+        (1..=42_000)
             .map(|index| format!("{index:x}000 10 JS:*{} a.js:1:1\n", name(index)))
             .collect::<String>(),
     );
     // The last line takes the file's real time, which the rewound clock never reaches.
     append(&host.map(PID), "10 10 last\n");
-    for index in (1..=2600).chain(1..=10) {
+    for index in (1..=42_000).chain(1..=10) {
         host.sample(index << 12);
-        if index % 100 == 0 {
+        if index % 1600 == 0 {
             // Frames that wait keep several seconds open across the change.
             host.sample(0xffff_0000);
             host.skipped += Duration::from_millis(400);
@@ -204,5 +204,10 @@ fn names_stay_right_when_the_table_of_frames_starts_afresh() {
     }
     let mut names = host.leaf_names();
     names.retain(|name| name != UNNAMED);
-    assert!(names == (1..=2600).chain(1..=10).map(name).collect::<Vec<_>>());
+    assert!(names == (1..=42_000).chain(1..=10).map(name).collect::<Vec<_>>());
+    let frames = host.chunks.iter().flat_map(|chunk| chunk.frames());
+    let [before, after] = Vec::from_iter(frames.filter(|it| it.name == name(1)))[..] else {
+        panic!()
+    };
+    assert!(!std::sync::Arc::ptr_eq(before, after), "the table was never full");
 }

@@ -24,6 +24,8 @@ use std::sync::Arc;
 
 /// Pages make new functions without end, so past this size the table starts afresh.
 const MAX_TABLE_BYTES: usize = 5 << 20;
+/// The writer of a recording keeps as many frames in memory anyway.
+const MAX_TABLE_BYTES_OF_A_RECORDING: usize = 16 << 20;
 
 /// A sample's frames, leaf first.
 #[derive(Default)]
@@ -77,8 +79,8 @@ impl<'a> Subject<'a> {
 pub struct Namer {
     pub binaries: Binaries,
     kernel: KernelNames,
-    /// Only history needs that, and a recording does not.
-    pub limits_stacks: bool,
+    /// A recording has no limit on stacks, and more room for frames.
+    pub is_for_history: bool,
     kernel_cache: AddressCache,
     shared: SharedFrames,
     redactor: Redactor,
@@ -95,7 +97,7 @@ impl Namer {
         Self {
             binaries,
             kernel,
-            limits_stacks: false,
+            is_for_history: false,
             kernel_cache,
             shared,
             redactor,
@@ -140,7 +142,7 @@ impl Namer {
         }
         self.mark_cut_before(user.len(), sample);
         subject.target.names.limit(&mut self.stack.frames, &mut self.table, subject.time);
-        if self.limits_stacks
+        if self.is_for_history
             && subject.target.stacks.limit(&mut self.stack.frames, &mut self.table)
         {
             self.stack.waiting.clear();
@@ -210,7 +212,9 @@ impl Namer {
     }
 
     pub fn is_full(&self) -> bool {
-        self.table.bytes() > MAX_TABLE_BYTES
+        let most =
+            if self.is_for_history { MAX_TABLE_BYTES } else { MAX_TABLE_BYTES_OF_A_RECORDING };
+        self.table.bytes() > most
     }
 
     /// Empties the table but for `in_use`, which is renumbered. All other ids become void.
