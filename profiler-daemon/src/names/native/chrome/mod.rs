@@ -207,7 +207,9 @@ impl Build {
         let mut functions = self.functions.borrow_mut();
         if functions.range(..=address).next_back().is_none_or(|(_, known)| known.end <= address) {
             if functions.len() >= MAX_KNOWN_FUNCTIONS {
-                functions.clear();
+                // Most are met again, in this run or the next, so only every fourth goes.
+                let mut turns = [true, true, true, false].into_iter().cycle();
+                functions.retain(|_, _| turns.next() == Some(true));
             }
             let range = functions::extent(&self.elf, &self.text, address)?;
             let strings = functions::strings(&self.elf, &range, &self.constants);
