@@ -8,7 +8,7 @@ use renderprof_core::profile::{FrameKind, Tier};
 use renderprof_daemon::{
     capture::Capture,
     names::kernel::KernelNames,
-    process::{LiveHost, Scope},
+    process::{LiveHost, Scope, SharedHost},
 };
 use renderprof_helper::MAX_KERNEL_ADDRESSES;
 use std::{collections::BTreeSet, fs, process::Command, sync::Arc};
@@ -187,9 +187,18 @@ fn kernel_functions_that_are_asked_for_together_get_the_names_in_kallsyms() {
     assert_eq!(functions.len(), 2 * MAX_KERNEL_ADDRESSES + 1);
 
     let capture = Capture::open(helper(Scope::Host), 99, true).unwrap();
-    let mut names = KernelNames::new(Arc::new(LiveHost::new(Arc::clone(&capture.helper))));
+    let host: SharedHost = Arc::new(LiveHost::new(Arc::clone(&capture.helper)));
+    // `function_at` asks again for what is missing, which would hide a batch that failed.
+    let addresses = Vec::from_iter(functions.iter().map(|(address, _)| *address));
+    let symbols = host.kernel_symbols(&addresses);
+    assert_eq!(
+        Vec::from_iter(symbols.iter().filter_map(|symbol| symbol.split('+').next())),
+        Vec::from_iter(functions.iter().map(|(_, name)| *name))
+    );
+
+    let mut names = KernelNames::new(host);
     let nameless = 8;
-    names.learn([nameless].into_iter().chain(functions.iter().map(|(address, _)| *address)));
+    names.learn([nameless].into_iter().chain(addresses));
     for (address, name) in functions {
         assert_eq!(names.function_at(address).as_deref(), Some(name));
     }
