@@ -102,6 +102,22 @@ fn without_its_text_a_function_has_a_character_offset() {
     }
 }
 
+#[test]
+fn a_function_that_its_text_declares_with_another_name_is_not_named() {
+    for snapshot in &*SNAPSHOTS {
+        let mut memory = Replayed::of(snapshot);
+        for (start, page) in &snapshot.pages {
+            for offset in memchr::memmem::find_iter(page, "function inLargeScript") {
+                let name = start + (offset + "function ".len()) as u64;
+                memory.changed_words.insert(name, u32::from_le_bytes(*b"else"));
+            }
+        }
+        let (outcome, whole) = (snapshot.name_all(memory, Layout::default()), intact(snapshot));
+        let others = whole.named().filter(|frame| frame.name != "inLargeScript");
+        assert!(outcome.named().eq(others) && outcome.named().count() < whole.named().count());
+    }
+}
+
 /// Each with its address.
 type Words = Vec<(u64, u32)>;
 

@@ -1,8 +1,10 @@
 //! A function's SharedFunctionInfo: who it is, and what it is called.
 
 use super::{
+    declarations::{Declarations, MAX_DECLARATION_UNITS},
     layout::{FunctionLayout, SourceLayout},
     object::{Cage, Object},
+    script::as_ascii,
     text::{HeapString, StringTable},
 };
 use crate::event::{FunctionId, FunctionRef};
@@ -11,7 +13,6 @@ use std::ops::Range;
 
 /// V8 cuts the names in its own files to about this.
 const MAX_NAME_UNITS: u32 = 4096;
-const MAX_DECLARATION_UNITS: u32 = 64;
 const MAX_LOCALS: u32 = 1 << 20;
 const TOP_LEVEL: u32 = 0;
 /// From a function's own name in its ScopeInfo.
@@ -86,23 +87,19 @@ impl<'a> Function<'a> {
     /// `None` too if its script's text gives it another, as the layout must then be wrong.
     pub fn name(self, layout: &SourceLayout, table: Option<StringTable>) -> Option<String> {
         let name = self.stored_name(layout, table)?;
-        self.declared_name(layout, table).is_none_or(|declared| declared == name).then_some(name)
-    }
-
-    /// The name in `function name(`, if that is how it begins.
-    fn declared_name(self, layout: &SourceLayout, table: Option<StringTable>) -> Option<String> {
-        let text = HeapString::of(self.script.field(layout.source)?)?.text(table)?;
-        let start = self.position(layout)?;
-        let before = text.units(start.saturating_sub(MAX_DECLARATION_UNITS)..start)?;
-        let before = String::from_utf16_lossy(&before);
-        let (_, name) = before.rsplit_once("function ")?;
-        let is_plain = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric());
-        // `new Function` writes this into the text, but leaves the function nameless.
-        (is_plain && name != "anonymous").then(|| name.to_owned())
+        let is_contradicted = || {
+            let text = HeapString::of(self.script.field(layout.source)?)?.text(table)?;
+            let position = self.position(layout)?;
+            let first = position.saturating_sub(MAX_DECLARATION_UNITS);
+            let mut declarations = Declarations::default();
+            declarations.add(first, &text.converted(first..position + 1, as_ascii)?);
+            Some(declarations.contradict(position, &name))
+        };
+        (is_contradicted() != Some(true)).then_some(name)
     }
 
     /// Its own name, or else the one that V8 inferred from what it was assigned to.
-    fn stored_name(self, layout: &SourceLayout, table: Option<StringTable>) -> Option<String> {
+    pub fn stored_name(self, layout: &SourceLayout, table: Option<StringTable>) -> Option<String> {
         if self.is_top_level() {
             return Some(String::new());
         }

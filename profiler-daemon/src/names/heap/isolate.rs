@@ -15,6 +15,7 @@ use crate::{
 use foldhash::HashMap;
 use renderprof_core::profile::{Frame, Redactor, Tier, origin_of};
 use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
 use std::{collections::hash_map::Entry, sync::Arc};
 
 const ALIGNMENT: u64 = 64;
@@ -77,7 +78,7 @@ pub struct Isolate {
     // Hashers with a random seed, since a renderer chooses the keys.
     scripts: HashMap<u32, Script>,
     /// Each in all the forms that were asked for.
-    functions: HashMap<FunctionId, Vec<Arc<Frame>>>,
+    functions: HashMap<FunctionId, SmallVec<[Arc<Frame>; 2]>>,
     pub cache_bytes: usize,
     /// The scripts' pointers by their ids, while the memory that was read is still current.
     pub script_pointers: Option<HashMap<u32, u32>>,
@@ -130,7 +131,7 @@ impl Isolate {
         (tier, inlined): (Option<Tier>, bool),
         redactor: &Redactor,
     ) -> Option<Arc<Frame>> {
-        let forms = self.functions.get(&function.id).map_or(&[][..], Vec::as_slice);
+        let forms = self.functions.get(&function.id).map_or(&[][..], SmallVec::as_slice);
         if let Some(frame) = forms.iter().find(|form| (form.tier, form.inlined) == (tier, inlined))
         {
             return Some(Arc::clone(frame));
@@ -153,7 +154,7 @@ impl Isolate {
     ) -> Option<Frame> {
         let (sources, table) = (layout.sources.as_ref()?, self.string_table(cage, layout));
         let found = self.find_function(cage, layout.functions.as_ref()?, function)?;
-        let (name, position) = (found.name(sources, table)?, found.position(sources)?);
+        let position = found.position(sources)?;
         let script = match self.scripts.entry(function.id.script) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(slot) => {
@@ -163,6 +164,12 @@ impl Isolate {
                 script
             }
         };
+        let name = match &script.declarations {
+            Some(all) => {
+                found.stored_name(sources, table).filter(|it| !all.contradict(position, it))
+            }
+            None => found.name(sources, table),
+        }?;
         let mut frame = Frame::of_function(&name, &script.url, redactor);
         match script.line_and_column(position) {
             Some(place) => (frame.line, frame.column) = place,

@@ -3,6 +3,7 @@
 
 mod code;
 mod code_table;
+mod declarations;
 mod deopt;
 mod discover;
 mod exits;

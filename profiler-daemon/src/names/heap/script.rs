@@ -1,6 +1,7 @@
 //! A script's URL, and where its lines start. V8 keeps no table of lines unless a debugger asks.
 
 use super::{
+    declarations::{Declarations, MAX_DECLARATION_UNITS},
     layout::SourceLayout,
     object::{Object, fields},
     text::{HeapString, StringTable, Text},
@@ -23,6 +24,8 @@ pub struct Script {
     pub url: String,
     /// `None` if the text can't be read, or is over the limits.
     lines: Option<Lines>,
+    /// `None` likewise.
+    pub declarations: Option<Declarations>,
 }
 
 struct Lines {
@@ -60,13 +63,14 @@ impl Script {
             .zip(scan.as_ref())
             .and_then(|(source, scan)| source_url(script, table, source, &scan.url_comments));
         let url = own_url.or_else(|| name(script, layout, table))?;
-        let lines = scan.and_then(|scan| {
+        let (starts, declarations) = scan.map(|it| (it.line_starts, it.declarations)).unzip();
+        let lines = starts.and_then(|starts| {
             let first_line = script.count(layout.source + 8)?;
             let first_column = script.count(layout.source + 12)?;
-            Some(Lines { starts: scan.line_starts, first_line, first_column })
+            Some(Lines { starts, first_line, first_column })
         });
         // The text may be readable next time.
-        (!reader.ran_out()).then_some(Self { url, lines })
+        (!reader.ran_out()).then_some(Self { url, lines, declarations })
     }
 
     /// Both from 1.
@@ -85,7 +89,8 @@ impl Script {
     }
 
     pub fn bytes(&self) -> usize {
-        128 + self.url.len() + self.lines.as_ref().map_or(0, |lines| 4 * lines.starts.len())
+        let lines = self.lines.as_ref().map_or(0, |lines| 4 * lines.starts.len());
+        160 + self.url.len() + lines + self.declarations.as_ref().map_or(0, Declarations::bytes)
     }
 }
 
@@ -128,10 +133,11 @@ struct Scan {
     line_starts: Vec<u32>,
     /// Where the last few values follow `sourceURL=`, be it in a comment or not.
     url_comments: Vec<u32>,
+    declarations: Declarations,
 }
 
 /// Bytes can be searched far more quickly than units. Past ASCII, only the ends of lines matter.
-fn as_ascii(unit: u16) -> u8 {
+pub fn as_ascii(unit: u16) -> u8 {
     let other = if unit | 1 == 0x2029 { SEPARATOR } else { 0 };
     if unit < 0x80 { unit as u8 } else { other }
 }
@@ -142,9 +148,9 @@ impl Scan {
         let (mut scan, markers) = (Self::default(), memmem::Finder::new(MARKER));
         // Each block also has the end of the one before.
         for start in (0..source.length).step_by(BLOCK_UNITS as usize) {
-            let first = start.saturating_sub(MARKER.len() as u32 - 1);
-            let units = source.units(first..start + BLOCK_UNITS)?;
-            let block = Vec::from_iter(units.into_iter().map(as_ascii));
+            let first = start.saturating_sub(MAX_DECLARATION_UNITS);
+            let block = source.converted(first..start + BLOCK_UNITS, as_ascii)?;
+            scan.declarations.add(first, &block);
             let breaks = memchr3_iter(b'\n', b'\r', SEPARATOR, &block);
             for index in breaks.filter(|index| first + *index as u32 >= start) {
                 let next = first + index as u32 + 1;
@@ -154,7 +160,7 @@ impl Scan {
                 }
             }
             let values = markers.find_iter(&block).map(|it| first + (it + MARKER.len()) as u32);
-            scan.url_comments.extend(values);
+            scan.url_comments.extend(values.filter(|value| *value > start));
             scan.url_comments.drain(..scan.url_comments.len().saturating_sub(MAX_URL_COMMENTS));
             if scan.line_starts.len() > MAX_LINES {
                 return None;
@@ -202,18 +208,38 @@ mod tests {
         }
     }
 
+    fn scan_of(text: &str) -> Scan {
+        let units = Vec::from_iter(text.encode_utf16());
+        // Its map says that it is flat, with two bytes to a character.
+        let heap = Heap(Rc::new(vec![0; 0x12000].into()));
+        heap.put(0x1000, [MAP + 1, 0, units.len() as u32].map(u32::to_le_bytes).as_flattened());
+        heap.put(0x100c, &Vec::from_iter(units.into_iter().flat_map(u16::to_le_bytes)));
+        let reader = MemoryReader::new(Box::new(heap), crate::arch::HOST);
+        let string = Cage { reader: &reader, base: 0 }.strong(0x1001).unwrap();
+        Scan::of(&HeapString::of(string).unwrap().text(None).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn only_a_plain_declaration_contradicts_another_name_wherever_a_block_ends() {
+        let longest = "n".repeat(55);
+        let names =
+            ["f", "parse2", &longest, "", "anonymous", "a_b", "é", &(longest.clone() + "n")];
+        let tail = String::from_iter(names.map(|name| format!("function {name}(){{}}")));
+        for padding in BLOCK_UNITS - 120..BLOCK_UNITS + 2 {
+            let text = " ".repeat(padding as usize) + &tail;
+            let (declarations, signs) = (scan_of(&text).declarations, (0..).zip(text.chars()));
+            let positions = Vec::from_iter(signs.filter(|(_, it)| *it == '(').map(|(at, _)| at));
+            assert!(!positions.iter().zip(names).any(|(at, it)| declarations.contradict(*at, it)));
+            let checked = positions.iter().filter(|at| declarations.contradict(**at, "other"));
+            assert!(checked.eq(&positions[..3]), "{padding}");
+        }
+    }
+
     #[test]
     fn line_ends_and_url_comments_are_found_once_wherever_a_block_ends() {
         let tail = "a\r\nb\rc\u{2028}\n\u{80}\u{10a}\u{2029}sourceURL=x\n";
-        for padding in BLOCK_UNITS - 30..BLOCK_UNITS + 2 {
-            let units = Vec::from_iter((" ".repeat(padding as usize) + tail).encode_utf16());
-            // Its map says that it is flat, with two bytes to a character.
-            let heap = Heap(Rc::new(vec![0; 0x12000].into()));
-            heap.put(0x1000, [MAP + 1, 0, units.len() as u32].map(u32::to_le_bytes).as_flattened());
-            heap.put(0x100c, &Vec::from_iter(units.into_iter().flat_map(u16::to_le_bytes)));
-            let reader = MemoryReader::new(Box::new(heap), crate::arch::HOST);
-            let string = Cage { reader: &reader, base: 0 }.strong(0x1001).unwrap();
-            let scan = Scan::of(&HeapString::of(string).unwrap().text(None).unwrap()).unwrap();
+        for padding in BLOCK_UNITS - 100..BLOCK_UNITS + 2 {
+            let scan = scan_of(&(" ".repeat(padding as usize) + tail));
             assert_eq!(scan.line_starts, [3, 5, 7, 8, 11, 23].map(|it| padding + it));
             assert_eq!(scan.url_comments, [padding + 21]);
         }

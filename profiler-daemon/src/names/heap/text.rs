@@ -170,14 +170,20 @@ pub struct Text<'a> {
 impl Text<'_> {
     /// The caller bounds the range. What lies past the end is left out.
     pub fn units(&self, range: Range<u32>) -> Option<Vec<u16>> {
+        self.converted(range, |unit| unit)
+    }
+
+    /// The same, with each unit converted as it is read.
+    pub fn converted<T>(&self, range: Range<u32>, convert: impl Fn(u16) -> T) -> Option<Vec<T>> {
         let (mut units, mut position) = (Vec::new(), 0_u32);
         for run in &self.runs {
             let part =
                 run.part(range.start.saturating_sub(position)..range.end.saturating_sub(position));
             let bytes = self.reader.bytes(part.address, part.width * part.length as usize)?;
             match part.width {
-                1 => units.extend(bytes.into_iter().map(u16::from)),
-                _ => units.extend(bytes.as_chunks().0.iter().map(|unit| u16::from_le_bytes(*unit))),
+                1 => units.extend(bytes.into_iter().map(|byte| convert(byte.into()))),
+                _ => units
+                    .extend(bytes.as_chunks().0.iter().map(|it| convert(u16::from_le_bytes(*it)))),
             }
             position = position.saturating_add(run.length);
         }
