@@ -59,17 +59,20 @@ pub struct TaskReader<'a> {
 
 impl TaskReader<'_> {
     /// The thread may run meanwhile, and then this fails. It also says whether the layout is certain: a
-    /// task with no ancestors has zeros for them, and so may the fields beside those.
+    /// task with no ancestors has zeros for them, and so may the fields beside those. The thread-local that
+    /// is `known` of the build is tried first.
     pub fn learn(
         &self,
         thread_pointer: u64,
         stack_pointer: u64,
+        known: Option<TaskLayout>,
     ) -> Result<(TaskLayout, bool), TaskFailure> {
         let marked = self.innermost_marks(stack_pointer).ok_or(TaskFailure::TaskMarks)?;
         let is_pointer = |word: u64| word.is_multiple_of(8) && USER_ADDRESSES.contains(&word);
         let mut candidates = 0;
-        let mut pointers = self
-            .thread_locals(thread_pointer)
+        let known =
+            known.and_then(|it| Some((it.thread_local, self.thread_local(thread_pointer, &it)?)));
+        let mut pointers = (known.into_iter().chain(self.thread_locals(thread_pointer)))
             .filter(|(_, word)| is_pointer(*word))
             .take(MAX_CANDIDATES);
         let found = pointers.find_map(|(distance, address)| {
@@ -82,6 +85,11 @@ impl TaskReader<'_> {
             candidates,
             posted_at: marked[0].wrapping_sub(self.load_bias),
         })
+    }
+
+    fn thread_local(&self, thread_pointer: u64, layout: &TaskLayout) -> Option<u64> {
+        let place = self.build.arch().thread_local(thread_pointer, layout.thread_local);
+        self.memory.words(place, 1)?.pop()
     }
 
     /// Each word with its distance from the thread pointer, the nearest first.
@@ -167,10 +175,7 @@ impl TaskReader<'_> {
         thread_pointer: u64,
         last_task: u64,
     ) -> Option<RawTask> {
-        let (address, phase) = match self
-            .memory
-            .words(self.build.arch().thread_local(thread_pointer, layout.thread_local), 1)?[0]
-        {
+        let (address, phase) = match self.thread_local(thread_pointer, layout)? {
             0 => (last_task, RawTask::FINISHED),
             address => (address, RawTask::RUNNING),
         };

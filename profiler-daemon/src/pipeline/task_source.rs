@@ -119,7 +119,7 @@ impl TaskSource {
             return;
         }
         (self.tries, self.tried) = (self.tries.saturating_add(1), now);
-        match self.reader(memory, build).learn(thread_pointer, stack_pointer) {
+        match self.reader(memory, build).learn(thread_pointer, stack_pointer, self.layout) {
             Ok((_, false)) if self.layout.is_some() => {}
             Ok((layout, is_certain)) => {
                 tracing::debug!("process {}: learned {layout:?} at try {}", life.pid, self.tries);

@@ -212,16 +212,21 @@ impl Heap {
         let (reader, layout, functions) = (&self.reader, self.layout.code?, self.layout.functions?);
         let (cage, trusted) =
             (witnesses.first()?.0.cage(reader), trusted_cage(reader, isolate, &layout)?);
-        let optimized = witnesses.iter().filter_map(|(witness, floor)| {
+        let mut optimized = witnesses.iter().filter_map(|(witness, floor)| {
             let code = CodeObject::holding(trusted, witness.address, *floor, &layout)?;
             let function = witness.function(reader, &functions).filter(|_| !code.is_sparkplug())?;
             Some((code.instructions.start, (code, function.id)))
         });
-        let code: Vec<_> =
-            spread(BTreeMap::from_iter(optimized)).into_iter().map(|(_, code)| code).collect();
-        code.first()?;
         let (cages, operand_counts) = (Cages { main: cage, trusted }, &*self.operand_counts);
-        let witnesses = discover::deopt::Witnesses { code, cages, functions, operand_counts };
+        let first = optimized.next()?;
+        let code = vec![first.1.clone()];
+        let mut witnesses = discover::deopt::Witnesses { code, cages, functions, operand_counts };
+        // One piece of code can confirm what is known of the build, but a search needs many.
+        let known = self.of_build.deopt.zip(self.of_build.translations);
+        if !known.is_some_and(|(exits, layout)| witnesses.confirm_translations(&exits, &layout)) {
+            let all = spread(BTreeMap::from_iter(optimized.chain([first])));
+            witnesses.code = all.into_iter().map(|(_, code)| code).collect();
+        }
         if self.trials.deopt.is_due(now) {
             let holds = |layout: &_| witnesses.confirm_exits(layout);
             self.layout.deopt =

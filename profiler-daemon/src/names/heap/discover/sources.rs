@@ -9,7 +9,6 @@ use crate::names::heap::{
     script::SCRIPT_BYTES,
     text::{HeapString, StringTable, Text},
 };
-use std::ops::Range;
 
 const SCOPE_HEAD_BYTES: u32 = 40;
 /// A script's text is among its first fields.
@@ -48,9 +47,15 @@ pub fn holds(
     table: Option<StringTable>,
 ) -> bool {
     let is_among = |fits: Vec<SourceLayout>| fits.is_empty() || fits.contains(layout);
+    // Trying all layouts is slow, and another can only win on a function that this one misses.
+    let is_unrivalled = |function: &Function<'_>| {
+        let text = source_text(*function, layout.source, table);
+        text.is_some_and(|text| reads_like_its_own(*function, layout, &text))
+            || fits(*function, table).is_empty()
+    };
     layout.source < SOURCE_BYTES
         && layout.locals.max(layout.start.unwrap_or(0)) < SCOPE_HEAD_BYTES
-        && is_among(best_fits(functions, table))
+        && (functions.iter().all(is_unrivalled) || is_among(best_fits(functions, table)))
         && names_agree(layout, functions, table)
 }
 
@@ -105,7 +110,12 @@ fn scope_shapes() -> impl Iterator<Item = (Option<u32>, u32, u32)> {
     })
 }
 
-fn reads_like_its_own(function: Function<'_>, span: Range<u32>, text: &Text<'_>) -> bool {
+fn source_text(function: Function<'_>, field: u32, table: Option<StringTable>) -> Option<Text<'_>> {
+    HeapString::of(function.script.field(field)?)?.text(table)
+}
+
+fn reads_like_its_own(function: Function<'_>, layout: &SourceLayout, text: &Text<'_>) -> bool {
+    let Some(span) = function.span(layout) else { return false };
     let is_at =
         |position: u32, sign: u8| text.units(position..position + 1) == Some(vec![sign.into()]);
     match function.is_top_level() {
@@ -117,8 +127,7 @@ fn reads_like_its_own(function: Function<'_>, span: Range<u32>, text: &Text<'_>)
 fn fits(function: Function<'_>, table: Option<StringTable>) -> Vec<SourceLayout> {
     let mut fits = Vec::new();
     for source in fields(SOURCE_BYTES) {
-        let string = function.script.field(source).and_then(HeapString::of);
-        let Some(text) = string.and_then(|string| string.text(table)) else { continue };
+        let Some(text) = source_text(function, source, table) else { continue };
         for (scope_info, scope) in scopes(function) {
             let Some(scope_info_map) = scope.map() else { continue };
             let layouts = scope_shapes().map(|(start, local_count, locals)| SourceLayout {
@@ -129,9 +138,7 @@ fn fits(function: Function<'_>, table: Option<StringTable>) -> Vec<SourceLayout>
                 locals,
                 source,
             });
-            fits.extend(layouts.filter(|layout| {
-                function.span(layout).is_some_and(|span| reads_like_its_own(function, span, &text))
-            }));
+            fits.extend(layouts.filter(|layout| reads_like_its_own(function, layout, &text)));
         }
     }
     fits
