@@ -6,7 +6,6 @@ use renderprof_ebpf::{Inspection, ProcessLayout};
 use renderprof_helper::{PodNames, ProcessId, Refusal, V8File, V8FileKind};
 use std::{
     fs::File,
-    os::unix::fs::FileExt,
     path::{Path, PathBuf},
     rc::Rc,
     sync::Arc,
@@ -34,7 +33,8 @@ impl Memory for Rc<dyn Memory> {
 /// `/proc/PID/mem`
 impl Memory for File {
     fn read_into(&self, address: u64, bytes: &mut [u8]) -> bool {
-        self.read_exact_at(bytes, address).is_ok()
+        // A short read has met a page that is not there, so a second one would fail.
+        rustix::io::pread(self, &mut *bytes, address) == Ok(bytes.len())
     }
 }
 

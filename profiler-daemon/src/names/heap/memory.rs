@@ -1,10 +1,11 @@
 //! Reads another process's memory, within an allowance: a hostile heap can ask for any amount.
 
 use crate::{arch::Arch, clock::MonotonicNs, process::Memory};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::cell::{Cell, RefCell};
 
 const BLOCK_BYTES: usize = 512;
+const USUAL_BLOCKS: usize = 224;
 const MAX_BLOCKS: usize = 4096;
 /// An object is old after two moves.
 const MAX_ATTEMPTS: usize = 3;
@@ -15,11 +16,37 @@ const CACHED_READ_COST: u64 = 64;
 const MAX_ALLOWANCE: u64 = 512 << 20;
 const ALLOWANCE_PER_SECOND: f64 = (32 << 20) as f64;
 
+/// What a round has read. They lie together, so that the next round gets the same memory back.
+#[derive(Default)]
+struct Blocks {
+    all: Vec<[u8; BLOCK_BYTES]>,
+    /// By address. `None` for those that could not be read.
+    indices: FxHashMap<u64, Option<usize>>,
+}
+
+impl Blocks {
+    fn get_or_read(
+        &mut self,
+        start: u64,
+        read: impl FnOnce(&mut [u8]) -> Option<()>,
+    ) -> Option<&[u8; BLOCK_BYTES]> {
+        if self.indices.is_empty() || self.indices.len() >= MAX_BLOCKS {
+            self.all = Vec::with_capacity(USUAL_BLOCKS);
+            self.indices = FxHashMap::with_capacity_and_hasher(USUAL_BLOCKS, FxBuildHasher);
+        }
+        let index = self.indices.entry(start).or_insert_with(|| {
+            self.all.push([0; BLOCK_BYTES]);
+            read(self.all.last_mut()?).map(|()| self.all.len() - 1)
+        });
+        self.all.get((*index)?)
+    }
+}
+
 pub struct MemoryReader {
     /// That of the code in this memory.
     pub arch: Arch,
     memory: Box<dyn Memory>,
-    blocks: RefCell<FxHashMap<u64, Option<Box<[u8; BLOCK_BYTES]>>>>,
+    blocks: RefCell<Blocks>,
     allowance: Cell<u64>,
     renewed: MonotonicNs,
     ran_out: Cell<bool>,
@@ -76,17 +103,12 @@ impl MemoryReader {
         }
         self.spend(CACHED_READ_COST)?;
         let mut blocks = self.blocks.borrow_mut();
-        if blocks.len() >= MAX_BLOCKS {
-            blocks.clear();
-        }
         while !bytes.is_empty() {
             let offset = (address % BLOCK_BYTES as u64) as usize;
-            let block = blocks.entry(address - offset as u64).or_insert_with_key(|start| {
-                let mut block = Box::new([0; BLOCK_BYTES]);
-                self.read_uncached(*start, &mut *block).map(|()| block)
-            });
+            let start = address - offset as u64;
+            let block = blocks.get_or_read(start, |block| self.read_uncached(start, block))?;
             let part = bytes.split_off_mut(..bytes.len().min(BLOCK_BYTES - offset))?;
-            part.copy_from_slice(&block.as_ref()?[offset..offset + part.len()]);
+            part.copy_from_slice(&block[offset..offset + part.len()]);
             address = address.checked_add(part.len() as u64)?;
         }
         Some(())
