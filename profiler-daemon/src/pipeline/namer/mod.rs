@@ -341,7 +341,7 @@ impl Namer {
                 return named;
             }
         };
-        place.into_iter().for_each(|place| self.shared.insert(place, named));
+        place.into_iter().for_each(|place| self.shared.insert(place, named, self.is_for_history));
         keep(cache, address, named);
         named
     }

@@ -5,6 +5,8 @@ use rustc_hash::FxHashMap;
 
 /// They take under 1 MB.
 const MAX_PLACES: usize = 14_000;
+/// A recording ends, and a browser's start alone brings more.
+const MAX_PLACES_OF_A_RECORDING: usize = 4 * MAX_PLACES;
 
 #[derive(Default)]
 pub struct SharedFrames(FxHashMap<PlaceInFile, Named>);
@@ -14,8 +16,8 @@ impl SharedFrames {
         self.0.get(place).copied()
     }
 
-    pub fn insert(&mut self, place: PlaceInFile, named: Named) {
-        if self.0.len() >= MAX_PLACES {
+    pub fn insert(&mut self, place: PlaceInFile, named: Named, is_for_history: bool) {
+        if self.0.len() >= if is_for_history { MAX_PLACES } else { MAX_PLACES_OF_A_RECORDING } {
             self.0.clear();
         }
         self.0.insert(place, named);
