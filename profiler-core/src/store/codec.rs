@@ -4,6 +4,7 @@ use crate::profile::{
     Category, Chunk, ChunkBuilder, Frame, FrameId, Measurement, Process, Redactor, SampleKind,
     Task, Thread, ThreadId, UnixNs, Vitals,
 };
+use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use prost::Message;
 use serde::{
@@ -121,7 +122,7 @@ impl Threads {
     }
 
     pub fn of<'a>(all: impl Iterator<Item = &'a Thread>) -> Self {
-        let mut processes = IndexSet::new();
+        let mut processes = IndexSet::<_, RandomState>::default();
         let (threads, pages) = all
             .map(|Thread { process, tid, name, page }| {
                 ((processes.insert_full(Arc::clone(process)).0, *tid, name.clone()), page.clone())
@@ -135,7 +136,7 @@ impl Threads {
 impl Stacks {
     /// `file_ids` has the id in the file of each of the chunk's frames.
     pub fn of(chunk: &Chunk, file_ids: &[FrameId]) -> (Self, Threads) {
-        let (mut columns, mut tasks) = (Self::default(), IndexSet::new());
+        let (mut columns, mut tasks) = (Self::default(), IndexSet::<_, RandomState>::default());
         let mut previous: Vec<&[FrameId]> = vec![&[]; chunk.threads().len()];
         let mut previous_time = 0;
         for sample in chunk.samples_and_waits() {

@@ -74,7 +74,7 @@ fn damage(target: &Target) -> u64 {
 
 fn build(life: &Life, target: &Target) -> Option<Build> {
     let build = target.build.as_ref()?;
-    let mapping = build.mapping_in(&life.mappings)?;
+    let mapping = life.mappings.iter().find(|mapping| mapping.file_id() == Some(build.file))?;
     let version = life.browser_version.as_deref().unwrap_or_default().to_owned();
     Some(Build { version, id: build.id.clone(), file_name: mapping.file_name() })
 }

@@ -58,7 +58,7 @@ pub fn decode_row(row: proto::TopRow, grouping: &Grouping) -> (Subject, Tally) {
         tiers: tiers.collect(),
         thread: row.thread.map(decode_thread).map(Box::new),
     };
-    let code = row.frame.map(|frame| Subject::Code(Box::new(decode_frame(frame))));
+    let code = row.frame.map(|frame| Subject::Code(decode_frame(frame).into()));
     let subject = |key: &Grouping, name: String| {
         let code = code.clone().filter(|_| key.is_of_code());
         code.or_else(|| Subject::of_thread(key, tally.thread.as_ref()?))

@@ -5,12 +5,12 @@ use crate::{
     analysis::Count,
     profile::{Frame, Nameless, Thread, Tier},
 };
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 /// What a row is about.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Subject {
-    Code(Box<Frame>),
+    Code(Arc<Frame>),
     Process {
         identity: (u32, i64),
     },
@@ -106,7 +106,7 @@ impl Subject {
     }
 
     pub(super) fn of_frame(grouping: &Grouping, frame: &Frame) -> Self {
-        Self::Code(Box::new(match (grouping, &frame.position) {
+        Self::Code(Arc::new(match (grouping, &frame.position) {
             (Grouping::Frame, _) => {
                 Frame { position: None, inlined: false, ..frame.in_any_build() }
             }

@@ -19,7 +19,9 @@ pub fn without_secrets(url: &str) -> String {
         /// The last URL and what is shown of it. Each function of a script comes with the same one.
         static LAST: RefCell<(String, String)> = RefCell::default();
     }
-    if url.is_empty() || url.len() > MAX_REMEMBERED_BYTES {
+    if url.is_empty() {
+        return String::new();
+    } else if url.len() > MAX_REMEMBERED_BYTES {
         return without_secrets_in_any_encoding(url);
     }
     LAST.with_borrow_mut(|last| {

@@ -96,7 +96,7 @@ impl Build {
     }
 
     /// That of its code, as opposed to a second one of its builtins alone.
-    pub fn mapping_in<'a>(&self, mappings: &'a Mappings) -> Option<&'a Mapping> {
+    fn mapping_in<'a>(&self, mappings: &'a Mappings) -> Option<&'a Mapping> {
         let own = mappings.iter().filter(|mapping| mapping.file_id() == Some(self.file));
         own.max_by_key(|mapping| mapping.range.end - mapping.range.start)
     }
