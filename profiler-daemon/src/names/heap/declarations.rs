@@ -8,7 +8,7 @@ use std::hash::BuildHasher;
 const KEYWORD: &[u8] = b"function ";
 /// With the keyword.
 pub const MAX_DECLARATION_UNITS: u32 = 64;
-/// Later ones go unchecked.
+/// In a script with so many, each function's own text is read instead.
 const MAX_DECLARATIONS: usize = 1 << 16;
 
 /// Where each name ends, in order, with a hash of it.
@@ -31,10 +31,15 @@ impl Declarations {
             let (name, end) = (&text[start..start + length], first + (start + length) as u32);
             let is_new = self.0.last().is_none_or(|(last, _)| *last < end);
             // `new Function` writes "anonymous" into the text, but leaves the function nameless.
-            if is_new && !matches!(name, b"" | b"anonymous") && self.0.len() < MAX_DECLARATIONS {
+            if is_new && !matches!(name, b"" | b"anonymous") && !self.is_full() {
                 self.0.push((end, hash(name)));
             }
         }
+    }
+
+    /// It may then lack some.
+    pub fn is_full(&self) -> bool {
+        self.0.len() >= MAX_DECLARATIONS
     }
 
     /// Whether the function that starts at this position is declared with another name.

@@ -24,7 +24,7 @@ pub struct Script {
     pub url: String,
     /// `None` if the text can't be read, or is over the limits.
     lines: Option<Lines>,
-    /// `None` likewise.
+    /// `None` likewise, or if there are too many.
     pub declarations: Option<Declarations>,
 }
 
@@ -64,6 +64,7 @@ impl Script {
             .and_then(|(source, scan)| source_url(script, table, source, &scan.url_comments));
         let url = own_url.or_else(|| name(script, layout, table))?;
         let (starts, declarations) = scan.map(|it| (it.line_starts, it.declarations)).unzip();
+        let declarations = declarations.filter(|it| !it.is_full());
         let lines = starts.and_then(|starts| {
             let first_line = script.count(layout.source + 8)?;
             let first_column = script.count(layout.source + 12)?;
@@ -184,6 +185,14 @@ mod tests {
     const SCRIPT: u32 = 0x400;
     const SOURCE: u32 = 4;
     const NAME: u32 = SOURCE + 4;
+    const LAYOUT: SourceLayout = SourceLayout {
+        scope_info: 0,
+        scope_info_map: 0,
+        start: None,
+        local_count: 0,
+        locals: 0,
+        source: SOURCE,
+    };
 
     #[derive(Clone)]
     struct Heap(Rc<RefCell<Vec<u8>>>);
@@ -246,6 +255,25 @@ mod tests {
     }
 
     #[test]
+    fn a_script_keeps_all_of_its_declarations_or_none() {
+        for (count, has_them) in [(65_535, true), (65_537, false)] {
+            let heap = Heap(Rc::new(vec![0; 1 << 20].into()));
+            // Flat, with a byte to a character.
+            heap.put(MAP + 8, &[8]);
+            heap.put_string(NAME, 0x800, "a.js");
+            heap.put_string(SOURCE, 0x1000, &"function f(){}".repeat(count));
+            let reader = MemoryReader::new(Box::new(heap), crate::arch::HOST);
+            let script = Cage { reader: &reader, base: 0 }.strong(SCRIPT + 1).unwrap();
+            let read = Script::read(script, &LAYOUT, None).unwrap();
+            let last = 14 * count as u32 - 4;
+            assert_eq!(
+                read.declarations.map(|it| it.contradict(last, "g")),
+                has_them.then_some(true)
+            );
+        }
+    }
+
+    #[test]
     fn a_text_or_name_that_has_moved_is_read_from_its_new_place() {
         let (text, url) =
             ("x".repeat(3000) + "\nf()", "http://a.test/".to_owned() + &"a".repeat(2000));
@@ -261,16 +289,7 @@ mod tests {
 
             heap.put_string(field, 0x3000, value);
             heap.put(first_place, &[b'\n'; 0x1000]);
-            let [scope_info, scope_info_map, local_count, locals] = [0; 4];
-            let layout = SourceLayout {
-                scope_info,
-                scope_info_map,
-                start: None,
-                local_count,
-                locals,
-                source: SOURCE,
-            };
-            let read = Script::read(script, &layout, None).unwrap();
+            let read = Script::read(script, &LAYOUT, None).unwrap();
             assert_eq!((read.line_and_column(3002), &read.url), (Some((2, 2)), &url));
         }
     }
