@@ -5,7 +5,7 @@ use super::{
     layout::{FunctionLayout, SourceLayout},
     object::{Cage, Object},
     script::as_ascii,
-    text::{HeapString, StringTable},
+    text::{HeapString, StringTable, Text},
 };
 use crate::event::{FunctionId, FunctionRef};
 use renderprof_ebpf::FUNCTION_WORDS_OFFSET;
@@ -84,11 +84,16 @@ impl<'a> Function<'a> {
         Some(scope.count(start)?..scope.count(start + 4)?).filter(|span| span.start <= span.end)
     }
 
+    /// That of its whole script, which has it in this field.
+    pub fn source_text(self, field: u32, table: Option<StringTable>) -> Option<Text<'a>> {
+        HeapString::of(self.script.field(field)?)?.text(table)
+    }
+
     /// `None` too if its script's text gives it another, as the layout must then be wrong.
     pub fn name(self, layout: &SourceLayout, table: Option<StringTable>) -> Option<String> {
         let name = self.stored_name(layout, table)?;
         let is_contradicted = || {
-            let text = HeapString::of(self.script.field(layout.source)?)?.text(table)?;
+            let text = self.source_text(layout.source, table)?;
             let position = self.position(layout)?;
             let first = position.saturating_sub(MAX_DECLARATION_UNITS);
             let mut declarations = Declarations::default();

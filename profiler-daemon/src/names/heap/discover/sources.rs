@@ -49,7 +49,7 @@ pub fn holds(
     let is_among = |fits: Vec<SourceLayout>| fits.is_empty() || fits.contains(layout);
     // Trying all layouts is slow, and another can only win on a function that this one misses.
     let is_unrivalled = |function: &Function<'_>| {
-        let text = source_text(*function, layout.source, table);
+        let text = function.source_text(layout.source, table);
         text.is_some_and(|text| reads_like_its_own(*function, layout, &text))
             || fits(*function, table).is_empty()
     };
@@ -110,10 +110,6 @@ fn scope_shapes() -> impl Iterator<Item = (Option<u32>, u32, u32)> {
     })
 }
 
-fn source_text(function: Function<'_>, field: u32, table: Option<StringTable>) -> Option<Text<'_>> {
-    HeapString::of(function.script.field(field)?)?.text(table)
-}
-
 fn reads_like_its_own(function: Function<'_>, layout: &SourceLayout, text: &Text<'_>) -> bool {
     let Some(span) = function.span(layout) else { return false };
     let is_at =
@@ -127,7 +123,7 @@ fn reads_like_its_own(function: Function<'_>, layout: &SourceLayout, text: &Text
 fn fits(function: Function<'_>, table: Option<StringTable>) -> Vec<SourceLayout> {
     let mut fits = Vec::new();
     for source in fields(SOURCE_BYTES) {
-        let Some(text) = source_text(function, source, table) else { continue };
+        let Some(text) = function.source_text(source, table) else { continue };
         for (scope_info, scope) in scopes(function) {
             let Some(scope_info_map) = scope.map() else { continue };
             let layouts = scope_shapes().map(|(start, local_count, locals)| SourceLayout {
