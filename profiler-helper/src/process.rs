@@ -53,6 +53,14 @@ impl MappedCode {
         let path = fields.next().unwrap_or_default().trim_ascii_start().to_vec();
         Some(Self { range: hex(start)?..hex(end)?, offset, device, inode, path })
     }
+
+    /// `None` unless the handle is of this very file.
+    fn open_through(&self, handle: io::Result<File>, any_device: bool) -> Option<File> {
+        let handle = handle.ok()?;
+        let found = handle.metadata().ok()?;
+        let is_same = found.ino() == self.inode && (any_device || found.dev() == self.device);
+        (is_same && found.is_file()).then(|| reopen(&handle, OFlags::RDONLY).ok())?
+    }
 }
 
 pub struct Process {
@@ -95,20 +103,23 @@ impl Process {
         Ok(MappedCode::all_in(File::open(self.path("maps"))?).filter(|code| code.inode != 0))
     }
 
+    fn look_up_mapping(&self, code: &MappedCode) -> io::Result<File> {
+        look_up(&self.path(format!("map_files/{:x}-{:x}", code.range.start, code.range.end)))
+    }
+
     /// The very file that is mapped, even if it was replaced on disk.
     pub fn open_mapped(&self, code: &MappedCode) -> Option<File> {
-        let range = format!("map_files/{:x}-{:x}", code.range.start, code.range.end);
         // Overlay and Btrfs mounts show another device in `stat` than in a mapping. So where the
         // kernel itself leads to a file of the process, the inode has to do.
-        let accept = |handle: io::Result<File>, any_device: bool| {
-            let handle = handle.ok()?;
-            let found = handle.metadata().ok()?;
-            let is_same = found.ino() == code.inode && (any_device || found.dev() == code.device);
-            (is_same && found.is_file()).then(|| reopen(&handle, OFlags::RDONLY).ok())?
-        };
-        accept(look_up(&self.path(range)), true)
-            .or_else(|| accept(look_up(&self.path("exe")), true))
-            .or_else(|| accept(self.look_up_in_root(OsStr::from_bytes(&code.path).as_ref()), false))
+        let in_root = || self.look_up_in_root(OsStr::from_bytes(&code.path).as_ref());
+        (code.open_through(self.look_up_mapping(code), true))
+            .or_else(|| code.open_through(look_up(&self.path("exe")), true))
+            .or_else(|| code.open_through(in_root(), false))
+    }
+
+    /// For another process's mapping. This process must have the same file at the same place.
+    pub fn open_if_in_place(&self, code: &MappedCode) -> Option<File> {
+        code.open_through(self.look_up_mapping(code), false)
     }
 
     pub fn look_up_in_root(&self, path: &Path) -> io::Result<File> {

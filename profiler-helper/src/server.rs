@@ -4,7 +4,7 @@ use crate::{
     Channel, MAX_KERNEL_ADDRESSES, PodCgroup, Policy, ProcessId, Refusal, Request,
     channel::malformed,
     policy::Gate,
-    process::Process,
+    process::{MappedCode, Process},
     sampler::Sampler,
     v8_files::{self, Disposable},
 };
@@ -20,6 +20,8 @@ use std::{
 
 /// Each holds two descriptors.
 const MAX_TICKETS: usize = 8192;
+/// More than a browser has libraries.
+const MAX_KNOWN_CODE: usize = 256;
 const NODE_LOGS: &str = "/var/log";
 
 type Answer = Result<(Value, Option<File>), Refusal>;
@@ -32,6 +34,9 @@ struct Server<'a> {
     sampler: Option<Sampler>,
     tickets: HashMap<u64, Disposable>,
     next_ticket: u64,
+    /// From the last maps that were read. Reading them takes long, and a browser's children map the
+    /// same files at the same places.
+    known_code: Vec<MappedCode>,
 }
 
 /// Returns once the daemon has ended. A request that is refused changes nothing.
@@ -41,8 +46,9 @@ pub fn serve(
     proc_root: &Path,
     loader: Option<EbpfLoader<'static>>,
 ) {
-    let (gate, sampler, tickets, next_ticket) = Default::default();
-    let mut server = Server { policy, proc_root, gate, loader, sampler, tickets, next_ticket };
+    let (gate, sampler, tickets, next_ticket, known_code) = Default::default();
+    let mut server =
+        Server { policy, proc_root, gate, loader, sampler, tickets, next_ticket, known_code };
     loop {
         let sent = match channel.receive().and_then(|(request, _)| server.answer(request)) {
             Ok((value, file)) => channel.send(&Ok::<_, Refusal>(value), file.as_ref()),
@@ -90,18 +96,20 @@ impl Server<'_> {
                 answer(fs::metadata(self.proc_root.join(format!("{pid}/ns/pid")))?.ino(), None)
             }
             Request::SetProcessLayout { process, layout } => {
-                self.admit_again(process)?;
+                let process = Process::open(self.proc_root, process)?;
+                self.admit_again(&process)?;
                 self.sampler()?.set_process_layout(process.pid, Some(layout))?;
                 // It may have called exec, or ended, in between.
-                if let Err(refusal) = self.admit_again(process) {
+                if let Err(refusal) = self.admit_again(&process) {
                     return self.sampler()?.set_process_layout(process.pid, None).and(Err(refusal));
                 }
                 answer((), None)
             }
             Request::InspectThread { process, tid } => {
-                self.admit_again(process)?;
+                let process = Process::open(self.proc_root, process)?;
+                self.admit_again(&process)?;
                 let inspection = self.sampler()?.inspect(process.pid, tid)?;
-                self.admit_again(process).and_then(|()| answer(inspection, None))
+                self.admit_again(&process).and_then(|()| answer(inspection, None))
             }
             Request::NamePod(process) => {
                 let lines =
@@ -120,14 +128,21 @@ impl Server<'_> {
                 answer((), Some(self.with_admitted(process, open)?))
             }
             Request::OpenMappedFile { process, address, device, inode } => {
+                let is_wanted = |code: &&MappedCode| {
+                    code.inode == inode && (code.device == device || code.range.contains(&address))
+                };
+                let mut known = std::mem::take(&mut self.known_code);
                 let file = self.with_admitted(process, |process| {
-                    let code = process.mapped_files()?.find(|code| {
-                        code.inode == inode
-                            && (code.device == device || code.range.contains(&address))
-                    });
-                    code.and_then(|code| process.open_mapped(&code)).ok_or(Refusal::NotMapped)
-                })?;
-                answer((), Some(file))
+                    let guess = known.iter().find(is_wanted);
+                    if let Some(file) = guess.and_then(|code| process.open_if_in_place(code)) {
+                        return Ok(file);
+                    }
+                    known = process.mapped_files()?.collect();
+                    let code = known.iter().find(is_wanted);
+                    code.and_then(|code| process.open_mapped(code)).ok_or(Refusal::NotMapped)
+                });
+                self.known_code = known.into_iter().take(MAX_KNOWN_CODE).collect();
+                answer((), Some(file?))
             }
             Request::OpenV8File { process, kind, started, start_is_exact } => {
                 let frees = self.policy.frees_v8_files;
@@ -171,9 +186,8 @@ impl Server<'_> {
         self.gate.admit(&process, &self.policy.admits, self.proc_root).map(|()| opened)
     }
 
-    fn admit_again(&mut self, id: ProcessId) -> Result<(), Refusal> {
-        let process = Process::open(self.proc_root, id)?;
-        self.gate.admit_again(&process, &self.policy.admits, self.proc_root)
+    fn admit_again(&mut self, process: &Process) -> Result<(), Refusal> {
+        self.gate.admit_again(process, &self.policy.admits, self.proc_root)
     }
 
     fn issue_ticket(&mut self, file: Disposable) -> Result<u64, Refusal> {
