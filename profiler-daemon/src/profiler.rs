@@ -139,6 +139,8 @@ fn name_batches(
         // After a last update, nobody reads it.
         let _ = updates.blocking_send(Err(Interruption::HelperEnded));
     }
+    // The process is about to end, and freeing each name would take a hundredth of a recording's cost.
+    std::mem::forget(pipeline);
 }
 
 /// glibc gives each further thread a heap that grows by one page for each system call. It comes before

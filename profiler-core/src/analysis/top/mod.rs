@@ -51,7 +51,11 @@ impl Top {
             self.add_to_total(own_row, &sample);
             let Some(key) = of_code else { continue };
             context[key] = 0;
-            for id in sample.stack.iter().map(|id| id.index()) {
+            let merges_nameless = self.keys[key].grouping != Grouping::Frame;
+            // Most of a stripped browser's callers have no name, and their row shows no total.
+            let has_total =
+                |id: &usize| !merges_nameless || !chunk.frames()[*id].is_unnamed_native();
+            for id in sample.stack.iter().map(|id| id.index()).filter(has_total) {
                 let known = frame_rows[id].filter(|(known, _)| *known == context);
                 let (_, row) = known.unwrap_or_else(|| {
                     let mut numbers = context;
