@@ -127,6 +127,8 @@ impl Notice {
     /// Its last thread has ended.
     pub const ENDED: u32 = 3;
     pub const KILLED_FOR_MEMORY: u32 = 4;
+    /// To another cgroup.
+    pub const MOVED: u32 = 5;
 }
 
 /// A thread as the kernel has it, whether it runs or not.

@@ -163,6 +163,10 @@ impl Refusal {
             _ => io::ErrorKind::Other,
         }
     }
+
+    pub fn is_for_lack_of_descriptors(&self) -> bool {
+        *self == Self::System(libc::EMFILE)
+    }
 }
 
 impl From<io::Error> for Refusal {

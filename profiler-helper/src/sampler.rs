@@ -34,10 +34,11 @@ const FIRST_PERIOD_NS: u64 = 1_000_000_000;
 /// The end of the verifier's log has its verdict. It must fit in a message, even as JSON.
 const MAX_ERROR_BYTES: usize = 4 << 10;
 /// Each program, with the tracepoint that it is attached to. The helper runs the others itself.
-const PROGRAMS: [(&str, Option<&str>); 7] = [
+const PROGRAMS: [(&str, Option<&str>); 8] = [
     ("forked", Some("sched_process_fork")),
     ("executed", Some("sched_process_exec")),
     ("exited", Some("sched_process_exit")),
+    ("moved", Some("cgroup_attach_task")),
     ("signal_sent", Some("signal_generate")),
     ("signal_delivered", Some("signal_deliver")),
     ("inspect", None),

@@ -73,6 +73,9 @@ impl Problem {
         if sample.past_allowance {
             return Some(Self::TooManyNames);
         }
+        if sample.lacks_a_name() && Self::lacks_descriptors(life, target) {
+            return Some(Self::OpenFileLimit);
+        }
         let of_tables = match sample {
             Evidence { may_be_builtin: true, .. } => Some(Self::NoBuiltins),
             Evidence { no_category, .. } => no_category.then_some(Self::NoCategories),
@@ -104,6 +107,10 @@ impl Problem {
         }
     }
 
+    fn lacks_descriptors(life: &Life, target: &Target) -> bool {
+        target.heap.is_none() && target.files.count() == 0 && life.dir.has_met_the_file_limit()
+    }
+
     /// Its renderers crash as they start, so the browser is all there is to see.
     fn crash(life: &Life, target: &Target) -> Option<Self> {
         let switches = &life.command_line;
@@ -130,12 +137,9 @@ impl Problem {
             _ if !sample.lacks_a_name() => lacks_inlining.then_some(Self::NoInlining),
             _ if !life.runs_pages() => None,
             _ if !sample.unnamed_code && !sample.shared_trampoline => Some(Self::UnnamedWasm),
-            Some(Obstacle::UnknownLayout) if target.ended_before_its_heap_was_read(life) => {
-                Some(Self::Unidentified)
-            }
-            Some(Obstacle::UnknownLayout) => Some(Self::UnknownLayout),
             Some(Obstacle::OverAllowance) => Some(Self::OverAllowance),
-            None => Some(Self::Unidentified),
+            _ if target.has_failed(Layer::Functions) => Some(Self::UnknownLayout),
+            _ => Some(Self::Unidentified),
         }
     }
 
@@ -162,6 +166,7 @@ impl Problem {
                 life.runs_pages() && target.files.has_code() && !target.files.has_handlers(),
             ),
             (Self::UnreadableMemory, is_denied(target.heap_refusal.as_ref())),
+            (Self::OpenFileLimit, Self::lacks_descriptors(life, target)),
             (Self::UnknownLayout, has_failed(Layer::Functions)),
             (
                 Self::NoInlining,
@@ -188,6 +193,7 @@ impl Problem {
             Self::BufferedJitdump => "buffered-jitdump",
             Self::UnsureCode => "unsure-code",
             Self::UnreadableMemory => "unreadable-memory",
+            Self::OpenFileLimit => "open-file-limit",
             Self::UnknownLayout => "unknown-layout",
             Self::OverAllowance => "over-allowance",
             Self::Unidentified => "unidentified",
@@ -218,6 +224,8 @@ impl Problem {
             (Self::UnreadableMemory, _) => "the renderer's memory can't be read: run as root, or \
                 grant CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, and check that \
                 kernel.yama.ptrace_scope is below 3".into(),
+            (Self::OpenFileLimit, _) => "renderprof was at its limit on open files, and could not \
+                read the process: raise it with `ulimit -n`, or LimitNOFILE= in the unit".into(),
             (Self::UnknownLayout, _) => format!(
                 "the layout of this build's heap is not understood, so functions have no \
                  names{}; {use_files}", report(Layer::Functions)

@@ -16,6 +16,7 @@ pub enum Problem {
     BufferedJitdump,
     UnsureCode,
     UnreadableMemory,
+    OpenFileLimit,
     UnknownLayout,
     OverAllowance,
     Unidentified,

@@ -345,6 +345,9 @@ impl Pipeline {
             .timeline
             .take_first_if(|second| is_last || is_ready(second, named_until, &self.processes))
         {
+            if let Some(layouts) = &mut self.layouts {
+                upkeep::tell_failed_heaps_of_their_builds(&mut self.targets, layouts);
+            }
             let chunk = second.seal(
                 self.namer.frames_with_evidence(),
                 &self.processes,

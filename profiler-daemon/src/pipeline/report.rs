@@ -8,7 +8,7 @@ use super::{
 use crate::{
     clock::MonotonicNs,
     event::Losses,
-    names::layer::{Failure, Layer},
+    names::layer::Failure,
     process::{Life, LifeId, ProcessTable},
 };
 use renderprof_core::{profile::Process, store::ledger::ProcessLabels};
@@ -25,7 +25,7 @@ pub struct Report {
     pub processes: Vec<ProcessReport>,
     /// Whether any process, running or not, was one that runs pages.
     pub met_renderer: bool,
-    /// The first failure of each check in such a process, whether or not it has cost a name.
+    /// Each check that fails in such a process, or did at its end, whether or not it has cost a name.
     pub failed_checks: Vec<FailedCheck>,
     pub damaged_records: u64,
     pub lost_process_events: u64,
@@ -63,7 +63,8 @@ pub struct Counters {
     cut: u64,
     cpu_nanoseconds: u64,
     met_renderer: bool,
-    failed_checks: BTreeMap<&'static str, FailedCheck>,
+    /// Each with a process in which it failed.
+    failed_checks: BTreeMap<&'static str, (LifeId, FailedCheck)>,
     /// In the files of processes that are gone.
     past_damage: u64,
 }
@@ -103,17 +104,15 @@ impl Counters {
 
     pub fn report(&mut self, table: &ProcessTable, targets: &FxHashMap<LifeId, Target>) -> Report {
         let mut processes = Vec::new();
-        for (life, target) in
-            targets.iter().filter_map(|(id, target)| Some((table.get(*id)?, target)))
-        {
+        self.failed_checks.retain(|_, (id, _)| !targets.contains_key(id));
+        for (id, target) in targets {
+            let Some(life) = table.get(*id) else { continue };
             let Some(process) = life.described_at(MonotonicNs::MAX) else { continue };
             self.met_renderer |= process.runs_pages();
-            let tells_of_build = |failure: &&dyn Failure| {
-                failure.layer() != Layer::Functions || !target.ended_before_its_heap_was_read(life)
-            };
-            for failure in target.failures().filter(|_| process.runs_pages()).filter(tells_of_build)
-            {
-                self.failed_checks.entry(failure.check()).or_insert_with(|| failure.report());
+            for failure in target.failures().filter(|_| process.runs_pages()) {
+                self.failed_checks
+                    .entry(failure.check())
+                    .or_insert_with(|| (*id, failure.report()));
             }
             if life.ended.is_none() {
                 let mut diagnoses = target.findings.diagnoses();
@@ -148,7 +147,7 @@ impl Counters {
             diagnoses: self.stored.diagnoses(),
             processes,
             met_renderer: self.met_renderer,
-            failed_checks: self.failed_checks.values().cloned().collect(),
+            failed_checks: self.failed_checks.values().map(|(_, check)| check.clone()).collect(),
             damaged_records: self.past_damage + targets.values().map(damage).sum::<u64>(),
             lost_process_events: self.lost_process_events,
             running_labels: None,

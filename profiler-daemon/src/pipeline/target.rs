@@ -60,7 +60,7 @@ impl Target {
         self.build = self.build.take().or_else(|| binaries.build(life));
     }
 
-    /// If it can't be opened, returns what keeps the sampler out of it.
+    /// If it can never be opened, returns what keeps the sampler out of it.
     pub fn open_heap(&mut self, life: &Life) -> Option<(u32, IdentityLayout)> {
         if self.heap.is_some() || self.heap_refusal.is_some() {
             return None;
@@ -69,8 +69,10 @@ impl Target {
             Ok(source) => self.heap = Some(Box::new(source)),
             Err(cause) => self.heap_refusal = Some(cause),
         }
-        (self.heap.is_none() && life.ended.is_none())
-            .then_some((life.pid, IdentityLayout::default()))
+        // One that is tried again needs the sampler's words to learn from.
+        let is_final =
+            self.heap_refusal.as_ref().is_some_and(|it| !it.is_for_lack_of_descriptors());
+        (is_final && life.ended.is_none()).then_some((life.pid, IdentityLayout::default()))
     }
 
     /// What is read from its executable and its memory.
@@ -90,12 +92,6 @@ impl Target {
         let of_heap = self.heap.iter().flat_map(|source| source.heap.failures());
         let of_names = of_file.map(|it| it as &dyn Failure).chain(of_heap.map(|it| it as _));
         of_names.chain(self.tasks.failure().map(|it| it as _))
-    }
-
-    /// A check of its functions that has failed then says nothing of its build.
-    pub fn ended_before_its_heap_was_read(&self, life: &Life) -> bool {
-        life.ended.is_some()
-            && self.heap.as_ref().is_some_and(|it| it.heap.has_failed_only_briefly())
     }
 
     pub fn has_failed(&self, layer: Layer) -> bool {

@@ -3,18 +3,23 @@
 
 use crate::{
     clock::MonotonicNs,
-    process::{Cgroups, Life},
+    process::{Cgroup, Cgroups, Life},
 };
 use renderprof_core::profile::SampleKind;
-use std::{path::PathBuf, time::Duration};
+use std::time::Duration;
 
 /// The thread's count and the cgroup's are read at different times, but within this of each other.
 const RECENT: Duration = Duration::from_millis(1500);
 
+/// The sampler tells of each move to another cgroup, unless its ring is full.
+const BETWEEN_LOOK_UPS: Duration = Duration::from_secs(10);
+
 #[derive(Default)]
 pub struct Throttling {
+    /// The process's, and when that was looked up.
+    cgroup: Option<(Cgroup, MonotonicNs)>,
     /// The cgroup, and its throttled time when it was last read.
-    last: Option<(PathBuf, u64)>,
+    last: Option<(Cgroup, u64)>,
     read: MonotonicNs,
     last_gain_ns: u64,
     /// Throttled time that no wait has been charged with. `None` if it is not known.
@@ -22,10 +27,27 @@ pub struct Throttling {
 }
 
 impl Throttling {
+    /// The process's cgroup, and its throttled time.
+    fn current(
+        &mut self,
+        life: &Life,
+        cgroups: &mut Cgroups,
+        now: MonotonicNs,
+    ) -> Option<(Cgroup, u64)> {
+        let holds = |(_, found): &(Cgroup, MonotonicNs)| {
+            life.last_move < *found && now.since(*found) < BETWEEN_LOOK_UPS
+        };
+        let known = self.cgroup.take().filter(holds);
+        let (cgroup, found) = known.or_else(|| Some((cgroups.of(&life.dir)?, now)))?;
+        let total = cgroups.throttled_ns(&cgroup, &life.dir.host, now)?;
+        self.cgroup = Some((cgroup.clone(), found));
+        Some((cgroup, total))
+    }
+
     fn read(&mut self, life: &Life, cgroups: &mut Cgroups, now: MonotonicNs) {
         let is_recent = now.since(std::mem::replace(&mut self.read, now)) <= RECENT;
         let left = self.unclaimed_ns.filter(|_| is_recent).unwrap_or(0).min(self.last_gain_ns);
-        let current = cgroups.throttled(&life.dir, now);
+        let current = self.current(life, cgroups, now);
         let gain = match (&self.last, &current) {
             (Some((old, before)), Some((group, total))) if old == group => {
                 total.checked_sub(*before)

@@ -1,6 +1,7 @@
 //! Frees what the pipeline holds and no longer needs.
 
 use super::{
+    layouts::Layouts,
     namer::Namer,
     open_second::{OpenSecond, Timeline},
     target::Target,
@@ -52,8 +53,19 @@ pub fn close_unused_binaries(targets: &Targets, processes: &ProcessTable, namer:
     namer.binaries.close_unused(&mapped.collect());
 }
 
+/// Another process may since have passed the checks that these failed.
+pub fn tell_failed_heaps_of_their_builds(targets: &mut Targets, layouts: &mut Layouts) {
+    let sources = targets.values_mut().filter_map(|target| target.heap.as_mut());
+    for source in sources.filter(|source| source.heap.failures().next().is_some()) {
+        source.heap.note_build(layouts.get(&source.build.key));
+    }
+}
+
 /// A function may have been compiled again into the same place, and a check may pass by now.
 pub fn read_heaps_anew(targets: &mut Targets) {
+    for target in targets.values_mut() {
+        target.heap_refusal.take_if(|refusal| refusal.is_for_lack_of_descriptors());
+    }
     for source in targets.values_mut().filter_map(|target| target.heap.as_mut()) {
         source.forget_frames();
         source.heap.forget_failures();

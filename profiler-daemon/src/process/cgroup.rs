@@ -4,7 +4,10 @@ use super::{ProcDir, SharedHost};
 use crate::clock::MonotonicNs;
 use procfs::{FromRead, process::MountInfos};
 use rustc_hash::FxHashMap;
-use std::path::{Component, Path, PathBuf};
+use std::{
+    path::{Component, Path, PathBuf},
+    rc::Rc,
+};
 
 /// Far above what systemd and Kubernetes make.
 const MAX_DEPTH: usize = 32;
@@ -36,13 +39,17 @@ impl Mount {
     }
 }
 
+/// Its `cpu.stat`, and those of the cgroups above it.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Cgroup(Rc<[Rc<Path>]>);
+
 #[derive(Default)]
 pub struct Cgroups {
     /// Those of the `cpu` controller, once they have been needed.
     mounts: Option<Vec<Mount>>,
     /// Processes share their cgroups, so each is read once in a round.
     round: MonotonicNs,
-    throttled_ns: FxHashMap<PathBuf, Option<u64>>,
+    throttled_ns: FxHashMap<Rc<Path>, Option<u64>>,
 }
 
 fn mounts(host: &SharedHost) -> Option<Vec<Mount>> {
@@ -84,24 +91,33 @@ fn throttled_ns(statistics: &str) -> u64 {
 }
 
 impl Cgroups {
-    /// The process's cgroup, and the time that it and those above it were throttled since they were
-    /// made. `None` if that can't be read.
-    pub fn throttled(&mut self, process: &ProcDir, now: MonotonicNs) -> Option<(PathBuf, u64)> {
-        if std::mem::replace(&mut self.round, now) != now {
-            self.throttled_ns.clear();
-        }
+    /// `None` if it is not known.
+    pub fn of(&mut self, process: &ProcDir) -> Option<Cgroup> {
         let lines = process.control_groups();
         let (is_version_2, path) = cpu_cgroup(&lines)?;
         let mounts = self.mounts.get_or_insert_with(|| mounts(&process.host).unwrap_or_default());
         let mut mounts = mounts.iter().filter(|mount| mount.is_version_2 == is_version_2);
         let (mount, inside) = mounts.find_map(|mount| Some((mount, mount.path_inside(path)?)))?;
-        let mut total = 0_u64;
-        for group in inside.ancestors().take(MAX_DEPTH) {
-            let read = |file: &PathBuf| Some(throttled_ns(&process.host.cgroup_file(file)?));
-            let known = self.throttled_ns.entry(mount.point.join(group).join("cpu.stat"));
-            total = total.saturating_add((*known.or_insert_with_key(read))?);
+        let file = |group: &Path| mount.point.join(group).join("cpu.stat").into();
+        Some(Cgroup(inside.ancestors().take(MAX_DEPTH).map(file).collect()))
+    }
+
+    /// The time that it and those above it were throttled since they were made. `None` if that
+    /// can't be read.
+    pub fn throttled_ns(
+        &mut self,
+        Cgroup(files): &Cgroup,
+        host: &SharedHost,
+        now: MonotonicNs,
+    ) -> Option<u64> {
+        if std::mem::replace(&mut self.round, now) != now {
+            self.throttled_ns.clear();
         }
-        Some((path.to_owned(), total))
+        files.iter().try_fold(0, |total: u64, file| {
+            let read = || Some(throttled_ns(&host.cgroup_file(file)?));
+            let known = self.throttled_ns.entry(Rc::clone(file)).or_insert_with(read);
+            Some(total.saturating_add((*known)?))
+        })
     }
 }
 

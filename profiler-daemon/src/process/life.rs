@@ -32,6 +32,8 @@ pub struct Life {
     pub first_seen: MonotonicNs,
     pub ended: Option<MonotonicNs>,
     pub fate: Fate,
+    /// When it was last moved to another cgroup, or zero.
+    pub last_move: MonotonicNs,
     /// Shared with forked children until either maps something.
     pub mappings: Rc<Mappings>,
     pub is_chrome: bool,
@@ -39,6 +41,8 @@ pub struct Life {
     /// is that of its main thread.
     pub(super) was_refused: bool,
     pub command_line: CommandLine,
+    /// It could not be read the last time, as at the limit on open files.
+    pub(super) lacks_command_line: bool,
     pub member: Rc<Member>,
     /// Present while the process is profiled. It lacks the labels of its family.
     pub description: Option<Arc<Process>>,
@@ -118,8 +122,8 @@ impl Life {
         } else if threads::runs_pages_in_the_browser(&thread_name(&sample.header.thread_name)) {
             return self.type_by_threads.replace(Process::SINGLE_PROCESS) != self.type_by_threads;
         }
-        self.command_line.is_of_a_zygote()
-            && !sample.functions.is_empty()
+        (self.lacks_command_line
+            || self.command_line.is_of_a_zygote() && !sample.functions.is_empty())
             && MonotonicNs(sample.header.time_ns).since(self.described) >= BETWEEN_DOUBTS
     }
 
@@ -132,6 +136,7 @@ impl Life {
         placements: &mut Placements,
     ) {
         let current = self.ended.is_none().then(|| self.dir.command_line()).flatten();
+        self.lacks_command_line = current.is_none() && self.ended.is_none();
         // It has ended while only its pod's names were awaited, so what is known of it stands.
         if current.is_none() && self.awaits_only_names {
             self.settled = true;

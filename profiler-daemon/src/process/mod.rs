@@ -19,7 +19,7 @@ mod served;
 mod table;
 mod threads;
 
-pub use cgroup::Cgroups;
+pub use cgroup::{Cgroup, Cgroups};
 pub use change::{Change, Labelling};
 pub use command_line::CommandLine;
 pub use executables::Executables;

@@ -13,13 +13,16 @@ use renderprof_core::profile::UnixNs;
 use renderprof_helper::{ProcessId, Refusal};
 use std::{
     fs::File,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 const MAX_LAUNCHERS: usize = 4;
-/// Two are of the process, and two of its main thread.
-const MAX_HELD_FILES: usize = 4;
+/// One is of the process, and two of its main thread.
+const MAX_HELD_FILES: usize = 3;
 
 pub struct ThreadState {
     /// It runs, or waits for a CPU.
@@ -34,6 +37,7 @@ pub struct ProcDir {
     pub id: ProcessId,
     /// By their names.
     held: Arc<Mutex<Vec<(String, PublicFile)>>>,
+    met_the_file_limit: Arc<AtomicBool>,
 }
 
 impl ProcDir {
@@ -45,7 +49,17 @@ impl ProcDir {
     /// The process that had the pid at that time. Nothing of a later one is ever opened through it.
     pub fn as_of(host: &SharedHost, pid: u32, time: MonotonicNs) -> Self {
         let id = ProcessId { pid, seen: host.clock().uptime_at(time) };
-        Self { host: Arc::clone(host), id, held: Arc::default() }
+        let (held, met_the_file_limit) = Default::default();
+        Self { host: Arc::clone(host), id, held, met_the_file_limit }
+    }
+
+    /// Whether its mappings or its memory could not be opened for lack of descriptors.
+    pub fn has_met_the_file_limit(&self) -> bool {
+        self.met_the_file_limit.load(Ordering::Relaxed)
+    }
+
+    fn note_refusal(&self, refusal: &Refusal) {
+        self.met_the_file_limit.fetch_or(refusal.is_for_lack_of_descriptors(), Ordering::Relaxed);
     }
 
     /// A process's name need not be UTF-8.
@@ -128,7 +142,7 @@ impl ProcDir {
 
     /// A line for each hierarchy.
     pub fn control_groups(&self) -> String {
-        self.held_text("cgroup").unwrap_or_default()
+        self.text("cgroup").unwrap_or_default()
     }
 
     /// Rounded down to the kernel's tick.
@@ -152,13 +166,14 @@ impl ProcDir {
 
     /// With its executable's file name.
     pub fn mappings(&self) -> Result<(Mappings, Option<String>), Refusal> {
-        let (image, mut mappings) = (self.host.image(self.id)?, Mappings::default());
+        let image = self.host.image(self.id).inspect_err(|refusal| self.note_refusal(refusal))?;
+        let mut mappings = Mappings::default();
         image.mappings.into_iter().for_each(|mapping| mappings.insert(mapping));
         Ok((mappings, image.name))
     }
 
     pub fn memory(&self) -> Result<Box<dyn Memory>, Refusal> {
-        self.host.memory(self.id)
+        self.host.memory(self.id).inspect_err(|refusal| self.note_refusal(refusal))
     }
 
     pub fn open_mapped(&self, mapping: &Mapping) -> Option<File> {

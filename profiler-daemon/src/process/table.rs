@@ -15,6 +15,7 @@ use crate::{
 };
 use renderprof_core::{profile::UnixNs, store::ledger::LateLabel};
 use renderprof_ebpf::MIN_CHROME_CODE_BYTES;
+use renderprof_ebpf::Notice;
 use rustc_hash::FxHashMap;
 use std::{collections::VecDeque, rc::Rc, sync::Arc};
 
@@ -129,6 +130,9 @@ impl ProcessTable {
             }
             Change::Mapped(mapping) => {
                 self.add_mapping(*self.by_pid.get(&pid)?, *mapping, time, executables)
+            }
+            Change::Noticed(notice) if notice.kind == Notice::MOVED => {
+                self.current(pid)?.last_move = time
             }
             Change::Noticed(notice) => {
                 let is_from_chrome = self.current(notice.sender_pid).is_some_and(|it| it.is_chrome);
@@ -299,6 +303,8 @@ impl ProcessTable {
             awaits_only_names: false,
             type_by_threads: None,
             described: now,
+            lacks_command_line: false,
+            last_move: MonotonicNs(0),
         };
         (id, self.lives.entry(id).or_insert(life))
     }

@@ -2,7 +2,7 @@
 
 use crate::{SNAPSHOTS, memory::Replayed, reading::intact, snapshot::Snapshot};
 use proptest::{prelude::*, sample::Index};
-use renderprof_daemon::names::heap::{Heap, Layout, Obstacle};
+use renderprof_daemon::names::heap::{Layout, Obstacle};
 use serde_json::json;
 use std::sync::LazyLock;
 
@@ -52,7 +52,7 @@ fn a_heap_that_is_not_understood_names_nothing_and_says_so() {
         let weak = snapshot.telling_words().into_iter().filter(|(_, word)| word & 3 == 3);
         memory.changed_words.extend(weak.map(|(place, _)| (place, 0)));
         for known in [Layout::default(), *intact(snapshot).heap.layout()] {
-            let outcome = snapshot.name_all(memory.clone(), known);
+            let outcome = snapshot.name_in_rounds(memory.clone(), known, &[true; 6]);
             assert_eq!(outcome.named().count(), 0);
             assert_eq!(outcome.heap.obstacle(), Some(Obstacle::UnknownLayout));
             // Words of a page's origin look like weak pointers too, so later checks may fail as well.
@@ -62,14 +62,25 @@ fn a_heap_that_is_not_understood_names_nothing_and_says_so() {
 }
 
 #[test]
-fn a_heap_that_is_gone_fails_only_briefly_if_its_build_is_understood() {
+fn in_a_build_that_is_understood_only_new_samples_can_show_that_a_check_fails() {
     for snapshot in &*SNAPSHOTS {
-        let mut memory = Replayed::of(snapshot);
-        memory.missing_pages.extend(snapshot.pages.keys());
-        let heaps = [Layout::default(), *intact(snapshot).heap.layout()]
-            .map(|known| snapshot.name_all(memory.clone(), known).heap);
-        assert_eq!(heaps.each_ref().map(Heap::obstacle), [Some(Obstacle::UnknownLayout); 2]);
-        assert_eq!(heaps.each_ref().map(Heap::has_failed_only_briefly), [false, true]);
+        let (mut gone, mut no_code) = (Replayed::of(snapshot), Replayed::of(snapshot));
+        gone.missing_pages.extend(snapshot.pages.keys());
+        let code =
+            snapshot.generated_code.iter().flat_map(|code| snapshot.pages.range(code.clone()));
+        no_code.missing_pages.extend(code.map(|(start, _)| start));
+        let (unknown, known) = (Layout::default(), *intact(snapshot).heap.layout());
+        let same_samples = [true, false, false, false, false, false, false, false];
+        for (memory, check) in [(gone, "function-cycle"), (no_code, "code-header")] {
+            let outcome = |known, rounds| snapshot.name_in_rounds(memory.clone(), known, rounds);
+            assert!(!outcome(known, &same_samples).failed_checks().contains(&check));
+            assert!(outcome(known, &[true; 8]).failed_checks().contains(&check));
+
+            let mut first = outcome(unknown, &same_samples);
+            assert!(first.failed_checks().contains(&check));
+            first.heap.note_build(known);
+            assert!(!first.failed_checks().contains(&check));
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, ops::Range, sync::LazyLock, time::Duration};
 
 pub const PAGE_BYTES: u64 = 4096;
-const ROUNDS: u32 = 3;
+const ROUNDS: usize = 3;
 
 /// Chromium 150 and 156.
 pub static SNAPSHOTS: LazyLock<[Snapshot; 2]> = LazyLock::new(|| {
@@ -108,12 +108,23 @@ impl Snapshot {
 
     /// `known` is what other processes of the build are supposed to have taught.
     pub fn name_all(&self, memory: impl Memory + 'static, known: Layout) -> Outcome {
+        self.name_in_rounds(memory, known, &[true; ROUNDS])
+    }
+
+    /// Each round says whether its samples are new, or have waited since the round before.
+    pub fn name_in_rounds(
+        &self,
+        memory: impl Memory + 'static,
+        known: Layout,
+        rounds: &[bool],
+    ) -> Outcome {
         let mut heap =
             Heap::new(Box::new(memory), renderprof_daemon::arch::X86_64, &self.operand_counts);
-        let samples: Vec<_> = self.samples.iter().map(Sample::raw).collect();
+        let mut samples: Vec<_> = self.samples.iter().map(Sample::raw).collect();
         let mut stacks = Vec::new();
-        for round in 1..=ROUNDS {
+        for (round, are_new) in (1..).zip(rounds) {
             let now = MonotonicNs(0).plus(round * Duration::from_secs(1));
+            samples.iter_mut().filter(|_| *are_new).for_each(|it| it.header.time_ns = now.0);
             heap.begin_round(&Vec::from_iter(&samples), self, known, now);
             stacks = Vec::from_iter(
                 samples.iter().map(|sample| (heap.page_of(sample), self.name(sample, &mut heap))),

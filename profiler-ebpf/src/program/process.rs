@@ -153,6 +153,12 @@ fn exited(_context: RawTracePointContext) {
     }
 }
 
+#[raw_tracepoint]
+fn moved(context: RawTracePointContext) {
+    let pid = kernel::read(context.arg(2), KernelField::Pid);
+    send(&Notice { time_ns: now(), pid, kind: Notice::MOVED, ..Notice::default() });
+}
+
 /// It runs in the sender.
 #[raw_tracepoint]
 fn signal_sent(context: RawTracePointContext) {

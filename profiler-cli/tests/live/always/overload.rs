@@ -3,10 +3,13 @@
 use super::{idle_browser, spin};
 use crate::support::{
     browser,
+    build::Build,
     daemon::Daemon,
     engines::{agent, free_port},
     process::peak_megabytes,
-    rows, text, wait_for, web,
+    rows,
+    stock::Stock,
+    text, wait_for, web,
 };
 use jiff::Timestamp;
 use renderprof_proto::{
@@ -158,14 +161,37 @@ async fn live_clients_that_stop_reading_are_evicted_and_top_answers_meanwhile() 
     tokio::time::timeout(Duration::from_secs(90), place).await.expect("no client was evicted");
 }
 
+fn limit_open_files(daemon: &Daemon, current: Option<u64>) {
+    let limit = Rlimit { current, ..getrlimit(Resource::Nofile) };
+    prlimit(Pid::from_raw(daemon.process.pid() as i32), Resource::Nofile, limit).unwrap();
+}
+
+#[test]
+fn a_renderer_that_met_the_limit_on_open_files_says_so_and_is_named_later() {
+    let daemon = Daemon::start(&[]);
+    let mut browser = Stock::start(&Build::installed(), &[]);
+    daemon.drain();
+    limit_open_files(&daemon, Some(8));
+    // The first site gets the renderer that was kept ready.
+    let [_, tab] = [1, 2].map(|site| browser.open(&format!("{}/incidents.html", web::site(site))));
+    browser.evaluate(&tab, "loop(3000)");
+    limit_open_files(&daemon, Some(1000));
+    daemon.drain();
+    let status = daemon.ask(&["status"]);
+    assert_eq!(status["diagnoses"][0]["code"], "open-file-limit", "{status}");
+
+    let is_named = |_| {
+        browser.evaluate(&tab, "loop(3000)");
+        daemon.drain();
+        rows(&daemon.ask(&["top", "--since", "10s"]), "loop").count() > 0
+    };
+    assert!((0..30).any(is_named), "{}", daemon.ask(&["status"]));
+}
+
 #[test]
 fn at_its_limit_on_open_files_the_daemon_turns_clients_away_and_says_why() {
     let daemon = Daemon::start(&[]);
-    let pid = daemon.process.pid();
-    let set_limit = |current| {
-        let limit = Rlimit { current, ..getrlimit(Resource::Nofile) };
-        prlimit(Pid::from_raw(pid as i32), Resource::Nofile, limit).unwrap();
-    };
+    let (pid, set_limit) = (daemon.process.pid(), |limit| limit_open_files(&daemon, limit));
     let is_open = |number: &u64| fs::read_link(format!("/proc/{pid}/fd/{number}")).is_ok();
     daemon.drain();
     wait_for("a refusal", || {

@@ -240,20 +240,18 @@ impl Heap {
             .then_some(Obstacle::UnknownLayout)
     }
 
-    /// Whether other processes of its build were understood, and this one has had only a few attempts.
-    /// Those fail on any heap if the process is ending.
-    pub fn has_failed_only_briefly(&self) -> bool {
-        self.of_build.sources.is_some()
-            && !self.trials.for_names().iter().any(|trial| trial.is_hopeless())
+    /// Takes what is known of its build by now.
+    pub fn note_build(&mut self, of_build: Layout) {
+        self.of_build = of_build;
     }
 
     pub fn layout(&self) -> &Layout {
         &self.layout
     }
 
-    /// The checks that failed when they were last tried.
+    /// The checks that failed when they were last tried, and not just for want of good samples.
     pub fn failures(&self) -> impl Iterator<Item = &LayoutFailure> {
-        self.trials.failures()
+        self.trials.failures(&self.of_build)
     }
 
     /// For a V8 that maps its range of code page by page: whether the address lies in that range.

@@ -34,6 +34,8 @@ impl Heap {
     ) {
         // The newest are the least likely to have gone stale.
         let witnesses = || samples.iter().rev().flat_map(|sample| Witness::all(sample, space));
+        let newest = witnesses().next().map(|it| MonotonicNs(it.sample.header.time_ns));
+        self.trials.note_newest_sample(newest);
         if self.trials.functions.is_due(now) {
             self.learn_functions(witnesses().take(64 * MAX_WITNESSES).collect(), now);
         }

@@ -1,6 +1,6 @@
 //! How the attempts to learn one step of a layout have fared in one process.
 
-use super::failure::LayoutFailure;
+use super::{failure::LayoutFailure, layout::Layout};
 use crate::{clock::MonotonicNs, names::layer::Failure};
 use std::{fmt::Debug, time::Duration};
 
@@ -15,6 +15,10 @@ pub struct Trial {
     /// Why the last attempt failed, if it did.
     pub failure: Option<LayoutFailure>,
     failures: u32,
+    /// Those of the failures that only tried the same samples again.
+    repeats: u32,
+    has_only_old_samples: bool,
+    last_failure: Option<MonotonicNs>,
     next_attempt: MonotonicNs,
 }
 
@@ -27,14 +31,22 @@ impl Trial {
         !self.passed && self.failures >= PATIENCE
     }
 
+    /// Whether its failure is the heap's fault. A few samples can fail a layout that is right: their
+    /// process may be ending, or their thread may have left no trace of its isolate.
+    fn keeps_failing(&self) -> bool {
+        self.failures - self.repeats >= PATIENCE
+    }
+
     pub fn is_due(&self, now: MonotonicNs) -> bool {
         !self.passed && self.next_attempt <= now
     }
 
     pub fn fail(&mut self, now: MonotonicNs, failure: LayoutFailure) {
         tracing::debug!("check {} failed: {failure}", failure.check());
-        let pause = FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(self.failures));
-        (self.failure, self.failures) = (Some(failure), self.failures + 1);
+        self.repeats += u32::from(self.has_only_old_samples);
+        let pause = FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(self.failures - self.repeats));
+        (self.failure, self.failures, self.last_failure) =
+            (Some(failure), self.failures + 1, Some(now));
         self.next_attempt = now.plus(pause.min(LONGEST_PAUSE));
     }
 
@@ -76,13 +88,29 @@ impl Trials {
         [&self.functions, &self.isolates, &self.strings, &self.sources]
     }
 
-    pub fn for_inlining(&self) -> [&Trial; 3] {
-        [&self.code, &self.deopt, &self.translations]
+    /// Takes the time of the newest sample that the next attempts can learn from.
+    pub fn note_newest_sample(&mut self, time: Option<MonotonicNs>) {
+        let Self { functions, isolates, strings, sources, code, deopt, translations, .. } = self;
+        for trial in [functions, isolates, strings, sources, code, deopt, translations] {
+            trial.has_only_old_samples = trial.last_failure.is_some() && time < trial.last_failure;
+        }
     }
 
-    pub fn failures(&self) -> impl Iterator<Item = &LayoutFailure> {
-        let for_pages = [&self.origins, &self.frame_list, &self.windows];
-        let all = self.for_names().into_iter().chain(self.for_inlining()).chain(for_pages);
+    /// A step that has passed in another process of the build is left out until it keeps failing.
+    pub fn failures(&self, of_build: &Layout) -> impl Iterator<Item = &LayoutFailure> {
+        let steps = [
+            (&self.functions, of_build.functions.is_some()),
+            (&self.isolates, of_build.functions.is_some()),
+            (&self.strings, of_build.strings.is_some()),
+            (&self.sources, of_build.sources.is_some()),
+            (&self.code, of_build.code.is_some()),
+            (&self.deopt, of_build.deopt.is_some()),
+            (&self.translations, of_build.translations.is_some()),
+        ];
+        let of_scripts = steps
+            .into_iter()
+            .filter_map(|(trial, is_known)| (!is_known || trial.keeps_failing()).then_some(trial));
+        let all = of_scripts.chain([&self.origins, &self.frame_list, &self.windows]);
         all.filter_map(|trial| trial.failure.as_ref())
     }
 }
