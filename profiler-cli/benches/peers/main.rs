@@ -30,7 +30,7 @@ struct Options {
         default_value = "none,files,stock,perf-map,perf-jitdump,samply,v8"
     )]
     tools: Vec<Tool>,
-    #[arg(long, default_value_t = 3)]
+    #[arg(long, default_value_t = 5)]
     rounds: usize,
     #[arg(long, default_value_t = 20)]
     seconds: u64,

@@ -63,8 +63,10 @@ pub struct Counters {
     cut: u64,
     cpu_nanoseconds: u64,
     met_renderer: bool,
-    /// Each with a process in which it failed.
-    failed_checks: BTreeMap<&'static str, (LifeId, FailedCheck)>,
+    /// As of the last report.
+    failing: Vec<(LifeId, FailedCheck)>,
+    /// In processes that are gone, by the name of the check.
+    past_failures: BTreeMap<String, FailedCheck>,
     /// In the files of processes that are gone.
     past_damage: u64,
 }
@@ -104,16 +106,15 @@ impl Counters {
 
     pub fn report(&mut self, table: &ProcessTable, targets: &FxHashMap<LifeId, Target>) -> Report {
         let mut processes = Vec::new();
-        self.failed_checks.retain(|_, (id, _)| !targets.contains_key(id));
+        for (_, failed) in self.failing.drain(..).filter(|(id, _)| !targets.contains_key(id)) {
+            self.past_failures.entry(failed.check.clone()).or_insert(failed);
+        }
         for (id, target) in targets {
             let Some(life) = table.get(*id) else { continue };
             let Some(process) = life.described_at(MonotonicNs::MAX) else { continue };
             self.met_renderer |= process.runs_pages();
-            for failure in target.failures().filter(|_| process.runs_pages()) {
-                self.failed_checks
-                    .entry(failure.check())
-                    .or_insert_with(|| (*id, failure.report()));
-            }
+            let failures = target.failures().filter(|_| process.runs_pages());
+            self.failing.extend(failures.map(|failure| (*id, failure.report())));
             if life.ended.is_none() {
                 let mut diagnoses = target.findings.diagnoses();
                 let harmless = Problem::standing(life, target)
@@ -132,6 +133,8 @@ impl Counters {
             }
         }
         processes.sort_by_key(|report| report.process.pid);
+        let mut failed_checks = self.past_failures.clone();
+        failed_checks.extend(self.failing.iter().map(|(_, it)| (it.check.clone(), it.clone())));
         let Losses { ring_full, backlog, throttled } = self.losses;
         let reasons = [("ring-full", ring_full), ("backlog", backlog), ("throttled", throttled)];
         Report {
@@ -147,7 +150,7 @@ impl Counters {
             diagnoses: self.stored.diagnoses(),
             processes,
             met_renderer: self.met_renderer,
-            failed_checks: self.failed_checks.values().map(|(_, check)| check.clone()).collect(),
+            failed_checks: failed_checks.into_values().collect(),
             damaged_records: self.past_damage + targets.values().map(damage).sum::<u64>(),
             lost_process_events: self.lost_process_events,
             running_labels: None,

@@ -44,9 +44,11 @@ impl Trial {
     pub fn fail(&mut self, now: MonotonicNs, failure: LayoutFailure) {
         tracing::debug!("check {} failed: {failure}", failure.check());
         self.repeats += u32::from(self.has_only_old_samples);
-        let pause = FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(self.failures - self.repeats));
         (self.failure, self.failures, self.last_failure) =
             (Some(failure), self.failures + 1, Some(now));
+        // Once the old samples no longer wait, new ones should not pay for their failures.
+        let counted = self.failures - if self.is_hopeless() { self.repeats } else { 0 };
+        let pause = FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(counted - 1));
         self.next_attempt = now.plus(pause.min(LONGEST_PAUSE));
     }
 
@@ -92,7 +94,7 @@ impl Trials {
     pub fn note_newest_sample(&mut self, time: Option<MonotonicNs>) {
         let Self { functions, isolates, strings, sources, code, deopt, translations, .. } = self;
         for trial in [functions, isolates, strings, sources, code, deopt, translations] {
-            trial.has_only_old_samples = trial.last_failure.is_some() && time < trial.last_failure;
+            trial.has_only_old_samples = trial.last_failure.is_some() && time <= trial.last_failure;
         }
     }
 
@@ -100,7 +102,8 @@ impl Trials {
     pub fn failures(&self, of_build: &Layout) -> impl Iterator<Item = &LayoutFailure> {
         let steps = [
             (&self.functions, of_build.functions.is_some()),
-            (&self.isolates, of_build.functions.is_some()),
+            // It leaves no layout of its own, but the sources need it.
+            (&self.isolates, of_build.sources.is_some()),
             (&self.strings, of_build.strings.is_some()),
             (&self.sources, of_build.sources.is_some()),
             (&self.code, of_build.code.is_some()),
