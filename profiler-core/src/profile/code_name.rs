@@ -42,7 +42,15 @@ impl Frame {
 
     /// A JavaScript function whose name and URL are known apart.
     pub fn of_function(name: &str, url: &str, redactor: &Redactor) -> Self {
-        let (url, redacted_hash) = redactor.url(url);
+        Self::of_function_at(name, redactor.url(url), redactor)
+    }
+
+    /// For many functions of one script. It takes what [`Redactor::url`] made of the script's URL.
+    pub fn of_function_at(
+        name: &str,
+        (url, redacted_hash): (String, u64),
+        redactor: &Redactor,
+    ) -> Self {
         Self { url, redacted_hash, ..scrubbed(FrameKind::Javascript, name, redactor) }
     }
 

@@ -1,6 +1,6 @@
 //! One process's heap as a source of names, and the samples that wait for it.
 
-use super::{layouts::Layouts, pages::Pages};
+use super::{layouts::Layouts, pages::Pages, routine::Routine};
 use crate::{
     clock::MonotonicNs,
     event::{FunctionId, Occasion, RawSample},
@@ -46,6 +46,9 @@ pub struct HeapSource {
     statics: Option<Range<u64>>,
     told_sampler: Option<IdentityLayout>,
     hasty_until: MonotonicNs,
+    routine: Routine,
+    /// The waiting samples wait only for the end of their second.
+    is_put_off: bool,
 }
 
 struct Space<'a> {
@@ -90,7 +93,17 @@ impl HeapSource {
             has_whole_code_range: false,
             told_sampler,
             hasty_until,
+            routine: Routine::default(),
+            is_put_off: false,
         })
+    }
+
+    /// For a batch that another process has brought forward. Says whether this one sits it out.
+    pub fn put_off(&mut self, may_wait: bool, now: MonotonicNs) -> bool {
+        self.is_put_off = may_wait
+            && self.hasty_until <= now
+            && self.routine.covers(self.waiting.iter().map(|it| &**it));
+        self.is_put_off
     }
 
     /// Learns from the waiting samples, and takes out those that are to be named now.
@@ -129,6 +142,7 @@ impl HeapSource {
         };
         // V8's files are read in order of time, so none may overtake one that waits.
         let ready = self.waiting.iter().take_while(|sample| !may_wait(sample)).count();
+        self.waiting.range(..ready).for_each(|sample| self.routine.note(sample));
         self.waiting.drain(..ready).collect()
     }
 
@@ -179,7 +193,7 @@ impl HeapSource {
     }
 
     pub fn is_hasty(&self, now: MonotonicNs) -> bool {
-        now < self.hasty_until || !self.waiting.is_empty()
+        now < self.hasty_until || !self.waiting.is_empty() && !self.is_put_off
     }
 
     pub fn cached_frames(&self, key: &FrameKey) -> Option<&FrameIds> {

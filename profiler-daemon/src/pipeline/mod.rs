@@ -15,6 +15,7 @@ mod namer;
 mod open_second;
 mod pages;
 mod report;
+mod routine;
 mod stack_allowance;
 mod target;
 mod task_source;
@@ -295,8 +296,17 @@ impl Pipeline {
         };
         let mut filing = Filing { namer, timeline, cgroups, last_looks, now };
         for (id, target) in &mut self.targets {
-            let source = target.heap.as_mut().filter(|source| !source.waiting.is_empty());
-            let Some((source, life)) = source.zip(self.processes.get(*id)) else { continue };
+            let Some((source, life)) = target.heap.as_mut().zip(self.processes.get(*id)) else {
+                continue;
+            };
+            let Some(oldest) = source.waiting.front() else { continue };
+            let second_of = |time| filing.timeline.wall_time(time).floor(Duration::from_secs(1));
+            let may_wait = second_of(MonotonicNs(oldest.header.time_ns)) == second_of(now)
+                && !(is_last || life.ended.is_some() || target::is_new(life, now))
+                && target.files.count() == 0;
+            if source.put_off(may_wait, now) {
+                continue;
+            }
             // What the heap could not tell before, it may now.
             target.cache.root.clear();
             for sample in source.begin_round(life, layouts, now, is_last) {

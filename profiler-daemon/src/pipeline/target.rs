@@ -55,6 +55,11 @@ pub struct Target {
     just_found: bool,
 }
 
+/// A process that has just started may soon be gone.
+pub fn is_new(life: &Life, now: MonotonicNs) -> bool {
+    life.ended.is_none() && now.since(life.first_seen) < START_UP
+}
+
 impl Target {
     pub fn find_build(&mut self, life: &Life, binaries: &mut Binaries) {
         self.build = self.build.take().or_else(|| binaries.build(life));
@@ -139,8 +144,7 @@ impl Target {
 
     pub fn pace(&mut self, life: &Life, now: MonotonicNs) -> Pace {
         let is_running = self.is_running(now);
-        // A process that has just started may soon be gone.
-        let is_new = life.ended.is_none() && now.since(life.first_seen) < START_UP;
+        let is_new = is_new(life, now);
         let main = self.main.as_ref().filter(|_| self.heap.is_some() && life.ended.is_none());
         let can_teach_tasks =
             main.is_some_and(|main| now.since(main.last_tick) < Duration::from_secs(1));

@@ -158,7 +158,7 @@ impl Isolate {
         let script = match self.scripts.entry(function.id.script) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(slot) => {
-                let script = slot.insert(Script::read(found.script, sources, table)?);
+                let script = slot.insert(Script::read(found.script, sources, table, redactor)?);
                 self.cache_bytes += script.bytes();
                 self.met_new_script = true;
                 script
@@ -170,7 +170,7 @@ impl Isolate {
             }
             None => found.name(sources, table),
         }?;
-        let mut frame = Frame::of_function(&name, &script.url, redactor);
+        let mut frame = Frame::of_function_at(&name, script.url.clone(), redactor);
         match script.line_and_column(position) {
             Some(place) => (frame.line, frame.column) = place,
             None => frame.character_offset = Some(position),

@@ -7,6 +7,7 @@ use super::{
     text::{HeapString, StringTable, Text},
 };
 use memchr::{memchr3_iter, memmem};
+use renderprof_core::profile::Redactor;
 
 pub const SCRIPT_BYTES: u32 = 96;
 /// A `data:` URL can be far longer.
@@ -21,7 +22,8 @@ const LINE_COST: u64 = 64;
 const SEPARATOR: u8 = 0x80;
 
 pub struct Script {
-    pub url: String,
+    /// Redacted, with the hash of what was removed.
+    pub url: (String, u64),
     /// `None` if the text can't be read, or is over the limits.
     lines: Option<Lines>,
     /// `None` likewise, or if there are too many.
@@ -41,8 +43,9 @@ impl Script {
         script: Object<'_>,
         layout: &SourceLayout,
         table: Option<StringTable>,
+        redactor: &Redactor,
     ) -> Option<Self> {
-        let read = || Self::read_once(script, layout, table);
+        let read = || Self::read_once(script, layout, table, redactor);
         script.cage.reader.while_unchanged(script.address(layout.source), read)
     }
 
@@ -50,6 +53,7 @@ impl Script {
         script: Object<'_>,
         layout: &SourceLayout,
         table: Option<StringTable>,
+        redactor: &Redactor,
     ) -> Option<Self> {
         let source = HeapString::of(script.field(layout.source)?)?;
         let source = source.text(table).filter(|source| source.length <= MAX_SOURCE_UNITS);
@@ -62,7 +66,7 @@ impl Script {
             .as_ref()
             .zip(scan.as_ref())
             .and_then(|(source, scan)| source_url(script, table, source, &scan.url_comments));
-        let url = own_url.or_else(|| name(script, layout, table))?;
+        let url = redactor.url(&own_url.or_else(|| name(script, layout, table))?);
         let (starts, declarations) = scan.map(|it| (it.line_starts, it.declarations)).unzip();
         let declarations = declarations.filter(|it| !it.is_full());
         let lines = starts.and_then(|starts| {
@@ -91,7 +95,7 @@ impl Script {
 
     pub fn bytes(&self) -> usize {
         let lines = self.lines.as_ref().map_or(0, |lines| 4 * lines.starts.len());
-        160 + self.url.len() + lines + self.declarations.as_ref().map_or(0, Declarations::bytes)
+        160 + self.url.0.len() + lines + self.declarations.as_ref().map_or(0, Declarations::bytes)
     }
 }
 
@@ -264,7 +268,7 @@ mod tests {
             heap.put_string(SOURCE, 0x1000, &"function f(){}".repeat(count));
             let reader = MemoryReader::new(Box::new(heap), crate::arch::HOST);
             let script = Cage { reader: &reader, base: 0 }.strong(SCRIPT + 1).unwrap();
-            let read = Script::read(script, &LAYOUT, None).unwrap();
+            let read = Script::read(script, &LAYOUT, None, &Redactor::keep_everything()).unwrap();
             let last = 14 * count as u32 - 4;
             assert_eq!(
                 read.declarations.map(|it| it.contradict(last, "g")),
@@ -289,8 +293,8 @@ mod tests {
 
             heap.put_string(field, 0x3000, value);
             heap.put(first_place, &[b'\n'; 0x1000]);
-            let read = Script::read(script, &LAYOUT, None).unwrap();
-            assert_eq!((read.line_and_column(3002), &read.url), (Some((2, 2)), &url));
+            let read = Script::read(script, &LAYOUT, None, &Redactor::keep_everything()).unwrap();
+            assert_eq!((read.line_and_column(3002), &read.url.0), (Some((2, 2)), &url));
         }
     }
 }
