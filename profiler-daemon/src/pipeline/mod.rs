@@ -296,20 +296,14 @@ impl Pipeline {
         };
         let mut filing = Filing { namer, timeline, cgroups, last_looks, now };
         for (id, target) in &mut self.targets {
-            let Some((source, life)) = target.heap.as_mut().zip(self.processes.get(*id)) else {
+            let Some(life) = self.processes.get(*id) else { continue };
+            let Some(source) = target.heap_to_read(life, filing.timeline, now, is_last) else {
                 continue;
             };
-            let Some(oldest) = source.waiting.front() else { continue };
-            let second_of = |time| filing.timeline.wall_time(time).floor(Duration::from_secs(1));
-            let may_wait = second_of(MonotonicNs(oldest.header.time_ns)) == second_of(now)
-                && !(is_last || life.ended.is_some() || target::is_new(life, now))
-                && target.files.count() == 0;
-            if source.put_off(may_wait, now) {
-                continue;
-            }
+            let samples = source.begin_round(life, layouts, now, is_last);
             // What the heap could not tell before, it may now.
             target.cache.root.clear();
-            for sample in source.begin_round(life, layouts, now, is_last) {
+            for sample in samples {
                 let time = MonotonicNs(sample.header.time_ns);
                 let page = target.heap.as_mut().map(|source| source.page_of(&sample));
                 if let Some(PageClue::Origin(origin)) = &page {

@@ -2,9 +2,9 @@
 
 use super::{
     address_cache::AddressCache, findings::Findings, heap_source::HeapSource,
-    main_thread::MainThread, name_allowance::NameAllowance, stack_allowance::StackAllowance,
-    task_source::TaskSource, throttling::Throttling, vitals::VitalsSchedule,
-    wait_account::WaitAccount,
+    main_thread::MainThread, name_allowance::NameAllowance, open_second::Timeline,
+    stack_allowance::StackAllowance, task_source::TaskSource, throttling::Throttling,
+    vitals::VitalsSchedule, wait_account::WaitAccount,
 };
 use crate::{
     clock::MonotonicNs,
@@ -56,7 +56,7 @@ pub struct Target {
 }
 
 /// A process that has just started may soon be gone.
-pub fn is_new(life: &Life, now: MonotonicNs) -> bool {
+fn is_new(life: &Life, now: MonotonicNs) -> bool {
     life.ended.is_none() && now.since(life.first_seen) < START_UP
 }
 
@@ -78,6 +78,23 @@ impl Target {
         let is_final =
             self.heap_refusal.as_ref().is_some_and(|it| !it.is_for_lack_of_descriptors());
         (is_final && life.ended.is_none()).then_some((life.pid, IdentityLayout::default()))
+    }
+
+    /// `None` if no sample waits for it, or if they can wait until their second ends.
+    pub fn heap_to_read(
+        &mut self,
+        life: &Life,
+        timeline: &Timeline,
+        now: MonotonicNs,
+        is_last: bool,
+    ) -> Option<&mut HeapSource> {
+        let source = self.heap.as_deref_mut()?;
+        let oldest = MonotonicNs(source.waiting.front()?.header.time_ns);
+        let second_of = |time| timeline.wall_time(time).floor(Duration::from_secs(1));
+        let may_wait = second_of(oldest) == second_of(now)
+            && !(is_last || life.ended.is_some() || is_new(life, now))
+            && self.files.count() == 0;
+        (!source.put_off(may_wait, now)).then_some(source)
     }
 
     /// What is read from its executable and its memory.

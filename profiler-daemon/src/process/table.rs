@@ -14,8 +14,7 @@ use crate::{
     raw_sample::RawSample,
 };
 use renderprof_core::{profile::UnixNs, store::ledger::LateLabel};
-use renderprof_ebpf::MIN_CHROME_CODE_BYTES;
-use renderprof_ebpf::Notice;
+use renderprof_ebpf::{MIN_CHROME_CODE_BYTES, Notice};
 use rustc_hash::FxHashMap;
 use std::{collections::VecDeque, rc::Rc, sync::Arc};
 
